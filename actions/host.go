@@ -1,0 +1,67 @@
+package actions
+
+import (
+	"context"
+	"io"
+	"net/netip"
+)
+
+// Host is everything that an action may touch.
+type Host struct {
+	FS         FS
+	Clock      Clock
+	Launcher   Launcher
+	Network    Network
+	Kubernetes Kubernetes
+	Etcd       Etcd
+	// Changes is notified whenever something that a machine observes may have
+	// changed: a watched file, a daemon's processes, another machine's state.
+	Changes *Signal
+	// Watcher notifies Changes about files.
+	Watcher Watcher
+	// Arch is the processor architecture, as GOARCH names it.
+	Arch string
+}
+
+// Watcher reports changes to files.
+type Watcher interface {
+	// Watch notifies changed, until ctx ends, whenever one of the paths or an
+	// entry directly inside one is created, written, renamed or removed. A
+	// path and its parents may appear, or be mounted over, later. Watch returns
+	// at once.
+	Watch(ctx context.Context, paths []string, changed *Signal) error
+}
+
+// Network is the node's network stack.
+type Network interface {
+	// Fetch returns the body of a successful GET, following redirects. A
+	// transfer that stalls fails, so it needs no deadline. Errors name the URL.
+	Fetch(ctx context.Context, r Request) (io.ReadCloser, error)
+	// Accepts returns nil if the Unix socket at path accepts a connection.
+	Accepts(ctx context.Context, path string) error
+	// Listening reports whether a TCP port is bound, without connecting to it.
+	Listening(port uint16) (bool, error)
+	// DefaultAddress returns the first address of the interface that has the
+	// default route, preferring IPv4.
+	DefaultAddress() (netip.Addr, error)
+	// EnsureAddress gives a link the address unless it has it already.
+	EnsureAddress(link string, address netip.Prefix) error
+	// DeleteLink deletes a link. A missing one is no error.
+	DeleteLink(link string) error
+}
+
+// Request is an HTTP GET.
+type Request struct {
+	URL string
+	// Proxy is the URL of an HTTP proxy. Empty means a direct connection,
+	// whatever the environment says.
+	Proxy string
+}
+
+// Etcd is the etcd member embedded in this node's k3s.
+type Etcd interface {
+	// Keys lists the keys that start with prefix.
+	Keys(ctx context.Context, prefix string) ([]string, error)
+	// Delete deletes one key. A missing one is no error.
+	Delete(ctx context.Context, key string) error
+}

@@ -1,0 +1,65 @@
+package actions
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+)
+
+// ErrNotFound says that the API server answered and has no such object, or does
+// not serve its kind.
+var ErrNotFound = errors.New("not found")
+
+// Kubernetes is the local API server, reached with whatever the node's
+// kubeconfig holds at the time of each call. Objects are JSON. Every call has a
+// time limit of its own, and its errors name the object.
+type Kubernetes interface {
+	// Ready returns nil if the server's /readyz does.
+	Ready(ctx context.Context) error
+	// Get returns an object, or [ErrNotFound].
+	Get(ctx context.Context, ref Ref) (json.RawMessage, error)
+	// List returns the matching objects, or [ErrNotFound] for an unserved kind.
+	List(ctx context.Context, q Query) ([]json.RawMessage, error)
+	// Apply creates or updates an object by forced server-side apply. It gives
+	// [ErrNotFound] if the kind or the namespace does not exist. A namespaced
+	// object without a namespace goes to "default".
+	Apply(ctx context.Context, ref Ref, object json.RawMessage) error
+	// Patch applies a JSON merge patch, or gives [ErrNotFound].
+	Patch(ctx context.Context, ref Ref, patch json.RawMessage) error
+	// Delete starts deleting an object and its dependents, or gives [ErrNotFound].
+	Delete(ctx context.Context, ref Ref) error
+	// Evict asks for a pod's eviction, which a disruption budget may refuse.
+	Evict(ctx context.Context, pod Ref) error
+	// Watch notifies changed, until ctx ends, whenever a matching object may
+	// have changed. It returns at once and outlasts server restarts.
+	Watch(ctx context.Context, q Query, changed *Signal)
+}
+
+// Kind is an API version and a kind, joined by a slash: "apps/v1/DaemonSet".
+type Kind string
+
+// APIVersion returns the part before the kind: "apps/v1".
+func (k Kind) APIVersion() string { return path.Dir(string(k)) }
+
+// Name returns the kind alone: "DaemonSet".
+func (k Kind) Name() string { return path.Base(string(k)) }
+
+// Ref names one object.
+type Ref struct {
+	Kind            Kind
+	Namespace, Name string
+}
+
+func (r Ref) String() string {
+	return fmt.Sprintf("%s %s", r.Kind.Name(), path.Join(r.Namespace, r.Name))
+}
+
+// Query selects objects of one kind. An empty field selects all.
+type Query struct {
+	Kind      Kind
+	Namespace string
+	// Labels and Fields are selectors of the form "key=value,key".
+	Labels, Fields string
+}
