@@ -1,0 +1,164 @@
+package fsm
+
+import (
+	"fmt"
+	"slices"
+)
+
+type checker struct {
+	*Table
+	problems []error
+}
+
+func check(t *Table) []error {
+	c := &checker{Table: t}
+	c.form()
+	if len(c.problems) > 0 {
+		return c.problems // the other checks assume a table that makes sense
+	}
+	reachable := c.reach(t.initial, false)
+	for _, s := range t.states {
+		if !s.Leaf {
+			continue
+		}
+		if !reachable[s.Name] {
+			c.report(Unreachable, s.Name, nil, "no rule leads here from %s", t.initial)
+		}
+		c.overlaps(s)
+		c.outcomes(s)
+		c.wayToRest(s)
+		c.spins([]State{s.Name}, nil)
+	}
+	return c.problems
+}
+
+func (c *checker) report(flaw Flaw, s State, example Facts, format string, args ...any) {
+	c.problems = append(c.problems, &Problem{
+		Machine: c.name, Flaw: flaw, State: s, Detail: fmt.Sprintf(format, args...), Example: example,
+	})
+}
+
+func (c *checker) rulesOn(s State, trigger Trigger) []Rule {
+	return filter(c.RulesFrom(s), func(r Rule) bool { return r.On == trigger })
+}
+
+func (c *checker) overlaps(s Spec) {
+	rules := c.RulesFrom(s.Name)
+	for i, a := range rules {
+		for _, b := range rules[i+1:] {
+			if a.On != b.On {
+				continue
+			}
+			if example, ok := slices.Concat(a.If, b.If).witness(); ok {
+				c.report(Overlap, s.Name, example, "both %q and %q match", a, b)
+			}
+		}
+	}
+}
+
+func (c *checker) outcomes(s Spec) {
+	var outcomes []Trigger
+	retries := s.Retry != Backoff{}
+	if s.Action != "" {
+		outcomes = append(outcomes, Done)
+	}
+	if s.Action != "" && !retries {
+		outcomes = append(outcomes, Failed)
+	}
+	if s.Deadline > 0 && !retries {
+		outcomes = append(outcomes, Timeout)
+	}
+	for _, trigger := range outcomes {
+		guards := guardsOf(c.rulesOn(s.Name, trigger))
+		if example := (Facts{}); uncovered(guards, factsOf(guards), example) {
+			c.report(Unhandled, s.Name, example, "no rule takes %s", trigger)
+		}
+	}
+}
+
+// uncovered looks for values of the open facts under which no guard holds, and
+// leaves them in facts.
+func uncovered(guards []Guard, open []Fact, facts Facts) bool {
+	if slices.ContainsFunc(guards, func(g Guard) bool { return g.Holds(facts) }) {
+		return false
+	}
+	if len(open) == 0 {
+		return true
+	}
+	for _, value := range open[0].Values {
+		facts[open[0].Name] = value
+		if uncovered(guards, open[1:], facts) {
+			return true
+		}
+	}
+	delete(facts, open[0].Name)
+	return false
+}
+
+func (c *checker) wayToRest(s Spec) {
+	if s.Resting {
+		return
+	}
+	reached := c.reach(s.Name, true)
+	switch {
+	case len(reached) == 1:
+		c.report(DeadEnd, s.Name, nil, "no rule leads out, and it is not resting")
+	case !slices.ContainsFunc(c.states, func(r Spec) bool { return r.Resting && reached[r.Name] }):
+		c.report(Restless, s.Name, nil, "none of the %d states that can follow is resting", len(reached)-1)
+	}
+}
+
+// reach returns the leaves that can follow start, and start. With viaStored, a
+// rule to the stored state leads to every resumable one.
+func (c *checker) reach(start State, viaStored bool) map[State]bool {
+	reached := map[State]bool{}
+	var visit func(Spec)
+	visit = func(s Spec) {
+		if reached[s.Name] {
+			return
+		}
+		reached[s.Name] = true
+		for _, r := range c.rules {
+			switch {
+			case !s.Is(r.From) || !s.canSee(r.On):
+			case r.To != Stored:
+				visit(c.states[c.index[r.To]])
+			case viaStored:
+				for _, stored := range filter(c.states, func(s Spec) bool { return s.Leaf && s.Resumable }) {
+					visit(stored)
+				}
+			}
+		}
+	}
+	visit(c.states[c.index[start]])
+	return reached
+}
+
+// canSee reports whether the trigger can happen in the state.
+func (s Spec) canSee(trigger Trigger) bool {
+	switch trigger {
+	case Changed:
+		return true
+	case Timeout:
+		return s.Deadline > 0
+	default:
+		return s.Action != ""
+	}
+}
+
+// spins follows Changed rules from the end of path while their guards can hold
+// together. Each cycle is reported once, at its earliest state.
+func (c *checker) spins(path []State, guard Guard) {
+	here := path[len(path)-1]
+	for _, r := range c.rulesOn(here, Changed) {
+		joint := slices.Concat(guard, r.If)
+		example, possible := joint.witness()
+		switch {
+		case !possible || r.To == Stored || r.To == here:
+		case r.To == path[0]:
+			c.report(Spin, path[0], example, "%v would be passed without end", path)
+		case c.index[r.To] > c.index[path[0]] && !slices.Contains(path, r.To):
+			c.spins(append(slices.Clip(path), r.To), joint)
+		}
+	}
+}
