@@ -1,0 +1,122 @@
+package system
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+)
+
+const (
+	connectLimit = 5 * time.Second
+	stallLimit   = 30 * time.Second
+	maxRedirects = 10
+)
+
+type network struct {
+	// stall is how long a server may stay silent.
+	stall time.Duration
+}
+
+func (n network) Accepts(ctx context.Context, path string) error {
+	conn, err := (&net.Dialer{Timeout: connectLimit}).DialContext(ctx, "unix", path)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	d := &download{url: r.URL, stall: n.stall, cancel: cancel}
+	if u, err := url.Parse(r.URL); err == nil {
+		d.url = u.Redacted()
+	}
+	d.watchdog = time.AfterFunc(n.stall, func() { cancel(fmt.Errorf("nothing received for %v", n.stall)) })
+	defer d.watchdog.Stop()
+	var err error
+	if d.body, err = get(ctx, r); err != nil {
+		cancel(nil)
+		return nil, d.failure(err)
+	}
+	return d, nil
+}
+
+func get(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
+	// The system's certificate authorities are read at the first TLS handshake.
+	transport := &http.Transport{
+		DialContext:        (&net.Dialer{Timeout: connectLimit}).DialContext,
+		DisableKeepAlives:  true,
+		DisableCompression: true,
+	}
+	if r.Proxy != "" {
+		proxy, err := url.Parse(r.Proxy)
+		if err != nil || proxy.Host == "" {
+			// The proxy is not quoted, since it may hold a password.
+			return nil, errors.New("the proxy is not a URL like http://host:port")
+		}
+		transport.Proxy = http.ProxyURL(proxy)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.URL, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := (&http.Client{Transport: transport, CheckRedirect: checkRedirect}).Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		response.Body.Close()
+		return nil, fmt.Errorf("%d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	}
+	return response.Body, nil
+}
+
+func checkRedirect(next *http.Request, earlier []*http.Request) error {
+	switch {
+	case len(earlier) > maxRedirects:
+		return fmt.Errorf("more than %d redirects", maxRedirects)
+	case earlier[0].URL.Scheme == "https" && next.URL.Scheme != "https":
+		return errors.New("redirected away from HTTPS")
+	}
+	return nil
+}
+
+// download is a response body that fails when the server falls silent. Time
+// that the reader spends elsewhere does not count.
+type download struct {
+	url      string
+	body     io.ReadCloser
+	stall    time.Duration
+	watchdog *time.Timer
+	cancel   context.CancelCauseFunc
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	d.watchdog.Reset(d.stall)
+	defer d.watchdog.Stop()
+	n, err := d.body.Read(p)
+	if err != nil && err != io.EOF {
+		err = d.failure(err)
+	}
+	return n, err
+}
+
+func (d *download) Close() error {
+	defer d.cancel(nil)
+	return d.body.Close()
+}
+
+// failure names the URL that was asked for, in place of a redirect's long, signed one.
+func (d *download) failure(err error) error {
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	return fmt.Errorf("get %s: %w", d.url, err)
+}

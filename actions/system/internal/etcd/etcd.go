@@ -1,0 +1,127 @@
+// Package etcd makes the two calls of etcd's API that a node needs. They are
+// plain gRPC over HTTP/2: etcd's own client would double the size of the runner.
+package etcd
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const (
+	callLimit = 10 * time.Second
+	maxAnswer = 4 << 20
+	// frameHeader is a compression flag and a 32-bit length.
+	frameHeader = 5
+)
+
+// Client implements actions.Etcd. It reads its credentials at each call and
+// keeps no connection.
+type Client struct {
+	// URL is the member's HTTPS client address.
+	URL string
+	// TLSDir holds server-ca.crt, client.crt and client.key.
+	TLSDir string
+}
+
+// Keys lists the keys that start with prefix, in order.
+func (c Client) Keys(ctx context.Context, prefix string) ([]string, error) {
+	var keys []string
+	answer, err := c.call(ctx, "Range", rangeRequest(prefix))
+	if err == nil {
+		keys, err = rangeKeys(answer)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list %s in etcd at %s: %w", prefix, c.URL, err)
+	}
+	return keys, nil
+}
+
+// Delete deletes one key. A missing one is no error.
+func (c Client) Delete(ctx context.Context, key string) error {
+	if _, err := c.call(ctx, "DeleteRange", deleteRequest(key)); err != nil {
+		return fmt.Errorf("delete %s in etcd at %s: %w", key, c.URL, err)
+	}
+	return nil
+}
+
+// call makes one unary call to the KV service.
+func (c Client) call(ctx context.Context, method string, message []byte) ([]byte, error) {
+	credentials, err := c.credentials()
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{TLSClientConfig: credentials, Protocols: new(http.Protocols), DisableKeepAlives: true}
+	transport.Protocols.SetHTTP2(true)
+	defer transport.CloseIdleConnections()
+
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	frame := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))), message...)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL, bytes.NewReader(frame))
+	if err != nil {
+		return nil, err
+	}
+	request.URL.Path = "/etcdserverpb.KV/" + method
+	request.Header.Set("Content-Type", "application/grpc")
+	request.Header.Set("TE", "trailers")
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	return readAnswer(response)
+}
+
+func readAnswer(response *http.Response) ([]byte, error) {
+	frame, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(frame) > maxAnswer {
+		return nil, fmt.Errorf("the answer is longer than %d MiB", maxAnswer>>20)
+	}
+	status := response.Trailer
+	if status.Get("Grpc-Status") == "" {
+		status = response.Header // where a call that fails at once has it
+	}
+	switch code := status.Get("Grpc-Status"); code {
+	case "0":
+	case "":
+		return nil, fmt.Errorf("the answer is not gRPC (HTTP %s)", response.Status)
+	default:
+		reason, _ := url.PathUnescape(status.Get("Grpc-Message"))
+		return nil, fmt.Errorf("%s (gRPC status %s)", reason, code)
+	}
+	if len(frame) < frameHeader || frame[0] != 0 || int(binary.BigEndian.Uint32(frame[1:])) != len(frame)-frameHeader {
+		return nil, errors.New("the answer is not one plain gRPC message")
+	}
+	return frame[frameHeader:], nil
+}
+
+func (c Client) credentials() (*tls.Config, error) {
+	caFile := filepath.Join(c.TLSDir, "server-ca.crt")
+	ca, err := os.ReadFile(caFile)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(ca) {
+		return nil, fmt.Errorf("%s holds no certificate", caFile)
+	}
+	pair, err := tls.LoadX509KeyPair(filepath.Join(c.TLSDir, "client.crt"), filepath.Join(c.TLSDir, "client.key"))
+	if err != nil {
+		return nil, fmt.Errorf("load the client certificate in %s: %w", c.TLSDir, err)
+	}
+	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}, nil
+}

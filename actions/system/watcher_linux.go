@@ -1,0 +1,190 @@
+package system
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/fsnotify/fsnotify"
+
+	"github.com/nodefsm/nodefsm/actions"
+)
+
+type watcher struct {
+	// recheck makes every watch look at its paths again. inotify does not tell
+	// when something is mounted over them.
+	recheck *actions.Signal
+}
+
+func (w watcher) Watch(ctx context.Context, paths []string, changed *actions.Signal) error {
+	inotify, err := fsnotify.NewWatcher()
+	if err != nil {
+		return fmt.Errorf("watch files: %w", err)
+	}
+	s := &watchSet{inotify: inotify}
+	for _, path := range paths {
+		s.paths = append(s.paths, filepath.Clean(path))
+	}
+	recheck := w.recheck.Next()
+	if _, err := s.arm(); err != nil {
+		inotify.Close()
+		return err
+	}
+	go func() {
+		defer inotify.Close()
+		for {
+			notify, rearm := false, true
+			select {
+			case <-ctx.Done():
+				return
+			case <-recheck:
+				recheck = w.recheck.Next()
+			case <-inotify.Errors:
+				notify = true // events were lost
+			case event := <-inotify.Events:
+				notify, rearm = s.judge(event)
+			}
+			if rearm {
+				moved, _ := s.arm() // what failed is tried again at the next recheck
+				notify = notify || moved
+			}
+			if notify {
+				changed.Notify()
+			}
+		}
+	}()
+	return nil
+}
+
+// fileID identifies a file. The zero value stands for a missing one.
+type fileID struct{ device, inode uint64 }
+
+func statID(name string) (id fileID, isDir bool) {
+	info, err := os.Stat(name)
+	if err != nil {
+		return fileID{}, false
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	return fileID{stat.Dev, stat.Ino}, info.IsDir()
+}
+
+// interest is what matters in one directory.
+type interest struct {
+	id fileID
+	// all is set if the directory is itself a watched path.
+	all bool
+	// paths are the entries that are watched paths, and steps those that would lead to one.
+	paths, steps []string
+}
+
+// interests are keyed by the directory's path.
+type interests map[string]*interest
+
+// in returns the interest in a directory. One that has two paths, as after a
+// bind mount, goes by the first: inotify keeps one watch for both.
+func (m interests) in(dir string, id fileID) *interest {
+	for _, known := range m {
+		if known.id == id {
+			return known
+		}
+	}
+	m[dir] = &interest{id: id}
+	return m[dir]
+}
+
+// add covers path itself, if it is a directory, and its nearest existing ancestor.
+func (m interests) add(path string) {
+	if id, isDir := statID(path); isDir {
+		m.in(path, id).all = true
+	}
+	for entry := path; entry != filepath.Dir(entry); entry = filepath.Dir(entry) {
+		id, isDir := statID(filepath.Dir(entry))
+		if !isDir {
+			continue
+		}
+		if in := m.in(filepath.Dir(entry), id); entry == path {
+			in.paths = append(in.paths, filepath.Base(entry))
+		} else {
+			in.steps = append(in.steps, filepath.Base(entry))
+		}
+		return
+	}
+}
+
+// watchSet keeps inotify pointed at the directories that tell about some paths.
+type watchSet struct {
+	inotify *fsnotify.Watcher
+	paths   []string
+	dirs    interests
+	// files is what each path named when the watches were last armed.
+	files []fileID
+}
+
+func (s *watchSet) survey() interests {
+	dirs := interests{}
+	for _, path := range s.paths {
+		dirs.add(path)
+		if target, err := filepath.EvalSymlinks(path); err == nil && target != path {
+			dirs.add(target)
+		}
+	}
+	return dirs
+}
+
+// arm brings the watches up to date, and reports whether any path names another
+// file than before. Only that is worth a notification, which keeps a recheck
+// from causing the next.
+func (s *watchSet) arm() (moved bool, err error) {
+	sameDir := func(a, b *interest) bool { return a.id == b.id }
+	for dirs, settled := s.survey(), false; !settled; {
+		err = s.watch(dirs)
+		// A directory made before its parent was watched has caused no event.
+		dirs = s.survey()
+		settled = maps.EqualFunc(dirs, s.dirs, sameDir)
+	}
+	files := make([]fileID, len(s.paths))
+	for i, path := range s.paths {
+		files[i], _ = statID(path)
+	}
+	moved = !slices.Equal(files, s.files)
+	s.files = files
+	return moved, err
+}
+
+func (s *watchSet) watch(dirs interests) error {
+	for dir, old := range s.dirs {
+		if dirs[dir] == nil || dirs[dir].id != old.id {
+			_ = s.inotify.Remove(dir) // it may have gone with the directory
+		}
+	}
+	s.dirs = dirs
+	var errs []error
+	// Known ones are added again: a new directory can have an old one's inode.
+	for dir := range dirs {
+		if err := s.inotify.Add(dir); !errors.Is(err, os.ErrNotExist) {
+			errs = append(errs, pathError("watch", dir, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// judge says whether an event is a change to a watched path, and whether it may
+// call for other watches.
+func (s *watchSet) judge(event fsnotify.Event) (notify, rearm bool) {
+	if event.Op == fsnotify.Chmod {
+		return false, false
+	}
+	name := filepath.Clean(event.Name)
+	onTheWay := s.dirs[name] != nil
+	if in := s.dirs[filepath.Dir(name)]; in != nil {
+		entry := filepath.Base(name)
+		notify = in.all || slices.Contains(in.paths, entry)
+		onTheWay = onTheWay || slices.Contains(in.paths, entry) || slices.Contains(in.steps, entry)
+	}
+	return notify, onTheWay && event.Op != fsnotify.Write
+}
