@@ -66,9 +66,15 @@ func newSession(kubeconfig []byte) (*session, error) {
 	if s.rest, err = rest.UnversionedRESTClientForConfigAndClient(config, s.http); err != nil {
 		return nil, err
 	}
-	s.dynamic = dynamic.New(s.rest)
+	s.dynamic = dynamic.New(impatient{s.rest})
 	return s, nil
 }
+
+// impatient leaves it to the caller to read again. A server whose cache for a
+// new kind is not filled yet asks for a second's pause, and needs far less.
+type impatient struct{ *rest.RESTClient }
+
+func (c impatient) Get() *rest.Request { return c.RESTClient.Get().MaxRetries(0) }
 
 func restConfig(kubeconfig []byte) (*rest.Config, error) {
 	parsed, err := clientcmd.Load(kubeconfig)
