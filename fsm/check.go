@@ -153,12 +153,34 @@ func (c *checker) spins(path []State, guard Guard) {
 	for _, r := range c.rulesOn(here, Changed) {
 		joint := slices.Concat(guard, r.If)
 		example, possible := joint.witness()
-		switch {
-		case !possible || r.To == Stored || r.To == here:
-		case r.To == path[0]:
-			c.report(Spin, path[0], example, "%v would be passed without end", path)
-		case c.index[r.To] > c.index[path[0]] && !slices.Contains(path, r.To):
-			c.spins(append(slices.Clip(path), r.To), joint)
+		if !possible {
+			continue
+		}
+		for _, next := range c.targets(here, r) {
+			switch {
+			case next == here:
+			case next == path[0]:
+				c.report(Spin, path[0], example, "%v would be passed without end", path)
+			case c.index[next] > c.index[path[0]] && !slices.Contains(path, next):
+				c.spins(append(slices.Clip(path), next), joint)
+			}
 		}
 	}
+}
+
+// targets returns where a rule can lead from a leaf.
+func (c *checker) targets(from State, r Rule) []State {
+	if r.To != Stored {
+		return []State{r.To}
+	}
+	if c.states[c.index[from]].Resumable {
+		return []State{from} // it was stored on entry
+	}
+	var resumable []State
+	for _, s := range c.states {
+		if s.Leaf && s.Resumable {
+			resumable = append(resumable, s.Name)
+		}
+	}
+	return resumable
 }

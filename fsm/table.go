@@ -76,8 +76,8 @@ func (b Backoff) Delay(failures int) time.Duration {
 		return 0
 	}
 	delay := b.First
-	for ; failures > 1 && delay < b.Max; failures-- {
-		delay *= 2
+	for ; failures > 1 && 0 < delay && delay < b.Max; failures-- {
+		delay += min(delay, b.Max-delay)
 	}
 	return min(delay, b.Max)
 }
