@@ -23,6 +23,8 @@ type Step struct {
 	From State   `json:"from"`
 	On   Trigger `json:"on"`
 	To   State   `json:"to"`
+	// Resumed says that the rule led to [Stored].
+	Resumed bool `json:"resumed,omitempty"`
 	// Because holds the facts that the rule read.
 	Because Facts `json:"because,omitempty"`
 }
@@ -41,7 +43,7 @@ func (t *Table) Fire(at Position, trigger Trigger, facts Facts) (Step, error) {
 	if f.rule == nil || trigger == Changed && f.State == at.State {
 		return Step{}, ErrNoRule
 	}
-	step := Step{From: at.State, On: trigger, To: f.State, Because: Facts{}}
+	step := Step{From: at.State, On: trigger, To: f.State, Resumed: f.rule.To == Stored, Because: Facts{}}
 	for _, c := range f.rule.If {
 		step.Because[c.Fact.Name] = facts[c.Fact.Name]
 	}

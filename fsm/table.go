@@ -95,7 +95,8 @@ type Spec struct {
 	Needs  []Need
 	// Breakpoint is the name by which an operator can hold the action back.
 	Breakpoint string
-	// Deadline limits one attempt, the wait for needs included. Zero means none.
+	// Deadline limits the time without progress, retries and the wait for needs
+	// included. Zero means none.
 	Deadline time.Duration
 	// Retry applies to a failure or timeout that no rule takes. Zero means never.
 	Retry Backoff

@@ -1,0 +1,204 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/actions"
+)
+
+// List returns the paths of a directory's entries in order, or none if the
+// directory is missing.
+func List(fsys actions.FS, dir string) ([]string, error) {
+	f, err := fsys.Open(dir)
+	if err != nil {
+		return nil, IgnoreMissing(err)
+	}
+	defer f.Close()
+	names, err := f.Readdirnames(0)
+	slices.Sort(names)
+	for i, name := range names {
+		names[i] = path.Join(dir, name)
+	}
+	return names, err
+}
+
+// Remove removes files and whole directories; missing ones are no error. It
+// follows no link and enters no mount point: what is mounted below a directory
+// stays, with the directories that lead to it.
+func Remove(fsys actions.FS, names ...string) error {
+	for _, name := range names {
+		info, err := fsys.Lstat(name)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		var mounts []string
+		if info.IsDir() {
+			if mounts, err = fsys.MountPoints(); err != nil {
+				return err
+			}
+		}
+		if err := removeTree(fsys, name, mounts); err != nil {
+			return err
+		}
+		if err := SyncDir(fsys, path.Dir(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Empty is [Remove] for all entries of dir but those to keep.
+func Empty(fsys actions.FS, dir string, keep ...string) error {
+	entries, err := List(fsys, dir)
+	if err != nil {
+		return err
+	}
+	return Remove(fsys, slices.DeleteFunc(entries, func(name string) bool { return slices.Contains(keep, name) })...)
+}
+
+func removeTree(fsys actions.FS, name string, mounts []string) error {
+	if slices.Contains(mounts, name) {
+		return nil
+	}
+	info, err := fsys.Lstat(name)
+	if err != nil {
+		return IgnoreMissing(err)
+	}
+	if info.IsDir() {
+		entries, err := List(fsys, name)
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			if err := removeTree(fsys, entry, mounts); err != nil {
+				return err
+			}
+		}
+		if slices.ContainsFunc(mounts, func(m string) bool { return strings.HasPrefix(m, name+"/") }) {
+			return SyncDir(fsys, name)
+		}
+	}
+	return IgnoreMissing(fsys.Remove(name))
+}
+
+// Copy copies a file or tree as "cp -a" does, with owners, permissions, times,
+// extended attributes, special files and both kinds of link. Files at the target
+// are replaced and directories merged. A directory that is a mount point on
+// either side is left out below its top, as is a file that is one, or that
+// vanishes meanwhile, or that skip names by its source path.
+func Copy(ctx context.Context, fsys actions.FS, source, target string, skip ...string) error {
+	mounts, err := fsys.MountPoints()
+	if err != nil {
+		return err
+	}
+	if _, err := fsys.Lstat(source); err != nil {
+		return err
+	}
+	if err := MakeDir(fsys, path.Dir(target)); err != nil {
+		return err
+	}
+	mounts = slices.DeleteFunc(slices.Clone(mounts), func(m string) bool { return m == source || m == target })
+	c := copier{fsys: fsys, mounts: mounts, skip: skip, linked: map[uint64]string{}}
+	if err := c.copy(ctx, source, target); err != nil {
+		return fmt.Errorf("copy %s to %s: %w", source, target, err)
+	}
+	return fsys.SyncAll(target)
+}
+
+type copier struct {
+	fsys         actions.FS
+	mounts, skip []string
+	linked       map[uint64]string // the first copy of each file that has several names
+}
+
+func (c copier) copy(ctx context.Context, source, target string) error {
+	if ctx.Err() != nil || slices.Contains(c.skip, source) || slices.Contains(c.mounts, target) {
+		return context.Cause(ctx)
+	}
+	inode, err := c.fsys.Inode(source)
+	if err != nil {
+		return IgnoreMissing(err)
+	}
+	switch {
+	case inode.Mode.IsDir():
+		err = c.copyDir(ctx, source, target)
+	case slices.Contains(c.mounts, source):
+		return nil
+	default:
+		err = c.copyFile(source, target, inode)
+	}
+	if err != nil {
+		if there, unknown := Exists(c.fsys, source); !there && unknown == nil {
+			return nil // pods go on writing and removing while k3s is down
+		}
+		return err
+	}
+	return c.fsys.SetInode(target, inode)
+}
+
+func (c copier) copyDir(ctx context.Context, source, target string) error {
+	if info, err := c.fsys.Lstat(target); err != nil || !info.IsDir() {
+		if err := c.clear(target); err != nil {
+			return err
+		}
+		if err := c.fsys.Mkdir(target, 0o700); err != nil {
+			return err
+		}
+	}
+	if slices.Contains(c.mounts, source) {
+		return nil
+	}
+	entries, err := List(c.fsys, source)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := c.copy(ctx, entry, path.Join(target, path.Base(entry))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c copier) copyFile(source, target string, inode actions.Inode) error {
+	if err := c.clear(target); err != nil {
+		return err
+	}
+	if first, ok := c.linked[inode.Number]; ok {
+		return c.fsys.Link(first, target)
+	}
+	if inode.Links > 1 {
+		c.linked[inode.Number] = target
+	}
+	switch inode.Mode.Type() {
+	case 0:
+		f, err := c.fsys.Open(source)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		return create(c.fsys, target, 0o600, func(w io.Writer, _ func() error) error {
+			_, err := io.Copy(w, f)
+			return err
+		})
+	case fs.ModeSymlink:
+		to, err := c.fsys.Readlink(source)
+		if err != nil {
+			return err
+		}
+		return c.fsys.Symlink(to, target)
+	default:
+		return c.fsys.Mknod(target, inode.Mode, inode.Device)
+	}
+}
+
+func (c copier) clear(target string) error { return removeTree(c.fsys, target, c.mounts) }

@@ -1,0 +1,256 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// resync is how often the facts are observed even though nothing was notified.
+const resync = time.Minute
+
+// Config is what a [Runner] runs, and on what.
+type Config[E any] struct {
+	Machine *fsm.Machine[E]
+	// Env is passed to the machine's actions.
+	Env E
+	// Observe returns the current facts. It must be quick.
+	Observe func(E) fsm.Facts
+	Clock   actions.Clock
+	// Changes wakes the runner, which in turn notifies it of each transition.
+	Changes *actions.Signal
+
+	// The rest is optional.
+
+	// Name tells instances of one machine apart. It defaults to the machine's.
+	Name string
+	// FS holds the files that wake chores.
+	FS  actions.FS
+	Log *zap.Logger
+	// Keeper makes resumable states durable.
+	Keeper Keeper
+	// Services meets the states' needs.
+	Services Services
+	// Operator can hold the machine back.
+	Operator Operator
+	// Observer hears of every transition, on the runner's own goroutine.
+	Observer func(Entry)
+}
+
+// Keeper stores a machine's place. [Store] is one.
+type Keeper interface {
+	// Stored returns the state that a restart would come back to, if any.
+	Stored() fsm.State
+	// Enter notes a step into a resumable state, without touching the disk.
+	Enter(step fsm.Step, to fsm.Spec)
+	// Flush makes the last step durable. It is called until it succeeds.
+	Flush() error
+}
+
+// Services runs what states need. Its methods may be called concurrently.
+type Services interface {
+	// Demand starts or stops a service, without waiting for that.
+	Demand(fsm.Need)
+	// Unmet says what the need still waits for, or "" if it is met.
+	Unmet(fsm.Need) string
+}
+
+// Operator is a person's say in a machine. Each method returns "" or what the
+// machine waits for, and may be called concurrently. While either holds, no
+// action starts and the deadline stands still.
+type Operator interface {
+	// Holding keeps the state's action from starting.
+	Holding(fsm.Spec) string
+	// Pausing also keeps the machine in the state.
+	Pausing(fsm.Spec) string
+}
+
+// Runner runs one machine.
+type Runner[E any] struct {
+	cfg    Config[E]
+	chores []*chore
+	// loggedError keeps a failure that repeats from filling the log.
+	loggedError string
+
+	// mu guards what Status reads: visit, facts and the chores. Only the loop
+	// writes them, so it reads them without the lock.
+	mu    sync.Mutex
+	visit visit
+	facts fsm.Facts
+	hurry bool // Retry was called
+}
+
+// New returns a runner in the machine's initial state.
+func New[E any](cfg Config[E]) *Runner[E] {
+	if cfg.Name == "" {
+		cfg.Name = cfg.Machine.Name()
+	}
+	if cfg.Log == nil {
+		cfg.Log = zap.NewNop()
+	}
+	cfg.Log = cfg.Log.Named(cfg.Name)
+	r := &Runner[E]{cfg: cfg}
+	for _, spec := range cfg.Machine.Chores() {
+		r.chores = append(r.chores, &chore{spec: spec})
+	}
+	initial, _ := cfg.Machine.Spec(cfg.Machine.Initial())
+	r.visit = newVisit(initial, cfg.Clock.Uptime())
+	return r
+}
+
+// Run runs the machine until ctx ends, then waits for its action and chores to
+// return. It leaves the services as they are. Call it once.
+func (r *Runner[E]) Run(ctx context.Context) {
+	r.demand()
+	for ctx.Err() == nil {
+		wake := r.cfg.Changes.Next()
+		r.collect() // before observing, so that the facts show what the action did
+		r.observe()
+		if r.persist() && r.fire() {
+			continue
+		}
+		alarm := min(r.tendAction(ctx), r.tendChores(ctx), r.cfg.Clock.Uptime()+resync)
+		r.cfg.Clock.Wait(ctx, alarm-r.cfg.Clock.Uptime(), wake)
+	}
+	r.cancelAction(context.Cause(ctx))
+	r.stopChores(context.Cause(ctx))
+}
+
+// Retry ends every back-off now, of the state's action and of the chores.
+func (r *Runner[E]) Retry() {
+	r.update(func() { r.hurry = true })
+	r.cfg.Changes.Notify()
+}
+
+// observe takes new facts. Any difference may be the cure for a failure, so it
+// ends the action's back-off.
+func (r *Runner[E]) observe() {
+	var facts fsm.Facts
+	if err := protect(func() error { facts = r.cfg.Observe(r.cfg.Env); return nil }); err != nil {
+		r.cfg.Log.Error("cannot observe", zap.Error(err)) // with no facts, no guard holds
+	}
+	r.update(func() {
+		if r.hurry || r.visit.outcome == "" && !maps.Equal(facts, r.facts) {
+			r.visit.retryAt = 0
+		}
+		if r.hurry {
+			for _, c := range r.chores {
+				c.hurry()
+			}
+		}
+		r.facts, r.hurry = facts, false
+	})
+}
+
+// persist reports whether the current state is as durable as it needs to be.
+func (r *Runner[E]) persist() bool {
+	v := &r.visit
+	if !v.unsaved || r.cfg.Clock.Uptime() < v.retryAt {
+		return !v.unsaved
+	}
+	if err := r.cfg.Keeper.Flush(); err != nil {
+		r.backOff(fmt.Errorf("cannot store the state: %w", err), fsm.Backoff{First: time.Second, Max: 30 * time.Second})
+		return false
+	}
+	r.update(func() { *v = v.saved(r.cfg.Clock.Uptime()) })
+	r.demand()
+	r.observe() // the facts may depend on what was stored
+	return true
+}
+
+// fire takes a transition, or ends the action to make way for one. It reports
+// whether the loop has to look again.
+func (r *Runner[E]) fire() bool {
+	if r.pausing(r.visit.spec) != "" {
+		return false
+	}
+	step, ok := r.try(fsm.Changed)
+	if ok && r.visit.task != nil {
+		r.cancelAction(fmt.Errorf("leaving for %s", step.To))
+		return true // that took time, so the facts may be stale
+	}
+	if !ok && r.visit.outcome != "" {
+		if step, ok = r.try(r.visit.outcome); !ok {
+			r.backOff(r.visit.err, r.visit.spec.Retry)
+		}
+	}
+	if ok {
+		r.enter(step)
+	}
+	return ok
+}
+
+func (r *Runner[E]) try(trigger fsm.Trigger) (fsm.Step, bool) {
+	at := fsm.Position{State: r.visit.spec.Name}
+	if r.cfg.Keeper != nil {
+		at.Stored = r.cfg.Keeper.Stored()
+	}
+	step, err := r.cfg.Machine.Fire(at, trigger, r.facts)
+	if err != nil && !errors.Is(err, fsm.ErrNoRule) {
+		r.update(func() { r.visit.err = err })
+	}
+	return step, err == nil
+}
+
+func (r *Runner[E]) enter(step fsm.Step) {
+	now := r.cfg.Clock.Uptime()
+	entry := Entry{Time: r.cfg.Clock.Now(), Machine: r.cfg.Name, Step: step, Took: now - r.visit.since}
+	if step.On != fsm.Done {
+		entry.Error = errorText(r.visit.err)
+	}
+	r.logEntry(entry)
+	r.loggedError = ""
+
+	spec, _ := r.cfg.Machine.Spec(step.To)
+	next := newVisit(spec, now)
+	if next.unsaved = spec.Resumable && !step.Resumed && r.cfg.Keeper != nil; next.unsaved {
+		r.cfg.Keeper.Enter(step, spec)
+	}
+	r.update(func() { r.visit = next })
+	if r.cfg.Observer != nil {
+		r.cfg.Observer(entry)
+	}
+	// A resting state is safe to be in, stored or not: a full disk must not keep
+	// its services down.
+	if !next.unsaved || spec.Resting {
+		r.demand()
+	}
+	r.cfg.Changes.Notify()
+}
+
+func (r *Runner[E]) demand() {
+	if r.cfg.Services == nil {
+		return
+	}
+	for _, need := range r.visit.spec.Needs {
+		r.cfg.Services.Demand(need)
+	}
+}
+
+func (r *Runner[E]) update(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+}
+
+func (r *Runner[E]) logEntry(e Entry) {
+	fields := []zap.Field{
+		zap.String("from", string(e.From)), zap.String("on", string(e.On)), zap.String("to", string(e.To)),
+		zap.Duration("took", e.Took.Round(time.Millisecond)),
+	}
+	if len(e.Because) > 0 {
+		fields = append(fields, zap.Stringer("because", e.Because))
+	}
+	if e.Error != "" {
+		fields = append(fields, zap.String("error", e.Error))
+	}
+	r.cfg.Log.Info("transition", fields...)
+}

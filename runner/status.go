@@ -1,0 +1,87 @@
+package runner
+
+import (
+	"time"
+
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// Status is where a machine is, and why.
+type Status struct {
+	State fsm.State `json:"state"`
+	// In lists the state's ancestors, nearest first.
+	In    []fsm.State `json:"in"`
+	Doc   string      `json:"doc"`
+	Since time.Time   `json:"since"`
+	// WaitingFor completes the words "waiting for". It is empty if the action is
+	// at work, or if there is nothing to do.
+	WaitingFor string `json:"waitingFor"`
+	LastError  string `json:"lastError"`
+	// Failures counts the failed attempts in this state.
+	Failures int `json:"failures,omitempty"`
+	// NextRetry is set during a back-off.
+	NextRetry time.Time `json:"nextRetry,omitzero"`
+	Facts     fsm.Facts `json:"facts"`
+	// Exits lists the ways out, with the facts that hold each back.
+	Exits  []fsm.Exit             `json:"exits"`
+	Chores map[string]ChoreStatus `json:"chores"`
+}
+
+// ChoreStatus is how a chore last went.
+type ChoreStatus struct {
+	// OK is false if the last run failed.
+	OK        bool   `json:"ok"`
+	LastError string `json:"lastError"`
+	// Ran is false until the first run has ended.
+	Ran        bool   `json:"ran"`
+	Running    bool   `json:"running,omitempty"`
+	WaitingFor string `json:"waitingFor,omitempty"`
+	// HeldBy lists the facts that keep the chore from running.
+	HeldBy []fsm.Unmet `json:"heldBy,omitempty"`
+}
+
+// State returns the current state. It may be called at any time.
+func (r *Runner[E]) State() fsm.State {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.visit.spec.Name
+}
+
+// Status describes the machine. It may be called at any time.
+func (r *Runner[E]) Status() Status {
+	r.mu.Lock()
+	v, facts, chores := r.visit, r.facts, map[string]ChoreStatus{}
+	for _, c := range r.chores {
+		status := ChoreStatus{Ran: c.ran, Running: c.task != nil, WaitingFor: c.task.waitingFor(), HeldBy: c.spec.If.Unmet(facts)}
+		if status.OK = c.err == nil || len(status.HeldBy) > 0; !status.OK {
+			status.LastError = c.err.Error()
+		}
+		chores[c.spec.Name] = status
+	}
+	r.mu.Unlock()
+
+	// Wall times are worked out now, so that they stay right after a clock jump.
+	now, uptime := r.cfg.Clock.Now(), r.cfg.Clock.Uptime()
+	status := Status{
+		State: v.spec.Name, In: append([]fsm.State{}, v.spec.In...), Doc: v.spec.Doc, Since: now.Add(v.since - uptime),
+		WaitingFor: r.waitingFor(v), LastError: errorText(v.err), Failures: v.failures,
+		Facts: facts, Exits: r.cfg.Machine.Explain(v.spec.Name, facts), Chores: chores,
+	}
+	if v.task == nil && v.retryAt > uptime {
+		status.NextRetry = now.Add(v.retryAt - uptime)
+	}
+	return status
+}
+
+func (r *Runner[E]) waitingFor(v visit) string {
+	if what := r.holding(v.spec); what != "" {
+		return what
+	}
+	if v.unsaved && v.err != nil {
+		return "the store to become writable"
+	}
+	if what := r.unmet(v.spec); what != "" {
+		return what
+	}
+	return v.task.waitingFor()
+}

@@ -1,0 +1,177 @@
+package runner
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"sync"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+const (
+	// StateFile is the name of a store's file within its directory.
+	StateFile = "state.json"
+
+	storeVersion = 1
+	storeLimit   = 1 << 20
+)
+
+// ErrUnusable says that a stored record is empty, damaged or of a newer format.
+var ErrUnusable = errors.New("unusable record")
+
+// Record is what a machine keeps across restarts.
+type Record[P any] struct {
+	State   fsm.State `json:"state"`
+	Payload P         `json:"payload"`
+}
+
+// envelope is the content of StateFile.
+type envelope struct {
+	Version int             `json:"version"`
+	SHA256  string          `json:"sha256"` // of the bytes of Record
+	Record  json.RawMessage `json:"record"`
+}
+
+// ReadRecord reads the record in dir, changing nothing. Its error is
+// [fs.ErrNotExist] if there is none, and may be [ErrUnusable].
+func ReadRecord[P any](fsys actions.FS, dir string) (Record[P], error) {
+	name := path.Join(dir, StateFile)
+	content, err := files.Read(fsys, name, storeLimit)
+	if err != nil && !errors.Is(err, files.ErrTooLarge) {
+		return Record[P]{}, err
+	}
+	var record Record[P]
+	if err == nil {
+		err = record.decode(content)
+	}
+	if err != nil {
+		return Record[P]{}, fmt.Errorf("%s: %w: %w", name, ErrUnusable, err)
+	}
+	return record, nil
+}
+
+func (r *Record[P]) decode(content []byte) error {
+	var e envelope
+	if err := json.Unmarshal(content, &e); err != nil {
+		return err
+	}
+	if e.Version != storeVersion {
+		return fmt.Errorf("format %d, where this release reads %d", e.Version, storeVersion)
+	}
+	if e.SHA256 != checksum(e.Record) {
+		return errors.New("wrong checksum")
+	}
+	return json.Unmarshal(e.Record, r)
+}
+
+func checksum(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
+
+// Store is a [Keeper] that writes the state and a payload P in one atomic,
+// checksummed file. P must be a value that encoding/json can round-trip.
+type Store[P any] struct {
+	fsys   actions.FS
+	dir    string
+	update func(P, fsm.Step) P
+
+	mu      sync.Mutex
+	current Record[P]
+	pending *Record[P]
+}
+
+// NewStore returns an empty store in dir. On each step into a resumable state,
+// update returns the payload that is stored with it.
+func NewStore[P any](fsys actions.FS, dir string, update func(P, fsm.Step) P) *Store[P] {
+	return &Store[P]{fsys: fsys, dir: dir, update: update}
+}
+
+// Load reads the record. With none, the store is empty. It is also empty after
+// [ErrUnusable], and the file is then kept under another name.
+func (s *Store[P]) Load() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	record, err := ReadRecord[P](s.fsys, s.dir)
+	s.current = record
+	if errors.Is(err, ErrUnusable) {
+		return errors.Join(err, s.setAside())
+	}
+	return files.IgnoreMissing(err)
+}
+
+func (s *Store[P]) setAside() error {
+	name := path.Join(s.dir, StateFile)
+	for n := 1; ; n++ {
+		aside := fmt.Sprintf("%s.unusable.%d", name, n)
+		if _, err := s.fsys.Lstat(aside); errors.Is(err, fs.ErrNotExist) {
+			return files.Rename(s.fsys, name, aside)
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// Record returns the record in force. That of a new state is in force once it
+// is durable, or at once if the state is resting.
+func (s *Store[P]) Record() Record[P] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current
+}
+
+// Stored implements [Keeper].
+func (s *Store[P]) Stored() fsm.State { return s.Record().State }
+
+// Enter implements [Keeper].
+func (s *Store[P]) Enter(step fsm.Step, to fsm.Spec) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pending = &Record[P]{State: step.To, Payload: s.update(s.current.Payload, step)}
+	if to.Resting {
+		s.current = *s.pending
+	}
+}
+
+// Flush implements [Keeper].
+func (s *Store[P]) Flush() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pending == nil {
+		return nil
+	}
+	if err := s.write(*s.pending); err != nil {
+		return err
+	}
+	s.pending = nil
+	return nil
+}
+
+// Amend changes the payload durably, between steps.
+func (s *Store[P]) Amend(change func(P) P) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pending != nil {
+		return errors.New("the current state is not stored yet")
+	}
+	return s.write(Record[P]{State: s.current.State, Payload: change(s.current.Payload)})
+}
+
+func (s *Store[P]) write(record Record[P]) error {
+	body, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	content, err := json.Marshal(envelope{Version: storeVersion, SHA256: checksum(body), Record: body})
+	if err != nil {
+		return err
+	}
+	if err := files.Write(s.fsys, path.Join(s.dir, StateFile), append(content, '\n'), 0o644); err != nil {
+		return err
+	}
+	s.current = record
+	return nil
+}

@@ -1,0 +1,160 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// visit is one stay in a state. Its times are uptimes.
+type visit struct {
+	spec    fsm.Spec
+	since   time.Duration
+	unsaved bool // the state is resumable and not yet durable
+
+	task    *task       // the running action
+	outcome fsm.Trigger // how the action ended, until that is fired
+	err     error       // the last failure
+
+	failures int
+	retryAt  time.Duration
+
+	counted time.Duration // the deadline runs from here
+	heldAt  time.Duration // when the loop last saw an operator's hold
+	held    bool
+}
+
+func newVisit(spec fsm.Spec, now time.Duration) visit {
+	return visit{spec: spec, since: now, counted: now}
+}
+
+// saved forgets the trouble that storing the state may have been.
+func (v visit) saved(now time.Duration) visit {
+	return visit{spec: v.spec, since: v.since, counted: now}
+}
+
+// collect turns the action's end, or the deadline's, into an outcome.
+func (r *Runner[E]) collect() {
+	v, now := &r.visit, r.cfg.Clock.Uptime()
+	held := r.holding(v.spec) != ""
+	r.update(func() {
+		if v.held {
+			v.counted += now - v.heldAt
+		}
+		v.held, v.heldAt = held, now
+		if v.task != nil {
+			v.counted = min(now, max(v.counted, v.task.progressedAt()))
+		}
+	})
+
+	switch {
+	case v.task != nil && v.task.finished():
+		r.update(func() {
+			v.outcome, v.err, v.task = fsm.Done, v.task.err, nil
+			if v.err != nil {
+				v.outcome = fsm.Failed
+			}
+		})
+	case v.outcome == "" && now >= v.deadline():
+		err := fmt.Errorf("no progress in %v", v.spec.Deadline)
+		if what := r.waitingFor(*v); what != "" {
+			err = fmt.Errorf("%w, waiting for %s", err, what)
+		} else if v.task == nil && v.err != nil {
+			err = v.err // the failures are why
+		}
+		r.cancelAction(err)
+		r.update(func() { v.outcome, v.err, v.counted = fsm.Timeout, err, r.cfg.Clock.Uptime() })
+	}
+}
+
+func (v visit) deadline() time.Duration {
+	if v.spec.Deadline == 0 || v.held || v.unsaved || v.outcome != "" {
+		return actions.Forever
+	}
+	return v.counted + v.spec.Deadline
+}
+
+// backOff notes a failure and when to try again.
+func (r *Runner[E]) backOff(err error, policy fsm.Backoff) {
+	v := &r.visit
+	if errorText(err) != r.loggedError {
+		r.loggedError = errorText(err)
+		r.cfg.Log.Warn("failed, will retry", zap.String("state", string(v.spec.Name)), zap.Error(err))
+	}
+	// The table has a rule for every outcome that has no retry, but with facts
+	// missing none may hold; so there is always a pause.
+	delay := max(policy.Delay(v.failures+1), 100*time.Millisecond)
+	r.update(func() {
+		v.outcome, v.err, v.retryAt = "", err, r.cfg.Clock.Uptime()+delay
+		v.failures++
+	})
+}
+
+// tendAction starts the action if it may run and ends it if it may not. It
+// returns the uptime at which to look again.
+func (r *Runner[E]) tendAction(ctx context.Context) time.Duration {
+	v := &r.visit
+	action := r.cfg.Machine.Action(v.spec.Name)
+	switch {
+	case v.task == nil && r.cfg.Clock.Uptime() < v.retryAt:
+		return min(v.retryAt, v.deadline())
+	case action == nil || v.unsaved || v.outcome != "":
+	case r.unmet(v.spec) != "":
+		r.cancelAction(errors.New("a service that it needs has changed"))
+	case v.task == nil && !v.held:
+		t := r.start(ctx, zap.String("state", string(v.spec.Name)), action)
+		r.update(func() { v.task = t })
+	}
+	return v.deadline()
+}
+
+// cancelAction ends the action, if one runs, and waits for it. Its result is
+// dropped: being idempotent, it can simply run again.
+func (r *Runner[E]) cancelAction(cause error) {
+	if t := r.visit.task; t != nil {
+		t.stop(cause)
+		r.update(func() { r.visit.task = nil })
+	}
+}
+
+func (r *Runner[E]) unmet(spec fsm.Spec) string {
+	if r.cfg.Services == nil {
+		return ""
+	}
+	for _, need := range spec.Needs {
+		if need.Demand == fsm.Wanted {
+			continue
+		}
+		if what := r.cfg.Services.Unmet(need); what != "" {
+			return what
+		}
+	}
+	return ""
+}
+
+func (r *Runner[E]) pausing(spec fsm.Spec) string {
+	if r.cfg.Operator == nil {
+		return ""
+	}
+	return r.cfg.Operator.Pausing(spec)
+}
+
+func (r *Runner[E]) holding(spec fsm.Spec) string {
+	if what := r.pausing(spec); what != "" || r.cfg.Operator == nil {
+		return what
+	}
+	return r.cfg.Operator.Holding(spec)
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
