@@ -1,0 +1,146 @@
+package draw
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// graph is a view as boxes and arrows, whatever the diagram's language.
+type graph struct {
+	// initial is empty if the initial state is out of view.
+	initial fsm.State
+	nodes   []*node
+	edges   []*edge
+}
+
+// node is a state. Only a parent in view has children.
+type node struct {
+	fsm.Spec
+	children []*node
+	// outside is set for the far end of a way into or out of the view.
+	outside bool
+	visited bool
+}
+
+// edge is all the rules from one state to another.
+type edge struct {
+	from, to fsm.State
+	rules    []fsm.Rule
+	visited  bool
+}
+
+func (v View) graph() *graph {
+	g := &graph{}
+	if v.shows(v.table.Initial()) {
+		g.initial = v.table.Initial()
+	}
+	nodes := map[fsm.State]*node{}
+	for _, s := range v.states() {
+		nodes[s.Name] = &node{Spec: s, visited: v.entered(s.Name)}
+	}
+	for _, s := range v.states() {
+		if len(s.In) == 0 || s.Name == v.only {
+			g.nodes = append(g.nodes, nodes[s.Name])
+		} else {
+			nodes[s.In[0]].children = append(nodes[s.In[0]].children, nodes[s.Name])
+		}
+	}
+	for _, r := range v.rules() {
+		from := r.From
+		if v.inherits(from) && !v.shows(r.To) {
+			from = v.only
+		}
+		for _, end := range []fsm.State{from, r.To} {
+			if nodes[end] == nil {
+				nodes[end] = v.outsider(end)
+				g.nodes = append(g.nodes, nodes[end])
+			}
+		}
+		e := g.edge(from, r.To)
+		e.rules, e.visited = append(e.rules, r), e.visited || v.took(r)
+	}
+	return g
+}
+
+func (v View) outsider(s fsm.State) *node {
+	if s == fsm.Stored {
+		return &node{Spec: fsm.Spec{Name: s, Leaf: true, Doc: "The resumable state that was stored last."}, outside: true}
+	}
+	return &node{Spec: v.spec(s), outside: true, visited: v.entered(s)}
+}
+
+func (g *graph) edge(from, to fsm.State) *edge {
+	i := slices.IndexFunc(g.edges, func(e *edge) bool { return e.from == from && e.to == to })
+	if i < 0 {
+		i, g.edges = len(g.edges), append(g.edges, &edge{from: from, to: to})
+	}
+	return g.edges[i]
+}
+
+func (g *graph) leaves(s fsm.State) bool {
+	return slices.ContainsFunc(g.edges, func(e *edge) bool { return e.from == s })
+}
+
+// walk returns every node, each parent before its children.
+func walk(nodes []*node) []*node {
+	var all []*node
+	for _, n := range nodes {
+		all = append(append(all, n), walk(n.children)...)
+	}
+	return all
+}
+
+// label gives the lines in a node's box. A parent has one for its rules to start
+// at, since no layout engine draws an arrow from a cluster reliably.
+func (n *node) label() []string {
+	if n.Leaf {
+		return []string{string(n.Name)}
+	}
+	return []string{"any state in", string(n.Name)}
+}
+
+// label gives each rule's trigger and guard, with a line for each condition.
+func (e *edge) label() []string {
+	var lines []string
+	for _, r := range e.rules {
+		lines = append(lines, string(r.On))
+		for i, c := range r.If {
+			if i == 0 {
+				lines[len(lines)-1] += " if " + condition(c)
+			} else {
+				lines = append(lines, "and "+condition(c))
+			}
+		}
+	}
+	return lines
+}
+
+// condition gives the values that are allowed, or those that are not if they are fewer.
+func condition(c fsm.Cond) string {
+	refused := slices.DeleteFunc(slices.Clone(c.Fact.Values), func(v string) bool { return slices.Contains(c.Allowed, v) })
+	if len(refused) > 0 && len(refused) < len(c.Allowed) {
+		return c.Fact.Name + "≠" + strings.Join(refused, "|")
+	}
+	return c.String()
+}
+
+// id returns a name that is an identifier in every format, a keyword in none,
+// and different for each state.
+func id(s fsm.State) string {
+	var b strings.Builder
+	b.WriteString("s_")
+	for _, c := range []byte(s) {
+		switch {
+		case 'a' <= c && c <= 'z', '0' <= c && c <= '9':
+			b.WriteByte(c)
+		case c == '-':
+			b.WriteByte('_')
+		default:
+			fmt.Fprintf(&b, "X%02X", c)
+		}
+	}
+	return b.String()
+}
