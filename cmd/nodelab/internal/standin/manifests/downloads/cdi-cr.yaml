@@ -1,0 +1,5 @@
+apiVersion: cdi.kubevirt.io/v1beta1
+kind: CDI
+metadata: {name: cdi}
+spec:
+  imagePullPolicy: IfNotPresent

@@ -1,0 +1,1 @@
+disable: local-storage
