@@ -17,7 +17,7 @@ type builder = fsm.Builder[*Washer]
 func problems[E any](m *fsm.Builder[E]) []*fsm.Problem {
 	_, err := m.Build()
 	var found []*fsm.Problem
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // Build returns the join itself
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, err := range joined.Unwrap() {
 			problem, _ := errors.AsType[*fsm.Problem](err)
 			found = append(found, problem)

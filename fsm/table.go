@@ -12,7 +12,7 @@ import (
 // State names a state. It says what is happening.
 type State string
 
-// Stored, as a rule's target, means the state that [Position.Stored] names.
+// Stored is a rule's target that means the state that [Position.Stored] names.
 const Stored State = "@stored"
 
 // Trigger says what happened.

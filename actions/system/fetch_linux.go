@@ -102,7 +102,7 @@ func (d *download) Read(p []byte) (int, error) {
 	d.watchdog.Reset(d.stall)
 	defer d.watchdog.Stop()
 	n, err := d.body.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = d.failure(err)
 	}
 	return n, err
