@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/lab"
+)
+
+const usageHint = `
+The lab is up in %s. As root:
+
+  %[2]s exec node1 -- kubectl get nodes,pods -A
+  %[2]s exec node1 -- noderunner status
+  %[2]s down
+`
+
+type upFlags struct {
+	lab.Options
+	profile string
+	noWait  bool
+	timeout time.Duration
+}
+
+func upCommand() *cobra.Command {
+	var f upFlags
+	cmd := labCommand("up", "Boot node1..nodeN and wait until they are running", 0,
+		func(l lab.Lab, _ []string) error { return f.up(l) })
+	cmd.PreRunE = func(*cobra.Command, []string) error { return f.check() }
+	flags := cmd.Flags()
+	flags.IntVar(&f.Nodes, "nodes", 1, "how many nodes to boot")
+	flags.StringVar(&f.profile, "profile", "eve", "the kind of node")
+	flags.StringVar(&f.Overlay, "overlay", "", "`directory` to copy over each node's root at every boot")
+	flags.StringVar(&f.Entrypoint, "entrypoint", "", "shell `command` to run in place of \"noderunner run\"")
+	flags.StringVar(&f.K3s, "k3s", "", "`path` of a real k3s to use in place of the stand-in")
+	flags.BoolVar(&f.Sealed, "sealed", false, "keep each vault sealed until \"nodelab vault unseal\"")
+	flags.BoolVar(&f.noWait, "no-wait", false, "return once the nodes are powered on")
+	flags.DurationVar(&f.timeout, "timeout", 15*time.Minute, "how long to wait")
+	return cmd
+}
+
+func (f upFlags) check() error {
+	if f.Nodes < 1 || f.Nodes > lab.MaxNodes {
+		return usageErrorf("--nodes is %d; it must be from 1 to %d", f.Nodes, lab.MaxNodes)
+	}
+	if f.profile != "eve" {
+		return usageErrorf("--profile is %q; it must be eve", f.profile)
+	}
+	return nil
+}
+
+// up takes the lab down again if interrupted, but leaves one whose nodes fail
+// to come up, to be looked at.
+func (f upFlags) up(l lab.Lab) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if err := l.Up(ctx, f.Options, os.Stdout); err != nil {
+		return err
+	}
+	if !f.noWait {
+		waiting, cancel := context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("gave up after %s", f.timeout))
+		defer cancel()
+		if err := l.Await(waiting, os.Stdout); ctx.Err() != nil {
+			return errors.Join(errors.New("interrupted"), l.Down(context.Background()))
+		} else if err != nil {
+			return fmt.Errorf("%w\nThe lab is still up; `nodelab down` removes it", err)
+		}
+	}
+	fmt.Printf(usageHint, l.Dir, os.Args[0])
+	return nil
+}
