@@ -1,7 +1,6 @@
 package actionstest
 
 import (
-	"bytes"
 	"math/rand/v2"
 	"slices"
 )
@@ -62,14 +61,10 @@ func (v *Volume) Cut(loss Loss) {
 }
 
 func (n *inode) cut(loss Loss) {
-	safe := 0
-	if bytes.HasPrefix(n.data, n.synced.data) {
-		safe = len(n.synced.data)
-	}
-	if kept := loss.keepBytes(len(n.data) - safe); kept < 0 {
+	if kept := loss.keepBytes(len(n.data) - n.safe); kept < 0 {
 		n.content = *n.synced
 	} else {
-		n.data = slices.Clip(n.data[:safe+kept])
+		n.data = slices.Clip(n.data[:n.safe+kept])
 	}
 	n.synced = nil
 }

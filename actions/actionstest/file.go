@@ -136,7 +136,7 @@ func (f *file) WriteAt(b []byte, offset int64) (int, error) {
 		data = resized(data, max(len(data), at+len(b)))
 		copy(data[at:], b)
 	}
-	f.store(data)
+	f.store(data, at)
 	return len(b), pathError("write", f.openedAs, err)
 }
 
@@ -151,7 +151,7 @@ func (f *file) Truncate(size int64) error {
 func (f *file) truncate(size int64) error {
 	err := f.fs.permit("truncate", f.place, "")
 	if err == nil {
-		f.store(resized(f.node.data, int(size)))
+		f.store(resized(f.node.data, int(size)), int(size))
 	}
 	return err
 }
@@ -162,11 +162,12 @@ func resized(data []byte, size int) []byte {
 	return b
 }
 
-func (f *file) store(data []byte) {
+// store replaces the content, whose bytes before from are as they were.
+func (f *file) store(data []byte, from int) {
 	if f.node.mode.IsRegular() {
 		f.volume.touch(f.node)
 		f.volume.setData(f.node, data)
-		f.node.modTime = f.fs.clock.Now()
+		f.node.modTime, f.node.safe = f.fs.clock.Now(), min(f.node.safe, from)
 		f.fs.notify(f.path)
 	}
 }

@@ -93,6 +93,9 @@ func TestCut_HarshLosses(t *testing.T) {
 		assert.Equal(t, want, read(files, "/f"))
 	}
 	assert.Equal(t, "new", read(mount(disk), "/f"), "the clones are independent")
+
+	write(t, mount(disk), "/f", "old")
+	assert.Contains(t, outcomes(disk, "/f"), "", "rewriting the same bytes is no safer")
 }
 
 func TestCut_SyncedFileGoesWithItsUnsyncedDirectory(t *testing.T) {

@@ -29,6 +29,8 @@ type inode struct {
 	entries       map[string]*inode
 	// synced is the content that is durable, or nil if the present one is.
 	synced *content
+	// safe is how many of its first bytes have not been written or cut off since.
+	safe int
 }
 
 // content is what Sync on a file makes durable. Its bytes and attributes are
@@ -164,7 +166,7 @@ func (v *Volume) touch(n *inode) {
 	if n.synced == nil && !v.volatile && n.mode.IsRegular() {
 		synced := n.content
 		synced.data = slices.Clip(synced.data)
-		n.synced = &synced
+		n.synced, n.safe = &synced, len(n.data)
 		v.dirty = append(v.dirty, n)
 	}
 }
