@@ -1,0 +1,113 @@
+package k3s
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/machine"
+)
+
+const configFile = "/etc/rancher/k3s/config.yaml"
+
+// Config is the configuration files, merged. A scalar is a list of one.
+type Config map[string][]string
+
+// Get returns the last value of a key, or "".
+func (c Config) Get(key string) string {
+	if values := c[key]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+// Disables reports whether a packaged component is disabled.
+func (c Config) Disables(name string) bool {
+	return slices.Contains(strings.Split(strings.Join(c["disable"], ","), ","), name)
+}
+
+// mismatch returns a setting that must be the same on all servers and is not.
+func (c Config) mismatch(other Config) string {
+	for _, key := range []string{
+		"cluster-cidr", "service-cidr", "cluster-dns", "cluster-domain", "disable-cloud-controller",
+		"disable-helm-controller", "disable-network-policy", "secrets-encryption", "secrets-encryption-provider",
+		"embedded-registry", "flannel-backend", "flannel-ipv6-masq", "flannel-external-ip",
+		"egress-selector-mode", "supervisor-metrics",
+	} {
+		if c.Get(key) != other.Get(key) {
+			return key
+		}
+	}
+	if c.Disables("servicelb") != other.Disables("servicelb") {
+		return "disable-servicelb"
+	}
+	return ""
+}
+
+// setting is one key of one file. Its key keeps a final "+".
+type setting struct {
+	key    string
+	values []string
+}
+
+func (f *Fleet) readConfig(m *machine.Machine) (Config, error) {
+	files := []string{configFile}
+	for _, name := range m.Names(configFile + ".d") {
+		name = configFile + ".d/" + name
+		info, err := m.Stat(name)
+		if ext := strings.ToLower(path.Ext(name)); (ext == ".yaml" || ext == ".yml") && err == nil && !info.IsDir() {
+			files = append(files, name)
+		}
+	}
+	config := Config{}
+	for _, name := range files {
+		text, err := m.Read(name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		settings, err := f.cache.settings.get(text, parseSettings)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range settings {
+			if key, appends := strings.CutSuffix(s.key, "+"); appends {
+				config[key] = slices.Concat(config[key], s.values)
+			} else {
+				config[key] = s.values
+			}
+		}
+	}
+	return config, nil
+}
+
+// parseSettings goes through nodes because a key may be repeated.
+func parseSettings(text string) ([]setting, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+		return nil, err
+	}
+	if len(document.Content) == 0 || document.Content[0].Tag == "!!null" {
+		return nil, nil
+	}
+	top := document.Content[0]
+	if top.Kind != yaml.MappingNode {
+		return nil, fmt.Errorf("yaml: unmarshal errors: line %d: cannot unmarshal %s into yaml.MapSlice", top.Line, top.Tag)
+	}
+	var settings []setting
+	for entry := range slices.Chunk(top.Content, 2) {
+		s, items := setting{key: entry[0].Value}, entry[1:]
+		if entry[1].Kind == yaml.SequenceNode {
+			items = entry[1].Content
+		}
+		for _, item := range items {
+			s.values = append(s.values, item.Value)
+		}
+		settings = append(settings, s)
+	}
+	return settings, nil
+}
