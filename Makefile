@@ -1,0 +1,47 @@
+export CGO_ENABLED := 0
+# sudo resets PATH, which usually loses Go.
+GO ?= $(or $(shell command -v go),$(wildcard /usr/local/go/bin/go),go)
+
+TAGS := lab,soak,browser
+E2E := ./cmd/nodelab/internal/e2e
+
+.PHONY: build test lint docs docs-check lab-deps up down e2e soak
+
+# Every binary, into bin/.
+build:
+	$(GO) build -o bin/ ./cmd/...
+
+# Needs only Go: no root, no network.
+test:
+	$(GO) test ./...
+
+lint:
+	$(GO) vet -tags $(TAGS) ./...
+	golangci-lint run --build-tags $(TAGS) ./...
+
+docs:
+	$(GO) generate ./...
+
+# Fails if the generated pages in Git's index are stale.
+docs-check: docs
+	git diff --exit-code -- docs README.md
+
+# The rest need root.
+
+lab-deps:
+	@cmd/nodelab/install-deps.sh
+
+# For example: make up ARGS='--nodes 3'
+up: lab-deps build
+	bin/nodelab up $(ARGS)
+
+down: build
+	bin/nodelab down
+
+# EVE_ROOTFS=DIR adds a first boot with that directory as the overlay.
+e2e: lab-deps build
+	EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) $(GO) test -tags lab -count 1 -timeout 25m -v $(ARGS) $(E2E)
+
+# The long form of every test, the simulator's included.
+soak: lab-deps build
+	EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) $(GO) test -tags lab,soak -count 1 -timeout 3h -p 1 $(ARGS) ./...
