@@ -78,7 +78,9 @@ func (l Lab) status(ctx context.Context, r record, n node) (runnerStatus, error)
 		return status, nil
 	}
 	found, err := l.call(request{Verb: verbFind, Node: n.Name})
-	if err != nil {
+	if found.Error != "" { // it is off, and may be booted again
+		return status, nil
+	} else if err != nil {
 		return status, err
 	}
 	if failure, _ := os.ReadFile(fmt.Sprintf("/proc/%d/root%s", found.PID, failureFile)); len(failure) > 0 {

@@ -30,7 +30,7 @@ func kubernetesPrograms() []string {
 // Find returns every program a node needs. It keeps what it fetches in cache,
 // and says so on progress.
 func Find(ctx context.Context, cache string, progress io.Writer) (Tools, error) {
-	tools, err := System()
+	tools, err := system()
 	if err != nil {
 		return nil, err
 	}
@@ -39,8 +39,8 @@ func Find(ctx context.Context, cache string, progress io.Writer) (Tools, error) 
 	return tools, err
 }
 
-// System returns the programs that come from the machine's own packages.
-func System() (Tools, error) {
+// system returns the programs that come from the machine's own packages.
+func system() (Tools, error) {
 	tools, missing := lookUp("", "containerd", "containerd-shim-runc-v2", "ctr", "runc", "busybox")
 	_, helpers := lookUp("", "ip", "iptables", "mkfs.ext4")
 	missing = append(missing, helpers...)

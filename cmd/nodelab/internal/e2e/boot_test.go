@@ -1,0 +1,205 @@
+//go:build lab
+
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	hasKubeVirt = runtime.GOARCH == "amd64"
+	snapshot    = "/persist/vault/kube-save-var-lib"
+	// k3sServers counts the processes that EVE's own scripts would take for k3s.
+	k3sServers = `pgrep -c -f '^[^ ]*k3s server'`
+)
+
+// TestNode follows one node through its first boot and the accidents after it.
+func TestNode(t *testing.T) {
+	l := up(t, "--sealed", "--no-wait")
+	l.step("status names the sealed vault", checkSealed)
+	l.step("a cut in first boot resumes at the stored state", checkResume)
+	l.step("first boot leaves what EVE needs", checkInstalled)
+	l.step("a killed k3s is replaced", checkKilledK3s)
+	l.step("a restarted runner adopts k3s", checkKilledRunner)
+	l.step("after a cut it boots offline and reinstalls nothing", checkOfflineBoot)
+}
+
+// TestUp boots as `make up` does, on EVE's own manifests if it is given them.
+func TestUp(t *testing.T) {
+	overlay := os.Getenv("EVE_ROOTFS")
+	t.Logf("overlay, from EVE_ROOTFS: %q", overlay)
+	l := newLab(t)
+	out := l.run("up", "--timeout", patience.String(), "--overlay", overlay)
+	t.Log(out)
+	assert.Contains(t, out, "node1  node-ready")
+	assert.Contains(t, out, "exec node1 -- kubectl")
+	s, err := l.node("node1").status()
+	require.NoError(t, err)
+	require.True(t, s.runningAs("single"), "%+v", s)
+	checkInstalled(t, l)
+
+	cgroups := l.cgroups()
+	l.run("down")
+	assert.Empty(t, l.leftovers(cgroups))
+}
+
+func checkSealed(t *testing.T, l lab) {
+	n := l.node("node1")
+	n.awaitStatus(func(s status) bool { return s.State == "vault-wait" && s.WaitingFor != "" })
+	assert.Regexp(t, `(?i)vault.*sealed|seal.*vault`, n.sh("noderunner status"))
+	assert.False(t, n.exists("/persist/vault/kube"), "nothing may be written to a sealed vault")
+}
+
+func checkResume(t *testing.T, l lab) {
+	n := l.node("node1")
+	n.sh("mkdir -p /persist/k3s; touch /persist/k3s/wait_longhorn; sync -f /persist")
+	l.run("vault", "unseal", "node1")
+	n.awaitState("longhorn")
+	n.powerCycle()
+	n.awaitState("longhorn")
+	assert.Equal(t, []string{"longhorn"}, n.statesSinceResume())
+	n.sh("rm /persist/k3s/wait_longhorn")
+	n.awaitRunning("single")
+}
+
+// statesSinceResume lists the states that the lifecycle has entered since it
+// last came through the boot chain.
+func (n node) statesSinceResume() []string {
+	n.t.Helper()
+	entered := n.sh(`sed -n 's/.*"machine":"lifecycle".*"to":"\([^"]*\)".*/\1/p' /persist/nodefsm/journal.jsonl`)
+	last := strings.LastIndex(entered, "resume\n")
+	require.GreaterOrEqual(n.t, last, 0, entered)
+	return strings.Fields(entered[last:])[1:]
+}
+
+func checkInstalled(t *testing.T, l lab) {
+	n := l.node("node1")
+	n.awaitRunning("single")
+	n.awaitLabels()
+	n.runPod("probe")
+	n.awaitAddons()
+	n.await("kubectl get storageclass lh-sc-rep1 -o name", "storageclass.storage.k8s.io/lh-sc-rep1")
+
+	for _, marker := range []string{"k3s_installed_unpacked", "multus_initialized", "debuguser-initialized", "longhorn_initialized"} {
+		assert.True(t, n.exists("/var/lib/"+marker), marker)
+		assert.True(t, n.exists(snapshot+"/"+marker), "%s in the snapshot", marker)
+	}
+	for _, marker := range []string{"all_components_initialized", "node-labels-initialized"} {
+		n.await("ls /var/lib/"+marker, "/var/lib/"+marker)
+		assert.False(t, n.exists(snapshot+"/"+marker), "%s in the snapshot", marker)
+	}
+	assert.Equal(t, hasKubeVirt, n.exists("/var/lib/kubevirt_initialized"))
+	n.sh("cmp /var/lib/k3s/bin/k3s " + snapshot + "/k3s/bin/k3s")
+	assert.Equal(t, "v1.34.2+k3s1", n.sh("cat /persist/kubelog/initial_k3s_version"))
+	assert.Equal(t, `PRETTY_NAME="`+n.sh("cat /run/eve-release")+`"`, n.sh("cat /etc/os-release"))
+	assert.Contains(t, n.sh("k3s ctr -a /run/containerd-user/containerd.sock -n k8s.io images list -q"),
+		"docker.io/lfedge/eve-external-boot-image:"+n.sh("cat /run/eve-release"))
+	n.awaitKubeconfigs()
+}
+
+func (n node) awaitLabels() {
+	n.t.Helper()
+	n.await("kubectl get nodes -o name -l node.longhorn.io/create-default-disk=config,node-uuid=$(hostname)", "node/"+n.name)
+}
+
+func (n node) awaitKubeconfigs() {
+	n.t.Helper()
+	n.await("cmp /etc/rancher/k3s/k3s.yaml /run/.kube/k3s/k3s.yaml", "")
+	n.await("kubectl --kubeconfig /run/.kube/k3s/user.yaml auth whoami -o jsonpath='{.status.userInfo.username}'", "debugging-user")
+	n.await("kubectl --kubeconfig /run/.kube/k3s/user.yaml auth can-i list pods", "yes")
+}
+
+func (n node) awaitAddons() {
+	n.t.Helper()
+	n.awaitMultus()
+	n.sh(`kubectl -n longhorn-system get daemonset/longhorn-manager nodes.longhorn.io/` + n.name + `
+		kubectl -n kube-system get configmap/descheduler-policy-configmap`)
+	if hasKubeVirt {
+		n.sh("kubectl -n kubevirt get deployment/virt-operator kubevirt/kubevirt; kubectl -n cdi get deployment/cdi-operator cdi/cdi")
+	}
+}
+
+func (n node) awaitMultus() {
+	n.t.Helper()
+	n.await(`kubectl -n kube-system rollout status --timeout 10s daemonset/kube-multus-ds >&2 &&
+		kubectl -n eve-kube-app get network-attachment-definitions/network-instance-attachment >&2`, "")
+}
+
+func checkKilledK3s(_ *testing.T, l lab) {
+	n := l.node("node1")
+	old := n.awaitRunning("single").Services["k3s"].PID
+	n.sh(`kill -9 $(pgrep -f '^[^ ]*k3s server')`)
+	n.awaitStatus(func(s status) bool { return s.runningAs("single") && s.Services["k3s"].PID != old })
+	n.awaitOneK3s()
+}
+
+func checkKilledRunner(t *testing.T, l lab) {
+	n := l.node("node1")
+	old := n.awaitRunning("single").Services["k3s"].PID
+	n.sh(`kill -9 $(pgrep -xf 'noderunner run')`)
+	n.await("! noderunner status 2>/dev/null", "")
+	n.sh("setsid noderunner run </dev/null >/run/runner.log 2>&1 &")
+	assert.Equal(t, old, n.awaitRunning("single").Services["k3s"].PID, "the live k3s is kept")
+	n.awaitOneK3s()
+}
+
+func (n node) awaitOneK3s() {
+	n.t.Helper()
+	assert.Equal(n.t, "1", n.sh(k3sServers))
+	n.await("kubectl get --raw /readyz", "ok")
+	n.await("pgrep -cx kube-apiserver; pgrep -cx kubelet; pgrep -cx containerd", "1\n1\n1")
+}
+
+func checkOfflineBoot(t *testing.T, l lab) {
+	const installed = `stat -c '%n %i %Y' /var/lib/k3s/bin/k3s /var/lib/multus_initialized /var/lib/longhorn_initialized ` + snapshot + `
+		kubectl get daemonsets,deployments -A -o custom-columns=:metadata.name,:metadata.uid,:metadata.generation`
+	n := l.node("node1")
+	before, requests := n.sh(installed), l.releaseLog()
+	require.Contains(t, requests, "/k3s-io/k3s/")
+	l.run("releases", "off")
+	l.run("cut", "node1")
+	l.run("boot", "node1", "--entrypoint", "ip route del default && exec noderunner run")
+	n.awaitRunning("single")
+	assert.Equal(t, []string{"running"}, n.statesSinceResume())
+	assert.Equal(t, before, n.sh(installed))
+	assert.Equal(t, requests, l.releaseLog())
+	n.awaitKubeconfigs()
+	n.awaitPod("probe")
+}
+
+// TestFirstBoot_CutAtRandom cuts each first boot once, at a moment drawn evenly
+// from the time that one takes.
+func TestFirstBoot_CutAtRandom(t *testing.T) {
+	span := 45 * time.Second
+	for cuts := 0; cuts < randomCuts && !t.Failed(); {
+		moment := rand.N(span).Round(time.Millisecond)
+		ran := false
+		t.Run(fmt.Sprint("after ", moment), func(t *testing.T) {
+			ran = true
+			l := newLab(t)
+			n := l.node("node1")
+			l.run("up", "--no-wait")
+			start := time.Now()
+			if n.try(fmt.Sprintf("noderunner wait --for running --timeout %s", moment)).err == nil {
+				span = time.Since(start)
+				t.Logf("first boot was over after %s, so this one does not count", span)
+				return
+			}
+			s, _ := n.status()
+			n.powerCycle()
+			t.Logf("cut in state %q", s.State)
+			cuts++
+			checkInstalled(t, l)
+		})
+		require.True(t, ran, "these subtests cannot be picked by name")
+	}
+}

@@ -1,0 +1,5 @@
+//go:build lab && !soak
+
+package e2e
+
+const randomCuts = 3
