@@ -17,7 +17,7 @@ import (
 func (v View) Dot() string {
 	g, t := v.graph(), &text{}
 	t.block(fmt.Sprintf(`digraph "%s"`, dotText(v.title())), func() {
-		t.line(`graph [fontname="Helvetica", fontsize=13, fontcolor="%s", newrank=true, nodesep=0.3, ranksep=0.25, pad=0.2]`, ink)
+		t.line(`graph [fontname="Helvetica", fontsize=13, fontcolor="%s", newrank=true, nodesep=0.4, ranksep=0.3, pad=0.2]`, ink)
 		t.line(`node [fontname="Helvetica", fontsize=13, fontcolor="%s", shape=box, style="rounded,filled", height=0.36, margin="0.14,0.04"]`, ink)
 		t.line(`edge [fontname="Helvetica", fontsize=10, arrowsize=0.7]`)
 		if g.initial != "" {
@@ -61,7 +61,7 @@ func dotNode(t *text, n *node) {
 	}
 	look := n.look()
 	t.line(`%s [id="%[1]s", label="%s", tooltip="%s", fillcolor="%s", color="%s"%s]`,
-		id(n.Name), label, dotText(n.Doc), look.fill, look.stroke, style)
+		n.id, label, dotText(n.Doc), look.fill, look.stroke, style)
 }
 
 func dotEdge(t *text, e *edge) {
@@ -72,8 +72,8 @@ func dotEdge(t *text, e *edge) {
 	if e.visited {
 		colour, style = highlight, style+", penwidth=3"
 	}
-	t.line(`%s -> %s [id="%[1]s-%[2]s", label=" %s\l", color="%s", fontcolor="%s"%s]`,
-		id(e.from), id(e.to), join(e.label(), `\l `, dotText), colour, e.colour(), style)
+	t.line(`%s -> %s [id="%s-%s", label="  %s\l", color="%s", fontcolor="%s"%s]`,
+		e.from.id, e.to.id, id(e.from.Name), id(e.to.Name), join(e.label(), `\l  `, dotText), colour, e.colour(), style)
 }
 
 // dotLegend explains the colours that are used.

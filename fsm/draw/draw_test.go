@@ -146,7 +146,7 @@ func TestSVG_KeepsMarkupAsText(t *testing.T) {
 		}
 	}
 	shown := strings.NewReplacer(" \x1b", " ", "\n", " ").Replace(markup)
-	assert.Subset(t, texts, []string{shown, "In " + shown, "changed if " + shown + "=yes", "a-b", "a_b", "state"})
+	assert.Subset(t, texts, []string{shown, "In " + shown, "if " + shown + "=yes", "a-b", "a_b", "state"})
 }
 
 func TestHTML(t *testing.T) {

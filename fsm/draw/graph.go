@@ -19,6 +19,7 @@ type graph struct {
 // node is a state. Only a parent in view has children.
 type node struct {
 	fsm.Spec
+	id       string
 	children []*node
 	// outside is set for the far end of a way into or out of the view.
 	outside bool
@@ -27,7 +28,7 @@ type node struct {
 
 // edge is all the rules from one state to another.
 type edge struct {
-	from, to fsm.State
+	from, to *node
 	rules    []fsm.Rule
 	visited  bool
 }
@@ -39,7 +40,7 @@ func (v View) graph() *graph {
 	}
 	nodes := map[fsm.State]*node{}
 	for _, s := range v.states() {
-		nodes[s.Name] = &node{Spec: s, visited: v.entered(s.Name)}
+		nodes[s.Name] = &node{Spec: s, id: id(s.Name), visited: v.entered(s.Name)}
 	}
 	for _, s := range v.states() {
 		if len(s.In) == 0 || s.Name == v.only {
@@ -53,26 +54,39 @@ func (v View) graph() *graph {
 		if v.inherits(from) && !v.shows(r.To) {
 			from = v.only
 		}
-		for _, end := range []fsm.State{from, r.To} {
-			if nodes[end] == nil {
-				nodes[end] = v.outsider(end)
-				g.nodes = append(g.nodes, nodes[end])
-			}
+		tail, head := nodes[from], nodes[r.To]
+		if tail == nil {
+			tail = g.add(v.outsider(from, "from_"))
 		}
-		e := g.edge(from, r.To)
+		if head == nil {
+			head = g.add(v.outsider(r.To, ""))
+		}
+		e := g.edge(tail, head)
 		e.rules, e.visited = append(e.rules, r), e.visited || v.took(r)
 	}
 	return g
 }
 
-func (v View) outsider(s fsm.State) *node {
+// outsider returns a node for a state that is out of view. One that is both a way
+// in and a way out is drawn twice, by two prefixes, so the flow runs one way.
+func (v View) outsider(s fsm.State, prefix string) *node {
+	n := &node{Spec: v.spec(s), id: prefix + id(s), outside: true, visited: v.entered(s)}
 	if s == fsm.Stored {
-		return &node{Spec: fsm.Spec{Name: s, Leaf: true, Doc: "The resumable state that was stored last."}, outside: true}
+		n.Spec = fsm.Spec{Name: s, Leaf: true, Doc: "The resumable state that was stored last."}
 	}
-	return &node{Spec: v.spec(s), outside: true, visited: v.entered(s)}
+	return n
 }
 
-func (g *graph) edge(from, to fsm.State) *edge {
+// add returns the top-level node with n's ID, which is n if there was none.
+func (g *graph) add(n *node) *node {
+	if i := slices.IndexFunc(g.nodes, func(known *node) bool { return known.id == n.id }); i >= 0 {
+		return g.nodes[i]
+	}
+	g.nodes = append(g.nodes, n)
+	return n
+}
+
+func (g *graph) edge(from, to *node) *edge {
 	i := slices.IndexFunc(g.edges, func(e *edge) bool { return e.from == from && e.to == to })
 	if i < 0 {
 		i, g.edges = len(g.edges), append(g.edges, &edge{from: from, to: to})
@@ -81,7 +95,7 @@ func (g *graph) edge(from, to fsm.State) *edge {
 }
 
 func (g *graph) leaves(s fsm.State) bool {
-	return slices.ContainsFunc(g.edges, func(e *edge) bool { return e.from == s })
+	return slices.ContainsFunc(g.edges, func(e *edge) bool { return e.from.Name == s })
 }
 
 // walk returns every node, each parent before its children.
@@ -109,7 +123,7 @@ func (e *edge) label() []string {
 		lines = append(lines, string(r.On))
 		for i, c := range r.If {
 			if i == 0 {
-				lines[len(lines)-1] += " if " + condition(c)
+				lines = append(lines, "if "+condition(c))
 			} else {
 				lines = append(lines, "and "+condition(c))
 			}

@@ -42,6 +42,9 @@ func (v View) HTML(ctx context.Context) (string, error) {
 	p := page{Title: v.title(), Picture: template.HTML(picture), Path: v.path[skipped:], FirstStep: skipped + 1}
 	drawn := map[fsm.State]bool{}
 	for _, n := range walk(v.graph().nodes) {
+		if drawn[n.Name] {
+			continue
+		}
 		drawn[n.Name] = true
 		into := slices.DeleteFunc(v.rules(), func(r fsm.Rule) bool { return r.To != n.Name })
 		p.States = append(p.States, pageState{Spec: n.Spec, Out: v.table.RulesFrom(n.Name), Into: into})

@@ -18,7 +18,7 @@ func (v View) Mermaid() string {
 		t.line("[*] --> %s", id(g.initial))
 	}
 	for _, e := range g.edges {
-		t.line("%s --> %s: %s", id(e.from), id(e.to), join(e.label(), "<br>", mermaidText))
+		t.line("%s --> %s: %s", e.from.id, e.to.id, join(e.label(), "<br>", mermaidText))
 	}
 	defined := map[string]bool{}
 	for _, n := range walk(g.nodes) {
@@ -27,7 +27,7 @@ func (v View) Mermaid() string {
 				defined[look.name] = true
 				t.line("classDef %s fill:%s,stroke:%s,color:%s", look.name, look.fill, look.stroke, ink)
 			}
-			t.line("class %s %s", id(n.Name), look.name)
+			t.line("class %s %s", n.id, look.name)
 		}
 	}
 	return t.String()
@@ -49,7 +49,7 @@ func (g *graph) mermaidState(t *text, n *node) {
 }
 
 func mermaidNode(t *text, n *node) {
-	t.line(`state "%s" as %s`, join(n.label(), "<br>", mermaidText), id(n.Name))
+	t.line(`state "%s" as %s`, join(n.label(), "<br>", mermaidText), n.id)
 }
 
 // mermaidText escapes what Mermaid, or the Markdown and HTML in its labels, would act on.
