@@ -1,0 +1,160 @@
+package k3s
+
+import (
+	"bytes"
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	bootstrapPrefix = "/bootstrap/"
+	serviceKey      = tlsDir + "/service.key"
+	ipsecKey        = credDir + "/ipsec.psk"
+)
+
+var errDifferentToken = errors.New("bootstrap data already found and encrypted with different token")
+
+// bootstrap is the files that all servers of a cluster share, by path. It is
+// nil if a datastore has none yet.
+type bootstrap map[string]bootstrapFile
+
+type bootstrapFile struct {
+	Timestamp time.Time
+	Content   []byte
+}
+
+func bootstrapPaths() []string {
+	paths := []string{serviceKey, passwdFile, ipsecKey}
+	for _, ca := range authorities() {
+		paths = append(paths, ca.cert(), ca.key())
+	}
+	return paths
+}
+
+// readBootstrap reads the files from disk.
+func readBootstrap() (bootstrap, error) {
+	data := bootstrap{}
+	for _, path := range bootstrapPaths() {
+		file, err := readBootstrapFile(path)
+		if err != nil {
+			return nil, err
+		}
+		data[path] = file
+	}
+	return data, nil
+}
+
+func readBootstrapFile(path string) (bootstrapFile, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return bootstrapFile{}, err
+	}
+	content, err := os.ReadFile(path)
+	return bootstrapFile{info.ModTime(), content}, err
+}
+
+// reconcile brings the disk in line with b, unless a file there is newer.
+func (b bootstrap) reconcile() error {
+	if b == nil {
+		return nil
+	}
+	blank := slices.ContainsFunc([]string{credDir, tlsDir, tlsDir + "/etcd"}, func(dir string) bool {
+		entries, _ := os.ReadDir(dir)
+		return len(entries) == 0
+	})
+	var stale, newer []string
+	for _, path := range bootstrapPaths() {
+		switch disk, err := readBootstrapFile(path); {
+		case blank || err != nil:
+			stale = append(stale, path)
+		case bytes.Equal(disk.Content, b[path].Content):
+		case disk.Timestamp.Unix()-b[path].Timestamp.Unix() >= 3:
+			newer = append(newer, path)
+		default:
+			stale = append(stale, path)
+		}
+	}
+	if len(newer) > 0 {
+		return fmt.Errorf("%s newer than datastore and could cause a cluster outage. Remove the file(s) from disk and restart to be recreated from datastore",
+			strings.Join(newer, ", "))
+	}
+	var errs []error
+	for _, path := range stale {
+		errs = append(errs, write(path, b[path].Content), os.Chtimes(path, b[path].Timestamp, b[path].Timestamp))
+	}
+	return errors.Join(errs...)
+}
+
+// sealer returns the datastore key and the cipher that go with a password.
+func sealer(password string) (string, cipher.AEAD, error) {
+	secret := sha256.Sum256([]byte("cipher " + password))
+	block, err := aes.NewCipher(secret[:])
+	if err != nil {
+		return "", nil, err
+	}
+	aead, err := cipher.NewGCMWithRandomNonce(block)
+	return fmt.Sprintf("%s%.6x", bootstrapPrefix, sha256.Sum256([]byte(password))), aead, err
+}
+
+func loadBootstrap(ctx context.Context, store *etcd, password string) (data bootstrap, err error) {
+	key, aead, err := sealer(password)
+	if err != nil {
+		return nil, err
+	}
+	found, err := store.list(ctx, bootstrapPrefix)
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	if string(found[0].Key) != key {
+		return nil, errDifferentToken
+	}
+	plain, err := aead.Open(nil, nil, found[0].Value, nil)
+	if err != nil {
+		return nil, err
+	}
+	return data, json.Unmarshal(plain, &data)
+}
+
+// save stores b under a password, in place of what the previous one opened.
+func (b bootstrap) save(ctx context.Context, store *etcd, password, previous string) error {
+	key, aead, err := sealer(password)
+	oldKey, _, oldErr := sealer(previous)
+	plain, encodeErr := json.Marshal(b)
+	if err := errors.Join(err, oldErr, encodeErr); err != nil {
+		return err
+	}
+	return store.replace(ctx, oldKey, keyValue{[]byte(key), aead.Seal(nil, nil, plain, nil)})
+}
+
+// restoreFrom reconciles the disk with a datastore's bootstrap data.
+func (s *server) restoreFrom(ctx context.Context, store *etcd) error {
+	data, err := loadBootstrap(ctx, store, s.token.password)
+	if err != nil {
+		return fmt.Errorf("preparing server: failed to bootstrap cluster data: %w", err)
+	}
+	return data.reconcile()
+}
+
+// saveBootstrap gives a new datastore its bootstrap data.
+func (s *server) saveBootstrap(ctx context.Context) error {
+	data, err := loadBootstrap(ctx, s.store, s.token.password)
+	if err == nil && data == nil {
+		if data, err = readBootstrap(); err == nil {
+			err = data.save(ctx, s.store, s.token.password, s.token.password)
+		}
+	}
+	if err != nil {
+		return orderly{fmt.Errorf("failed to save bootstrap data: %w", err)}
+	}
+	s.bootstrapped.Store(true)
+	return nil
+}

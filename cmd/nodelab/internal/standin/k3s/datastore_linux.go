@@ -1,0 +1,132 @@
+package k3s
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/kube"
+)
+
+const (
+	fileStoreDir     = runDir + "/datastore"
+	fileStoreBackend = fileStoreDir + "/member/snap/db"
+	fileStoreURL     = "http://127.0.0.1:2399"
+	fileStorePeerURL = "http://127.0.0.1:2400"
+)
+
+// openDatastore takes the first that applies of resuming as a member, joining,
+// founding and standing alone. Port 6443 opens on the way.
+func (s *server) openDatastore(ctx context.Context) error {
+	if exists(tombstone) {
+		logf("info", "tombstone file has been detected, removing data dir to rejoin the cluster")
+		if err := renameDurably(etcdDir, fmt.Sprintf("%s-backup-%d", etcdDir, time.Now().Unix())); err != nil {
+			return err
+		}
+	}
+	var steps []step
+	switch founds := s.config.isSet("cluster-init"); {
+	case exists(etcdDir + "/member/wal"):
+		steps = []step{s.nameMember, s.restoreAsMember, s.writeCredentials, s.listen, s.resume}
+	case s.config.get("server") != "" && (s.config.get("token") != "" || founds):
+		steps = []step{s.nameMember, s.restoreAsJoiner, s.writeCredentials, s.listen, s.join}
+	case founds:
+		steps = []step{s.nameMember, s.writeCredentials, s.listen, s.resume, s.migrate}
+	default:
+		steps = []step{s.openStandalone, s.writeCredentials, s.listen}
+	}
+	return runSteps(ctx, append(steps, s.saveBootstrap)...)
+}
+
+// openStandalone serves state.db. It is not SQLite but etcd's backend file,
+// committed at every write, so that it alone holds the data; etcd's log is
+// made anew in memory at each start.
+func (s *server) openStandalone(ctx context.Context) error {
+	if err := errors.Join(stageFile(ctx, stateDB), os.MkdirAll(etcdDir, 0o700)); err != nil {
+		return err
+	}
+	if staged, err := os.ReadFile(fileStoreBackend); err == nil {
+		if err := writeDurably(stateDB, staged); err != nil {
+			return err
+		}
+	}
+	if err := symlink(stateDB, fileStoreBackend); err != nil {
+		return err
+	}
+	store, _, err := s.serveStaged(ctx)
+	if err != nil {
+		return err
+	}
+	s.store = store
+	return s.restoreFrom(ctx, store)
+}
+
+// stageFile makes a data directory for one member from a copy of a backend
+// file. A missing or empty file gives an empty datastore.
+func stageFile(ctx context.Context, backend string) error {
+	if err := os.RemoveAll(fileStoreDir); err != nil {
+		return err
+	}
+	if info, err := os.Stat(backend); err != nil || info.Size() == 0 {
+		return ignoreMissing(err)
+	}
+	_, err := runTool(ctx, nil, "etcdctl", append([]string{"snapshot", "restore", backend, "--skip-hash-check"}, fileStoreFlags().with(nil)...)...)
+	if err != nil {
+		return fmt.Errorf("%s: database disk image is malformed: %w", filepath.Base(backend), err)
+	}
+	return nil
+}
+
+func fileStoreFlags() flags {
+	return flags{"data-dir": fileStoreDir, "initial-advertise-peer-urls": fileStorePeerURL, "initial-cluster": "default=" + fileStorePeerURL}
+}
+
+func (s *server) serveStaged(ctx context.Context) (*etcd, *child, error) {
+	process, err := s.spawn(ToolsDir+"/etcd", os.Stderr, append(fileStoreFlags().with(nil), flags{
+		"listen-client-urls": fileStoreURL, "advertise-client-urls": fileStoreURL, "listen-peer-urls": fileStorePeerURL,
+		"backend-batch-limit": "1", "heartbeat-interval": "40", "election-timeout": "200", "logger": "zap", "log-level": "error",
+	}.with(nil)...))
+	if err != nil {
+		return nil, nil, err
+	}
+	store := &etcd{fileStoreURL, httpClient(&tls.Config{})}
+	return store, process, kube.Until(ctx, briefly/2, func(error) {}, store.ready)
+}
+
+// withCopy serves a copy of a backend file for as long as use runs.
+func (s *server) withCopy(ctx context.Context, backend string, use func(context.Context, *etcd) error) error {
+	if err := stageFile(ctx, backend); err != nil {
+		return err
+	}
+	store, process, err := s.serveStaged(ctx)
+	if err != nil {
+		return err
+	}
+	err = use(ctx, store)
+	process.stop()
+	return errors.Join(err, os.RemoveAll(fileStoreDir))
+}
+
+// migrate copies Kubernetes's keys from state.db one by one, without their
+// leases. Nothing remembers that it began, so one cut short is never retried.
+func (s *server) migrate(ctx context.Context) error {
+	if !exists(stateDB) {
+		return nil
+	}
+	logf("info", "Migrating content from sqlite to etcd")
+	err := s.withCopy(ctx, stateDB, func(ctx context.Context, old *etcd) error {
+		all, err := old.list(ctx, "/registry/")
+		for i := 0; err == nil && i < len(all); i++ {
+			err = s.store.put(ctx, all[i])
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("failed to migrate content from sqlite to etcd: %w", err)
+	}
+	return renameDurably(stateDB, stateDB+".migrated")
+}

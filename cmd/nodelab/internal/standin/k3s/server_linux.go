@@ -1,0 +1,200 @@
+package k3s
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/kube"
+)
+
+const (
+	// shutdownTime is how long an orderly stop takes.
+	shutdownTime = time.Second
+	// briefly is the pause in a wait that holds up the start.
+	briefly = 100 * time.Millisecond
+)
+
+// server is one run of "k3s server". The steps of its start set its fields;
+// what runs beside them reads only those that were set before it began.
+type server struct {
+	release Release
+	config  config
+	node    string
+	ip      netip.Addr
+	// token is what this run was started with. It accepts no other.
+	token token
+	// member is its name in etcd, and empty if it is standalone.
+	member string
+	store  *etcd
+	api    *kube.Client
+
+	children []*child
+	// end stops the server, for a reason.
+	end context.CancelCauseFunc
+
+	bootstrapped, ready atomic.Bool
+	// rotation guards sealedWith, the password that opens the bootstrap data now.
+	rotation   sync.Mutex
+	sealedWith string
+}
+
+// step is one part of the server's start.
+type step func(context.Context) error
+
+func runSteps(ctx context.Context, steps ...step) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil || ctx.Err() != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// orderly is a reason to stop after which k3s exits with 0, even if it is a failure.
+type orderly struct{ error }
+
+func runServer() error {
+	release, settings, err := takeOver()
+	if err != nil {
+		return err
+	}
+	ctx, end := context.WithCancelCause(context.Background())
+	defer end(nil)
+	s := &server{release: release, config: settings, end: end}
+	s.handleSignals()
+	logf("info", "Starting k3s %s", release)
+	if err := runSteps(ctx, s.identify, s.startContainerd, s.openDatastore, s.startKubernetes); err != nil {
+		end(err)
+	}
+	<-ctx.Done()
+	reason, ok := errors.AsType[orderly](context.Cause(ctx))
+	if !ok {
+		s.stopChildren()
+		return context.Cause(ctx)
+	}
+	logf("info", "Shutdown request received: %v", reason)
+	pause := time.After(shutdownTime)
+	s.stopChildren()
+	<-pause
+	return nil
+}
+
+func (s *server) handleSignals() {
+	// The log's pipe breaks when the first process is killed.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	go func() {
+		s.end(orderly{errors.New((<-signals).String())})
+		<-signals
+		os.Exit(1)
+	}()
+}
+
+// identify settles the node's name, address and token.
+func (s *server) identify(context.Context) (err error) {
+	if now := time.Now(); now.Year() < 1980 {
+		return fmt.Errorf("server time isn't set properly: %v", now)
+	}
+	for _, key := range s.config.unknown() {
+		logf("warning", "Unknown flag --%s found in config.yaml, skipping", key)
+	}
+	hostname, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	s.node = strings.ToLower(cmp.Or(s.config.get("node-name"), hostname))
+	if s.ip, err = nodeAddress(s.config.get("node-ip")); err != nil {
+		return err
+	}
+	s.token, err = startingToken(s.config.get("token"))
+	s.sealedWith = s.token.password
+	return err
+}
+
+// nodeAddress returns the configured address, or else the first interface's.
+func nodeAddress(configured string) (netip.Addr, error) {
+	if configured != "" {
+		ip, err := netip.ParseAddr(configured)
+		if err != nil {
+			return ip, fmt.Errorf("invalid node-ip: %w", err)
+		}
+		return ip, nil
+	}
+	addresses, err := net.InterfaceAddrs()
+	for _, address := range addresses {
+		if prefix, _ := netip.ParsePrefix(address.String()); prefix.Addr().Is4() && prefix.Addr().IsGlobalUnicast() {
+			return prefix.Addr(), nil
+		}
+	}
+	return netip.Addr{}, errors.Join(errors.New("unable to select an IP from the host's interfaces"), err)
+}
+
+// child is a program that real k3s has built in. It dies with the server, and
+// the server with it.
+type child struct {
+	process *os.Process
+	// grace is how long it gets between SIGTERM and SIGKILL.
+	grace    time.Duration
+	released atomic.Bool
+	done     chan struct{}
+}
+
+func (s *server) spawn(path string, output io.Writer, args []string) (*child, error) {
+	cmd := exec.Command(path, args...)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = output, output, briefly
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	c := &child{process: cmd.Process, done: make(chan struct{})}
+	s.children = append(s.children, c)
+	go func() {
+		defer close(c.done)
+		_ = cmd.Wait() // the state says it all
+		if !c.released.Load() {
+			s.end(fmt.Errorf("%s exited: %v", filepath.Base(path), cmd.ProcessState))
+		}
+	}()
+	return c, nil
+}
+
+// run starts an upstream program, with the user's arguments from the named settings.
+func (s *server) run(tool string, own flags, settings ...string) error {
+	logf("info", "Running %s", tool)
+	_, err := s.spawn(ToolsDir+"/"+tool, os.Stderr, own.with(s.config, settings...))
+	return err
+}
+
+func (c *child) stop() {
+	c.released.Store(true)
+	if c.grace > 0 && c.process.Signal(syscall.SIGTERM) == nil {
+		select {
+		case <-c.done:
+		case <-time.After(c.grace):
+		}
+	}
+	_ = c.process.Kill() // it may have ended
+	<-c.done
+}
+
+func (s *server) stopChildren() {
+	for _, c := range slices.Backward(s.children) {
+		c.stop()
+	}
+}
