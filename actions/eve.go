@@ -1,0 +1,188 @@
+package actions
+
+import "context"
+
+// EVE is all that the states and chores of an EVE node can do. Package eve
+// implements it; any one part can be replaced. What each step is for is
+// written where it is used, in package lifecycle.
+type EVE struct {
+	Observer
+	Booter
+	Adopter
+	Installer
+	Snapshotter
+	Rebooter
+
+	AddOnInstaller
+	AddOnRemover
+
+	Converter
+	Founder
+	Joiner
+	Leaver
+
+	Updater
+	Overrider
+
+	NodeChores
+	ClusterChores
+	AddOnChores
+}
+
+// Observer looks at a node.
+type Observer interface {
+	// Observe is quick, runs no program and changes nothing.
+	Observe() Observation
+	// Redact removes the node's tokens, and anything shaped like a key, from text.
+	Redact(text string) string
+}
+
+// Booter takes the steps of every start. None needs a write to /persist to succeed.
+type Booter interface {
+	PrepareHost(context.Context) error
+	AwaitIdentity(context.Context) error
+	AwaitVault(context.Context) error
+	MountVarLib(context.Context) error
+}
+
+// Adopter finds out where a node stands.
+type Adopter interface {
+	LoadRecord(context.Context) error
+	TakeOver(context.Context) error
+}
+
+// Installer installs k3s.
+type Installer interface {
+	InstallK3s(context.Context) error
+}
+
+// Snapshotter keeps the copy of /var/lib that a node returns to.
+type Snapshotter interface {
+	TakeSnapshot(context.Context) error
+	RestoreSnapshot(context.Context) error
+	FinishRestore(context.Context) error
+}
+
+// Rebooter reboots the node. It returns nil only in a later boot than [Memory.BootID].
+type Rebooter interface {
+	Reboot(context.Context) error
+}
+
+// AddOnInstaller puts the add-ons on a running k3s. What a step has written to
+// the API is durable when it returns.
+type AddOnInstaller interface {
+	ReadyNode(context.Context) error
+	InstallMultus(context.Context) error
+	CreateDebugUser(context.Context) error
+	InstallKubeVirt(context.Context) error
+	InstallCDI(context.Context) error
+	InstallLonghorn(context.Context) error
+	InstallDescheduler(context.Context) error
+	AwaitAddOns(context.Context) error
+	Rewire(context.Context) error
+}
+
+// AddOnRemover takes the add-ons off again, for base mode.
+type AddOnRemover interface {
+	RemoveDescheduler(context.Context) error
+	UninstallLonghorn(context.Context) error
+	RemoveLonghorn(context.Context) error
+	RemoveCDI(context.Context) error
+	RemoveKubeVirt(context.Context) error
+	RemoveMultus(context.Context) error
+}
+
+// Converter takes the steps that founding and joining share.
+type Converter interface {
+	AcceptWish(context.Context) error
+	SettleStandalone(context.Context) error
+}
+
+// Founder makes a standalone node the first member of a cluster.
+type Founder interface {
+	RotateToken(context.Context) error
+	ConfirmFounding(context.Context) error
+}
+
+// Joiner makes a standalone node a further member of a cluster.
+type Joiner interface {
+	AwaitPeer(context.Context) error
+	DropIdentity(context.Context) error
+	AwaitJoin(context.Context) error
+}
+
+// Leaver returns a member to standalone, around [Snapshotter.RestoreSnapshot].
+type Leaver interface {
+	RecordLeave(context.Context) error
+	WipeReplicas(context.Context) error
+}
+
+// Updater replaces k3s with another release.
+type Updater interface {
+	StageK3s(context.Context) error
+	BackUpK3s(context.Context) error
+	SwitchK3s(context.Context) error
+	VerifyK3s(context.Context) error
+	FinishUpdate(context.Context) error
+	RollBackK3s(context.Context) error
+	RejectUpdate(context.Context) error
+}
+
+// Overrider tries out the operator's k3s configuration.
+type Overrider interface {
+	TryOverride(context.Context) error
+}
+
+// NodeChores is the upkeep of the node itself. Like all chores, each writes
+// only when something differs, and does nothing on an EVE release that lacks
+// what it is about.
+type NodeChores interface {
+	CopyKubeconfigs(context.Context) error
+	KeepCNI(context.Context) error
+	KeepNodePassword(context.Context) error
+	RotateLogs(context.Context) error
+	WatchVNCCaller(context.Context) error
+}
+
+// ClusterChores is the upkeep of a member.
+type ClusterChores interface {
+	KeepJoinParameters(context.Context) error
+	RememberPeers(context.Context) error
+	DropStaleLeases(context.Context) error
+}
+
+// AddOnChores is the upkeep of what runs on Kubernetes.
+type AddOnChores interface {
+	KeepNodeLabels(context.Context) error
+	KeepMultus(context.Context) error
+	KeepDebugUser(context.Context) error
+	KeepBootImage(context.Context) error
+	ImportImages(context.Context) error
+	KeepFeatureGates(context.Context) error
+	KeepCDIProxy(context.Context) error
+	RepairLonghorn(context.Context) error
+	KeepNsmounter(context.Context) error
+	KeepStorageManifests(context.Context) error
+	KeepSRIOV(context.Context) error
+	KeepRegistration(context.Context) error
+	KeepKubeVIP(context.Context) error
+	KeepTieBreaker(context.Context) error
+	UpdateComponents(context.Context) error
+	RunDescheduler(context.Context) error
+}
+
+// The files whose changes wake an EVE node's chores.
+const (
+	KubeconfigFile      = "/etc/rancher/k3s/k3s.yaml"
+	DebugKubeconfigFile = "/var/lib/rancher/k3s/user.yaml"
+	K3sBinary           = "/var/lib/k3s/bin/k3s"
+	K3sBundleBin        = "/var/lib/rancher/k3s/data/current/bin"
+	K3sVersionTopic     = "/persist/status/zedkube/KubeConfig/global.json"
+	ClusterStatusTopic  = "/run/zedkube/EdgeNodeClusterStatus/global.json"
+	ClusterConfigTopic  = "/persist/status/zedagent/EdgeNodeClusterConfig/global.json"
+	// LaterClusterConfigTopic replaces ClusterConfigTopic in EVE from April 2026.
+	LaterClusterConfigTopic = "/run/zedagent/EdgeNodeClusterConfig/global.json"
+	RegistrationFile        = "/persist/vault/manifests/registration.yaml"
+	MultusRequestFile       = "/var/lib/request-retouch-multus"
+	VNCRequestFile          = "/run/edgeview/VncParams/vmiVNC.run"
+)

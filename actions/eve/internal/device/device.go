@@ -1,0 +1,140 @@
+// Package device is what all steps of an EVE node share: the host, the settings,
+// the node's identity and memory, its paths and its markers.
+package device
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/fetch"
+)
+
+const (
+	proxyPort    = 5443
+	proxyURL     = "http://127.0.0.1:5443"
+	proxyOffFlag = "/run/kube/mgmtproxy-disable"
+	noProxy      = "127.0.0.0/8,10.42.0.0/16,10.43.0.0/16,169.254.0.0/16,localhost,.svc,.cluster.local"
+)
+
+// Device is one EVE node. It is safe for concurrent use.
+type Device struct {
+	actions.Host
+	actions.Recall
+	Settings actions.Settings
+	Log      *zap.Logger
+
+	mu       sync.Mutex
+	identity Identity
+}
+
+// Identity is who the node is. It is fixed for one boot.
+type Identity struct {
+	// DeviceName is the controller's, and Node the Kubernetes name made from it.
+	DeviceName, Node string
+	UUID             string
+}
+
+// Identity returns what [Device.SetIdentity] was given.
+func (d *Device) Identity() Identity {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.identity
+}
+
+// SetIdentity is called once the node knows who it is.
+func (d *Device) SetIdentity(id Identity) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.identity = id
+}
+
+// BootID identifies this boot.
+func (d *Device) BootID() string { return d.Text("/proc/sys/kernel/random/boot_id") }
+
+// WantsKubeVirt reports whether a standalone node like this one has KubeVirt and CDI.
+func (d *Device) WantsKubeVirt() bool { return d.Settings.AddOns.KubeVirt && d.Arch == "amd64" }
+
+// Run runs a program for at most limit, and returns its output.
+func (d *Device) Run(ctx context.Context, limit time.Duration, c actions.Command) ([]byte, error) {
+	ctx, cancel := actions.WithTimeout(ctx, d.Clock, limit)
+	defer cancel()
+	output, err := d.Launcher.Run(ctx, c)
+	if exit, ok := errors.AsType[*actions.ExitError](err); ok {
+		exit.Stderr = d.Redact(exit.Stderr)
+	}
+	return output, err
+}
+
+// Proxied reports whether pillar offers its management proxy, and may be used.
+func (d *Device) Proxied() bool {
+	listening, _ := d.Network.Listening(proxyPort) // if that cannot be told, go direct
+	return listening && !files.Present(d.FS, proxyOffFlag)
+}
+
+// ProxyEnv returns the environment of a program that reaches the internet.
+func (d *Device) ProxyEnv() []string {
+	if !d.Proxied() {
+		return nil
+	}
+	direct := noProxy
+	if join, err := d.Join(); err == nil {
+		direct += "," + join.Address.String()
+	}
+	return []string{"HTTPS_PROXY=" + proxyURL, "NO_PROXY=" + direct}
+}
+
+// Fetcher returns the way to published files.
+func (d *Device) Fetcher() fetch.Fetcher {
+	f := fetch.Fetcher{Host: d.Host, Sources: d.Settings.Sources}
+	if d.Proxied() {
+		f.Proxy = proxyURL
+	}
+	return f
+}
+
+// Report tells the controller how an update goes, unless it was told the same
+// last time. A first install is not shown as an update.
+func (d *Device) Report(ctx context.Context, c pillar.Component, p pillar.Progress, failure string) error {
+	status := pillar.UpdateStatus{Component: c, Progress: p, Generation: d.Settings.Versions.Components, Error: d.Redact(failure)}
+	if last, _ := pillar.ReadUpdateStatus(d.FS); last == status || !d.Has(AppliedVersion) {
+		return nil
+	}
+	_, err := d.Run(ctx, time.Minute, status.Publish(d.Identity().DeviceName))
+	return err
+}
+
+// Breakpoint returns "", or what the node waits for while an operator's
+// breakpoint of this name is set.
+func (d *Device) Breakpoint(name string) string {
+	if file := BreakpointDir + "/wait_" + name; files.Present(d.FS, file) {
+		return "the breakpoint " + file + " to be removed"
+	}
+	return ""
+}
+
+// Await is [actions.Await] for what is announced through Changes.
+func (d *Device) Await(ctx context.Context, recheck time.Duration, missing func() string) error {
+	return actions.Await(ctx, d.Clock, d.Changes, recheck, missing)
+}
+
+// Missing words an error in reading an input so that it follows "waiting for".
+func Missing(what string, err error) string {
+	switch pending, ok := errors.AsType[pillar.Pending](err); {
+	case err == nil:
+		return ""
+	case ok:
+		return string(pending)
+	case errors.Is(err, fs.ErrNotExist):
+		return what
+	}
+	return fmt.Sprintf("%s (%v)", what, err)
+}

@@ -1,0 +1,81 @@
+package device
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+)
+
+// laterGeneration is the first that EVE applied after moving its topics to /run.
+const laterGeneration = 3
+
+// Wish returns what the controller wants now, as [pillar.ReadJoin] does.
+func (d *Device) Wish() (pillar.Join, error) {
+	saved, err := d.SavedJoin()
+	if err != nil {
+		saved.Later = d.Has(ClusterMode) && d.Number(AppliedVersion) >= laterGeneration
+	}
+	return pillar.ReadJoin(d.FS, saved.Later)
+}
+
+// SavedJoin returns the join parameters that are kept for when pillar's are gone.
+func (d *Device) SavedJoin() (pillar.Join, error) {
+	return pillar.ReadJSON[pillar.Join](d.FS, JoinFile)
+}
+
+// Join returns the parameters of the cluster that the node is in or entering:
+// pillar's if they are for that cluster, else the saved ones.
+func (d *Device) Join() (pillar.Join, error) {
+	memory := d.Memory()
+	saved, _ := d.SavedJoin() // an unusable one has no ID
+	if saved.ID != memory.Cluster.ID {
+		saved = pillar.Join{}
+	}
+	wish, err := d.Wish()
+	switch {
+	case wish.ID != "" && (wish.ID == memory.Cluster.ID || memory.Cluster.ID == ""):
+		if saved.ID != "" && memory.JoinedAs.IsValid() {
+			wish.Token = saved.Token // no other opens the datastore
+		}
+		return wish, nil
+	case saved.ID != "":
+		return saved, nil
+	case err == nil:
+		err = errors.New("the controller does not want this node in its cluster")
+	}
+	return pillar.Join{}, err
+}
+
+// Token returns the token that k3s last wrote down.
+func (d *Device) Token() pillar.Token { return pillar.Token(d.Text(TokenFile)).Password() }
+
+// Rotation is a change of the standalone token that may have stopped halfway,
+// so that either token could be the one which opens the datastore.
+type Rotation struct{ Old, New pillar.Token }
+
+// RotationFile holds a [Rotation] from before its first step until it is known to be whole.
+const RotationFile = OwnDir + "/rotation.json"
+
+var secretShape = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)` +
+	`|K10[0-9a-f]{8,}::[^\s"']+|LS0tLS1CRUdJTi[A-Za-z0-9+/=]{16,}`) // the last is any PEM block in base64
+
+// Redact implements [actions.Observer].
+func (d *Device) Redact(text string) string {
+	if text == "" {
+		return ""
+	}
+	const hidden = "[redacted]"
+	saved, _ := d.SavedJoin() // what cannot be read cannot have been used
+	rotation, _ := pillar.ReadJSON[Rotation](d.FS, RotationFile)
+	text = secretShape.ReplaceAllString(text, hidden)
+	for _, secret := range []pillar.Token{
+		pillar.ReadToken(d.FS), saved.Token, d.Token(), rotation.Old, rotation.New, pillar.Token(d.Text(SavedNodePassword)),
+	} {
+		if secret != "" {
+			text = strings.ReplaceAll(text, string(secret.Password()), hidden)
+		}
+	}
+	return text
+}

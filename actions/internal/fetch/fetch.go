@@ -1,0 +1,112 @@
+// Package fetch gets published files: from a local directory, else from
+// mirrors, else from where they were published.
+package fetch
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// Fetcher downloads over a host's network.
+type Fetcher struct {
+	Host    actions.Host
+	Sources actions.Sources
+	// Proxy is as in [actions.Request].
+	Proxy string
+}
+
+// Read returns a file of at most limit bytes that check accepts.
+func (f Fetcher) Read(ctx context.Context, address string, limit int64, check func([]byte) error) ([]byte, error) {
+	var content bytes.Buffer
+	err := f.firstOf(ctx, address, func(body io.Reader) error {
+		content.Reset()
+		if err := copyAtMost(&content, body, limit); err != nil {
+			return err
+		}
+		return check(content.Bytes())
+	})
+	return content.Bytes(), err
+}
+
+// File is a download that is checked before it appears at its path.
+type File struct {
+	URL string
+	// SHA256 is the digest, in hexadecimal.
+	SHA256 string
+	Limit  int64
+	Path   string
+	Mode   fs.FileMode
+}
+
+// Save downloads a file, durably. After a failure its path is as it was.
+func (f Fetcher) Save(ctx context.Context, file File) error {
+	return f.firstOf(ctx, file.URL, func(body io.Reader) error {
+		return files.WriteFunc(f.Host.FS, file.Path, file.Mode, func(w io.Writer) error {
+			digest := sha256.New()
+			if err := copyAtMost(io.MultiWriter(w, digest), body, file.Limit); err != nil {
+				return err
+			}
+			if got := fmt.Sprintf("%x", digest.Sum(nil)); !strings.EqualFold(got, file.SHA256) {
+				return fmt.Errorf("its SHA-256 checksum is %s, not %s", got, file.SHA256)
+			}
+			return nil
+		})
+	})
+}
+
+// firstOf offers each source's copy to use, until one is good.
+func (f Fetcher) firstOf(ctx context.Context, address string, use func(io.Reader) error) error {
+	u, err := url.Parse(address)
+	if err != nil {
+		return err
+	}
+	var failures []string
+	try := func(source string, body io.ReadCloser, err error) bool {
+		if err == nil {
+			defer body.Close()
+			if err = use(body); err == nil {
+				return true
+			}
+			err = fmt.Errorf("%s: %w", source, err)
+		}
+		failures = append(failures, err.Error())
+		return false
+	}
+
+	if local := path.Join(f.Sources.Artifacts, u.Host, u.Path); f.Sources.Artifacts != "" && files.Present(f.Host.FS, local) {
+		if body, err := f.Host.FS.Open(local); try(local, body, err) {
+			return nil
+		}
+	}
+	var remotes []string
+	for _, mirror := range f.Sources.Mirrors {
+		remotes = append(remotes, strings.TrimSuffix(mirror, "/")+"/"+u.Host+u.EscapedPath())
+	}
+	for _, remote := range append(remotes, address) {
+		actions.Waiting(ctx, "the download of "+remote)
+		if body, err := f.Host.Network.Fetch(ctx, actions.Request{URL: remote, Proxy: f.Proxy}); try(remote, body, err) {
+			actions.Waiting(ctx, "")
+			return nil
+		}
+	}
+	return errors.New("cannot download: " + strings.Join(failures, "; "))
+}
+
+func copyAtMost(w io.Writer, r io.Reader, limit int64) error {
+	n, err := io.Copy(w, io.LimitReader(r, limit+1))
+	if n > limit {
+		return fmt.Errorf("%w of %d bytes", files.ErrTooLarge, limit)
+	}
+	return err
+}

@@ -1,0 +1,65 @@
+package actions
+
+import "net/netip"
+
+// Memory is what an EVE node stores with its state. It holds no secret.
+type Memory struct {
+	Stage Stage `json:"stage,omitempty"`
+	// Committed says that a conversion has taken a step which only leaving undoes.
+	Committed bool `json:"committed,omitempty"`
+	// Cluster is the last one that the node was asked into. It outlasts the loss
+	// of /var/lib, and is forgotten on leaving.
+	Cluster Cluster `json:"cluster,omitzero"`
+	// Formed says that the node has been a member of Cluster, which therefore
+	// must not be founded again.
+	Formed bool `json:"formed,omitempty"`
+	// JoinedAs is the address by which etcd knows this member.
+	JoinedAs netip.Addr `json:"joinedAs,omitzero"`
+	// Peers are the other members, as last seen.
+	Peers []netip.Addr `json:"peers,omitempty"`
+	// Reboots counts those spent on the present join.
+	Reboots int `json:"reboots,omitempty"`
+	// BootID is the boot in which the last reboot was decided.
+	BootID string `json:"bootID,omitempty"`
+
+	// K3s is about releases, by version, and Override about the operator's k3s
+	// configuration, by digest.
+	K3s      Trial `json:"k3s,omitzero"`
+	Override Trial `json:"override,omitzero"`
+}
+
+// Trial follows changes that are undone if k3s does not work with them.
+type Trial struct {
+	// Trying is the change under way.
+	Trying string `json:"trying,omitempty"`
+	// Rejected is the last change that was undone, and Why what k3s said.
+	Rejected string `json:"rejected,omitempty"`
+	Why      string `json:"why,omitempty"`
+}
+
+// Stage is how far a node is between standalone and member. It decides how k3s
+// is configured.
+type Stage string
+
+// The stages.
+const (
+	StageStandalone Stage = ""
+	// StagePending runs the standalone k3s while a conversion is prepared.
+	StagePending  Stage = "pending"
+	StageFounding Stage = "founding"
+	StageJoining  Stage = "joining"
+	StageMember   Stage = "member"
+	StageLeaving  Stage = "leaving"
+)
+
+// Clustered reports whether k3s is configured for a cluster.
+func (s Stage) Clustered() bool { return s == StageFounding || s == StageJoining || s == StageMember }
+
+// Recall is a step's access to the stored [Memory].
+type Recall interface {
+	// Load reads the store. One that is unusable is set aside, and reads as empty.
+	Load() error
+	Memory() Memory
+	// Amend changes the memory durably.
+	Amend(change func(Memory) Memory) error
+}

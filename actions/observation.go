@@ -1,0 +1,98 @@
+package actions
+
+import "net/netip"
+
+// Observation is what can be seen of an EVE node at one moment.
+type Observation struct {
+	BootID string
+	Disk   Disk
+	Wish   Wish
+	// StagedK3s is the wanted release of k3s if it is downloaded, verified and
+	// not installed yet, else empty.
+	StagedK3s string
+	// Override is a digest of the operator's k3s configuration if that is valid
+	// and differs from the last one that worked, else empty.
+	Override string
+	// KubeVirt says that the node is to have KubeVirt and CDI.
+	KubeVirt bool
+	// JoinHopeless says that k3s last failed for a reason that no reboot cures.
+	JoinHopeless bool
+	// Problems lists the inputs that cannot be used.
+	Problems []Problem
+}
+
+// Problem is something wrong with one of a node's inputs.
+type Problem struct {
+	Path    string `json:"path"`
+	Message string `json:"message"`
+}
+
+// Disk is what /var/lib says of the node's past.
+type Disk struct {
+	// Known is false, and all else with it, until /var/lib is mounted and
+	// whenever it cannot be read.
+	Known bool
+
+	// The markers of first boot.
+	K3s, Multus, DebugUser, KubeVirt, Longhorn, Labels, Initialized bool
+	// The markers of a cluster.
+	Cluster, Joining, Base, Leaving bool
+	// JoinReboots is the count in the Joining marker.
+	JoinReboots int
+	// ClusterID is that of the saved join parameters.
+	ClusterID ClusterID
+
+	// The datastores of k3s.
+	SQLite, Etcd bool
+	// Snapshot says that there is a usable copy of /var/lib to return to.
+	Snapshot bool
+	// HalfRestored says that /var/lib lacks essentials that the snapshot has.
+	HalfRestored bool
+}
+
+// ClusterID is the UUID that the controller gives a cluster.
+type ClusterID string
+
+// Role is a node's part in forming a cluster.
+type Role string
+
+// The roles.
+const (
+	Founding Role = "founder"
+	Joining  Role = "joiner"
+)
+
+// ClusterType says what runs on a cluster. The numbers are EVE's.
+type ClusterType int
+
+// The cluster types.
+const (
+	UnspecifiedCluster ClusterType = iota
+	// BaseCluster is k3s and Multus alone, managed from outside.
+	BaseCluster
+	// ReplicatedCluster keeps KubeVirt and Longhorn, as a standalone node does.
+	ReplicatedCluster
+)
+
+// Wish is what the controller wants, as far as pillar has told.
+type Wish struct {
+	// Known is false while the topics are late, unusable or at odds.
+	Known bool
+	// Why completes "waiting for" while the wish is not Known.
+	Why string
+	// Cluster is the zero value for "no cluster".
+	Cluster Cluster
+	// Settled says that the same cluster ID, or none, has been wanted for long
+	// enough to leave a cluster on.
+	Settled bool
+}
+
+// Cluster is a node's place in a cluster, as the controller gives it.
+type Cluster struct {
+	ID   ClusterID   `json:"id"`
+	Role Role        `json:"role"`
+	Type ClusterType `json:"type"`
+	// Address is the node's own, with the length of the cluster's prefix.
+	Address    netip.Prefix `json:"address"`
+	JoinServer netip.Addr   `json:"joinServer"`
+}

@@ -1,0 +1,61 @@
+package actions
+
+// Settings are the choices that an EVE node's owner can make. Start from
+// [DefaultSettings].
+type Settings struct {
+	Versions Versions `yaml:"versions"`
+	URLs     URLs     `yaml:"urls"`
+	Sources  Sources  `yaml:",inline"`
+	AddOns   AddOns   `yaml:"addOns"`
+}
+
+// Versions are those that a node installs.
+type Versions struct {
+	// K3s applies unless the controller sets k3s.version.
+	K3s      string `yaml:"k3s"`
+	KubeVirt string `yaml:"kubevirt"`
+	CDI      string `yaml:"cdi"`
+	Longhorn string `yaml:"longhorn"`
+	// Components is the generation of the add-ons, EVE's KUBE_VERSION. Raising
+	// it starts a component update.
+	Components int `yaml:"components"`
+}
+
+// URLs are where releases are published: a file is at URL/version/name.
+type URLs struct {
+	K3s      string `yaml:"k3s"`
+	KubeVirt string `yaml:"kubevirt"`
+	CDI      string `yaml:"cdi"`
+	Longhorn string `yaml:"longhorn"`
+}
+
+// Sources are tried before a URL itself. Each holds https://HOST/PATH as HOST/PATH.
+type Sources struct {
+	// Artifacts is a local directory, which need not exist.
+	Artifacts string `yaml:"artifacts"`
+	// Mirrors are base URLs.
+	Mirrors []string `yaml:"mirrors"`
+}
+
+// AddOns says which optional add-ons a node gets.
+type AddOns struct {
+	// KubeVirt includes CDI, and counts on amd64 only.
+	KubeVirt    bool `yaml:"kubevirt"`
+	Longhorn    bool `yaml:"longhorn"`
+	Descheduler bool `yaml:"descheduler"`
+}
+
+// DefaultSettings returns EVE's own choices.
+func DefaultSettings() Settings {
+	return Settings{
+		Versions: Versions{K3s: "v1.34.2+k3s1", KubeVirt: "v1.6.0", CDI: "v1.57.1", Longhorn: "v1.9.1", Components: 2},
+		URLs: URLs{
+			K3s:      "https://github.com/k3s-io/k3s/releases/download",
+			KubeVirt: "https://github.com/kubevirt/kubevirt/releases/download",
+			CDI:      "https://github.com/kubevirt/containerized-data-importer/releases/download",
+			Longhorn: "https://raw.githubusercontent.com/longhorn/longhorn",
+		},
+		Sources: Sources{Artifacts: "/usr/share/nodefsm/artifacts"},
+		AddOns:  AddOns{KubeVirt: true, Longhorn: true, Descheduler: true},
+	}
+}
