@@ -40,7 +40,7 @@ down: build
 
 # EVE_ROOTFS=DIR adds a first boot with that directory as the overlay.
 e2e: lab-deps build
-	EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) $(GO) test -tags lab -count 1 -timeout 25m -v $(ARGS) $(E2E)
+	EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) $(GO) test -tags lab -count 1 -timeout 25m -v $(ARGS) $(E2E) ./actions/ignition
 
 # The long form of every test, the simulator's included.
 soak: lab-deps build
