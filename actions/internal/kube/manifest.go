@@ -1,0 +1,198 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// ManifestLimit is the size of the largest manifest, in bytes.
+const ManifestLimit = 8 << 20
+
+// applyLimit bounds each wait of [Manifest.Apply].
+const applyLimit = 2 * time.Minute
+
+// Manifest is objects in the order in which they are to be applied.
+type Manifest []Item
+
+// Item is one object of a manifest.
+type Item struct {
+	actions.Ref
+	JSON json.RawMessage
+}
+
+// Bare returns an object that is nothing but its name, such as a namespace.
+func Bare(ref actions.Ref) Item { return NewItem(ref, map[string]any{}) }
+
+// NewItem returns an object with the given top-level fields, which must be
+// values that JSON can encode. It adds the kind and the name to them.
+func NewItem(ref actions.Ref, fields map[string]any) Item {
+	metadata := map[string]string{"name": ref.Name}
+	if ref.Namespace != "" {
+		metadata["namespace"] = ref.Namespace
+	}
+	fields["apiVersion"], fields["kind"], fields["metadata"] = ref.Kind.APIVersion(), ref.Kind.Name(), metadata
+	encoded, _ := json.Marshal(fields) // the API refuses the empty result of a failure
+	return Item{ref, encoded}
+}
+
+// Read parses a file. Its errors name the file.
+func Read(fsys actions.FS, name string) (Manifest, error) {
+	content, err := files.Read(fsys, name, ManifestLimit)
+	if err != nil {
+		return nil, err
+	}
+	m, err := Parse(content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return m, nil
+}
+
+// Parse reads YAML documents as kubectl does. It leaves out null fields, which
+// server-side apply would refuse and a merge patch would take for removals.
+func Parse(content []byte) (Manifest, error) {
+	if len(content) > ManifestLimit {
+		return nil, fmt.Errorf("%w of %d bytes", files.ErrTooLarge, ManifestLimit)
+	}
+	if !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
+		return nil, errors.New("not text in UTF-8")
+	}
+	// The decoder finds the end of a document only after a line feed.
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content))
+	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(text))
+	var m Manifest
+	for {
+		var document json.RawMessage
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err == nil && len(document) == 0 {
+			continue
+		}
+		var item Item
+		if err == nil {
+			item, err = parseItem(document)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("object %d: %w", len(m)+1, err)
+		}
+		m = append(m, item)
+	}
+	if len(m) == 0 {
+		return nil, errors.New("holds no object")
+	}
+	return m, nil
+}
+
+func parseItem(document json.RawMessage) (Item, error) {
+	var head struct {
+		APIVersion, Kind string
+		Metadata         struct{ Name, Namespace string }
+	}
+	if err := json.Unmarshal(document, &head); err != nil || head.APIVersion == "" || head.Kind == "" || head.Metadata.Name == "" {
+		return Item{}, errors.New("needs apiVersion, kind and metadata.name, each a string")
+	}
+	ref := actions.Ref{Kind: actions.Kind(head.APIVersion + "/" + head.Kind), Namespace: head.Metadata.Namespace, Name: head.Metadata.Name}
+	return Item{ref, document}.Edit(func(fields map[string]any) { dropNulls(fields) })
+}
+
+// Edit returns the item with its fields changed.
+func (i Item) Edit(change func(fields map[string]any)) (Item, error) {
+	var fields map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(i.JSON))
+	decoder.UseNumber()
+	if err := decoder.Decode(&fields); err != nil {
+		return i, err
+	}
+	change(fields)
+	encoded, err := json.Marshal(fields)
+	return Item{i.Ref, encoded}, err
+}
+
+func dropNulls(value any) {
+	switch value := value.(type) {
+	case []any:
+		for _, element := range value {
+			dropNulls(element)
+		}
+	case map[string]any:
+		for key, field := range value {
+			if field == nil {
+				delete(value, key)
+			}
+			dropNulls(field)
+		}
+	}
+}
+
+// Apply applies the objects in order. It waits for a kind that is not served
+// yet, and for a namespace or definition that is still being deleted, since
+// what it put there would be deleted too.
+func (m Manifest) Apply(ctx context.Context, host actions.Host) error {
+	for _, item := range m {
+		var err error
+		overdue := Await(ctx, host, applyLimit, func() string {
+			if item.Kind == Namespace || item.Kind == CRD {
+				var old Object
+				if old, err = Get[Object](ctx, host.Kubernetes, item.Ref); IgnoreNotFound(err) != nil {
+					return ""
+				} else if old.Deleting() {
+					return item.String() + " to finish terminating"
+				}
+			}
+			if err = host.Kubernetes.Apply(ctx, item.Ref, item.JSON); errors.Is(err, actions.ErrNotFound) {
+				return fmt.Sprintf("the API to take %v (%v)", item.Ref, err)
+			}
+			return ""
+		}, Only(item.Ref))
+		if overdue != nil {
+			return overdue
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Patch merges the objects into existing ones, leaving their other fields alone.
+func (m Manifest) Patch(ctx context.Context, api actions.Kubernetes) error {
+	for _, item := range m {
+		if err := api.Patch(ctx, item.Ref, item.JSON); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Delete starts deleting the objects, last first.
+func (m Manifest) Delete(ctx context.Context, api actions.Kubernetes) error {
+	refs := m.Refs()
+	slices.Reverse(refs)
+	return Delete(ctx, api, refs...)
+}
+
+// Refs returns the references to the objects of the given kinds, or to all if
+// no kind is given.
+func (m Manifest) Refs(kinds ...actions.Kind) []actions.Ref {
+	var refs []actions.Ref
+	for _, item := range m {
+		if len(kinds) == 0 || slices.Contains(kinds, item.Kind) {
+			refs = append(refs, item.Ref)
+		}
+	}
+	return refs
+}

@@ -1,0 +1,67 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"net/netip"
+
+	"github.com/nodefsm/nodefsm/actions"
+)
+
+// Node is a Kubernetes Node.
+type Node struct {
+	Metadata
+	// InternalIP is the first one that the kubelet reports, if any.
+	InternalIP netip.Addr
+	// Ready may date from an earlier boot than the present one. BootID tells.
+	Ready    bool
+	BootID   string
+	Cordoned bool
+}
+
+// UnmarshalJSON decodes a Node as the API serves it.
+func (n *Node) UnmarshalJSON(raw []byte) error {
+	var served struct {
+		Object
+		Spec   struct{ Unschedulable bool }
+		Status struct {
+			Conditions Conditions
+			Addresses  []struct{ Type, Address string }
+			NodeInfo   struct{ BootID string }
+		}
+	}
+	if err := json.Unmarshal(raw, &served); err != nil {
+		return err
+	}
+	status := served.Status
+	*n = Node{Metadata: served.Metadata, Ready: status.Conditions.Hold("Ready"), BootID: status.NodeInfo.BootID, Cordoned: served.Spec.Unschedulable}
+	for _, entry := range status.Addresses {
+		if address, err := netip.ParseAddr(entry.Address); err == nil && entry.Type == "InternalIP" {
+			n.InternalIP = address
+			break
+		}
+	}
+	return nil
+}
+
+// NodeRef returns the reference to a Node.
+func NodeRef(name string) actions.Ref { return actions.Ref{Kind: NodeKind, Name: name} }
+
+// Nodes lists all Nodes, in the order of their names.
+func Nodes(ctx context.Context, api actions.Kubernetes) ([]Node, error) {
+	return List[Node](ctx, api, actions.Query{Kind: NodeKind})
+}
+
+// AwaitNodeReady waits until a Node's kubelet has reported it Ready in the given boot.
+func AwaitNodeReady(ctx context.Context, host actions.Host, name, bootID string) error {
+	ref := NodeRef(name)
+	return Await(ctx, host, actions.Forever, func() string {
+		switch node, err := Get[Node](ctx, host.Kubernetes, ref); {
+		case err != nil:
+			return Explain(ref.String()+" to register", err)
+		case !node.Ready || node.BootID != bootID:
+			return ref.String() + " to be Ready"
+		}
+		return ""
+	}, Only(ref))
+}
