@@ -1,0 +1,158 @@
+package maintconfig
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/vm"
+)
+
+// Check is a named question about a node.
+type Check struct {
+	Name, Type string
+	Options    CheckOptions
+}
+
+// CheckOptions is one of the types in this file.
+type CheckOptions interface{ isCheck() }
+
+// Match selects a label or annotation. An empty Value matches any.
+type Match struct{ Key, Value string }
+
+// In reports whether entries has the key with the value.
+func (m Match) In(entries map[string]string) bool {
+	value, ok := entries[m.Key]
+	return ok && (m.Value == "" || m.Value == value)
+}
+
+type (
+	// HasLabel asks for a label on the node.
+	HasLabel struct{ Match }
+	// HasAnnotation asks for an annotation on the node.
+	HasAnnotation struct{ Match }
+	// AnyLabel asks for a label on any node.
+	AnyLabel struct{ Match }
+	// Condition asks for the status of a node condition.
+	Condition struct{ Type, Status string }
+	// NodeCount asks for a cluster of at least Count nodes.
+	NodeCount struct{ Count int }
+	// MaxMaintenance asks for fewer than Max nodes in maintenance.
+	MaxMaintenance struct {
+		Max       int
+		Profile   string
+		GroupBy   []string
+		SkipAfter time.Duration
+	}
+	// TimeWindow asks for a time of day, counted from midnight UTC.
+	TimeWindow struct {
+		Start, End time.Duration
+		Weekdays   Weekdays
+		Exclude    []string
+	}
+	// Wait asks for time to have passed in the state, not counting some weekdays.
+	Wait struct {
+		Duration time.Duration
+		Exclude  Weekdays
+	}
+	// Stagger asks for a free one among Parallel numbered leases.
+	Stagger struct {
+		Lease    Lease
+		Duration time.Duration
+		Parallel int
+	}
+	// ClusterSemver asks whether another node's label has a higher version.
+	ClusterSemver struct {
+		Key           string
+		ProfileScoped bool
+	}
+	// Prometheus asks whether the one sample of a query satisfies Expr.
+	Prometheus struct {
+		URL, Query string
+		// Expr runs on a [Sample]. It is nil if the file has none.
+		Expr *vm.Program
+	}
+	// Affinity lets the nodes without marked pods go first.
+	Affinity struct{ MinOperational int }
+)
+
+// Sample is what the expression of a [Prometheus] check can refer to.
+type Sample struct {
+	Value float64 `expr:"value"`
+}
+
+func (Match) isCheck()          {}
+func (Condition) isCheck()      {}
+func (NodeCount) isCheck()      {}
+func (MaxMaintenance) isCheck() {}
+func (TimeWindow) isCheck()     {}
+func (Wait) isCheck()           {}
+func (Stagger) isCheck()        {}
+func (ClusterSemver) isCheck()  {}
+func (Prometheus) isCheck()     {}
+func (Affinity) isCheck()       {}
+
+func checkTypes() types[CheckOptions] {
+	return types[CheckOptions]{
+		"hasLabel":      func(m *mapping) CheckOptions { return HasLabel{m.match()} },
+		"hasAnnotation": func(m *mapping) CheckOptions { return HasAnnotation{m.match()} },
+		"anyLabel":      func(m *mapping) CheckOptions { return AnyLabel{m.match()} },
+		"condition":     func(m *mapping) CheckOptions { return Condition{m.need("type").text(), m.need("status").text()} },
+		"nodeCount":     func(m *mapping) CheckOptions { return NodeCount{m.need("count").number(1)} },
+		"wait":          func(m *mapping) CheckOptions { return Wait{Duration: m.need("duration").duration(0)} },
+		"waitExclude": func(m *mapping) CheckOptions {
+			return Wait{m.need("duration").duration(0), m.need("exclude").weekdays()}
+		},
+		"stagger": func(m *mapping) CheckOptions {
+			return Stagger{m.lease(), m.need("duration").duration(0), cmp.Or(m.get("parallel").number(1), 1)}
+		},
+		"clusterSemver": func(m *mapping) CheckOptions {
+			return ClusterSemver{m.need("key").text(), m.get("profileScoped").flag()}
+		},
+		"affinity":            func(m *mapping) CheckOptions { return Affinity{m.get("minOperational").number(0)} },
+		"maxMaintenance":      maxMaintenance,
+		"timeWindow":          timeWindow,
+		"prometheusInstant":   prometheus,
+		"kubernikusCount":     nil,
+		"checkHypervisor":     nil,
+		"hypervisorCondition": nil,
+	}
+}
+
+func (m *mapping) match() Match { return Match{m.need("key").text(), m.get("value").text()} }
+
+func maxMaintenance(m *mapping) CheckOptions {
+	return MaxMaintenance{
+		Max:       m.need("max").number(1),
+		Profile:   m.get("profile").text(),
+		GroupBy:   append(each(m.get("groupBy"), value.key), each(m.get("groupLabel"), value.key)...),
+		SkipAfter: m.get("skipAfter").duration(0),
+	}
+}
+
+func timeWindow(m *mapping) CheckOptions {
+	before := len(m.errors)
+	start := m.need("start")
+	w := TimeWindow{start.clock(), m.need("end").clock(), m.need("weekdays").weekdays(), each(m.get("exclude"), value.date)}
+	if len(m.errors) == before && w.Start > w.End {
+		start.fail("it is after end; for a window across midnight, join two with ||")
+	}
+	return w
+}
+
+func prometheus(m *mapping) CheckOptions {
+	p := Prometheus{URL: m.need("url").url(), Query: m.get("query").text()}
+	source := m.get("expr")
+	text := source.text()
+	if p.Query == "" || text == "" {
+		m.warn("without both query and expr, the check is always an error")
+		return p
+	}
+	var err error
+	if p.Expr, err = expr.Compile(text, expr.Env(Sample{}), expr.AsBool(), expr.DisableAllBuiltins()); err != nil {
+		cause, _, _ := strings.Cut(err.Error(), "\n")
+		source.fail("%s; want a comparison such as value < 1", cause)
+	}
+	return p
+}

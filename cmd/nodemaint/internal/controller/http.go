@@ -1,0 +1,72 @@
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
+	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/cluster"
+)
+
+const (
+	infoPath = "/api/v1/info"
+	// relayedHeader keeps a request from going round between replicas.
+	relayedHeader = "Nodemaint-Relayed"
+	relayTimeout  = 5 * time.Second
+)
+
+var errNoLeader = errors.New("no controller is leading")
+
+func (c *Controller) handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(c.metrics.registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET "+infoPath, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		if t := c.current.Load(); t != nil {
+			_ = json.NewEncoder(w).Encode(t.infos.list()) // fails only if the client has gone
+		} else if err := c.relay(w, r); err != nil {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()})
+		}
+	})
+	return mux
+}
+
+// relay answers with the leader's answer. After an error, it has written nothing.
+func (c *Controller) relay(w http.ResponseWriter, r *http.Request) error {
+	if r.Header.Get(relayedHeader) != "" {
+		return errNoLeader
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), relayTimeout)
+	defer cancel()
+	lease, err := cluster.GetLease(ctx, c.Client, maintconfig.Lease{Namespace: c.Namespace, Name: leaderLease})
+	if err != nil {
+		return err
+	}
+	leader, _ := lease.Holder(time.Now())
+	if leader == "" {
+		return errNoLeader
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addressOf(leader)+infoPath, nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set(relayedHeader, "true")
+	direct := http.Transport{DisableKeepAlives: true} // not through the proxy that Slack may need
+	response, err := direct.RoundTrip(request)
+	if err != nil {
+		return fmt.Errorf("ask the leader: %w", err)
+	}
+	defer response.Body.Close()
+	w.WriteHeader(response.StatusCode)
+	_, _ = io.Copy(w, response.Body)
+	return nil
+}

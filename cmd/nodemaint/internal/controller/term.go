@@ -1,0 +1,143 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
+	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/check"
+	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/cluster"
+	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/notify"
+	"github.com/nodefsm/nodefsm/states/maintenance"
+)
+
+const (
+	passTimeout = time.Minute
+	drainPause  = 2 * time.Second
+)
+
+// term is one unbroken time as the leader. It inherits nothing from the last.
+// Its passes run one at a time, which is what makes a limit across nodes hold.
+type term struct {
+	*Controller
+	// leading reports whether no other controller can have become the leader.
+	leading func() bool
+
+	view   *cluster.View
+	checks *check.Evaluator
+	outbox *notify.Outbox
+	events events.EventRecorder
+	queue  workqueue.TypedRateLimitingInterface[string]
+	infos  infos
+	// maintained holds the nodes that were in maintenance after their last pass.
+	maintained map[string]bool
+}
+
+// newTerm returns a term, and the function that ends it.
+func (c *Controller) newTerm(ctx context.Context, leading func() bool) (*term, func()) {
+	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: c.Client.EventsV1()})
+	t := &term{
+		Controller: c, leading: leading, view: cluster.NewView(), maintained: map[string]bool{},
+		outbox: notify.NewOutbox(c.Client, c.Log, c.metrics.notificationFailed),
+		events: broadcaster.NewRecorder(scheme.Scheme, "maintenance"),
+		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, time.Minute)),
+	}
+	t.checks = check.NewEvaluator(ctx, c.Client, t.view)
+	if err := broadcaster.StartRecordingToSinkWithContext(ctx); err != nil {
+		c.Log.Error("events will not be recorded", zap.Error(err))
+	}
+	return t, func() {
+		t.queue.ShutDown()
+		t.outbox.Close()
+		broadcaster.Shutdown()
+	}
+}
+
+// lead handles nodes until ctx ends.
+func (c *Controller) lead(ctx context.Context, leading func() bool) {
+	t, end := c.newTerm(ctx, leading)
+	defer end()
+	if t.view.Watch(ctx, c.Client, t.queue.Add) != nil {
+		return // ctx has ended
+	}
+	c.current.Store(t)
+	defer c.current.Store(nil)
+	defer context.AfterFunc(ctx, t.queue.ShutDown)()
+	for name, closed := t.queue.Get(); !closed && ctx.Err() == nil; name, closed = t.queue.Get() {
+		if config := c.config(); config != nil {
+			t.handle(ctx, name, config)
+		}
+		t.queue.Done(name)
+	}
+}
+
+// handle gives a node its pass, and arranges for the next.
+func (t *term) handle(ctx context.Context, name string, config *maintconfig.Config) {
+	defer t.trackMaintenance(name)
+	node := t.view.Get(name)
+	if node == nil {
+		t.infos.remove(name)
+		t.queue.Forget(name)
+		return
+	}
+	info := nodeInfo{Node: name, Labels: map[string]string{}, Updated: time.Now().UTC(), Profiles: []profileInfo{}}
+	for _, key := range config.LabelFilter {
+		if value, ok := node.Labels[key]; ok {
+			info.Labels[key] = value
+		}
+	}
+	pause, err := config.Requeue, node.Unreadable
+	if err == nil {
+		// A pass that has begun may finish, so that a clean exit announces all it saved.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), passTimeout)
+		defer cancel()
+		p := t.newPass(node, config)
+		if info.Profiles, err = p.run(ctx); p.draining {
+			pause = min(pause, drainPause)
+		}
+	}
+	t.queue.AddAfter(name, pause)
+
+	switch {
+	case err == nil:
+		t.queue.Forget(name)
+	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
+		return // the watch is about to bring the news
+	case errors.Is(err, errLeaseLapsed):
+		t.queue.AddRateLimited(name)
+		return
+	default:
+		t.queue.AddRateLimited(name)
+		if info.Error = err.Error(); info.Error != t.infos.get(name).Error {
+			t.Log.Error("node left as it is", zap.String("node", name), zap.Error(err))
+			t.event(node, "", failedReason, "The node is left as it is: "+info.Error)
+		}
+	}
+	t.infos.set(info)
+}
+
+// trackMaintenance wakes the waiting nodes when one leaves maintenance, so that
+// the next need not wait for its interval.
+func (t *term) trackMaintenance(name string) {
+	if node := t.view.Get(name); node != nil && node.State() == maintenance.InMaintenance {
+		t.maintained[name] = true
+	} else if t.maintained[name] {
+		delete(t.maintained, name)
+		t.wake(func(n *cluster.Node) bool { return n.State() == maintenance.Required })
+	}
+}
+
+func (t *term) wake(which func(*cluster.Node) bool) {
+	for _, node := range t.view.All() {
+		if which(node) {
+			t.queue.Add(node.Name)
+		}
+	}
+}
