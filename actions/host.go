@@ -35,7 +35,8 @@ type Watcher interface {
 // Network is the node's network stack.
 type Network interface {
 	// Fetch returns the body of a successful GET, following redirects. A
-	// transfer that stalls fails, so it needs no deadline. Errors name the URL.
+	// transfer that stalls fails, so it needs no deadline. Errors name the URL,
+	// and status 404 is [ErrNotFound].
 	Fetch(ctx context.Context, r Request) (io.ReadCloser, error)
 	// Accepts returns nil if the Unix socket at path accepts a connection.
 	Accepts(ctx context.Context, path string) error
@@ -56,6 +57,8 @@ type Request struct {
 	// Proxy is the URL of an HTTP proxy. Empty means a direct connection,
 	// whatever the environment says.
 	Proxy string
+	// Header holds further header fields.
+	Header map[string]string
 }
 
 // Etcd is the etcd member embedded in this node's k3s.

@@ -8,8 +8,8 @@ import (
 	"path"
 )
 
-// ErrNotFound says that the API server answered and has no such object, or does
-// not serve its kind.
+// ErrNotFound says that a server answered and has no such object or file, or
+// does not serve the object's kind.
 var ErrNotFound = errors.New("not found")
 
 // Kubernetes is the local API server, reached with whatever the node's

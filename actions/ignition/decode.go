@@ -1,45 +1,22 @@
 package ignition
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/nodefsm/nodefsm/actions/internal/yamlmap"
 )
 
-// parseMapping parses YAML that holds one document, a mapping.
 func parseMapping(text []byte) (*yaml.Node, error) {
-	if len(text) > MaxInput {
-		return nil, fmt.Errorf("larger than the limit of %d bytes", MaxInput)
-	}
-	var root *yaml.Node
-	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		err := documents.Decode(&document)
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		switch top := document.Content[0]; {
-		case top.Tag == "!!null":
-		case root != nil:
-			return nil, fmt.Errorf("line %d: a second YAML document; give one only", top.Line)
-		case top.Kind != yaml.MappingNode:
-			return nil, fmt.Errorf("line %d: want a mapping of keys to values", top.Line)
-		default:
-			root = top
-		}
-	}
-	if root == nil {
-		return nil, errors.New("is empty")
+	root, err := yamlmap.Parse(text, MaxInput)
+	if err != nil {
+		return nil, err
 	}
 	// Only decoding finds repeated keys, and aliases that expand without bound.
 	return root, root.Decode(new(any))

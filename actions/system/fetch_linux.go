@@ -67,15 +67,26 @@ func get(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
+	for name, value := range r.Header {
+		request.Header.Set(name, value)
+	}
 	response, err := (&http.Client{Transport: transport, CheckRedirect: checkRedirect}).Do(request)
 	if err != nil {
 		return nil, err
 	}
 	if response.StatusCode != http.StatusOK {
 		response.Body.Close()
-		return nil, fmt.Errorf("%d %s", response.StatusCode, http.StatusText(response.StatusCode))
+		return nil, statusError(response.StatusCode)
 	}
 	return response.Body, nil
+}
+
+type statusError int
+
+func (s statusError) Error() string { return fmt.Sprintf("%d %s", int(s), http.StatusText(int(s))) }
+
+func (s statusError) Is(target error) bool {
+	return s == http.StatusNotFound && target == actions.ErrNotFound
 }
 
 func checkRedirect(next *http.Request, earlier []*http.Request) error {

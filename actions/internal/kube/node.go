@@ -17,13 +17,18 @@ type Node struct {
 	Ready    bool
 	BootID   string
 	Cordoned bool
+	// PodCIDR is the range of addresses given to its pods, if any.
+	PodCIDR string
 }
 
 // UnmarshalJSON decodes a Node as the API serves it.
 func (n *Node) UnmarshalJSON(raw []byte) error {
 	var served struct {
 		Object
-		Spec   struct{ Unschedulable bool }
+		Spec struct {
+			Unschedulable bool
+			PodCIDR       string
+		}
 		Status struct {
 			Conditions Conditions
 			Addresses  []struct{ Type, Address string }
@@ -35,6 +40,7 @@ func (n *Node) UnmarshalJSON(raw []byte) error {
 	}
 	status := served.Status
 	*n = Node{Metadata: served.Metadata, Ready: status.Conditions.Hold("Ready"), BootID: status.NodeInfo.BootID, Cordoned: served.Spec.Unschedulable}
+	n.PodCIDR = served.Spec.PodCIDR
 	for _, entry := range status.Addresses {
 		if address, err := netip.ParseAddr(entry.Address); err == nil && entry.Type == "InternalIP" {
 			n.InternalIP = address

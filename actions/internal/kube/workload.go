@@ -38,7 +38,10 @@ func NotUp(ctx context.Context, api actions.Kubernetes, ref actions.Ref) string 
 // Pod is a pod.
 type Pod struct {
 	Object
-	Status struct{ Phase string }
+	Status struct {
+		Phase      string
+		Conditions Conditions
+	}
 }
 
 // Running reports whether the pod runs and is meant to go on.

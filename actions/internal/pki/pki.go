@@ -1,4 +1,4 @@
-// Package pki issues certificates from a certificate authority that k3s made.
+// Package pki makes keys and certificate authorities, and issues certificates.
 package pki
 
 import (
@@ -10,6 +10,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -39,39 +40,75 @@ func Load(fsys actions.FS, certificateFile, keyFile string) (Authority, error) {
 	if err != nil {
 		return Authority{}, err
 	}
-	signer, err := tls.X509KeyPair(certificate, key)
+	a, err := Pair{certificate, key}.Authority()
 	if err != nil {
 		return Authority{}, fmt.Errorf("%s and %s: %w", certificateFile, keyFile, err)
 	}
-	return Authority{signer}, nil
+	return a, nil
+}
+
+// Authority returns the authority that signs with the pair.
+func (p Pair) Authority() (Authority, error) {
+	signer, err := tls.X509KeyPair(p.Certificate, p.Key)
+	return Authority{signer}, err
+}
+
+// NewAuthority makes the self-signed pair of an authority.
+func NewAuthority(name string, now time.Time, lifetime time.Duration) (Pair, error) {
+	return Authority{}.sign(&x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, IsCA: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+	}, now, lifetime)
+}
+
+// NewKey makes a P-256 key, in PEM.
+func NewKey() ([]byte, error) {
+	_, encoded, err := newKey()
+	return encoded, err
+}
+
+func newKey() (*ecdsa.PrivateKey, []byte, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	return key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
 }
 
 // Issue makes a P-256 key, and a certificate for it that clients and servers
-// can use from a day before now until lifetime after.
-func (a Authority) Issue(subject pkix.Name, now time.Time, lifetime time.Duration) (Pair, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+// can use from a day before now until lifetime after. The hosts are the names
+// and addresses that it may serve.
+func (a Authority) Issue(subject pkix.Name, now time.Time, lifetime time.Duration, hosts ...string) (Pair, error) {
+	template := &x509.Certificate{
+		Subject:     subject,
+		KeyUsage:    x509.KeyUsageDigitalSignature | x509.KeyUsageKeyAgreement | x509.KeyUsageKeyEncipherment,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
+	}
+	for _, host := range hosts {
+		if address, err := netip.ParseAddr(host); err == nil {
+			template.IPAddresses = append(template.IPAddresses, address.AsSlice())
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	return a.sign(template, now, lifetime)
+}
+
+// sign certifies a new key. The zero authority lets that key sign for itself.
+func (a Authority) sign(template *x509.Certificate, now time.Time, lifetime time.Duration) (Pair, error) {
+	key, encodedKey, err := newKey()
 	if err != nil {
 		return Pair{}, err
 	}
-	encodedKey, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		return Pair{}, err
+	if a.signer.Leaf == nil {
+		a.signer = tls.Certificate{Leaf: template, PrivateKey: key}
 	}
-	certificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject:               subject,
-		NotBefore:             now.Add(-backdating),
-		NotAfter:              now.Add(lifetime),
-		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageKeyAgreement | x509.KeyUsageKeyEncipherment,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
-		BasicConstraintsValid: true,
-	}, a.signer.Leaf, key.Public(), a.signer.PrivateKey)
+	template.NotBefore, template.NotAfter, template.BasicConstraintsValid = now.Add(-backdating), now.Add(lifetime), true
+	certificate, err := x509.CreateCertificate(rand.Reader, template, a.signer.Leaf, key.Public(), a.signer.PrivateKey)
 	if err != nil {
-		return Pair{}, fmt.Errorf("issue a certificate for %v: %w", subject, err)
+		return Pair{}, fmt.Errorf("issue a certificate for %v: %w", template.Subject, err)
 	}
-	return Pair{
-		Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
-		Key:         pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey}),
-	}, nil
+	return Pair{Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), Key: encodedKey}, nil
 }
 
 // Issued reports whether the authority signed the pair's certificate, and that

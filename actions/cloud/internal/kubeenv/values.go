@@ -1,0 +1,139 @@
+package kubeenv
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/google/shlex"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodefsm/nodefsm/actions/internal/yamlmap"
+)
+
+// Limit is the size of the largest attribute, in bytes, as on GCE.
+const Limit = 256 << 10
+
+// values holds the scalars of one or more flat mappings, and collects what is
+// wrong with those that are read. No problem quotes a value that may be secret.
+type values struct {
+	text map[string]string
+	// folded maps the upper case of each key that is not in upper case to the key.
+	folded   map[string]string
+	problems []string
+}
+
+// add reads a mapping. Every scalar is its literal text.
+func (v *values) add(document string) error {
+	root, err := yamlmap.Parse([]byte(document), Limit)
+	if err != nil {
+		return err
+	}
+	name := regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	for i := 0; i < len(root.Content); i += 2 {
+		key, value := root.Content[i], cmp.Or(root.Content[i+1].Alias, root.Content[i+1])
+		if !name.MatchString(key.Value) {
+			return fmt.Errorf("line %d: a key is made of ASCII letters, digits and _, and followed by a colon and a space", key.Line)
+		}
+		if value.Kind != yaml.ScalarNode {
+			return fmt.Errorf("line %d: %s: want text in quotes, not a list or a mapping", key.Line, key.Value)
+		}
+		if earlier, repeated := v.text[key.Value]; repeated && earlier != value.Value {
+			return fmt.Errorf("line %d: %s is set again, to another value", key.Line, key.Value)
+		}
+		v.text[key.Value] = value.Value
+		if upper := strings.ToUpper(key.Value); upper != key.Value {
+			v.folded[upper] = key.Value
+		}
+	}
+	return nil
+}
+
+func (v *values) problem(key, format string, args ...any) {
+	v.problems = append(v.problems, key+": "+fmt.Sprintf(format, args...))
+}
+
+func (v *values) err() error {
+	if len(v.problems) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(v.problems, "; "))
+}
+
+// get returns "" for a key that is not set.
+func (v *values) get(key string) string {
+	if miscased, found := v.folded[key]; found {
+		v.problem(miscased, "write it as %s", key)
+	}
+	return strings.TrimSpace(v.text[key])
+}
+
+func (v *values) require(why string, keys ...string) {
+	for _, key := range keys {
+		if strings.TrimSpace(v.text[key]) == "" {
+			v.problem(key, "not set, and %s needs it", why)
+		}
+	}
+}
+
+// match returns a value that is empty or fits the pattern.
+func (v *values) match(key, pattern, want string) string {
+	value := v.get(key)
+	if value != "" && !regexp.MustCompile(`^(?:`+pattern+`)$`).MatchString(value) {
+		v.problem(key, "%.80q is not %s", value, want)
+		return ""
+	}
+	return value
+}
+
+// flag refuses the likes of "True" and "yes", which would have to count as false.
+func (v *values) flag(key string) bool { return v.match(key, `true|false`, "true or false") == "true" }
+
+// list splits at commas, and drops spaces around the items.
+func (v *values) list(key string) (items []string) {
+	for item := range strings.SplitSeq(v.get(key), ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// words splits as a shell does, and expands nothing.
+func (v *values) words(keys ...string) (all []string) {
+	for _, key := range keys {
+		words, err := shlex.Split(v.get(key))
+		if err != nil {
+			v.problem(key, "%v", err)
+		}
+		all = append(all, words...)
+	}
+	return all
+}
+
+func (v *values) token(key string) string {
+	token := v.get(key)
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
+		v.problem(key, "a token is printable ASCII without spaces")
+	}
+	return token
+}
+
+// pem returns the PEM of which the value is the base64, ending in a newline.
+func (v *values) pem(key string) []byte {
+	value := strings.Join(strings.Fields(v.get(key)), "")
+	if value == "" {
+		return nil
+	}
+	decoded, err := base64.StdEncoding.DecodeString(value)
+	if block, _ := pem.Decode(decoded); err != nil || block == nil {
+		v.problem(key, "not the base64 of a PEM file")
+		return nil
+	}
+	return []byte(strings.TrimSpace(string(decoded)) + "\n")
+}
