@@ -17,6 +17,7 @@ import (
 
 const (
 	hasKubeVirt = runtime.GOARCH == "amd64"
+	builtInK3s  = "v1.34.2+k3s1"
 	snapshot    = "/persist/vault/kube-save-var-lib"
 	// k3sServers counts the processes that EVE's own scripts would take for k3s.
 	k3sServers = `pgrep -c -f '^[^ ]*k3s server'`
@@ -99,7 +100,7 @@ func checkInstalled(t *testing.T, l lab) {
 	}
 	assert.Equal(t, hasKubeVirt, n.exists("/var/lib/kubevirt_initialized"))
 	n.sh("cmp /var/lib/k3s/bin/k3s " + snapshot + "/k3s/bin/k3s")
-	assert.Equal(t, "v1.34.2+k3s1", n.sh("cat /persist/kubelog/initial_k3s_version"))
+	assert.Equal(t, builtInK3s, n.sh("cat /persist/kubelog/initial_k3s_version"))
 	assert.Equal(t, `PRETTY_NAME="`+n.sh("cat /run/eve-release")+`"`, n.sh("cat /etc/os-release"))
 	assert.Contains(t, n.sh("k3s ctr -a /run/containerd-user/containerd.sock -n k8s.io images list -q"),
 		"docker.io/lfedge/eve-external-boot-image:"+n.sh("cat /run/eve-release"))

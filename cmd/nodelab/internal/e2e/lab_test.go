@@ -141,6 +141,11 @@ func (n node) sh(script string) string {
 	return n.run("exec", n.name, "--", "sh", "-ec", script)
 }
 
+// with runs a script that has input and arguments.
+func (n node) with(stdin, script string, args ...string) result {
+	return n.feed(stdin, append([]string{"exec", n.name, "--", "sh", "-ec", script, "sh"}, args...)...)
+}
+
 // await waits until script succeeds and prints want.
 func (n node) await(script, want string) {
 	n.t.Helper()

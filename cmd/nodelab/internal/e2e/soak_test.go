@@ -92,6 +92,6 @@ func (n node) publish(address, config, status, edit string) {
 	n.sh("ip address add " + address + " dev eth1")
 	for _, topic := range [][2]string{{configTopic, config}, {statusTopic, status}} {
 		const script = `mkdir -p "${1%/*}" && sed "$2" >"$1.new" && mv "$1.new" "$1"`
-		assert.NoError(n.t, n.feed(topic[1], "exec", n.name, "--", "sh", "-c", script, "sh", topic[0], edit).err)
+		assert.NoError(n.t, n.with(topic[1], script, topic[0], edit).err)
 	}
 }

@@ -109,7 +109,7 @@ func (d *Datastore) monitor(node *kube.Object, leader *Server) {
 		delete(d.silent, node.Name)
 		ready := s.runtimeReady()
 		d.blocked = d.blocked || !ready
-		if ready != node.Condition("Ready") {
+		if ready != node.Condition("Ready") || s.Cluster != nil && !node.Condition("EtcdIsVoter") {
 			_ = d.Patch(node.Ref, s.nodeConditions(ready))
 		}
 		return

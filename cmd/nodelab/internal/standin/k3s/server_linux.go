@@ -159,6 +159,8 @@ func (s *server) spawn(path string, output io.Writer, args []string) (*child, er
 	cmd := exec.Command(path, args...)
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = output, output, briefly
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	// A lab is shorter of processors than of memory.
+	cmd.Env = append(os.Environ(), "GOGC=300")
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,137 @@
+package conformance
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	founds       = "cluster-init: true"
+	clusterToken = "token: cluster-password"
+)
+
+func (s server) ownAddress() string { return "node-ip: " + s.Address() }
+func (s server) asServer() string   { return "server: https://" + s.Address() + ":6443" }
+
+func founding(s server) {
+	const leases = "/registry/masterleases/"
+	s.prepare()
+	s.serve()
+	s.awaitReadyNode(s.name)
+	require.NoError(s.t, s.Create(configMap("before")))
+	ca := s.Read(serverCA)
+	s.stop()
+
+	s.configure(founds, clusterToken)
+	s.serve()
+	s.awaitVoter(s.name)
+	assert.True(s.t, s.has(configMap("before")))
+	assert.True(s.t, s.Exists(etcdLog))
+	assert.False(s.t, s.Exists(stateDB))
+	assert.Equal(s.t, ca, s.Read(serverCA))
+	assert.Equal(s.t, s.fullToken("cluster-password"), s.Read(tokenFile), "founding adopts a new token")
+	assert.Regexp(s.t, "^"+s.name+"-[0-9a-f]{8}$", s.Read(memberName))
+	s.await("the server's lease", func() bool {
+		keys, _ := s.EtcdKeys(leases)
+		return slices.Contains(keys, leases+s.Address())
+	})
+	require.NoError(s.t, s.Delete(configMap("before")))
+	s.stop()
+
+	// This is what a migration that was cut short leaves. It is not run again.
+	s.Rename(stateDB+".migrated", stateDB)
+	s.serve()
+	assert.False(s.t, s.has(configMap("before")))
+	assert.True(s.t, s.Exists(stateDB))
+
+	s.configure(clusterToken)
+	s.restart()
+	assert.False(s.t, s.has(configMap("before")), "no setting leads back to SQLite")
+	s.stop()
+
+	s.RemoveAll(etcdDir)
+	s.configure(founds, clusterToken)
+	s.serve()
+	assert.True(s.t, s.has(configMap("before")), "without its etcd directory it migrates again")
+}
+
+func joining(founder, joiner server) {
+	founder.configure(clusterToken, founder.ownAddress())
+	founder.prepare()
+	founder.serve()
+	founder.Sleep(4 * time.Second) // makes the joiner's own keys the newer ones
+	joiner.prepare()
+	joiner.serve()
+	require.NoError(joiner.t, joiner.Create(configMap("own")))
+	joiner.stop()
+
+	join := func(settings ...string) {
+		joiner.configure(append(settings, founder.asServer(), joiner.ownAddress())...)
+	}
+	join(clusterToken)
+	joiner.refuse(1, "etcd disabled")
+	founder.stop()
+	joiner.refuse(1, "failed to get CA certs")
+
+	founder.configure(founds, clusterToken, founder.ownAddress())
+	founder.serve()
+	join("token: another")
+	joiner.refuse(1, "not authorized")
+	join("token: K10" + strings.Repeat("0", 64) + "::server:cluster-password")
+	joiner.refuse(1, "token CA hash does not match")
+	join(clusterToken, "cluster-domain: other.local")
+	joiner.refuse(1, "critical configuration value mismatch")
+	join(clusterToken)
+	joiner.refuse(1, "newer than datastore")
+
+	joiner.RemoveAll(tlsDir)
+	joiner.serve()
+	founder.awaitVoter(joiner.name)
+	joiner.awaitVoter(founder.name)
+	assert.Equal(joiner.t, founder.Read(serverCA), joiner.Read(serverCA))
+	assert.False(joiner.t, joiner.has(configMap("own")))
+	assert.True(joiner.t, joiner.Exists(stateDB), "state.db is left alone")
+
+	joiner.stop()
+	founder.await("the loss of the quorum", func() bool { return !founder.Ready() })
+}
+
+func members(founder, second, third server) {
+	for _, s := range []server{founder, second, third} {
+		s.configure(founder.asServer(), clusterToken, s.ownAddress())
+		if s.name == founder.name {
+			s.configure(founds, clusterToken, s.ownAddress())
+		}
+		s.prepare()
+		s.serve()
+		founder.awaitVoter(s.name)
+	}
+
+	// A member needs neither its server: nor, among three, any one other member.
+	founder.stop()
+	second.restart()
+	second.await("a write", func() bool { return second.Create(configMap("meanwhile")) == nil })
+	founder.configure(founder.asServer(), clusterToken, founder.ownAddress())
+	founder.serve()
+	founder.awaitObject(configMap("meanwhile"), true)
+
+	require.NoError(founder.t, founder.Delete(nodeRef(third.name)))
+	third.await("a tombstone", func() bool { return third.Exists(etcdDir + "/tombstone") })
+	founder.awaitObject(nodeRef(third.name), false)
+	third.restart()
+	founder.awaitVoter(third.name)
+
+	// Wiping a node removes nothing from the cluster.
+	third.stop()
+	third.RemoveAll(serverDir + "/db")
+	third.refuse(0, "duplicate node name found")
+	assert.False(third.t, third.Exists(memberName))
+	require.NoError(founder.t, founder.Delete(nodeRef(third.name)))
+	founder.awaitObject(nodeRef(third.name), false)
+	third.serve()
+	founder.awaitVoter(third.name)
+}

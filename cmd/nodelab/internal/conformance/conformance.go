@@ -1,0 +1,112 @@
+// Package conformance states how k3s behaves, as cases that any k3s must pass:
+// the simulator's model, the lab's stand-in, or a real one.
+//
+// This package's test runs the cases on the model, and package e2e runs them
+// in a lab. A case allows whatever is not known of real k3s to go either way.
+package conformance
+
+import (
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/actions"
+)
+
+// T is the part of [testing.T] that a case uses.
+type T interface {
+	require.TestingT
+	Helper()
+}
+
+// Node is a machine with nothing to look after its k3s. At first it has the
+// files of EVE's kube image, k3s and host-local in /usr/bin, and an empty /var/lib.
+type Node interface {
+	Files
+	Processes
+	API
+	// Address is the one at which the other nodes reach it.
+	Address() string
+	// Sleep lets time pass on all nodes.
+	Sleep(d time.Duration)
+}
+
+// Files are a node's files. A change that cannot be made fails the test.
+type Files interface {
+	Exists(name string) bool
+	// Read returns "" for a file that does not exist.
+	Read(name string) string
+	// Write writes in place, making missing directories.
+	Write(name, text string)
+	Rename(from, to string)
+	RemoveAll(name string)
+	// Age sets a file's modification time to d ago.
+	Age(name string, d time.Duration)
+}
+
+// Processes are a node's programs.
+type Processes interface {
+	// Run runs k3s to its end and returns its output.
+	Run(args ...string) (string, error)
+	// StartContainerd starts the unpacked containerd.
+	StartContainerd()
+	// Start deletes the link flannel.1 and starts "k3s server".
+	Start()
+	// Terminate sends some SIGTERMs, a moment apart, to the process that does the work.
+	Terminate(times int)
+	// TerminateParent sends SIGTERM to the process that was started.
+	TerminateParent()
+	// Exit returns the status of the process that was started, as a shell gives
+	// it, once no process of the server is left.
+	Exit() (status int, ended bool)
+}
+
+// API is a node's datastore, reached with the credentials that k3s has written.
+type API interface {
+	Ready() bool
+	// Get returns an object as JSON, or "" if it does not exist.
+	Get(ref actions.Ref) (string, error)
+	// Create makes an object with no content.
+	Create(ref actions.Ref) error
+	Delete(ref actions.Ref) error
+	EtcdKeys(prefix string) ([]string, error)
+}
+
+// Case is one story about k3s.
+type Case struct {
+	Name string
+	// Nodes is how many new nodes it needs.
+	Nodes int
+	play  func(servers ...server)
+}
+
+// Cases returns the whole suite.
+func Cases() []Case {
+	alone := func(name string, play func(server)) Case {
+		return Case{name, 1, func(s ...server) { play(s[0]) }}
+	}
+	return []Case{
+		alone("launcher", launcher),
+		alone("images", images),
+		alone("configuration", configuration),
+		alone("standalone", standalone),
+		alone("tokens", tokens),
+		alone("bootstrap files", bootstrapFiles),
+		alone("agent", agent),
+		alone("manifests", manifests),
+		alone("founding", founding),
+		{"joining", 2, func(s ...server) { joining(s[0], s[1]) }},
+		{"members", 3, func(s ...server) { members(s[0], s[1], s[2]) }},
+	}
+}
+
+// Run plays the case on its nodes.
+func (c Case) Run(t T, nodes []Node) {
+	t.Helper()
+	require.Len(t, nodes, c.Nodes)
+	var servers []server
+	for i, node := range nodes {
+		servers = append(servers, newServer(t, node, "node-"+string(rune('a'+i))))
+	}
+	c.play(servers...)
+}
