@@ -1,19 +1,25 @@
 export CGO_ENABLED := 0
+# Every target has this flag, so that all share one build cache.
+export GOFLAGS += -trimpath
 # sudo resets PATH, which usually loses Go.
 GO ?= $(or $(shell command -v go),$(wildcard /usr/local/go/bin/go),go)
 
 TAGS := lab,soak,browser
 E2E := ./cmd/nodelab/internal/e2e
 
-.PHONY: build test lint docs docs-check lab-deps up down e2e soak
+.PHONY: build test test-browser lint docs docs-check lab-deps up down e2e conformance soak
 
 # Every binary, into bin/.
 build:
-	$(GO) build -o bin/ ./cmd/...
+	$(GO) build -ldflags '-s -w' -o bin/ ./cmd/...
 
 # Needs only Go: no root, no network.
 test:
 	$(GO) test ./...
+
+# Opens the HTML diagram in Chromium.
+test-browser:
+	$(GO) test -tags browser ./fsm/draw
 
 lint:
 	$(GO) vet -tags $(TAGS) ./...
@@ -41,6 +47,10 @@ down: build
 # EVE_ROOTFS=DIR adds a first boot with that directory as the overlay.
 e2e: lab-deps build
 	EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) $(GO) test -tags lab -count 1 -timeout 25m -v $(ARGS) $(E2E) ./actions/ignition
+
+# Checks the stand-in for k3s, or with K3S=PATH a real one.
+conformance: lab-deps build
+	K3S=$(abspath $(K3S)) $(GO) test -tags lab -count 1 -timeout 1h -v -run TestConformance $(ARGS) $(E2E)
 
 # The long form of every test, the simulator's included.
 soak: lab-deps build
