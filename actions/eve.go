@@ -95,7 +95,7 @@ type AddOnRemover interface {
 // Converter takes the steps that founding and joining share.
 type Converter interface {
 	AcceptWish(context.Context) error
-	SettleStandalone(context.Context) error
+	SyncDatastore(context.Context) error
 }
 
 // Founder makes a standalone node the first member of a cluster.
@@ -130,7 +130,9 @@ type Updater interface {
 
 // Overrider tries out the operator's k3s configuration.
 type Overrider interface {
-	TryOverride(context.Context) error
+	StageOverride(context.Context) error
+	KeepOverride(context.Context) error
+	RevertOverride(context.Context) error
 }
 
 // NodeChores is the upkeep of the node itself. Like all chores, each writes

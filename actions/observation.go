@@ -13,8 +13,8 @@ type Observation struct {
 	// Override is a digest of the operator's k3s configuration if that is valid
 	// and differs from the last one that worked, else empty.
 	Override string
-	// KubeVirt says that the node is to have KubeVirt and CDI.
-	KubeVirt bool
+	// AddOns are those that the node is to have.
+	AddOns AddOns
 	// JoinHopeless says that k3s last failed for a reason that no reboot cures.
 	JoinHopeless bool
 	// Problems lists the inputs that cannot be used.

@@ -1,0 +1,109 @@
+package lifecycle
+
+import (
+	"slices"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// found believes k3s's data over the markers: cluster-init.sh sets the cluster
+// marker before a join, and EVE's Go daemon clears it before a leave.
+func (s Situation) found() Found {
+	switch d := s.Disk; {
+	case !d.Known:
+		return FoundUnreadable
+	case d.Leaving:
+		return FoundLeaving
+	case d.Etcd && d.Joining:
+		return FoundJoining
+	case d.Etcd && d.SQLite && d.Initialized && !d.Labels:
+		return FoundConverting // k3s has not served since: its migration may be partial
+	case d.Etcd:
+		return FoundMember
+	case !d.Initialized && d.HalfRestored:
+		return FoundHalfRestored
+	case !d.Initialized && d.K3s:
+		return FoundInstalling
+	case !d.Initialized:
+		return FoundBlank
+	case d.Cluster || d.Base:
+		return FoundConverting
+	}
+	return FoundStandalone
+}
+
+// recordFits reports whether the stored state can have left the disk as it is.
+// It cannot if /var/lib was lost, or if something else has run the node since.
+func (s Situation) recordFits() bool {
+	d, stored, found := s.Disk, s.Stored, s.found()
+	// A restore by cluster-init.sh removes the saved parameters, and its joins save none.
+	sameCluster := d.ClusterID == s.Memory.Cluster.ID
+	switch {
+	case !d.Known || !stored.Leaf || !stored.Resumable:
+		return false
+	case stored.Is(WipeReplicas):
+		return d.Leaving && !d.Etcd && !d.Cluster
+	case stored.Is(FinishRestore):
+		return !d.Leaving && !d.Initialized && !d.Etcd
+	case d.Leaving:
+		return stored.Is(ClusterToSingle)
+	case stored.Is(RecordLeave):
+		return sameCluster && (d.ClusterID != "" || found != FoundStandalone)
+	case stored.Is(ClusterToSingle):
+		return false
+	case stored.Is(FirstBoot):
+		return s.firstBootFits(found)
+	case !d.Initialized:
+		return false
+	}
+
+	switch s.Memory.Stage {
+	case actions.StageMember:
+		return d.Etcd && d.Cluster && sameCluster
+	case actions.StageFounding, actions.StageJoining:
+		return sameCluster && (!d.Etcd || !stored.Is(DropIdentity))
+	case actions.StagePending:
+		return !d.Etcd && (sameCluster || stored.Is(AcceptWish) && !s.Memory.Committed) && (found == FoundStandalone || s.Memory.Committed)
+	}
+	return found == FoundStandalone
+}
+
+// firstBootFits requires the markers of all earlier steps.
+func (s Situation) firstBootFits(found Found) bool {
+	var earlier []fsm.State
+	switch s.lacks() {
+	case LacksMultus:
+		earlier = []fsm.State{NodeReady, Multus}
+	case LacksDebugUser:
+		earlier = []fsm.State{NodeReady, Multus, DebugUser}
+	case LacksKubeVirt:
+		earlier = []fsm.State{NodeReady, Multus, DebugUser, KubeVirt, CDI}
+	default:
+		if s.Stored.Is(Snapshot) && !s.Disk.Longhorn && s.AddOns.Longhorn {
+			return false
+		}
+	}
+	switch {
+	case s.Stored.Is(K3sInstall):
+		return found == FoundBlank || found == FoundInstalling
+	case earlier != nil && !slices.Contains(earlier, s.Stored.Name):
+		return false
+	}
+	return found == FoundInstalling
+}
+
+// adopted returns the memory of a node whose place was found on its disk. What
+// is known of its cluster stays, unless another program has converted it since.
+func (s Situation) adopted() actions.Memory {
+	m, d, found := s.Memory, s.Disk, s.found()
+	entering := found == FoundConverting || found == FoundJoining || found == FoundMember
+	if entering && d.ClusterID != m.Cluster.ID {
+		m = actions.Memory{Cluster: actions.Cluster{ID: d.ClusterID}}
+	}
+	m.Stage, m.Committed, m.Reboots = actions.StageStandalone, entering, max(m.Reboots, d.JoinReboots)
+	if found == FoundMember {
+		m.Stage, m.Formed = actions.StageMember, true
+	}
+	return m
+}

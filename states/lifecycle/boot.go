@@ -1,0 +1,125 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// The states of every start.
+const (
+	EveryStart fsm.State = "every-start"
+	Prereqs    fsm.State = "prereqs"
+	Identity   fsm.State = "identity"
+	VaultWait  fsm.State = "vault-wait"
+	Mount      fsm.State = "mount"
+	Resume     fsm.State = "resume"
+	Adopt      fsm.State = "adopt"
+)
+
+// The states of first boot.
+const (
+	FirstBoot   fsm.State = "first-boot"
+	K3sInstall  fsm.State = "k3s-install"
+	AddOns      fsm.State = "addons"
+	NodeReady   fsm.State = "node-ready"
+	Multus      fsm.State = "multus"
+	DebugUser   fsm.State = "debug-user"
+	KubeVirt    fsm.State = "kubevirt"
+	CDI         fsm.State = "cdi"
+	Longhorn    fsm.State = "longhorn"
+	Descheduler fsm.State = "descheduler"
+	AddOnsReady fsm.State = "addons-ready"
+	Snapshot    fsm.State = "snapshot"
+)
+
+// everyStart stores nothing, so neither a cut nor a full disk loses the node's place.
+func everyStart(b *builder) {
+	b.State(EveryStart).Retry(retryFirst, 10*time.Second).
+		Doc("Get to where the node left off.")
+
+	b.State(Prereqs).In(EveryStart).Do(do.PrepareHost).
+		Doc("Load kernel modules, start iscsid, and set up directories and mounts.").
+		On(fsm.Done).To(Identity)
+
+	b.State(Identity).In(EveryStart).Resting().Do(do.AwaitIdentity).
+		Doc("Wait for the device's name and UUID.").
+		On(fsm.Done).To(VaultWait)
+
+	b.State(VaultWait).In(EveryStart).Resting().Do(do.AwaitVault).
+		Doc("Wait until the vault is unsealed.").
+		On(fsm.Done).To(Mount)
+
+	b.State(Mount).In(EveryStart).Do(do.MountVarLib).
+		Doc("Mount /var/lib from the vault.").
+		On(fsm.Done).To(Resume)
+
+	b.State(Resume).In(EveryStart).Do(do.LoadRecord).
+		Doc("Read the stored state, and trust it if the markers in /var/lib agree.").
+		On(fsm.Done).If(RecordFits.Yes()).To(fsm.Stored).
+		On(fsm.Done).If(RecordFits.No()).To(Adopt)
+
+	b.State(Adopt).In(EveryStart).Do(do.TakeOver).
+		Doc("Find the node's place from its markers and k3s's data.").
+		On(fsm.Done).If(fsm.Is(FoundUnreadable)).To(Resume).
+		On(fsm.Done).If(fsm.Is(FoundBlank)).To(K3sInstall).
+		On(fsm.Done).If(fsm.Is(FoundInstalling)).To(NodeReady).
+		On(fsm.Done).If(fsm.Is(FoundStandalone, FoundMember)).To(Running).
+		On(fsm.Done).If(fsm.Is(FoundConverting)).To(AcceptWish).
+		On(fsm.Done).If(fsm.Is(FoundJoining)).To(Join).
+		On(fsm.Done).If(fsm.Is(FoundLeaving)).To(Restore).
+		On(fsm.Done).If(fsm.Is(FoundHalfRestored)).To(FinishRestore)
+}
+
+func firstBoot(b *builder) {
+	b.State(FirstBoot).Resumable().Retry(retryFirst, retryMax).
+		Doc("Make a blank node a working standalone one.")
+
+	b.State(K3sInstall).In(FirstBoot).Breakpoint("k3s-install").Do(do.InstallK3s).
+		Doc("Download k3s, check its digest and unpack it.").
+		On(fsm.Done).To(NodeReady)
+
+	b.State(AddOns).In(FirstBoot).Needs(Containerd, K3s).Wants(DHCP).Deadline(15 * time.Minute).
+		Doc("Apply the add-ons back to back, then await them together.")
+
+	b.State(NodeReady).In(AddOns).Do(do.ReadyNode).
+		Doc("Import the boot image, wait until the Node is Ready, and label it.").
+		On(fsm.Done).If(fsm.Is(LacksMultus)).To(Multus).
+		On(fsm.Done).If(fsm.Is(LacksDebugUser)).To(DebugUser).
+		On(fsm.Done).If(fsm.Is(LacksKubeVirt)).To(KubeVirt).
+		On(fsm.Done).If(fsm.Is(LacksLonghorn)).To(Longhorn).
+		On(fsm.Done).If(fsm.Is(LacksNothing)).To(Descheduler)
+
+	b.State(Multus).In(AddOns).Do(do.InstallMultus).
+		Doc("Apply Multus with the node's address.").
+		On(fsm.Done).To(DebugUser)
+
+	b.State(DebugUser).In(AddOns).Do(do.CreateDebugUser).
+		Doc("Make the kubeconfig and roles that edgeview uses.").
+		On(fsm.Done).If(fsm.Is(LacksKubeVirt)).To(KubeVirt).
+		On(fsm.Done).If(fsm.Not(LacksKubeVirt)).To(Longhorn)
+
+	b.State(KubeVirt).In(AddOns).Breakpoint("kubevirt").Do(do.InstallKubeVirt).
+		Doc("Apply KubeVirt, on amd64 only.").
+		On(fsm.Done).To(CDI)
+
+	b.State(CDI).In(AddOns).Breakpoint("cdi").Do(do.InstallCDI).
+		Doc("Apply the containerized data importer.").
+		On(fsm.Done).To(Longhorn)
+
+	b.State(Longhorn).In(AddOns).Breakpoint("longhorn").Do(do.InstallLonghorn).
+		Doc("Apply the storage classes, the NVIDIA plugin if needed, and Longhorn.").
+		On(fsm.Done).To(Descheduler)
+
+	b.State(Descheduler).In(AddOns).Breakpoint("descheduler").Do(do.InstallDescheduler).
+		Doc("Apply the descheduler's roles and policy.").
+		On(fsm.Done).To(AddOnsReady)
+
+	b.State(AddOnsReady).In(AddOns).Do(do.AwaitAddOns).
+		Doc("Wait until Multus, KubeVirt, CDI and Longhorn are ready.").
+		On(fsm.Done).To(Snapshot)
+
+	b.State(Snapshot).In(FirstBoot).Stops(K3s).Do(do.TakeSnapshot).
+		Doc("Copy /var/lib, for the day that the node leaves a cluster.").
+		On(fsm.Done).To(Running)
+}

@@ -1,0 +1,48 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+func addOnChores(b *builder) {
+	chore := func(name string, action fsm.Action[actions.EVE]) *fsm.ChoreBuilder[actions.EVE] {
+		return b.Chore(name, action).If(fsm.Is(PhaseSteady), fsm.Is(K3sHealthy)).Every(time.Minute).Deadline(10 * time.Minute)
+	}
+	topics := []string{actions.ClusterStatusTopic, actions.ClusterConfigTopic, actions.LaterClusterConfigTopic}
+
+	chore("node-labels", do.KeepNodeLabels).
+		Doc("Keep the labels by which pillar and Longhorn know the Node.")
+	chore("multus", do.KeepMultus).
+		Doc("Apply Multus if its marker is missing.")
+	chore("debug-user", do.KeepDebugUser).Files(actions.KubeconfigFile).
+		Doc("Keep a debug user that the present CA has signed.")
+	chore("boot-image", do.KeepBootImage).
+		Doc("Keep this release's boot image, and remove older ones.")
+	chore("images", do.ImportImages).
+		Doc("Import the image archives that EVE ships.")
+	chore("feature-gates", do.KeepFeatureGates).
+		Doc("Give an older KubeVirt the feature gates of this release.")
+	chore("cdi-proxy", do.KeepCDIProxy).
+		Doc("Send CDI's imports through pillar's management proxy.")
+	chore("longhorn-repair", do.RepairLonghorn).
+		Doc("Keep this node's Longhorn object and engine image.")
+	chore("nsmounter", do.KeepNsmounter).
+		Doc("Keep EVE's nsmounter in Longhorn's CSI pods.")
+	chore("storage-manifests", do.KeepStorageManifests).Files(topics...).
+		Doc("Keep the storage classes and Longhorn settings that the cluster type calls for.")
+	chore("sriov", do.KeepSRIOV).
+		Doc("Keep the SR-IOV plugin on hardware that has the feature.")
+	chore("registration", do.KeepRegistration).If(fsm.Is(Cluster)).Files(actions.RegistrationFile).
+		Doc("Hand the controller's registration manifest to k3s.")
+	chore("kube-vip", do.KeepKubeVIP).If(fsm.Is(Cluster), clusterWanted()).Files(topics...).
+		Doc("Keep kube-vip on the addresses that the controller gives.")
+	chore("tie-breaker", do.KeepTieBreaker).If(fsm.Is(Cluster), clusterWanted()).Files(topics...).
+		Doc("Keep workloads and storage off this node if it is the tie-breaker of three.")
+	chore("components", do.UpdateComponents).Deadline(2 * time.Hour).
+		Doc("Bring the add-ons to this release's versions.")
+	chore("descheduler", do.RunDescheduler).
+		Doc("Run the descheduler once per boot.")
+}

@@ -1,0 +1,184 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// The states from standalone to member.
+const (
+	SingleToCluster fsm.State = "single-to-cluster"
+
+	Preparing       fsm.State = "preparing-cluster"
+	AcceptWish      fsm.State = "accept-wish"
+	AwaitPeer       fsm.State = "await-peer"
+	RotateToken     fsm.State = "rotate-token"
+	RestartForToken fsm.State = "restart-for-token"
+	StopStandalone  fsm.State = "stop-standalone"
+
+	RemoveAddOns      fsm.State = "remove-addons"
+	RemoveDescheduler fsm.State = "remove-descheduler"
+	UninstallLonghorn fsm.State = "uninstall-longhorn"
+	RemoveLonghorn    fsm.State = "remove-longhorn"
+	RemoveCDI         fsm.State = "remove-cdi"
+	RemoveKubeVirt    fsm.State = "remove-kubevirt"
+	RemoveMultus      fsm.State = "remove-multus"
+
+	FoundEtcd       fsm.State = "found-etcd"
+	DropIdentity    fsm.State = "drop-identity"
+	Join            fsm.State = "join"
+	JoinRetryReboot fsm.State = "join-retry-reboot"
+	JoinStalled     fsm.State = "join-stalled"
+	Rewire          fsm.State = "rewire"
+)
+
+// The states from member to standalone.
+const (
+	ClusterToSingle fsm.State = "cluster-to-single"
+	RecordLeave     fsm.State = "record-leave"
+	LeaveReboot     fsm.State = "leave-reboot"
+	Restore         fsm.State = "restore"
+	WipeReplicas    fsm.State = "wipe-replicas"
+	FinishRestore   fsm.State = "finish-restore"
+)
+
+// MaxJoinReboots is how many reboots one join may spend.
+const MaxJoinReboots = 3
+
+func singleToCluster(b *builder) {
+	b.State(SingleToCluster).Resumable().Retry(retryFirst, retryMax).
+		Doc("Make a standalone node a member of the controller's cluster.").
+		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave)
+	preparing(b)
+	removeAddOns(b)
+	founding(b)
+	joining(b)
+
+	b.State(Rewire).In(SingleToCluster).Needs(Containerd, K3s).Wants(DHCP).Deadline(15 * time.Minute).Do(do.Rewire).
+		Doc("Move Multus to the cluster's prefix, and make the labels and debug user again.").
+		On(fsm.Done).To(Running)
+}
+
+// preparing changes nothing that the standalone node would miss. Each way on
+// needs a clear wish; in doubt, the node goes back to accept-wish and waits.
+func preparing(b *builder) {
+	b.State(Preparing).In(SingleToCluster).Wants(Containerd, K3s, DHCP, VNC, StaleMounts).
+		Doc("Get ready, with the standalone k3s still at work.").
+		On(fsm.Changed).If(fsm.Is(WishNone), Committed.No()).To(Running)
+
+	b.State(AcceptWish).In(Preparing).Resting().Do(do.AcceptWish).
+		Doc("Wait for a clear wish, and save its join parameters in the vault.").
+		On(fsm.Done).If(clusterInDoubt()).To(AcceptWish).
+		On(fsm.Done).If(clusterWanted(), HasEtcd.No(), fsm.Is(ByJoining)).To(AwaitPeer).
+		On(fsm.Done).If(clusterWanted(), HasEtcd.No(), fsm.Is(ByFounding), AddOnsUnwanted.Yes()).To(RemoveDescheduler).
+		On(fsm.Done).If(clusterWanted(), HasEtcd.No(), fsm.Is(ByFounding), AddOnsUnwanted.No()).To(RotateToken).
+		On(fsm.Done).If(clusterWanted(), HasEtcd.Yes(), fsm.Is(ByFounding)).To(FoundEtcd).
+		On(fsm.Done).If(clusterWanted(), HasEtcd.Yes(), fsm.Is(ByJoining)).To(Join)
+
+	b.State(AwaitPeer).In(Preparing).Resting().Do(do.AwaitPeer).
+		Doc("Wait until the founding node serves our cluster ID.").
+		On(fsm.Done).If(clusterInDoubt()).To(AcceptWish).
+		On(fsm.Done).If(clusterWanted(), AddOnsUnwanted.Yes()).To(RemoveDescheduler).
+		On(fsm.Done).If(clusterWanted(), AddOnsUnwanted.No()).To(StopStandalone)
+
+	b.State(RotateToken).In(Preparing).Needs(K3s).Do(do.RotateToken).
+		Doc("Change the standalone token to the controller's.").
+		On(fsm.Done).To(StopStandalone).
+		On(fsm.Failed).To(RestartForToken)
+
+	b.State(RestartForToken).In(Preparing).Stops(K3s).Do(do.SyncDatastore).
+		Doc("Restart k3s, which accepts only the token that it started with.").
+		On(fsm.Done).To(RotateToken)
+
+	b.State(StopStandalone).In(Preparing).Stops(K3s).Do(do.SyncDatastore).
+		Doc("Stop the standalone k3s, and make its datastore durable.").
+		On(fsm.Done).If(clusterInDoubt()).To(AcceptWish).
+		On(fsm.Done).If(clusterWanted(), fsm.Is(ByFounding)).To(FoundEtcd).
+		On(fsm.Done).If(clusterWanted(), fsm.Is(ByJoining)).To(DropIdentity)
+}
+
+func removeAddOns(b *builder) {
+	b.State(RemoveAddOns).In(SingleToCluster).Destructive().Needs(Containerd, K3s).Wants(DHCP).
+		Doc("Remove the add-ons, with their volumes and virtual machines, for base mode.")
+
+	b.State(RemoveDescheduler).In(RemoveAddOns).Do(do.RemoveDescheduler).
+		Doc("Delete the descheduler's policy and roles.").
+		On(fsm.Done).To(UninstallLonghorn)
+
+	b.State(UninstallLonghorn).In(RemoveAddOns).Do(do.UninstallLonghorn).
+		Doc("Run Longhorn's uninstall job, which deletes every volume.").
+		On(fsm.Done).To(RemoveLonghorn)
+
+	b.State(RemoveLonghorn).In(RemoveAddOns).Do(do.RemoveLonghorn).
+		Doc("Delete Longhorn and its storage classes.").
+		On(fsm.Done).To(RemoveCDI)
+
+	b.State(RemoveCDI).In(RemoveAddOns).Do(do.RemoveCDI).
+		Doc("Delete the data importer and its data volumes.").
+		On(fsm.Done).To(RemoveKubeVirt)
+
+	b.State(RemoveKubeVirt).In(RemoveAddOns).Do(do.RemoveKubeVirt).
+		Doc("Delete KubeVirt and its virtual machines.").
+		On(fsm.Done).To(RemoveMultus)
+
+	b.State(RemoveMultus).In(RemoveAddOns).Do(do.RemoveMultus).
+		Doc("Delete Multus and its network attachments, and mark base mode.").
+		On(fsm.Done).To(AcceptWish)
+}
+
+func founding(b *builder) {
+	b.State(FoundEtcd).In(SingleToCluster).Needs(Containerd, K3s).Wants(DHCP).Do(do.ConfirmFounding).
+		Doc("Start k3s as the first member, which moves its data from SQLite to etcd.").
+		On(fsm.Done).To(Rewire)
+}
+
+func joining(b *builder) {
+	b.State(DropIdentity).In(SingleToCluster).Destructive().Stops(K3s).Do(do.DropIdentity).
+		Doc("Delete the standalone certificates, which abandons every standalone object.").
+		On(fsm.Done).To(Join)
+
+	b.State(Join).In(SingleToCluster).Wants(Containerd, K3s, DHCP).Deadline(5*time.Minute).Do(do.AwaitJoin).
+		Doc("Start k3s as a further member, and wait until its Node is Ready.").
+		On(fsm.Done).To(Rewire).
+		On(fsm.Timeout).If(clusterWanted(), fsm.Is(RebootMayHelp)).To(JoinRetryReboot).
+		On(fsm.Timeout).If(clusterWanted(), fsm.Not(RebootMayHelp)).To(JoinStalled)
+
+	b.State(JoinRetryReboot).In(SingleToCluster).Do(do.Reboot).
+		Doc("Reboot, at most three times, to free a join that makes no progress.").
+		On(fsm.Done).If(Rebooted.Yes()).To(Join).
+		On(fsm.Done).If(Rebooted.No()).To(JoinRetryReboot)
+
+	b.State(JoinStalled).In(SingleToCluster).Resting().Wants(Containerd, K3s, DHCP).Do(do.AwaitJoin).
+		Doc("Keep trying to join, without reboots.").
+		On(fsm.Done).To(Rewire)
+}
+
+// clusterToSingle needs neither k3s nor quorum.
+func clusterToSingle(b *builder) {
+	b.State(ClusterToSingle).Resumable().Uninterruptible().Retry(retryFirst, retryMax).
+		Doc("Return to the snapshot that was taken at first boot.")
+
+	b.State(RecordLeave).In(ClusterToSingle).Do(do.RecordLeave).
+		Doc("Remove the registration, and mark the node as leaving.").
+		On(fsm.Done).To(LeaveReboot)
+
+	b.State(LeaveReboot).In(ClusterToSingle).Do(do.Reboot).
+		Doc("Reboot, so that no pod holds on to /var/lib.").
+		On(fsm.Done).If(Rebooted.Yes()).To(Restore).
+		On(fsm.Done).If(Rebooted.No()).To(LeaveReboot)
+
+	b.State(Restore).In(ClusterToSingle).Destructive().Stops(K3s, Containerd).Do(do.RestoreSnapshot).
+		Doc("Replace /var/lib with the snapshot, which drops this node's copy of the cluster's data.").
+		On(fsm.Done).To(WipeReplicas)
+
+	b.State(WipeReplicas).In(ClusterToSingle).Destructive().Do(do.WipeReplicas).
+		Doc("Delete the Longhorn replicas, which no volume refers to any more.").
+		On(fsm.Done).If(fsm.Is(FoundStandalone)).To(Running).
+		On(fsm.Done).If(fsm.Is(FoundBlank)).To(K3sInstall).
+		On(fsm.Done).If(fsm.Not(FoundStandalone, FoundBlank)).To(Adopt)
+
+	b.State(FinishRestore).In(ClusterToSingle).Stops(K3s, Containerd).Do(do.FinishRestore).
+		Doc("Restore a /var/lib that is lost or was left half copied. The replicas stay.").
+		On(fsm.Done).To(Running)
+}

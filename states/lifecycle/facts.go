@@ -1,0 +1,157 @@
+package lifecycle
+
+import "github.com/nodefsm/nodefsm/fsm"
+
+// Wish is what the controller asks of this node.
+type Wish string
+
+// The wishes. A member's wish is its role, for as long as the cluster ID stays.
+const (
+	// WishNone is "no cluster", on a node that can stay as it is.
+	WishNone    Wish = "none"
+	WishUnknown Wish = "unknown"
+	WishFounder Wish = "founder"
+	WishJoiner  Wish = "joiner"
+	// WishLeave is a settled "no cluster", or another cluster, once committed.
+	WishLeave Wish = "leave"
+)
+
+// Fact implements [fsm.Value].
+func (Wish) Fact() fsm.Fact {
+	return fsm.NewFact("cluster-wish", WishNone, WishUnknown, WishFounder, WishJoiner, WishLeave)
+}
+
+// Mode is how k3s is configured.
+type Mode string
+
+// The modes.
+const (
+	Single  Mode = "single"
+	Cluster Mode = "cluster"
+)
+
+// Fact implements [fsm.Value].
+func (Mode) Fact() fsm.Fact { return fsm.NewFact("mode", Single, Cluster) }
+
+// Entry is how the node gets into its cluster. A founder that has been a member
+// before joins, so that no cluster is founded twice.
+type Entry string
+
+// The ways in.
+const (
+	ByFounding Entry = "founding"
+	ByJoining  Entry = "joining"
+)
+
+// Fact implements [fsm.Value].
+func (Entry) Fact() fsm.Fact { return fsm.NewFact("entry", ByFounding, ByJoining) }
+
+// Found is the kind of node that the markers and k3s's data show.
+type Found string
+
+// The kinds of node.
+const (
+	FoundUnreadable Found = "unreadable"
+	FoundBlank      Found = "blank"
+	FoundInstalling Found = "installing"
+	FoundStandalone Found = "standalone"
+	// FoundConverting has begun to enter a cluster, and is no working member.
+	FoundConverting Found = "converting"
+	// FoundJoining has an etcd member that has not been seen to work.
+	FoundJoining      Found = "joining"
+	FoundMember       Found = "member"
+	FoundLeaving      Found = "leaving"
+	FoundHalfRestored Found = "half-restored"
+)
+
+// Fact implements [fsm.Value].
+func (Found) Fact() fsm.Fact {
+	return fsm.NewFact("found", FoundUnreadable, FoundBlank, FoundInstalling, FoundStandalone,
+		FoundConverting, FoundJoining, FoundMember, FoundLeaving, FoundHalfRestored)
+}
+
+// Lacks is the first add-on that the node is to have and has no marker for.
+type Lacks string
+
+// The add-ons, in the order of their installation.
+const (
+	LacksMultus    Lacks = "multus"
+	LacksDebugUser Lacks = "debug-user"
+	LacksKubeVirt  Lacks = "kubevirt"
+	LacksLonghorn  Lacks = "longhorn"
+	LacksNothing   Lacks = "nothing"
+)
+
+// Fact implements [fsm.Value].
+func (Lacks) Fact() fsm.Fact {
+	return fsm.NewFact("lacks", LacksMultus, LacksDebugUser, LacksKubeVirt, LacksLonghorn, LacksNothing)
+}
+
+// Reboot says whether a stuck join may have one.
+type Reboot string
+
+// The answers.
+const (
+	RebootMayHelp Reboot = "may-help"
+	RebootsSpent  Reboot = "spent"
+	RebootUseless Reboot = "useless"
+)
+
+// Fact implements [fsm.Value].
+func (Reboot) Fact() fsm.Fact {
+	return fsm.NewFact("reboot", RebootMayHelp, RebootsSpent, RebootUseless)
+}
+
+// K3sHealth is how the k3s service is doing.
+type K3sHealth string
+
+// The degrees of health.
+const (
+	K3sStopped  K3sHealth = "stopped"
+	K3sStarting K3sHealth = "starting"
+	K3sHealthy  K3sHealth = "healthy"
+	// K3sFailing has failed several starts in a row.
+	K3sFailing K3sHealth = "failing"
+)
+
+// Fact implements [fsm.Value].
+func (K3sHealth) Fact() fsm.Fact {
+	return fsm.NewFact("k3s", K3sStopped, K3sStarting, K3sHealthy, K3sFailing)
+}
+
+// Phase sums up the current state, for the guards of chores.
+type Phase string
+
+// The phases.
+const (
+	PhaseStarting   Phase = "starting"
+	PhaseInstalling Phase = "installing"
+	// PhaseSteady includes the wait for a founder, while nothing has changed yet.
+	PhaseSteady     Phase = "steady"
+	PhaseConverting Phase = "converting"
+	PhaseLeaving    Phase = "leaving"
+	PhaseUpdating   Phase = "updating"
+)
+
+// Fact implements [fsm.Value].
+func (Phase) Fact() fsm.Fact {
+	return fsm.NewFact("phase", PhaseStarting, PhaseInstalling, PhaseSteady, PhaseConverting, PhaseLeaving, PhaseUpdating)
+}
+
+// The facts that are yes or no.
+const (
+	// RecordFits says that the stored state can have left the markers as they are.
+	RecordFits fsm.Flag = "record-fits"
+	// Committed says that only leaving undoes the conversion.
+	Committed fsm.Flag = "committed"
+	// HasEtcd says that k3s would start as an etcd member.
+	HasEtcd fsm.Flag = "has-etcd"
+	// AddOnsUnwanted says that base mode is wanted and not reached.
+	AddOnsUnwanted fsm.Flag = "addons-unwanted"
+	// Rebooted says that this is a later boot than the one that asked for a reboot.
+	Rebooted fsm.Flag = "rebooted"
+	// ReleaseStaged says that a wanted release of k3s is ready to switch to.
+	ReleaseStaged fsm.Flag = "release-staged"
+	// OverrideChanged says that a valid override has not been tried yet.
+	OverrideChanged fsm.Flag = "override-changed"
+)

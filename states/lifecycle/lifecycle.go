@@ -1,0 +1,69 @@
+// Package lifecycle declares the life of an EVE node: every start, first boot,
+// founding, joining and leaving a cluster, updates, and the chores beside them.
+//
+// The package does no I/O. [Facts] turns a [Situation] into the facts that the
+// guards read, [Remember] says what is stored with each step, and [Plan] walks
+// the table without running anything.
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// Running is where a node comes to rest, standalone or as a member.
+const Running fsm.State = "running"
+
+// The services that states ask for.
+const (
+	K3s         fsm.Service = "k3s"
+	Containerd  fsm.Service = "containerd"
+	DHCP        fsm.Service = "dhcp"
+	VNC         fsm.Service = "vnc"
+	StaleMounts fsm.Service = "stale-mounts"
+)
+
+// A failed action is tried again after a pause that doubles between these.
+const retryFirst, retryMax = time.Second, time.Minute
+
+type (
+	builder = fsm.Builder[actions.EVE]
+	do      = actions.EVE
+)
+
+// Machine returns the lifecycle.
+func Machine() *fsm.Machine[actions.EVE] { return Declare().MustBuild() }
+
+// Declare returns the lifecycle's declaration, for a caller to add to.
+func Declare() *fsm.Builder[actions.EVE] {
+	b := fsm.New[actions.EVE]("lifecycle", Prereqs)
+	everyStart(b)
+	firstBoot(b)
+	running(b)
+	singleToCluster(b)
+	clusterToSingle(b)
+	k3sUpdate(b)
+	overrideTrial(b)
+	nodeChores(b)
+	clusterChores(b)
+	addOnChores(b)
+	return b
+}
+
+// running takes one change at a time. Configuration goes before a conversion,
+// because members must agree on some of it when they join.
+func running(b *builder) {
+	staying := fsm.Not(WishLeave)
+	b.State(Running).Resting().Resumable().Needs(Containerd, K3s).Wants(DHCP, VNC, StaleMounts).
+		Doc("Kubernetes runs, standalone or as a member of a cluster.").
+		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave).
+		On(fsm.Changed).If(staying, OverrideChanged.Yes()).To(StageOverride).
+		On(fsm.Changed).If(staying, OverrideChanged.No(), ReleaseStaged.Yes()).To(BackUpK3s).
+		On(fsm.Changed).If(clusterWanted(), fsm.Is(Single), OverrideChanged.No(), ReleaseStaged.No()).To(AcceptWish)
+}
+
+func clusterWanted() fsm.Cond { return fsm.Is(WishFounder, WishJoiner) }
+
+func clusterInDoubt() fsm.Cond { return fsm.Not(WishFounder, WishJoiner) }

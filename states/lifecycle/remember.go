@@ -1,0 +1,75 @@
+package lifecycle
+
+import (
+	"net/netip"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// Remember returns the memory to store with a step into a resumable state. The
+// situation is the one in which the step was taken.
+func Remember(s Situation, step fsm.Step) actions.Memory {
+	m := s.Memory
+	switch step.From {
+	case step.To:
+		return m
+	case Adopt:
+		m = s.adopted()
+	case AcceptWish:
+		if m.Cluster.Role == "" && step.On == fsm.Done {
+			m.Cluster = s.Wish.Cluster // adopted in mid-conversion, before the wish was known
+		}
+	}
+	return rememberTrials(s, rememberCluster(s, m, step), step.To)
+}
+
+func rememberCluster(s Situation, m actions.Memory, step fsm.Step) actions.Memory {
+	switch step.To {
+	case Running, K3sInstall:
+		if m.Stage != actions.StageMember {
+			m.Stage, m.Committed = actions.StageStandalone, false
+		}
+	case AcceptWish:
+		if step.From == Running {
+			if s.Wish.Cluster.ID != m.Cluster.ID {
+				m.Formed, m.Peers = false, nil
+			}
+			m.Cluster, m.Reboots = s.Wish.Cluster, 0
+		}
+		m.Stage = actions.StagePending
+	case RemoveDescheduler:
+		m.Committed = true
+	case FoundEtcd:
+		m.Stage, m.Committed = actions.StageFounding, true
+	case DropIdentity:
+		m.Stage, m.Committed, m.JoinedAs = actions.StageJoining, true, netip.Addr{}
+	case Join:
+		m.Stage = actions.StageJoining
+	case JoinRetryReboot:
+		m.Reboots, m.BootID = m.Reboots+1, s.BootID
+	case Rewire:
+		m.Stage, m.Formed, m.Reboots = actions.StageMember, true, 0
+	case RecordLeave:
+		m.Stage = actions.StageLeaving
+	case LeaveReboot, Restore:
+		m = actions.Memory{Stage: actions.StageLeaving, BootID: s.BootID, Override: m.Override}
+	}
+	return m
+}
+
+func rememberTrials(s Situation, m actions.Memory, to fsm.State) actions.Memory {
+	switch to {
+	case BackUpK3s:
+		m.K3s = actions.Trial{Trying: s.StagedK3s}
+	case RollBackK3s, RejectUpdate:
+		m.K3s.Rejected = m.K3s.Trying
+	case StageOverride:
+		m.Override = actions.Trial{Trying: s.Override}
+	case RevertOverride:
+		m.Override = actions.Trial{Rejected: m.Override.Trying}
+	case Running:
+		m.K3s.Trying, m.Override.Trying = "", ""
+	}
+	return m
+}

@@ -1,0 +1,120 @@
+package lifecycle
+
+import (
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// Situation is everything that the lifecycle decides on.
+type Situation struct {
+	actions.Observation
+	Memory actions.Memory
+	// State is the current one. Stored is the one on record, or zero if there is
+	// none that the machine knows.
+	State, Stored fsm.Spec
+	K3s           K3sHealth
+}
+
+// Facts returns the value of every fact.
+func Facts(s Situation) fsm.Facts {
+	facts := fsm.Facts{}
+	fsm.Set(facts, s.wish())
+	fsm.Set(facts, s.Mode())
+	fsm.Set(facts, s.entry())
+	fsm.Set(facts, s.found())
+	fsm.Set(facts, s.lacks())
+	fsm.Set(facts, s.reboot())
+	fsm.Set(facts, s.K3s)
+	fsm.Set(facts, s.phase())
+	fsm.SetFlag(facts, RecordFits, s.recordFits())
+	fsm.SetFlag(facts, Committed, s.Memory.Committed)
+	fsm.SetFlag(facts, HasEtcd, s.Disk.Etcd)
+	fsm.SetFlag(facts, AddOnsUnwanted, s.cluster().Type == actions.BaseCluster && !s.Disk.Base)
+	fsm.SetFlag(facts, Rebooted, s.BootID != "" && s.Memory.BootID != "" && s.BootID != s.Memory.BootID)
+	fsm.SetFlag(facts, ReleaseStaged, s.StagedK3s != "" && s.StagedK3s != s.Memory.K3s.Rejected)
+	fsm.SetFlag(facts, OverrideChanged, s.Override != "" && s.Override != s.Memory.Override.Rejected)
+	return facts
+}
+
+// Mode returns how k3s is configured.
+func (s Situation) Mode() Mode {
+	if s.Memory.Stage.Clustered() {
+		return Cluster
+	}
+	return Single
+}
+
+func (s Situation) wish() Wish {
+	wanted, m := s.Wish.Cluster, s.Memory
+	ours := wanted.ID != "" && (wanted.ID == m.Cluster.ID || m.Cluster.ID == "")
+	switch {
+	case !s.Wish.Known || !s.Disk.Known:
+		return WishUnknown
+	case m.Committed && !ours && s.Wish.Settled:
+		return WishLeave
+	case m.Committed && !ours:
+		return WishUnknown
+	case wanted.ID == "":
+		return WishNone
+	case !m.Committed && m.Stage == actions.StagePending && wanted != m.Cluster:
+		return WishNone // what was accepted is withdrawn, and the new wish starts afresh
+	case s.cluster().Role == actions.Founding:
+		return WishFounder
+	}
+	return WishJoiner
+}
+
+// cluster is the one that was accepted, else the one that is wanted.
+func (s Situation) cluster() actions.Cluster {
+	if s.Memory.Stage != actions.StageStandalone && s.Memory.Cluster.Role != "" {
+		return s.Memory.Cluster
+	}
+	return s.Wish.Cluster
+}
+
+func (s Situation) entry() Entry {
+	if c := s.cluster(); c.Role == actions.Founding && (!s.Memory.Formed || c.ID != s.Memory.Cluster.ID) {
+		return ByFounding
+	}
+	return ByJoining
+}
+
+func (s Situation) lacks() Lacks {
+	switch d := s.Disk; {
+	case !d.Multus:
+		return LacksMultus
+	case !d.DebugUser:
+		return LacksDebugUser
+	case !d.KubeVirt && s.AddOns.KubeVirt:
+		return LacksKubeVirt
+	case !d.Longhorn:
+		return LacksLonghorn
+	}
+	return LacksNothing
+}
+
+func (s Situation) reboot() Reboot {
+	switch {
+	case s.Memory.Reboots >= MaxJoinReboots:
+		return RebootsSpent
+	case s.JoinHopeless:
+		return RebootUseless
+	}
+	return RebootMayHelp
+}
+
+func (s Situation) phase() Phase {
+	switch state := s.State; {
+	case state.Is(EveryStart):
+		return PhaseStarting
+	case state.Is(FirstBoot):
+		return PhaseInstalling
+	case state.Is(ClusterToSingle):
+		return PhaseLeaving
+	case state.Is(K3sUpdate), state.Is(OverrideTrial):
+		return PhaseUpdating
+	case state.Is(SingleToCluster) && (s.Memory.Committed || !state.Resting):
+		return PhaseConverting
+	}
+	return PhaseSteady
+}
