@@ -1,0 +1,146 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/fsm/draw"
+	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/states/lifecycle"
+	"github.com/nodefsm/nodefsm/states/service"
+)
+
+// maxJournal is many times what a runner keeps.
+const maxJournal = 32 << 20
+
+type format string
+
+const (
+	mermaid  format = "mermaid"
+	dot      format = "dot"
+	svg      format = "svg"
+	html     format = "html"
+	markdown format = "markdown"
+	json     format = "json"
+)
+
+// isDiagram tells the formats that show one machine from those that list any number.
+func (f format) isDiagram() bool { return f != markdown && f != json }
+
+// machines lists the tables, the default first.
+func machines() []*fsm.Table {
+	return []*fsm.Table{lifecycle.Machine().Table, service.Machine().Table}
+}
+
+// request is what the flags ask for.
+type request struct {
+	machine string
+	format  format
+	state   fsm.State
+	journal string
+}
+
+func (r request) render(ctx context.Context) (string, error) {
+	views, err := r.views()
+	if err != nil {
+		return "", err
+	}
+	switch r.format {
+	case mermaid:
+		return views[0].Mermaid(), nil
+	case dot:
+		return views[0].Dot(), nil
+	case svg:
+		return views[0].SVG(ctx)
+	case html:
+		return views[0].HTML(ctx)
+	case json:
+		return draw.JSON(views...), nil
+	case markdown:
+		var sections []string
+		for _, view := range views {
+			sections = append(sections, view.Markdown())
+		}
+		return strings.Join(sections, "\n"), nil
+	}
+	return "", usageError{fmt.Errorf("there is no format %q: choose mermaid, dot, svg, html, markdown or json", r.format)}
+}
+
+func (r request) views() ([]draw.View, error) {
+	if r.journal != "" && !r.format.isDiagram() {
+		return nil, usageError{fmt.Errorf("-journal marks a diagram, which %s is not", r.format)}
+	}
+	tables, err := r.tables()
+	if err != nil {
+		return nil, err
+	}
+	views := make([]draw.View, len(tables))
+	for i, table := range tables {
+		views[i] = draw.Of(table)
+	}
+	if r.state != "" {
+		if views[0], err = views[0].Only(r.state); err != nil {
+			return nil, usageError{err}
+		}
+	}
+	if r.journal != "" {
+		path, err := readPath(r.journal, tables[0])
+		if err != nil {
+			return nil, err
+		}
+		views[0] = views[0].Visited(path)
+	}
+	return views, nil
+}
+
+func (r request) tables() ([]*fsm.Table, error) {
+	all := machines()
+	switch {
+	case r.machine != "":
+	case r.format.isDiagram() || r.state != "":
+		return all[:1], nil
+	default:
+		return all, nil
+	}
+	var names []string
+	for _, table := range all {
+		if table.Name() == r.machine {
+			return []*fsm.Table{table}, nil
+		}
+		names = append(names, table.Name())
+	}
+	return nil, usageError{fmt.Errorf("there is no machine %q: choose from %s", r.machine, strings.Join(names, ", "))}
+}
+
+// readPath returns a machine's steps in a journal. They are told by their
+// states, since each instance of the service machine goes by its daemon's name.
+func readPath(journal string, table *fsm.Table) ([]fsm.Step, error) {
+	file, err := os.Open(journal)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxJournal+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(content) > maxJournal {
+		return nil, fmt.Errorf("%s is larger than %d MiB", journal, maxJournal>>20)
+	}
+	var path []fsm.Step
+	for _, entry := range runner.ParseJournal(bytes.TrimPrefix(content, []byte("\ufeff"))) {
+		_, known := table.Spec(entry.From)
+		if entry.To != "" && (known || entry.Machine == table.Name()) {
+			path = append(path, entry.Step)
+		}
+	}
+	if len(path) == 0 {
+		return nil, fmt.Errorf("%s records no transition of the %s machine", journal, table.Name())
+	}
+	return path, nil
+}
