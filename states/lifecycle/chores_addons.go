@@ -13,6 +13,10 @@ func addOnChores(b *builder) {
 	}
 	topics := []string{actions.ClusterStatusTopic, actions.ClusterConfigTopic, actions.LaterClusterConfigTopic}
 
+	// First boot needs these images, if it has no registry to pull them from.
+	b.Chore("images", do.ImportImages).If(fsm.Is(PhaseInstalling, PhaseSteady), fsm.Is(K3sHealthy)).
+		Doc("Import the image archives that EVE ships.")
+
 	chore("node-labels", do.KeepNodeLabels).
 		Doc("Keep the labels by which pillar and Longhorn know the Node.")
 	chore("multus", do.KeepMultus).
@@ -21,8 +25,6 @@ func addOnChores(b *builder) {
 		Doc("Keep a debug user that the present CA has signed.")
 	chore("boot-image", do.KeepBootImage).
 		Doc("Keep this release's boot image, and remove older ones.")
-	chore("images", do.ImportImages).
-		Doc("Import the image archives that EVE ships.")
 	chore("feature-gates", do.KeepFeatureGates).
 		Doc("Give an older KubeVirt the feature gates of this release.")
 	chore("cdi-proxy", do.KeepCDIProxy).
@@ -39,10 +41,10 @@ func addOnChores(b *builder) {
 		Doc("Hand the controller's registration manifest to k3s.")
 	chore("kube-vip", do.KeepKubeVIP).If(fsm.Is(Cluster), clusterWanted()).Files(topics...).
 		Doc("Keep kube-vip on the addresses that the controller gives.")
-	chore("tie-breaker", do.KeepTieBreaker).If(fsm.Is(Cluster), clusterWanted()).Files(topics...).
+	chore("tie-breaker", do.KeepTieBreaker).If(fsm.Is(Cluster), clusterWanted()).Files(topics...).Deadline(time.Hour).
 		Doc("Keep workloads and storage off this node if it is the tie-breaker of three.")
-	chore("components", do.UpdateComponents).Deadline(2 * time.Hour).
-		Doc("Bring the add-ons to this release's versions.")
+	chore("components", do.UpdateComponents).Deadline(0). // each of its steps has its own
+								Doc("Bring the add-ons to this release's versions.")
 	chore("descheduler", do.RunDescheduler).
 		Doc("Run the descheduler once per boot.")
 }

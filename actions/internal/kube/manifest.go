@@ -107,11 +107,25 @@ func parseItem(document json.RawMessage) (Item, error) {
 		return Item{}, errors.New("needs apiVersion, kind and metadata.name, each a string")
 	}
 	ref := actions.Ref{Kind: actions.Kind(head.APIVersion + "/" + head.Kind), Namespace: head.Metadata.Namespace, Name: head.Metadata.Name}
-	return Item{ref, document}.Edit(func(fields map[string]any) { dropNulls(fields) })
+	return Item{ref, document}.edit(func(fields map[string]any) { dropNulls(fields) })
 }
 
-// Edit returns the item with its fields changed.
-func (i Item) Edit(change func(fields map[string]any)) (Item, error) {
+// With returns the item with a string at a path, which it makes if need be.
+func (i Item) With(value string, path ...string) (Item, error) {
+	return i.edit(func(fields map[string]any) {
+		for _, key := range path[:len(path)-1] {
+			inner, ok := fields[key].(map[string]any)
+			if !ok {
+				inner = map[string]any{}
+				fields[key] = inner
+			}
+			fields = inner
+		}
+		fields[path[len(path)-1]] = value
+	})
+}
+
+func (i Item) edit(change func(fields map[string]any)) (Item, error) {
 	var fields map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(i.JSON))
 	decoder.UseNumber()

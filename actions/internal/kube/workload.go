@@ -39,9 +39,18 @@ func NotUp(ctx context.Context, api actions.Kubernetes, ref actions.Ref) string 
 type Pod struct {
 	Object
 	Status struct {
-		Phase      string
-		Conditions Conditions
+		Phase             string
+		Conditions        Conditions
+		ContainerStatuses []struct{ RestartCount int }
 	}
+}
+
+// Restarts counts those of all the pod's containers.
+func (p Pod) Restarts() (n int) {
+	for _, container := range p.Status.ContainerStatuses {
+		n += container.RestartCount
+	}
+	return n
 }
 
 // Running reports whether the pod runs and is meant to go on.

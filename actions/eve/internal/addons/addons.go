@@ -1,0 +1,153 @@
+// Package addons is the Kubernetes side of an EVE node: it installs the add-ons,
+// removes them for base mode, and keeps them working.
+//
+// Every step and chore can be cut short and run again. A chore that finds
+// nothing to do writes nothing and starts no process.
+package addons
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/url"
+	"path"
+	"strings"
+	"sync/atomic"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/kube"
+)
+
+const (
+	systemNamespace = "kube-system"
+	// keptDir holds the manifests that were downloaded.
+	keptDir = device.VaultDir + "/manifests"
+	// configStamp is the annotation by which a changed configuration restarts its pods.
+	configStamp = "nodefsm.io/config"
+)
+
+// Steps implements [actions.AddOnInstaller], [actions.AddOnRemover] and
+// [actions.AddOnChores]. Different steps and chores may run at once.
+type Steps struct {
+	d *device.Device
+
+	// What is known since the runner started.
+	bootImageDone, bootImageListed atomic.Bool
+	archivesDone, sriovDone        atomic.Bool
+	engineMissingSince             atomic.Int64 // an uptime, or zero
+	nsmounterDone                  atomic.Pointer[[]container]
+	failedUpdate                   atomic.Pointer[failedUpdate]
+	absentK3s                      atomic.Pointer[string] // a wanted release that is not the installed one
+}
+
+// New returns a device's steps.
+func New(d *device.Device) *Steps { return &Steps{d: d} }
+
+func namespaceRef(name string) actions.Ref { return actions.Ref{Kind: kube.Namespace, Name: name} }
+
+func (s *Steps) hasNamespace(ctx context.Context, name string) (bool, error) {
+	return kube.Exists(ctx, s.d.Kubernetes, namespaceRef(name))
+}
+
+func (s *Steps) wantsKubeVirt() bool { return s.d.WantsKubeVirt() && !s.d.InBaseMode() }
+func (s *Steps) wantsLonghorn() bool { return s.d.Settings.AddOns.Longhorn && !s.d.InBaseMode() }
+
+// clusterType counts a standalone node as replicated, and one whose add-ons are
+// gone as base.
+func (s *Steps) clusterType() (actions.ClusterType, error) {
+	switch {
+	case s.d.InBaseMode():
+		return actions.BaseCluster, nil
+	case !s.d.Memory().Stage.Clustered():
+		return actions.ReplicatedCluster, nil
+	}
+	join, err := s.d.Join()
+	return join.Type, err
+}
+
+// mark sets a marker, without syncing the disk if it is set already.
+func (s *Steps) mark(m device.Marker) error {
+	if s.d.Has(m) {
+		return nil
+	}
+	return s.d.Mark(m)
+}
+
+// read returns the objects of several files, in order.
+func (s *Steps) read(names ...string) (kube.Manifest, error) {
+	var all kube.Manifest
+	for _, name := range names {
+		m, err := kube.Read(s.d.FS, name)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, m...)
+	}
+	return all, nil
+}
+
+func (s *Steps) applyFiles(ctx context.Context, names ...string) error {
+	m, err := s.read(names...)
+	if err != nil {
+		return err
+	}
+	return m.Apply(ctx, s.d.Host)
+}
+
+// published is the URL of a manifest.
+type published string
+
+func release(base, version, name string) published {
+	return published(strings.TrimSuffix(base, "/") + "/" + version + "/" + name)
+}
+
+// kept returns where the manifest is kept once it has been downloaded.
+func (p published) kept() string {
+	_, rest, _ := strings.Cut(string(p), "://")
+	return path.Join(keptDir, url.PathEscape(rest))
+}
+
+// download returns a published manifest. It needs the network only the first time.
+func (s *Steps) download(ctx context.Context, p published) (kube.Manifest, error) {
+	m, err := kube.Read(s.d.FS, p.kept())
+	if err == nil {
+		return m, nil
+	}
+	content, err := s.d.Fetcher().Read(ctx, string(p), kube.ManifestLimit, func(content []byte) (err error) {
+		m, err = kube.Parse(content)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return m, files.Write(s.d.FS, p.kept(), content, 0o644)
+}
+
+func (s *Steps) applyPublished(ctx context.Context, p published) error {
+	m, err := s.download(ctx, p)
+	if err != nil {
+		return err
+	}
+	return m.Apply(ctx, s.d.Host)
+}
+
+// stamp annotates a manifest's ConfigMaps and the pods of its workloads with a
+// digest of their configuration. Applying it then restarts the pods exactly
+// when that has changed, wherever an earlier attempt was cut.
+func stamp(m kube.Manifest, config string) (err error) {
+	digest := fmt.Sprintf("%.8x", sha256.Sum256([]byte(config)))
+	for i, item := range m {
+		switch item.Kind {
+		case kube.ConfigMap:
+			m[i], err = item.With(digest, "metadata", "annotations", configStamp)
+		case kube.DaemonSet, kube.Deployment:
+			m[i], err = item.With(digest, "spec", "template", "metadata", "annotations", configStamp)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

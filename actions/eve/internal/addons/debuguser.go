@@ -1,0 +1,114 @@
+package addons
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509/pkix"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/pki"
+)
+
+const (
+	debugRolesFile    = "/etc/debuguser-role-binding.yaml"
+	debugUserLifetime = 3650 * 24 * time.Hour
+	kubeconfigLimit   = 1 << 20
+)
+
+// kubeconfig has no place for a credential other than the one certificate, so
+// none of the administrator's can pass through it.
+type kubeconfig struct {
+	APIVersion     string          `json:"apiVersion"`
+	Kind           string          `json:"kind"`
+	Clusters       json.RawMessage `json:"clusters"`
+	Contexts       json.RawMessage `json:"contexts"`
+	CurrentContext string          `json:"current-context"`
+	Users          []struct {
+		Name string      `json:"name"`
+		User credentials `json:"user"`
+	} `json:"users"`
+}
+
+type credentials struct {
+	Certificate []byte `json:"client-certificate-data"`
+	Key         []byte `json:"client-key-data"`
+}
+
+func readKubeconfig(fsys actions.FS, name string) (config kubeconfig, err error) {
+	content, err := files.Read(fsys, name, kubeconfigLimit)
+	if err != nil {
+		return config, err
+	}
+	// The decoder's error might quote a key.
+	if yaml.Unmarshal(content, &config) != nil || len(config.Users) != 1 {
+		return config, fmt.Errorf("%s: not a kubeconfig with one user", name)
+	}
+	return config, nil
+}
+
+// CreateDebugUser makes the kubeconfig that edgeview uses, and its roles.
+func (s *Steps) CreateDebugUser(ctx context.Context) error {
+	if s.d.Has(device.DebugUserDone) {
+		return nil
+	}
+	return s.KeepDebugUser(ctx)
+}
+
+// KeepDebugUser makes the debug user again if it is missing, has expired or is
+// from another CA.
+func (s *Steps) KeepDebugUser(ctx context.Context) error {
+	renewed, err := s.renewedDebugConfig()
+	if err != nil || renewed == nil && s.d.Has(device.DebugUserDone) {
+		return err
+	}
+	if err := s.makeDebugUser(ctx); err != nil {
+		return err
+	}
+	return s.d.Mark(device.DebugUserDone)
+}
+
+// makeDebugUser applies the roles first: a good kubeconfig then vouches for them.
+func (s *Steps) makeDebugUser(ctx context.Context) error {
+	if err := s.applyFiles(ctx, debugRolesFile); err != nil {
+		return err
+	}
+	renewed, err := s.renewedDebugConfig()
+	if err == nil && renewed != nil {
+		err = files.Write(s.d.FS, actions.DebugKubeconfigFile, renewed, 0o644)
+	}
+	if err != nil {
+		return err
+	}
+	return files.Mirror(s.d.FS, actions.DebugKubeconfigFile, device.DebugKubeconfigCopy, kubeconfigLimit, 0o644)
+}
+
+// renewedDebugConfig returns a new kubeconfig for the debug user, or nil if the
+// present one works.
+func (s *Steps) renewedDebugConfig() ([]byte, error) {
+	authority, err := pki.Load(s.d.FS, device.TLSDir+"/client-ca.crt", device.TLSDir+"/client-ca.key")
+	if err != nil {
+		return nil, err
+	}
+	config, err := readKubeconfig(s.d.FS, actions.KubeconfigFile)
+	if err != nil {
+		return nil, err
+	}
+	now := s.d.Clock.Now()
+	old, err := readKubeconfig(s.d.FS, actions.DebugKubeconfigFile)
+	if err == nil && bytes.Equal(old.Clusters, config.Clusters) && authority.Issued(pki.Pair(old.Users[0].User), now) {
+		return nil, nil
+	}
+	pair, err := authority.Issue(pkix.Name{CommonName: "debugging-user", Organization: []string{"rbac"}}, now, debugUserLifetime)
+	if err != nil {
+		return nil, err
+	}
+	config.Users[0].User = credentials(pair)
+	return yaml.Marshal(config)
+}

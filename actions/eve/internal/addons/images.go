@@ -1,0 +1,186 @@
+package addons
+
+import (
+	"archive/tar"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/afero"
+	"go.uber.org/zap"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/kube"
+)
+
+const (
+	// bootImage holds the kernel with which KubeVirt boots a container as a VM.
+	bootImage   = "docker.io/lfedge/eve-external-boot-image:"
+	bootArchive = "/etc/external-boot-image.tar"
+
+	imageArchives = "/images/*.tar"
+	indexLimit    = 1 << 20
+	ctrLimit      = 10 * time.Minute
+)
+
+// ctr runs an image command, and returns the words of its output.
+func (s *Steps) ctr(ctx context.Context, args ...string) ([]string, error) {
+	all := append([]string{"ctr", "-a", device.ContainerdSocket, "-n", "k8s.io", "images"}, args...)
+	output, err := s.d.Run(ctx, ctrLimit, actions.Command{Path: actions.K3sBinary, Args: all})
+	if err != nil {
+		return nil, fmt.Errorf("ctr images %s: %w", strings.Join(args, " "), err)
+	}
+	return strings.Fields(string(output)), nil
+}
+
+// KeepBootImage keeps the boot image under the release's tag and as latest, and
+// removes those of other releases.
+func (s *Steps) KeepBootImage(ctx context.Context) error {
+	if !s.wantsKubeVirt() || !files.Present(s.d.FS, bootArchive) {
+		return nil
+	}
+	tag := s.d.Text(device.ReleaseFile)
+	if tag == "" {
+		return fmt.Errorf("%s: names no release", device.ReleaseFile)
+	}
+	if s.bootImageDone.Load() && !s.collected(ctx, bootImage+tag) {
+		return nil
+	}
+	err := s.installBootImage(ctx, bootImage+tag)
+	s.bootImageDone.Store(err == nil)
+	return err
+}
+
+// collected reports whether the kubelet has stopped listing an image, as it does
+// after deleting it to free the disk.
+func (s *Steps) collected(ctx context.Context, image string) bool {
+	type entry struct{ Names []string }
+	node, err := kube.Get[struct{ Status struct{ Images []entry } }](ctx, s.d.Kubernetes, s.nodeRef())
+	listed := slices.ContainsFunc(node.Status.Images, func(e entry) bool { return slices.Contains(e.Names, image) })
+	return err == nil && s.bootImageListed.Swap(listed) && !listed
+}
+
+func (s *Steps) installBootImage(ctx context.Context, current string) error {
+	const latest = bootImage + "latest"
+	images, err := s.ctr(ctx, "list", "-q")
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(images, current) {
+		imported, err := s.importBootImage(ctx, current)
+		if err != nil {
+			return err
+		}
+		images = append(slices.DeleteFunc(images, func(image string) bool { return image == imported || image == latest }), imported)
+	}
+	hasLatest := slices.Contains(images, latest)
+	stale := slices.DeleteFunc(images, func(image string) bool {
+		return !strings.HasPrefix(image, bootImage) || image == current || image == latest
+	})
+	// While another tag is left, latest may still be that one.
+	if !hasLatest || len(stale) > 0 {
+		if _, err := s.ctr(ctx, "tag", "--force", current, latest); err != nil {
+			return err
+		}
+	}
+	for _, image := range stale {
+		if _, err := s.ctr(ctx, "rm", image); err != nil {
+			s.d.Log.Warn("an old boot image stays", zap.Error(err))
+		}
+	}
+	return nil
+}
+
+// importBootImage returns the name that the image has in its archive.
+func (s *Steps) importBootImage(ctx context.Context, as string) (string, error) {
+	tags, err := s.archiveTags(bootArchive)
+	if err != nil {
+		return "", err
+	}
+	if len(tags) == 0 || !strings.HasPrefix(tags[0], bootImage) {
+		return "", fmt.Errorf("%s: holds %.80q, not the boot image", bootArchive, tags)
+	}
+	if _, err := s.ctr(ctx, "import", bootArchive); err != nil || tags[0] == as {
+		return as, err
+	}
+	_, err = s.ctr(ctx, "tag", "--force", tags[0], as)
+	return tags[0], err
+}
+
+// ImportImages imports the archives in /images that containerd lacks an image of.
+func (s *Steps) ImportImages(ctx context.Context) error {
+	if s.archivesDone.Load() {
+		return nil
+	}
+	archives, err := afero.Glob(s.d.FS, imageArchives)
+	if len(archives) == 0 {
+		return err
+	}
+	images, err := s.ctr(ctx, "list", "-q")
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for _, archive := range archives {
+		tags, err := s.archiveTags(archive)
+		if err == nil && (len(tags) == 0 || slices.ContainsFunc(tags, func(tag string) bool { return !hasImage(images, tag) })) {
+			_, err = s.ctr(ctx, "import", archive)
+		}
+		failures = append(failures, err)
+	}
+	err = errors.Join(failures...)
+	s.archivesDone.Store(err == nil)
+	return err
+}
+
+// hasImage allows for the default registry, which an archive may leave out.
+func hasImage(images []string, tag string) bool {
+	return slices.ContainsFunc([]string{"", "docker.io/", "docker.io/library/"}, func(registry string) bool {
+		return slices.Contains(images, registry+tag)
+	})
+}
+
+func (s *Steps) archiveTags(name string) ([]string, error) {
+	f, err := s.d.FS.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	tags, err := readTags(f)
+	if err != nil {
+		return nil, fmt.Errorf("%s: not an archive of images: %w", name, err)
+	}
+	return tags, nil
+}
+
+// readTags returns the names in a Docker archive. One in OCI's form alone has none.
+func readTags(archive io.Reader) ([]string, error) {
+	for entries := tar.NewReader(archive); ; {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if path.Clean(header.Name) != "manifest.json" {
+			continue
+		}
+		var images []struct{ RepoTags []string }
+		if err := json.NewDecoder(io.LimitReader(entries, indexLimit)).Decode(&images); err != nil {
+			return nil, fmt.Errorf("manifest.json, of at most %d bytes: %w", indexLimit, err)
+		}
+		var tags []string
+		for _, image := range images {
+			tags = append(tags, image.RepoTags...)
+		}
+		return tags, nil
+	}
+}

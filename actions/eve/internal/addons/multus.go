@@ -1,0 +1,99 @@
+package addons
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/internal/kube"
+)
+
+const (
+	multusFile        = "/etc/multus-daemonset.yaml"
+	multusPlaceholder = "IPAddressReplaceMe"
+	appNamespace      = "eve-kube-app"
+)
+
+func multusDaemonSet() actions.Ref {
+	return actions.Ref{Kind: kube.DaemonSet, Namespace: systemNamespace, Name: "kube-multus-ds"}
+}
+
+type configMap struct {
+	kube.Object
+	Data map[string]string
+}
+
+// InstallMultus applies Multus and makes the applications' namespace.
+func (s *Steps) InstallMultus(ctx context.Context) error {
+	if s.d.Has(device.MultusDone) {
+		return nil
+	}
+	if err := s.applyMultus(ctx); err != nil {
+		return err
+	}
+	return s.d.Mark(device.MultusDone)
+}
+
+// KeepMultus applies Multus if its marker is missing.
+func (s *Steps) KeepMultus(ctx context.Context) error { return s.InstallMultus(ctx) }
+
+func (s *Steps) applyMultus(ctx context.Context) error {
+	prefix, err := s.multusPrefix(ctx)
+	if err != nil {
+		return err
+	}
+	m, err := s.read(multusFile)
+	if err != nil {
+		return err
+	}
+	for i := range m {
+		m[i].JSON = bytes.ReplaceAll(m[i].JSON, []byte(multusPlaceholder), []byte(prefix.String()))
+	}
+	if err := s.stampMultus(ctx, m); err != nil {
+		return err
+	}
+	return slices.Insert(m, 0, kube.Bare(namespaceRef(appNamespace))).Apply(ctx, s.d.Host)
+}
+
+// multusPrefix returns the addresses that eve-bridge takes for the nodes' own.
+func (s *Steps) multusPrefix(ctx context.Context) (netip.Prefix, error) {
+	if s.d.Memory().Stage.Clustered() {
+		join, err := s.d.Join()
+		return join.Address.Masked(), err
+	}
+	var address netip.Addr
+	err := s.d.Await(ctx, time.Second, func() string {
+		var err error
+		address, err = s.d.Network.DefaultAddress()
+		return device.Missing("an address on the default route", err)
+	})
+	return netip.PrefixFrom(address, address.BitLen()), err
+}
+
+// stampMultus stamps the manifest, unless cluster-init.sh has installed the same
+// configuration: a first stamp would restart those pods for nothing.
+func (s *Steps) stampMultus(ctx context.Context, m kube.Manifest) error {
+	i := slices.IndexFunc(m, func(item kube.Item) bool { return item.Kind == kube.ConfigMap })
+	if i < 0 {
+		return fmt.Errorf("%s: holds no ConfigMap", multusFile)
+	}
+	var wanted configMap
+	if err := json.Unmarshal(m[i].JSON, &wanted); err != nil {
+		return fmt.Errorf("%s: %v: %w", multusFile, m[i].Ref, err)
+	}
+	live, err := kube.Get[configMap](ctx, s.d.Kubernetes, m[i].Ref)
+	if kube.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if live.Annotations[configStamp] == "" && maps.Equal(live.Data, wanted.Data) {
+		return nil
+	}
+	return stamp(m, fmt.Sprint(wanted.Data))
+}
