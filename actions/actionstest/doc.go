@@ -1,4 +1,4 @@
-// Package actionstest implements the clock and the file system of package
+// Package actionstest implements the clock, the file system and the API server of package
 // actions in memory, for unit tests and for simulation.
 //
 // A [Scheduler] runs tasks one at a time in virtual time, so an hour costs
