@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/lab"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/pillar"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin"
@@ -58,11 +59,13 @@ func labCommand(use, short string, args int, do func(lab.Lab, []string) error) *
 func execCommand() *cobra.Command {
 	cmd := labCommand("exec NODE -- CMD...", "Run a command in a node", 0, func(l lab.Lab, args []string) error {
 		if status, err := l.Exec(args[0], args[1:]); status != 0 {
-			return exitError{status, err}
+			return cli.ExitError{Status: status, Err: err}
 		}
 		return nil
 	})
 	cmd.Args = cobra.MinimumNArgs(2)
+	cmd.Example = `  nodelab exec node1 -- noderunner status
+  nodelab exec node2 -- kubectl apply -f - <pod.yaml`
 	return cmd
 }
 
@@ -70,6 +73,8 @@ func bootCommand() *cobra.Command {
 	var entrypoint string
 	cmd := labCommand("boot NODE", "Power a node on", 1,
 		func(l lab.Lab, args []string) error { return l.Boot(args[0], entrypoint) })
+	cmd.Example = `  nodelab cut node1 && nodelab boot node1
+  nodelab boot node1 --entrypoint 'ip route del default && exec noderunner run'`
 	cmd.Flags().StringVar(&entrypoint, "entrypoint", "", "shell `command` to run in place of the lab's entrypoint, until the next cut")
 	return cmd
 }
@@ -86,10 +91,12 @@ func clusterCreateCommand() *cobra.Command {
 	})
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if _, ok := kinds[kind]; !ok {
-			return usageErrorf("--type is %q; it must be replicated or base", kind)
+			return cli.UsageErrorf("--type is %q; it must be replicated or base", kind)
 		}
 		return nil
 	}
+	cmd.Example = `  nodelab cluster create --tie-breaker node3
+  nodelab cluster create --type base`
 	cmd.Flags().StringVar(&kind, "type", "replicated", "replicated or base")
 	cmd.Flags().StringVar(&tieBreaker, "tie-breaker", "", "the `node` that only votes")
 	return cmd

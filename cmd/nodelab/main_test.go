@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
+
+	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 )
 
 func invoke(root *cobra.Command, line string) (status int, output string) {
@@ -15,7 +17,7 @@ func invoke(root *cobra.Command, line string) (status int, output string) {
 	root.SetArgs(append([]string{}, strings.Fields(line)...))
 	root.SetOut(&out)
 	root.SetErr(&out)
-	status = run(root)
+	status = cli.Run(root)
 	return status, out.String()
 }
 
@@ -47,7 +49,7 @@ func TestRun_Outcomes(t *testing.T) {
 	}{
 		{nil, 0, ""},
 		{errors.New("broken"), 1, "nodelab: broken\n"},
-		{exitError{status: 2}, 2, ""},
+		{cli.ExitError{Status: 2}, 2, ""},
 	} {
 		root := group("nodelab", "", &cobra.Command{Use: "do", RunE: func(*cobra.Command, []string) error { return c.err }})
 		status, output := invoke(root, "do")

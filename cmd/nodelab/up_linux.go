@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/lab"
 )
 
@@ -33,6 +34,9 @@ func upCommand() *cobra.Command {
 	var f upFlags
 	cmd := labCommand("up", "Boot node1..nodeN and wait until they are running", 0,
 		func(l lab.Lab, _ []string) error { return f.up(l) })
+	cmd.Example = `  nodelab up --nodes 3
+  nodelab up --overlay ./my-rootfs --k3s ./k3s
+  nodelab up --no-wait --entrypoint 'sleep infinity'`
 	cmd.PreRunE = func(*cobra.Command, []string) error { return f.check() }
 	flags := cmd.Flags()
 	flags.IntVar(&f.Nodes, "nodes", 1, "how many nodes to boot")
@@ -48,10 +52,10 @@ func upCommand() *cobra.Command {
 
 func (f upFlags) check() error {
 	if f.Nodes < 1 || f.Nodes > lab.MaxNodes {
-		return usageErrorf("--nodes is %d; it must be from 1 to %d", f.Nodes, lab.MaxNodes)
+		return cli.UsageErrorf("--nodes is %d; it must be from 1 to %d", f.Nodes, lab.MaxNodes)
 	}
 	if f.profile != "eve" {
-		return usageErrorf("--profile is %q; it must be eve", f.profile)
+		return cli.UsageErrorf("--profile is %q; it must be eve", f.profile)
 	}
 	return nil
 }
