@@ -5,7 +5,10 @@ package fetch
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
+	"crypto"
+	"crypto/sha1"
+	_ "crypto/sha256" // for crypto.SHA256
+	"crypto/sha512"
 	"errors"
 	"fmt"
 	"io"
@@ -42,8 +45,8 @@ func (f Fetcher) Read(ctx context.Context, address string, limit int64, check fu
 // File is a download that is checked before it appears at its path.
 type File struct {
 	URL string
-	// SHA256 is the digest, in hexadecimal.
-	SHA256 string
+	// Digest is a SHA-256, SHA-512 or SHA-1, in hexadecimal.
+	Digest string
 	Limit  int64
 	Path   string
 	Mode   fs.FileMode
@@ -53,16 +56,27 @@ type File struct {
 func (f Fetcher) Save(ctx context.Context, file File) error {
 	return f.firstOf(ctx, file.URL, func(body io.Reader) error {
 		return files.WriteFunc(f.Host.FS, file.Path, file.Mode, func(w io.Writer) error {
-			digest := sha256.New()
+			algorithm := algorithmOf(file.Digest)
+			digest := algorithm.New()
 			if err := copyAtMost(io.MultiWriter(w, digest), body, file.Limit); err != nil {
 				return err
 			}
-			if got := fmt.Sprintf("%x", digest.Sum(nil)); !strings.EqualFold(got, file.SHA256) {
-				return fmt.Errorf("its SHA-256 checksum is %s, not %s", got, file.SHA256)
+			if got := fmt.Sprintf("%x", digest.Sum(nil)); !strings.EqualFold(got, file.Digest) {
+				return fmt.Errorf("its %v checksum is %s, not %s", algorithm, got, file.Digest)
 			}
 			return nil
 		})
 	})
+}
+
+func algorithmOf(digest string) crypto.Hash {
+	switch len(digest) / 2 {
+	case sha1.Size:
+		return crypto.SHA1
+	case sha512.Size:
+		return crypto.SHA512
+	}
+	return crypto.SHA256
 }
 
 // firstOf offers each source's copy to use, until one is good.

@@ -1,0 +1,150 @@
+package cloud
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
+	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/kube"
+)
+
+// imageAddOns holds manifests that come with the machine's image.
+const imageAddOns = "/etc/kubernetes/addons"
+
+// ApplyAddOns implements [actions.CloudCluster]. It does not wait for their
+// pods, which may need a worker.
+func (n *Node) ApplyAddOns(ctx context.Context) error {
+	env := n.env()
+	c, err := n.components(env)
+	if err != nil {
+		return err
+	}
+	if err := roles().Apply(ctx, n.host); err != nil {
+		return err
+	}
+	if proxy := c.proxyDaemonSet(); env.Proxy.DaemonSet {
+		err = proxy.Apply(ctx, n.host)
+	} else {
+		err = proxy.Delete(ctx, n.host.Kubernetes)
+	}
+	if err != nil {
+		return err
+	}
+	addOns, err := n.addOns(env)
+	if err != nil {
+		return err
+	}
+	for _, item := range addOns {
+		if err := n.applyAddOn(ctx, item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// applyAddOn leaves alone an object that its manifest offers for users to edit.
+func (n *Node) applyAddOn(ctx context.Context, item kube.Item) error {
+	var object kube.Object
+	if json.Unmarshal(item.JSON, &object) == nil && object.Labels["addonmanager.kubernetes.io/mode"] == "EnsureExists" {
+		if exists, err := kube.Exists(ctx, n.host.Kubernetes, item.Ref); exists || err != nil {
+			return err
+		}
+	}
+	return kube.Manifest{item}.Apply(ctx, n.host)
+}
+
+func binding(name, role string, subject map[string]string) kube.Item {
+	const group = "rbac.authorization.k8s.io"
+	return kube.NewItem(actions.Ref{Kind: group + "/v1/ClusterRoleBinding", Name: "nodefsm:" + name}, map[string]any{
+		"roleRef":  map[string]string{"apiGroup": group, "kind": "ClusterRole", "name": role},
+		"subjects": []map[string]string{subject},
+	})
+}
+
+// roles lets a worker trade KUBELET_CERT for a certificate of its own and renew
+// that, and the API server reach the kubelets.
+func roles() kube.Manifest {
+	const approve = "system:certificates.k8s.io:certificatesigningrequests:"
+	kubelet := map[string]string{"kind": "User", "name": "kubelet"}
+	return kube.Manifest{
+		binding("kubelet-request", "system:node-bootstrapper", kubelet),
+		binding("kubelet-approve", approve+"nodeclient", kubelet),
+		binding("kubelet-renew", approve+"selfnodeclient", map[string]string{"kind": "Group", "name": "system:nodes"}),
+		binding("kubelet-api", "system:kubelet-api-admin", map[string]string{"kind": "User", "name": pods.APIServer}),
+	}
+}
+
+func (c components) proxyDaemonSet() kube.Manifest {
+	pod := c.proxy()
+	// The API's service address works only once kube-proxy does.
+	pod.Env = map[string]string{"KUBERNETES_SERVICE_HOST": c.APIHost, "KUBERNETES_SERVICE_PORT": strconv.Itoa(int(c.APIPort))}
+	return kube.Manifest{
+		kube.Bare(actions.Ref{Kind: "v1/ServiceAccount", Namespace: pods.Namespace, Name: pod.Name}),
+		binding(pod.Name, "system:node-proxier", map[string]string{"kind": "ServiceAccount", "namespace": pods.Namespace, "name": pod.Name}),
+		kube.NewItem(actions.Ref{Kind: kube.DaemonSet, Namespace: pods.Namespace, Name: pod.Name}, pod.DaemonSet()),
+	}
+}
+
+// addOns reads the templates that kube-env turns on, then the plain manifests
+// of the release and of the image.
+func (n *Node) addOns(env *kubeenv.Env) (all kube.Manifest, err error) {
+	type source struct {
+		dir      string
+		required bool
+		fill     *strings.Replacer
+	}
+	// DNS is first, before another service can take its address.
+	var sources []source
+	templates := releaseDir(env.Manifests) + "/kubernetes/gci-trusty"
+	if env.Server.DNS {
+		sources = append(sources, source{templates + "/dns/coredns", true, strings.NewReplacer(
+			"dns_domain", env.DNSDomain, "dns_server", env.DNSServer.String(), "dns_memory_limit", env.Server.DNSMemory)})
+	}
+	if env.Server.MetricsServer {
+		sources = append(sources, source{templates + "/metrics-server", true, strings.NewReplacer(
+			"{{ base_metrics_server_cpu }}", "40m", "{{ base_metrics_server_memory }}", "40Mi",
+			"{{ metrics_server_memory_per_node }}", "4", "{{ metrics_server_min_cluster_size }}", "16")})
+	}
+	plain := strings.NewReplacer()
+	for _, s := range append(sources, source{releaseDir(env.Release) + "/kubernetes/addons", false, plain}, source{imageAddOns, false, plain}) {
+		found, err := n.readManifests(s.dir, s.fill)
+		if err != nil {
+			return nil, err
+		}
+		if s.required && len(found) == 0 {
+			return nil, fmt.Errorf("%s has no manifest in %s", env.Manifests.URLs[0], strings.TrimPrefix(s.dir, releaseDir(env.Manifests)+"/"))
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
+func (n *Node) readManifests(dir string, fill *strings.Replacer) (all kube.Manifest, err error) {
+	names, err := files.List(n.host.FS, dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		if !slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(strings.TrimSuffix(name, ".in"))) {
+			continue
+		}
+		content, err := files.Read(n.host.FS, name, kube.ManifestLimit)
+		if err != nil {
+			return nil, err
+		}
+		manifest, err := kube.Parse([]byte(fill.Replace(string(content))))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		all = append(all, manifest...)
+	}
+	return all, nil
+}

@@ -1,0 +1,134 @@
+// Package cloud implements the steps of a node that is described by a kube-env,
+// as on Google Compute Engine.
+package cloud
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// Kubeconfig is where a [Node] needs its host's Kubernetes edge to look. It is
+// the administrator's on a server, and the kubelet's on a worker.
+const Kubeconfig = "/etc/kubernetes/kubeconfig"
+
+const (
+	home = "/home/kubernetes"
+	// smallFile limits the files that the node itself has written.
+	smallFile = 8 << 20
+)
+
+// Config says where a node gets its settings and its release.
+type Config struct {
+	// KubeEnv is the path of a file. If it is empty, kube-env and the other
+	// attributes come from the metadata server at MetadataHost, a host[:port].
+	KubeEnv, MetadataHost string
+	// Sources are tried before the mirrors that kube-env names.
+	Sources actions.Sources
+	// Proxy is for downloads, as in [actions.Request].
+	Proxy string
+}
+
+// Node is a cloud node's steps over one host.
+type Node struct {
+	host actions.Host
+	cfg  Config
+
+	mu    sync.Mutex
+	known known
+}
+
+// known is what the steps, the chores and the daemons' programs share.
+type known struct {
+	// proven has brought the node up, and trial is in force in its place.
+	proven, trial *kubeenv.Env
+	// offer is what was last seen published, and staged is ready to be accepted.
+	offer  *kubeenv.Attributes
+	staged *kubeenv.Env
+	// kubelet is the fingerprint that a kubelet started now would have.
+	kubelet string
+	renewAt time.Time
+}
+
+// New returns the node on host. It touches nothing.
+func New(host actions.Host, cfg Config) *Node { return &Node{host: host, cfg: cfg} }
+
+// Steps returns what the machine runs.
+func (n *Node) Steps() actions.Cloud {
+	return actions.Cloud{CloudObserver: n, CloudSettings: n, CloudHost: n, CloudKubelet: n, CloudCluster: n}
+}
+
+func (n *Node) know() known {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.known
+}
+
+func (n *Node) learn(change func(*known)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	change(&n.known)
+}
+
+// env returns the kube-env in force, or nil before one is loaded.
+func (k known) env() *kubeenv.Env {
+	if k.trial != nil {
+		return k.trial
+	}
+	return k.proven
+}
+
+func (n *Node) env() *kubeenv.Env { return n.know().env() }
+
+// Observe implements [actions.CloudObserver].
+func (n *Node) Observe() actions.CloudObservation {
+	k := n.know()
+	env := k.env()
+	if env == nil {
+		return actions.CloudObservation{}
+	}
+	offered := k.offer != nil && *k.offer != env.Attributes
+	launched := n.text(launchedFile)
+	return actions.CloudObservation{
+		Loaded: true, Server: env.Server != nil, Trying: k.trial != nil, Proven: k.proven != nil,
+		Offered: offered, Staged: offered && k.staged != nil && k.staged.Attributes == *k.offer,
+		KubeletStale: launched != "" && k.kubelet != "" && launched != k.kubelet,
+		RenewalDue:   !k.renewAt.IsZero() && n.host.Clock.Now().After(k.renewAt),
+	}
+}
+
+// Redact implements [actions.CloudObserver].
+func (n *Node) Redact(text string) string {
+	const mask = "[redacted]"
+	k := n.know()
+	for _, env := range []*kubeenv.Env{k.proven, k.trial, k.staged} {
+		if env == nil {
+			continue
+		}
+		tokens := []string{env.Proxy.Token}
+		if env.Server != nil {
+			tokens = append(tokens, env.Server.AdminToken)
+		}
+		for _, token := range tokens {
+			if token != "" {
+				text = strings.ReplaceAll(text, token, mask)
+			}
+		}
+	}
+	if !strings.Contains(text, "-----BEGIN") && !strings.Contains(text, "LS0tLS1CRUdJTi") {
+		return text
+	}
+	// A PEM block, as it is or in base64.
+	return regexp.MustCompile(`(?s)-----BEGIN.*?(-----END[^-]*-----|$)|LS0tLS1CRUdJTi[\w+/=]*`).ReplaceAllString(text, mask)
+}
+
+// text returns a file's content without surrounding space, or "" if it cannot be read.
+func (n *Node) text(name string) string {
+	content, _ := files.Read(n.host.FS, name, smallFile)
+	return strings.TrimSpace(string(content))
+}

@@ -1,0 +1,149 @@
+package cloud
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// Each of these holds a whole set of attributes. The trial, if there is one, is
+// in force; one rename proves or rejects it.
+const (
+	provenFile   = home + "/kube-env/proven.json"
+	trialFile    = home + "/kube-env/trial.json"
+	rejectedFile = home + "/kube-env/rejected.json"
+)
+
+// LoadKubeEnv implements [actions.CloudSettings]. Only a first boot needs the source.
+func (n *Node) LoadKubeEnv(ctx context.Context) error {
+	proven, provenErr := n.load(provenFile)
+	trial, trialErr := n.load(trialFile)
+	if err := errors.Join(provenErr, trialErr); err != nil {
+		return err
+	}
+	if proven == nil && trial == nil {
+		a, err := n.published(ctx)
+		if err != nil {
+			return err
+		}
+		if trial, err = n.parse(a); err != nil {
+			return err
+		}
+		if err := n.saveTrial(trial); err != nil {
+			return err
+		}
+	}
+	n.learn(func(k *known) { k.proven, k.trial = proven, trial })
+	return nil
+}
+
+// load returns nil for a file that is missing or of no use: the source has a better one.
+func (n *Node) load(name string) (*kubeenv.Env, error) {
+	content, err := files.Read(n.host.FS, name, smallFile)
+	var a kubeenv.Attributes
+	if err != nil || json.Unmarshal(content, &a) != nil {
+		return nil, files.IgnoreMissing(err)
+	}
+	env, _ := kubeenv.Parse(a)
+	return env, nil
+}
+
+func encode(a kubeenv.Attributes) []byte {
+	encoded, _ := json.Marshal(a) // strings always can be
+	return encoded
+}
+
+func (n *Node) saveTrial(env *kubeenv.Env) error {
+	return files.Write(n.host.FS, trialFile, encode(env.Attributes), 0o600)
+}
+
+func (n *Node) rejected(a kubeenv.Attributes) bool { return n.text(rejectedFile) == string(encode(a)) }
+
+// CheckKubeEnv implements [actions.CloudSettings].
+func (n *Node) CheckKubeEnv(ctx context.Context) error {
+	a, err := n.published(ctx)
+	if old := n.know().offer; err != nil || old != nil && *old == a {
+		return err
+	}
+	// A kube-env that was rolled back gets another chance if it is pushed anew.
+	if !n.rejected(a) {
+		if err := files.Remove(n.host.FS, rejectedFile); err != nil {
+			return err
+		}
+	}
+	n.learn(func(k *known) { k.offer = &a })
+	return files.Update(n.host.FS, actions.CloudOffer, fmt.Appendf(nil, "%x\n", sha256.Sum256(encode(a))), 0o600)
+}
+
+// StagePush implements [actions.CloudSettings].
+func (n *Node) StagePush(ctx context.Context) error {
+	k := n.know()
+	if n.rejected(*k.offer) {
+		return fmt.Errorf("%s: rolled back, because the node did not come up with it; the history says why", n.source())
+	}
+	env, err := n.parse(*k.offer)
+	if err != nil {
+		return err
+	}
+	if k.proven != nil {
+		if err := k.proven.CanBecome(env); err != nil {
+			return fmt.Errorf("%s: %w", n.source(), err)
+		}
+	}
+	if err := n.stage(ctx, env, pushScratch); err != nil {
+		return err
+	}
+	n.learn(func(k *known) { k.staged = env })
+	return nil
+}
+
+// AcceptPush implements [actions.CloudSettings].
+func (n *Node) AcceptPush(context.Context) error {
+	k := n.know()
+	if k.proven != nil && k.proven.CanBecome(k.staged) != nil {
+		// The first kube-env was proven meanwhile. Staging again reports that.
+		n.learn(func(k *known) { k.staged = nil })
+		return nil
+	}
+	if err := n.saveTrial(k.staged); err != nil {
+		return err
+	}
+	n.learn(func(now *known) { now.trial, now.staged = k.staged, nil })
+	n.announce(unsettled)
+	return nil
+}
+
+// Commit implements [actions.CloudSettings].
+func (n *Node) Commit(ctx context.Context) error {
+	if err := n.endTrial(provenFile, func(k *known) { k.proven = k.env() }); err != nil {
+		return err
+	}
+	env := n.env()
+	n.welcome(ctx, env)
+	return n.prune(env)
+}
+
+// RollBack implements [actions.CloudSettings].
+func (n *Node) RollBack(context.Context) error { return n.endTrial(rejectedFile, func(*known) {}) }
+
+func (n *Node) endTrial(as string, change func(*known)) error {
+	if n.know().trial == nil {
+		return nil
+	}
+	// After a failed sync the rename may have happened.
+	if err := files.IgnoreMissing(n.host.FS.Rename(trialFile, as)); err != nil {
+		return err
+	}
+	if err := files.SyncDir(n.host.FS, path.Dir(as)); err != nil {
+		return err
+	}
+	n.learn(func(k *known) { change(k); k.trial = nil })
+	return nil
+}

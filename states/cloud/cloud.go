@@ -1,0 +1,151 @@
+// Package cloud declares the life of a node that is described by a kube-env.
+//
+// Every start, and every push of a changed kube-env, takes the same path from
+// [Disks] to [Running]. Each step leaves alone what is right already, so no
+// state is resumable: after a power cut the node walks the path again, with
+// whichever kube-env is in force.
+package cloud
+
+import (
+	"context"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// The states.
+const (
+	Network fsm.State = "network"
+	KubeEnv fsm.State = "kube-env"
+
+	Applying     fsm.State = "applying"
+	Disks        fsm.State = "disks"
+	Firewall     fsm.State = "firewall"
+	Release      fsm.State = "release"
+	Images       fsm.State = "images"
+	Configure    fsm.State = "configure"
+	StopKubelet  fsm.State = "stop-kubelet"
+	StartKubelet fsm.State = "start-kubelet"
+	ControlPlane fsm.State = "control-plane"
+	AddOns       fsm.State = "add-ons"
+	Register     fsm.State = "register"
+	NodeReady    fsm.State = "node-ready"
+
+	Commit     fsm.State = "commit"
+	UserScript fsm.State = "user-script"
+	Running    fsm.State = "running"
+	AcceptPush fsm.State = "accept-push"
+	RollBack   fsm.State = "roll-back"
+)
+
+// The services that states ask for.
+const (
+	Containerd fsm.Service = "containerd"
+	Kubelet    fsm.Service = "kubelet"
+)
+
+// A failed action is tried again after a pause that doubles between these.
+const retryFirst, retryMax = time.Second, 30 * time.Second
+
+type (
+	builder = fsm.Builder[actions.Cloud]
+	do      = actions.Cloud
+)
+
+// Machine returns the machine of a cloud node.
+func Machine() *fsm.Machine[actions.Cloud] { return Declare().MustBuild() }
+
+// Declare returns the machine's declaration, for a caller to add to.
+func Declare() *fsm.Builder[actions.Cloud] {
+	b := fsm.New[actions.Cloud]("cloud", Network)
+	b.State(Network).Retry(retryFirst, retryMax).Do(do.AwaitNetwork).
+		Doc("Wait for an address and a host name, and shorten the name.").
+		On(fsm.Done).To(KubeEnv)
+	b.State(KubeEnv).Retry(retryFirst, retryMax).Do(do.LoadKubeEnv).
+		Doc("Load the stored kube-env; at first boot, fetch and check one.").
+		On(fsm.Done).To(Disks)
+	applying(b)
+	running(b)
+	pushes(b)
+	return b
+}
+
+func applying(b *builder) {
+	b.State(Applying).Retry(retryFirst, retryMax).Deadline(5 * time.Minute).
+		Doc("Make the node what the kube-env in force describes.").
+		On(fsm.Changed).If(fsm.Is(PushStaged)).To(AcceptPush).
+		On(fsm.Timeout).If(fsm.Is(OnTrial)).To(RollBack)
+
+	b.State(Disks).In(Applying).Do(do.MountDisks).
+		Doc("Mount the local SSDs and a server's state disk, formatting only blank ones.").
+		On(fsm.Done).To(Firewall)
+	b.State(Firewall).In(Applying).Do(do.SetFirewall).
+		Doc("Open chains that drop, masquerade pods, and hide the metadata server from them.").
+		On(fsm.Done).To(Release)
+	b.State(Release).In(Applying).Deadline(time.Hour).Do(do.InstallRelease).
+		Doc("Download the release from its mirrors, verify it, and only then unpack it.").
+		On(fsm.Done).To(Images)
+	b.State(Images).In(Applying).Needs(Containerd).Deadline(15 * time.Minute).Do(do.ImportImages).
+		Doc("Import the release's images.").
+		On(fsm.Done).To(Configure)
+	b.State(Configure).In(Applying).Do(do.Configure).
+		Doc("Write certificates, tokens, kubeconfigs, the kubelet's configuration and the static pods.").
+		On(fsm.Done).If(KubeletStale.Yes()).To(StopKubelet).
+		On(fsm.Done).If(KubeletStale.No()).To(StartKubelet)
+	b.State(StopKubelet).In(Applying).Stops(Kubelet).Do(do.ForgetKubelet).
+		Doc("Stop a kubelet that runs on another configuration. Its pods go on.").
+		On(fsm.Done).To(StartKubelet)
+	b.State(StartKubelet).In(Applying).Needs(Containerd, Kubelet).Deadline(2 * time.Minute).Do(proceed).
+		Doc("Wait until the kubelet is healthy.").
+		On(fsm.Done).If(Server.Yes()).To(ControlPlane).
+		On(fsm.Done).If(Server.No()).To(Register)
+
+	b.State(ControlPlane).In(Applying).Needs(Containerd, Kubelet).Do(do.AwaitControlPlane).
+		Doc("Wait until etcd, API server, controller manager and scheduler are ready, as now configured.").
+		On(fsm.Done).To(AddOns)
+	b.State(AddOns).In(Applying).Do(do.ApplyAddOns).
+		Doc("Apply the roles that let workers join, and the add-ons.").
+		On(fsm.Done).To(Register)
+	b.State(Register).In(Applying).Needs(Containerd, Kubelet).Do(do.Register).
+		Doc("Wait for the Node, then set its labels and its pods' network.").
+		On(fsm.Done).To(NodeReady)
+	b.State(NodeReady).In(Applying).Needs(Containerd, Kubelet).Do(do.AwaitReady).
+		Doc("Wait until the Node is Ready in this boot, and kube-proxy with it.").
+		On(fsm.Done).To(Commit)
+}
+
+// proceed is the action of a state that only waits for its needs.
+func proceed(actions.Cloud, context.Context) error { return nil }
+
+func running(b *builder) {
+	b.State(Commit).Retry(retryFirst, retryMax).Uninterruptible().Do(do.Commit).
+		Doc("Keep this kube-env as the one to fall back on, drop older releases, and set the message of the day.").
+		On(fsm.Done).To(UserScript)
+	b.State(UserScript).Uninterruptible().Deadline(30 * time.Minute).Do(do.RunUserScript).
+		Doc("Run the user's start-up script, unless one has been started before.").
+		On(fsm.Done).To(Running).
+		On(fsm.Failed).To(Running).
+		On(fsm.Timeout).To(Running)
+	b.State(Running).Resting().Needs(Containerd, Kubelet).
+		Doc("The node is what its kube-env describes.").
+		On(fsm.Changed).If(fsm.Is(PushStaged)).To(AcceptPush).
+		On(fsm.Changed).If(fsm.Not(PushStaged), RenewalDue.Yes()).To(Configure)
+
+	b.Chore("user-script", do.ReportUserScript).If(fsm.Is(Proven)).Every(time.Hour).Files(actions.CloudScriptResult).
+		Doc("Show in the status if the user's start-up script has failed.")
+}
+
+func pushes(b *builder) {
+	b.Chore("kube-env", do.CheckKubeEnv).If(fsm.Not(Missing)).Every(10 * time.Second).
+		Doc("Notice a changed kube-env.")
+	b.Chore("stage-push", do.StagePush).If(fsm.Is(PushOffered)).Files(actions.CloudOffer).
+		Doc("Check a changed kube-env and fetch its release, leaving the node as it is.")
+
+	b.State(AcceptPush).Retry(retryFirst, retryMax).Uninterruptible().Do(do.AcceptPush).
+		Doc("Put the staged kube-env in force, on trial.").
+		On(fsm.Done).To(Disks)
+	b.State(RollBack).Retry(retryFirst, retryMax).Uninterruptible().Do(do.RollBack).
+		Doc("Reject the kube-env on trial, and put the last proven one in force.").
+		On(fsm.Done).To(Disks)
+}

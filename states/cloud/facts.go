@@ -1,0 +1,70 @@
+package cloud
+
+import (
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// Standing is that of the kube-env in force.
+type Standing string
+
+// The standings.
+const (
+	Missing Standing = "missing"
+	// First has not brought the node up yet, and there is none to go back to.
+	First Standing = "first"
+	// OnTrial was pushed, and is rolled back if the node does not come up.
+	OnTrial Standing = "on-trial"
+	Proven  Standing = "proven"
+)
+
+// Fact implements [fsm.Value].
+func (Standing) Fact() fsm.Fact { return fsm.NewFact("kube-env", Missing, First, OnTrial, Proven) }
+
+// Push is how far a changed kube-env has come.
+type Push string
+
+// The steps of a push.
+const (
+	PushNone Push = "none"
+	// PushOffered is where a bad kube-env stays.
+	PushOffered Push = "offered"
+	PushStaged  Push = "staged"
+)
+
+// Fact implements [fsm.Value].
+func (Push) Fact() fsm.Fact { return fsm.NewFact("push", PushNone, PushOffered, PushStaged) }
+
+// The flags, as in [actions.CloudObservation].
+const (
+	Server       fsm.Flag = "server"
+	KubeletStale fsm.Flag = "kubelet-stale"
+	RenewalDue   fsm.Flag = "renewal-due"
+)
+
+// Facts returns the value of every fact.
+func Facts(o actions.CloudObservation) fsm.Facts {
+	facts := fsm.Facts{}
+	switch {
+	case !o.Loaded:
+		fsm.Set(facts, Missing)
+	case !o.Proven:
+		fsm.Set(facts, First)
+	case o.Trying:
+		fsm.Set(facts, OnTrial)
+	default:
+		fsm.Set(facts, Proven)
+	}
+	switch {
+	case o.Staged:
+		fsm.Set(facts, PushStaged)
+	case o.Offered:
+		fsm.Set(facts, PushOffered)
+	default:
+		fsm.Set(facts, PushNone)
+	}
+	fsm.SetFlag(facts, Server, o.Server)
+	fsm.SetFlag(facts, KubeletStale, o.KubeletStale)
+	fsm.SetFlag(facts, RenewalDue, o.RenewalDue)
+	return facts
+}
