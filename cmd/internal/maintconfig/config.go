@@ -103,6 +103,7 @@ func Tables(path string) ([]*fsm.Table, error) {
 }
 
 func (r *reader) config(text []byte) (*Config, error) {
+	r.source = strings.Split(string(text), "\n")
 	c := &Config{}
 	if root := r.document(text); len(r.errors) == 0 {
 		c.read(root.mapping())

@@ -105,7 +105,7 @@ func (in instances) transition(from fsm.State, m *mapping) Transition {
 	t.Next = parse(m.need("next"), fmt.Sprintf("one of %v", maintenance.States()), func(text string) (fsm.State, bool) {
 		return fsm.State(text), slices.Contains(maintenance.States(), fsm.State(text))
 	})
-	if node := m.fields["check"]; strings.HasPrefix(node.Tag, "!") && !strings.HasPrefix(node.Tag, "!!") {
+	if m.tagged(m.fields["check"]) {
 		m.get("check").fail("YAML reads a leading ! as a tag; put the expression in quotes")
 		return t
 	}

@@ -17,6 +17,7 @@ const maxValues = 100_000
 // reader collects what is wrong with one file, so that all of it is told at once.
 type reader struct {
 	file   string
+	source []string // the file's lines
 	getenv func(string) string
 	// skipOptions leaves the options of instances unread.
 	skipOptions bool
@@ -39,6 +40,16 @@ func (r *reader) lines(remarks []remark) []string {
 		lines = append(lines, fmt.Sprintf("%s:%d: %s", r.file, m.line, m.text))
 	}
 	return slices.Compact(lines)
+}
+
+// tagged reports whether a node starts with an unquoted !. Only the source can
+// tell, since YAML reads "! ready" as "ready" and keeps no trace of it.
+func (r *reader) tagged(node yaml.Node) bool {
+	if node.Line < 1 || node.Line > len(r.source) {
+		return false
+	}
+	line := []rune(r.source[node.Line-1])
+	return node.Column <= len(line) && line[node.Column-1] == '!'
 }
 
 // value is a place in the file. Reading it as the wrong kind of thing reports

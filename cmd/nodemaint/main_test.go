@@ -1,0 +1,64 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/cmd/internal/cli"
+	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
+	"github.com/nodefsm/nodefsm/fsm/fsmtest"
+	"github.com/nodefsm/nodefsm/states/maintenance"
+)
+
+const shipped = "deploy/reboot.yaml"
+
+func TestCommands(t *testing.T) {
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	bad := filepath.Join(t.TempDir(), "bad.yaml")
+	require.NoError(t, os.WriteFile(bad, []byte("intervals:\n  requeue: soon\n"), 0o600))
+	for _, c := range []struct {
+		args   string
+		status int
+		output string
+	}{
+		{"check --config " + shipped, 0, "deploy/reboot.yaml is valid; profiles: [reboot]"},
+		{"check --config " + bad, 1, bad + `:2: requeue: "soon" is not a duration`},
+		{"check", 1, "config/maintenance.yaml: no such file"},
+		{"run --config " + bad, 1, bad + ":2:"},
+		{"run --config " + shipped, 1, "no cluster is configured"},
+		{"run --lease-duration 1500ms", 2, "whole number of seconds"},
+		{"explain n1 --config " + shipped + " --kubeconfig absent", 1, "kubeconfig: stat absent"},
+		{"explain", 2, "accepts 1 arg"},
+		{"", 2, "a command is needed"},
+		{"--version", 0, "nodemaint version"},
+		{"completion bash", 0, "bash completion"},
+	} {
+		var output strings.Builder
+		root := newRoot()
+		root.SetArgs(append([]string{}, strings.Fields(c.args)...))
+		root.SetOut(&output)
+		root.SetErr(&output)
+		assert.Equal(t, c.status, cli.Run(root), c.args)
+		assert.Contains(t, output.String(), c.output, c.args)
+	}
+}
+
+func TestShippedProfile(t *testing.T) {
+	config, err := maintconfig.Load(shipped)
+	require.NoError(t, err)
+	assert.Empty(t, config.Warnings)
+	var entries int
+	for _, c := range fsmtest.Exhaust(t, config.Profiles["reboot"].Machine.Table()) {
+		if c.To == maintenance.InMaintenance {
+			entries++
+			assert.Equal(t, "entry-done=maintenance-required needed=yes other-profile=idle window && turn && ready && not_alone=yes", c.Facts.String())
+		}
+	}
+	assert.Equal(t, 1, entries)
+}
