@@ -1,7 +1,6 @@
 package cloud
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -16,7 +15,7 @@ type components struct {
 	*kubeenv.Env
 	node    string
 	address netip.Addr
-	images  map[string]string
+	images  map[string][]string
 }
 
 func (n *Node) components(env *kubeenv.Env) (components, error) {
@@ -66,7 +65,7 @@ func (c components) podRange() []string {
 
 func (c components) proxy(args ...string) pods.Pod {
 	return pods.Pod{
-		Name: pods.Proxy, Image: c.images[pods.Proxy], CPU: "100m", Privileged: true,
+		Name: pods.Proxy, Image: c.images[pods.Proxy][0], CPU: "100m", Privileged: true,
 		Command: c.command(pods.Proxy, append(args, c.podRange()...), c.Proxy.Args),
 		Ready:   pods.Probe{Scheme: "HTTP", Port: 10256, Path: "/livez"},
 	}
@@ -86,9 +85,13 @@ func (c components) etcd(name string, clientPort, peerPort, healthPort uint16) p
 		command = append(command, side+"client-cert-auth", side+"trusted-ca-file="+etcdCA.certificate(),
 			side+"cert-file="+etcdPair, side+"key-file="+etcdPair)
 	}
+	image := c.Server.EtcdImage
+	if shipped := c.images[pods.Etcd]; shipped != nil {
+		image = shipped[0]
+	}
 	health := pods.Probe{Scheme: "HTTP", Port: healthPort, Path: "/health"}
 	return pods.Pod{
-		Name: name, Image: cmp.Or(c.images[pods.Etcd], c.Server.EtcdImage), CPU: "100m", Command: command,
+		Name: name, Image: image, CPU: "100m", Command: command,
 		Live: health, Ready: health, Reads: []string{etcdKeys}, Writes: []string{etcdDir(name)},
 	}
 }
@@ -117,7 +120,7 @@ func (c components) apiServer() pods.Pod {
 		args = append(args, "--etcd-servers-overrides=/events#https://127.0.0.1:4002")
 	}
 	return pods.Pod{
-		Name: pods.APIServer, Image: c.images[pods.APIServer], CPU: "250m", Reads: []string{serverKeys},
+		Name: pods.APIServer, Image: c.images[pods.APIServer][0], CPU: "250m", Reads: []string{serverKeys},
 		Command: c.command(pods.APIServer, args, c.Server.APIServerArgs),
 		Live:    pods.Probe{Scheme: "HTTPS", Port: c.APIPort, Path: "/livez"},
 		Ready:   pods.Probe{Scheme: "HTTPS", Port: c.APIPort, Path: "/readyz"},
@@ -143,7 +146,7 @@ func (c components) client(name string, port uint16, own, users []string) pods.P
 	own = append(own, "--kubeconfig="+serverKubeconfig(name), "--leader-elect=false", "--bind-address=127.0.0.1")
 	health := pods.Probe{Scheme: "HTTPS", Port: port, Path: "/healthz"}
 	return pods.Pod{
-		Name: name, Image: c.images[name], CPU: "100m", Command: c.command(name, own, users),
+		Name: name, Image: c.images[name][0], CPU: "100m", Command: c.command(name, own, users),
 		Live: health, Ready: health, Reads: []string{serverKeys},
 	}
 }

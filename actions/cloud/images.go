@@ -18,27 +18,27 @@ import (
 )
 
 const (
-	// importingFile lists the images of an import that has not finished, and
+	// importingFile lists the images that an unfinished import adds, and
 	// importedFile names the release of the last one that has.
 	importingFile, importedFile = home + "/images.importing", home + "/images.imported"
 	containerdRoot              = "/var/lib/containerd"
 )
 
 // images returns, for each NAME.tar of the release that the node has a use for,
-// NAME and the image in it.
-func (n *Node) images(env *kubeenv.Env) (map[string]string, error) {
+// NAME and the references to the images in it, of which the first is a tag.
+func (n *Node) images(env *kubeenv.Env) (map[string][]string, error) {
 	entries, err := files.List(n.host.FS, binary(env, ""))
 	if err != nil {
 		return nil, err
 	}
 	controlPlane := []string{pods.APIServer, pods.ControllerManager, pods.Scheduler}
-	images := map[string]string{}
+	images := map[string][]string{}
 	for _, entry := range entries {
 		name, isImage := strings.CutSuffix(path.Base(entry), ".tar")
 		if !isImage || env.Server == nil && (name == pods.Etcd || slices.Contains(controlPlane, name)) {
 			continue
 		}
-		if images[name], err = n.imageName(entry); err != nil {
+		if images[name], err = n.references(entry); err != nil {
 			return nil, fmt.Errorf("%s: %w", path.Base(entry), err)
 		}
 	}
@@ -47,34 +47,39 @@ func (n *Node) images(env *kubeenv.Env) (map[string]string, error) {
 		needed = append(needed, controlPlane...)
 	}
 	for _, name := range needed {
-		if images[name] == "" {
+		if images[name] == nil {
 			return nil, fmt.Errorf("it has no kubernetes/server/bin/%s.tar", name)
 		}
 	}
 	return images, nil
 }
 
-// imageName returns the first name in a Docker archive.
-func (n *Node) imageName(file string) (string, error) {
+// references returns the tags and IDs of the images in a Docker archive.
+func (n *Node) references(file string) (references []string, err error) {
 	f, err := n.host.FS.Open(file)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer f.Close()
-	for entries := tar.NewReader(f); ; {
+	entries := tar.NewReader(f)
+	for name := ""; name != "manifest.json"; {
 		header, err := entries.Next()
 		if err != nil {
-			return "", fmt.Errorf("no manifest.json: %w", err)
+			return nil, fmt.Errorf("no manifest.json: %w", err)
 		}
-		if path.Clean(header.Name) != "manifest.json" {
-			continue
-		}
-		var manifest []struct{ RepoTags []string }
-		if json.NewDecoder(io.LimitReader(entries, smallFile)).Decode(&manifest) != nil || len(manifest) == 0 || len(manifest[0].RepoTags) == 0 {
-			return "", errors.New("its manifest.json names no image")
-		}
-		return manifest[0].RepoTags[0], nil
+		name = path.Clean(header.Name)
 	}
+	var manifest []struct {
+		RepoTags []string
+		Config   string
+	}
+	if json.NewDecoder(io.LimitReader(entries, smallFile)).Decode(&manifest) != nil || len(manifest) == 0 || len(manifest[0].RepoTags) == 0 {
+		return nil, errors.New("its manifest.json names no image")
+	}
+	for _, image := range manifest {
+		references = append(append(references, image.RepoTags...), "sha256:"+strings.TrimSuffix(path.Base(image.Config), ".json"))
+	}
+	return references, nil
 }
 
 // ImportImages implements [actions.CloudKubelet].
@@ -91,19 +96,24 @@ func (n *Node) ImportImages(ctx context.Context) error {
 	if err := n.undoImport(ctr); err != nil {
 		return err
 	}
-	names := slices.Sorted(maps.Values(images))
 	present, err := ctr("images", "list", "--quiet")
-	missing := slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(present, name) })
-	if err != nil || !missing && n.text(importedFile) == env.Release.Key() {
+	archives, complete := slices.Sorted(maps.Keys(images)), n.text(importedFile) == env.Release.Key()
+	var added []string
+	for _, name := range archives {
+		complete = complete && slices.Contains(present, images[name][0])
+		added = append(added, images[name]...)
+	}
+	if err != nil || complete {
 		return err
 	}
+	added = slices.DeleteFunc(added, func(reference string) bool { return slices.Contains(present, reference) })
 	if err := files.Remove(n.host.FS, importedFile); err != nil {
 		return err
 	}
-	if err := files.Write(n.host.FS, importingFile, []byte(strings.Join(names, "\n")), 0o644); err != nil {
+	if err := files.Write(n.host.FS, importingFile, []byte(strings.Join(added, "\n")), 0o644); err != nil {
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(images)) {
+	for _, name := range archives {
 		if _, err := ctr("images", "import", binary(env, name+".tar")); err != nil {
 			return err
 		}

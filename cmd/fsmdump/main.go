@@ -58,7 +58,7 @@ func output(ctx context.Context, args []string) (string, error) {
 	flags := flag.NewFlagSet("fsmdump", flag.ContinueOnError)
 	flags.SetOutput(&usage)
 	flags.Usage = func() { usage.WriteString(help); flags.PrintDefaults() }
-	flags.StringVar(&r.machine, "machine", "", "the machine's `NAME`: lifecycle or service\n(default lifecycle; for markdown and json, every machine)")
+	flags.StringVar(&r.machine, "machine", "", "the machine's `NAME`: lifecycle, service or cloud\n(default lifecycle; for markdown and json, every machine)")
 	flags.StringVar((*string)(&r.format), "format", string(mermaid), "the `FORMAT`: mermaid, dot, svg, html, markdown or json\nsvg and html need Graphviz")
 	flags.StringVar((*string)(&r.state), "state", "", "show only this `PARENT` state")
 	flags.StringVar(&r.journal, "journal", "", "highlight in a diagram the path that a runner's journal `FILE` records")

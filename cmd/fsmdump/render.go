@@ -11,6 +11,7 @@ import (
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/fsm/draw"
 	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/states/cloud"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 	"github.com/nodefsm/nodefsm/states/service"
 )
@@ -34,7 +35,7 @@ func (f format) isDiagram() bool { return f != markdown && f != json }
 
 // machines lists the tables, the default first.
 func machines() []*fsm.Table {
-	return []*fsm.Table{lifecycle.Machine().Table, service.Machine().Table}
+	return []*fsm.Table{lifecycle.Machine().Table, service.Machine().Table, cloud.Machine().Table}
 }
 
 // request is what the flags ask for.

@@ -25,7 +25,6 @@ The lab is up in %s. As root:
 
 type upFlags struct {
 	lab.Options
-	profile string
 	noWait  bool
 	timeout time.Duration
 }
@@ -35,12 +34,13 @@ func upCommand() *cobra.Command {
 	cmd := labCommand("up", "Boot node1..nodeN and wait until they are running", 0,
 		func(l lab.Lab, _ []string) error { return f.up(l) })
 	cmd.Example = `  nodelab up --nodes 3
+  nodelab up --profile cloud --nodes 2
   nodelab up --overlay ./my-rootfs --k3s ./k3s
   nodelab up --no-wait --entrypoint 'sleep infinity'`
 	cmd.PreRunE = func(*cobra.Command, []string) error { return f.check() }
 	flags := cmd.Flags()
 	flags.IntVar(&f.Nodes, "nodes", 1, "how many nodes to boot")
-	flags.StringVar(&f.profile, "profile", "eve", "the kind of node")
+	flags.StringVar((*string)(&f.Profile), "profile", string(lab.EVE), "the kind of node: eve, or cloud with node1 as the server")
 	flags.StringVar(&f.Overlay, "overlay", "", "`directory` to copy over each node's root at every boot")
 	flags.StringVar(&f.Entrypoint, "entrypoint", "", "shell `command` to run in place of \"noderunner run\"")
 	flags.StringVar(&f.K3s, "k3s", "", "`path` of a real k3s to use in place of the stand-in")
@@ -54,8 +54,11 @@ func (f upFlags) check() error {
 	if f.Nodes < 1 || f.Nodes > lab.MaxNodes {
 		return cli.UsageErrorf("--nodes is %d; it must be from 1 to %d", f.Nodes, lab.MaxNodes)
 	}
-	if f.profile != "eve" {
-		return cli.UsageErrorf("--profile is %q; it must be eve", f.profile)
+	if f.Profile != lab.EVE && f.Profile != lab.Cloud {
+		return cli.UsageErrorf("--profile is %q; it must be eve or cloud", f.Profile)
+	}
+	if f.Profile == lab.Cloud && (f.K3s != "" || f.Sealed) {
+		return cli.UsageErrorf("--k3s and --sealed are for the eve profile")
 	}
 	return nil
 }

@@ -255,6 +255,8 @@ func (e *Env) CanBecome(next *Env) error {
 		key = "STATE_DISK"
 	case e.ServiceRange != next.ServiceRange:
 		key = "SERVICE_CLUSTER_IP_RANGE"
+	case next.Server.ServiceAccountKey != nil && !bytes.Equal(e.Server.ServiceAccountKey, next.Server.ServiceAccountKey):
+		key = "SERVICEACCOUNT_KEY"
 	case !bytes.Equal(publicKey(e.CA), publicKey(next.CA)):
 		key = "CA_KEY"
 	default:

@@ -25,7 +25,7 @@ type runnerStatus struct {
 }
 
 func (s runnerStatus) usable() bool {
-	return s.State == "running" && s.Services["k3s"].State == "healthy"
+	return s.State == "running" && (s.Services["k3s"].State == "healthy" || s.Services["kubelet"].State == "healthy")
 }
 
 func (s runnerStatus) String() string {
@@ -36,7 +36,7 @@ func (s runnerStatus) String() string {
 }
 
 // Await prints each node's state as it changes, until all are running with a
-// healthy k3s. It gives up when ctx ends or a node's entrypoint fails.
+// healthy k3s or kubelet. It gives up when ctx ends or a node's entrypoint fails.
 func (l Lab) Await(ctx context.Context, progress io.Writer) error {
 	r, err := l.load()
 	if err != nil {

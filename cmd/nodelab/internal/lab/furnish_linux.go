@@ -14,12 +14,29 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin"
 )
 
-// furnish turns the node's view of the host's root into EVE's kube container.
+// furnish turns the node's view of the host's root into its profile's image.
 // It runs inside the node, where no link can lead a write to the host.
 func furnish(config nodeConfig) error {
 	if err := errors.Join(hideHost(), writeSystemFiles(config), linkPrograms()); err != nil {
 		return err
 	}
+	image := furnishEVE
+	if config.Profile == Cloud {
+		image = furnishCloud
+	}
+	if err := image(config); err != nil {
+		return err
+	}
+	if _, err := os.Stat(overlayDir); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := copyTree(os.DirFS(overlayDir), "/"); err != nil {
+		return fmt.Errorf("copy the overlay: %w", err)
+	}
+	return nil
+}
+
+func furnishEVE(config nodeConfig) error {
 	if err := pillar.Onboard(config.Node.Device, config.K3sVersion); err != nil {
 		return err
 	}
@@ -28,12 +45,6 @@ func furnish(config nodeConfig) error {
 	}
 	if err := standin.Install("/"); err != nil {
 		return fmt.Errorf("install the stand-ins: %w", err)
-	}
-	if _, err := os.Stat(overlayDir); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err := copyTree(os.DirFS(overlayDir), "/"); err != nil {
-		return fmt.Errorf("copy the overlay: %w", err)
 	}
 	return nil
 }

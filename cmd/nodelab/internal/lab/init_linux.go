@@ -34,13 +34,16 @@ const (
 // nodeConfig is what the supervisor tells a node about itself.
 type nodeConfig struct {
 	Node             node
+	Profile          Profile
 	Entrypoint       string
 	K3sVersion       string
 	Authority        string
 	HostPIDNamespace string
 }
 
-func nodeEnv() []string { return []string{"PATH=" + nodePath, "HOME=/root"} }
+func nodeEnv() []string {
+	return []string{"PATH=" + nodePath, "HOME=/root", "GCE_METADATA_HOST=" + gateway().Addr().String()}
+}
 
 // runInit is PID 1 of a node. As on EVE, it does not restart the entrypoint.
 func runInit() error {
@@ -74,14 +77,17 @@ func startNode() (entrypoint int, err error) {
 	if err := furnish(config); err != nil {
 		return 0, err
 	}
-	if _, err := spawn(selfInNode, agentName); err != nil {
+	runner := []string{"noderunner", "run"}
+	if config.Profile == Cloud {
+		runner = append(runner, "--profile", "cloud")
+	} else if _, err := spawn(selfInNode, agentName); err != nil {
 		return 0, err
 	}
 	log.Printf("%s is up", config.Node.Name)
 	if config.Entrypoint != "" {
 		return spawn("/bin/sh", "sh", "-c", config.Entrypoint)
 	}
-	return spawn("/usr/bin/noderunner", "noderunner", "run")
+	return spawn("/usr/bin/noderunner", runner...)
 }
 
 func spawn(path string, argv ...string) (pid int, err error) {

@@ -36,6 +36,7 @@ const stateDir = "lab-state"
 // record is what a lab was brought up with. It does not change.
 type record struct {
 	Nodes      []node
+	Profile    Profile
 	Overlay    string
 	Entrypoint string
 	// K3sVersion is set only if it is not the one built into noderunner.

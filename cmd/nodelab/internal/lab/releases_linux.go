@@ -23,6 +23,9 @@ const (
 // stageReleases writes the lab's own releases to staged, and records those
 // that the user has not supplied.
 func (l Lab) stageReleases(ctx context.Context, r *record, staged, k3s string) (err error) {
+	if r.Profile == Cloud {
+		return l.stageCloud(ctx, r, staged)
+	}
 	if err := standin.WriteReleases(staged, builtInK3s); err != nil {
 		return fmt.Errorf("write the stand-in releases: %w", err)
 	}

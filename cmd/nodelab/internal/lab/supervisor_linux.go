@@ -81,6 +81,9 @@ func supervise(args []string) (err error) {
 	if err := s.serveReleases(); err != nil {
 		return fmt.Errorf("release server: %w", err)
 	}
+	if err := s.serveMetadata(); err != nil {
+		return err
+	}
 	control, err := atSocket(s.lab, net.Listen)
 	if err != nil {
 		return err
@@ -200,7 +203,7 @@ func (s *supervisor) spec(n node, entrypoint string) (sandbox.Spec, error) {
 		return sandbox.Spec{}, err
 	}
 	config, err := json.Marshal(nodeConfig{
-		Node: n, Entrypoint: entrypoint, K3sVersion: s.record.K3sVersion,
+		Node: n, Profile: s.record.Profile, Entrypoint: entrypoint, K3sVersion: s.record.K3sVersion,
 		Authority: string(s.releases.Authority.PEM()), HostPIDNamespace: host,
 	})
 	return sandbox.Spec{

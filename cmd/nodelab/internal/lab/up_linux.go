@@ -21,7 +21,8 @@ const diskSize = 32 << 30
 // Options describe a lab.
 type Options struct {
 	// Nodes is from 1 to MaxNodes.
-	Nodes int
+	Nodes   int
+	Profile Profile
 	// Overlay is a directory to copy over each node's root at every boot.
 	Overlay string
 	// Entrypoint is a shell command to run in place of `noderunner run`.
@@ -71,7 +72,7 @@ func (l Lab) Up(ctx context.Context, opts Options, progress io.Writer) (err erro
 
 // plan checks the options and finds the tools, leaving the lab's directory alone.
 func (l Lab) plan(ctx context.Context, opts Options, progress io.Writer) (r record, err error) {
-	r.Entrypoint = opts.Entrypoint
+	r.Profile, r.Entrypoint = opts.Profile, opts.Entrypoint
 	for i := range opts.Nodes {
 		r.Nodes = append(r.Nodes, newNode(byte(i+1)))
 	}

@@ -59,7 +59,7 @@ func system() (Tools, error) {
 
 func findCNI() (Tools, bool) {
 	for _, dir := range []string{"/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"} {
-		if plugins, missing := lookUp(dir, "bridge", "host-local", "loopback", "portmap", "dhcp"); len(missing) == 0 {
+		if plugins, missing := lookUp(dir, "bridge", "host-local", "loopback", "portmap", "dhcp", "ptp"); len(missing) == 0 {
 			return plugins, true
 		}
 	}

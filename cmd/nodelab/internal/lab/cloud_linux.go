@@ -1,0 +1,110 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nodefsm/nodefsm/actions/cloud"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/gce"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/release"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin"
+)
+
+// Profile is the kind of node that a lab has.
+type Profile string
+
+// The profiles.
+const (
+	EVE Profile = "eve"
+	// Cloud makes node1 the server, and the others its workers.
+	Cloud Profile = "cloud"
+)
+
+func (p Profile) kubeconfig() string {
+	if p == Cloud {
+		return cloud.Kubeconfig
+	}
+	return "/etc/rancher/k3s/k3s.yaml"
+}
+
+func (l Lab) attributes(n node) string { return l.state(n.Name, "attributes") }
+
+// stageCloud is stageReleases for the cloud profile. It also writes each node's kube-env.
+func (l Lab) stageCloud(ctx context.Context, r *record, staged string) error {
+	hash, err := gce.WriteRelease(ctx, staged, gce.FirstRelease, r.Tools)
+	if err == nil {
+		_, err = gce.WriteRelease(ctx, staged, gce.NextRelease, r.Tools)
+	}
+	if err != nil {
+		return err
+	}
+	server, worker, err := gce.NewCluster(r.Nodes[0].address(), gce.Settings{
+		"SERVER_BINARY_TAR_URL": gce.ReleaseURL(gce.FirstRelease), "SERVER_BINARY_TAR_HASH": hash,
+		// A node has no block device, and shares the host's swap and connection tracker.
+		"STATE_DISK":          "none",
+		"EVICTION_HARD":       "memory.available<50Mi",
+		"KUBELET_ARGS":        "--fail-swap-on=false --image-gc-high-threshold=100",
+		"KUBEPROXY_TEST_ARGS": "--conntrack-max-per-core=0 --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0",
+	})
+	if err != nil {
+		return err
+	}
+	for i, n := range r.Nodes {
+		settings := worker
+		if i == 0 {
+			settings = server
+		}
+		if err := writeText(filepath.Join(l.attributes(n), "kube-env"), settings.YAML()); err != nil {
+			return err
+		}
+	}
+	r.Releases, err = release.Plan(staged, l.releases())
+	return err
+}
+
+func (s *supervisor) serveMetadata() error {
+	instances := gce.Metadata{}
+	for _, n := range s.record.Nodes {
+		instances[n.address()] = s.lab.attributes(n)
+	}
+	listener, err := net.Listen("tcp", netip.AddrPortFrom(gateway().Addr(), 80).String())
+	if err != nil {
+		return fmt.Errorf("metadata server: %w", err)
+	}
+	go func() { log.Print((&http.Server{Handler: instances, ReadHeaderTimeout: time.Minute}).Serve(listener)) }()
+	return nil
+}
+
+const containerdConfig = `version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "` + gce.PauseImage + `"
+restrict_oom_score_adj = true
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = "` + standin.ToolsDir + `/cni"
+`
+
+// furnishCloud turns the node's root into an image with containerd, whose boot
+// disk keeps the directories that the profile writes to.
+func furnishCloud(config nodeConfig) error {
+	errs := []error{
+		unix.Sethostname([]byte(config.Node.Name + ".c.lab.internal")),
+		writeText("/etc/containerd/config.toml", containerdConfig),
+	}
+	for _, name := range []string{"containerd", "containerd-shim-runc-v2", "ctr", "runc"} {
+		errs = append(errs, link(standin.ToolsDir+"/"+name, "/usr/bin/"+name))
+	}
+	for _, dir := range []string{"/etc/cni", "/etc/kubernetes", "/etc/srv", "/home/kubernetes", "/mnt/disks", "/var/lib", "/var/log"} {
+		errs = append(errs, os.MkdirAll(dir, 0o755), os.MkdirAll("/persist"+dir, 0o755), unix.Mount("/persist"+dir, dir, "", unix.MS_BIND, ""))
+	}
+	return errors.Join(errs...)
+}
