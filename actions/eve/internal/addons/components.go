@@ -86,14 +86,17 @@ func (s *Steps) updateComponent(ctx context.Context, c pillar.Component) error {
 	if err := s.awaitCheck(ctx, string(c)+" to be ready for its update", args("--check-comp-ready")...); err != nil {
 		return err
 	}
-	if s.runUpdater(ctx, checkLimit, args("--compare")...) == nil {
+	err := s.runUpdater(ctx, checkLimit, args("--compare")...)
+	if err == nil {
 		return s.d.Report(ctx, c, pillar.Completed, "")
+	} else if _, differs := errors.AsType[*actions.ExitError](err); !differs {
+		return err
 	}
 	if err := s.d.Report(ctx, c, pillar.InProgress, ""); err != nil {
 		return err
 	}
 	actions.Waiting(ctx, "the upgrade of "+string(c))
-	err := s.runUpdater(ctx, upgradeLimit, args("--upgrade")...)
+	err = s.runUpdater(ctx, upgradeLimit, args("--upgrade")...)
 	actions.Waiting(ctx, "")
 	switch {
 	case err == nil:

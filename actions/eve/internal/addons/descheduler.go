@@ -76,5 +76,9 @@ func (s *Steps) missingDaemonSets(ctx context.Context) (string, error) {
 	if installed, err := s.hasNamespace(ctx, kubeVirtNamespace); !installed || s.d.InBaseMode() {
 		return "", err
 	}
-	return kube.NotUp(ctx, s.d.Kubernetes, actions.Ref{Kind: kube.DaemonSet, Namespace: kubeVirtNamespace, Name: "virt-handler"}), nil
+	handler := actions.Ref{Kind: kube.DaemonSet, Namespace: kubeVirtNamespace, Name: "virt-handler"}
+	if set, err := kube.Get[kube.Workload](ctx, s.d.Kubernetes, handler); !set.Up() {
+		return handler.String(), kube.IgnoreNotFound(err)
+	}
+	return "", nil
 }

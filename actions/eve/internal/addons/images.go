@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/spf13/afero"
-	"go.uber.org/zap"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
@@ -93,7 +92,7 @@ func (s *Steps) installBootImage(ctx context.Context, current string) error {
 	}
 	for _, image := range stale {
 		if _, err := s.ctr(ctx, "rm", image); err != nil {
-			s.d.Log.Warn("an old boot image stays", zap.Error(err))
+			return err
 		}
 	}
 	return nil

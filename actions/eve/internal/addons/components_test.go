@@ -1,0 +1,133 @@
+package addons
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+)
+
+const report = "zedkube pubKubeClusterUpdateStatus Edge_A"
+
+// outdate makes KubeVirt a generation old. Its upgrade does what upgrade does.
+func (r *rig) outdate(upgrade func(context.Context) error) {
+	r.write(string(device.AppliedVersion), "1\n")
+	r.onRun = func(ctx context.Context, line string) error {
+		switch {
+		case strings.HasSuffix(line, "kubevirt --compare"):
+			return &actions.ExitError{Path: updater, Status: "exit status 1"}
+		case strings.HasSuffix(line, "--upgrade"):
+			return upgrade(ctx)
+		}
+		return nil
+	}
+}
+
+func succeeds(context.Context) error { return nil }
+
+func (r *rig) hangs(ctx context.Context) error { return actions.Sleep(ctx, r.clock, actions.Forever) }
+
+func TestUpdateComponents_EndsUpdatingEvenWithoutLonghorn(t *testing.T) {
+	withInstalled(t, func(r *rig) {
+		r.do((*Steps).RemoveLonghorn)
+		r.outdate(succeeds)
+		r.do((*Steps).UpdateComponents)
+		assert.Equal(t, []string{"multus completed 2", "kubevirt in_progress 2", "kubevirt completed 2", "cdi completed 2", "longhorn completed 2"}, r.ran(report))
+		assert.Equal(t, "2\n", r.text(string(device.AppliedVersion)))
+	})
+}
+
+func TestUpdateComponents_AFirstInstallIsNoUpdate(t *testing.T) {
+	withInstalled(t, func(r *rig) {
+		r.do((*Steps).UpdateComponents)
+		assert.Empty(t, r.ran(report))
+		assert.Equal(t, 2, r.d.Number(device.AppliedVersion))
+	})
+}
+
+func TestUpdateComponents_NeverGoesBack(t *testing.T) {
+	withInstalled(t, func(r *rig) {
+		r.write(string(device.AppliedVersion), "3\n")
+		assert.Empty(t, r.do((*Steps).UpdateComponents))
+	})
+}
+
+func TestUpdateComponents_AFailureIsReportedAndTriedLater(t *testing.T) {
+	for _, hang := range []bool{false, true} {
+		withInstalled(t, func(r *rig) {
+			if r.outdate(func(context.Context) error { return errBroken }); hang {
+				r.outdate(r.hangs)
+			}
+			require.ErrorContains(t, r.UpdateComponents(r.ctx), "upgrade kubevirt")
+			assert.Equal(t, "kubevirt failed 2 error in /persist/kubelog/upgrade-component.log", r.ran(report)[2])
+			assert.Equal(t, 1, r.d.Number(device.AppliedVersion))
+
+			r.outdate(succeeds)
+			r.effects = nil
+			require.ErrorContains(t, r.UpdateComponents(r.ctx), "upgrade kubevirt")
+			assert.Empty(t, r.effects)
+			r.pass(upgradePause)
+			r.do((*Steps).UpdateComponents)
+			assert.Equal(t, 2, r.d.Number(device.AppliedVersion))
+		})
+	}
+}
+
+func TestUpdateComponents_AnInterruptionIsNoFailure(t *testing.T) {
+	withInstalled(t, func(r *rig) {
+		r.outdate(r.hangs)
+		ctx, cancel := context.WithCancel(r.ctx)
+		r.after(time.Minute, cancel)
+		require.ErrorIs(t, r.UpdateComponents(ctx), context.Canceled)
+		assert.Equal(t, []string{"multus completed 2", "kubevirt in_progress 2"}, r.ran(report))
+		r.outdate(succeeds)
+		r.do((*Steps).UpdateComponents)
+	})
+}
+
+func TestUpdateComponents_WaitsForBreakpointsAndReadiness(t *testing.T) {
+	const breakpoint = device.BreakpointDir + "/wait_update_cluster_pre"
+	withInstalled(t, func(r *rig) {
+		r.write(breakpoint, "")
+		r.after(time.Hour, func() { r.remove(breakpoint) })
+		r.onRun = func(_ context.Context, line string) error {
+			assert.False(t, r.d.Has(breakpoint))
+			return map[bool]error{true: errBroken}[strings.HasSuffix(line, "cdi --check-comp-ready")]
+		}
+		require.ErrorContains(t, r.UpdateComponents(r.ctx), "after 10m0s for cdi to be ready")
+		assert.False(t, r.d.Has(device.AppliedVersion))
+	})
+}
+
+func TestUpdateComponents_EndsAnUpdateOfK3s(t *testing.T) {
+	const download, downloadFailed, failed, completed = 1, 2, 4, 5
+	for _, c := range []struct {
+		status int
+		wanted string
+		ends   bool
+	}{
+		{completed, "", true}, {download, "", true}, {downloadFailed, "v1.34.2+k3s1", true},
+		{downloadFailed, "v1.34.3+k3s1", false}, {failed, "", false},
+	} {
+		withInstalled(t, func(r *rig) {
+			r.write(string(device.AppliedVersion), "2\n")
+			r.write(actions.K3sVersionTopic, fmt.Sprintf(`{"K3sVersion": %q}`, c.wanted))
+			r.write(pillar.UpdateStatusTopic, fmt.Sprintf(`{"Component": 2, "Status": %d}`, c.status))
+			r.do((*Steps).UpdateComponents)
+			if c.ends {
+				assert.Equal(t, []string{"longhorn completed 2"}, r.ran(report), c)
+			} else {
+				assert.Empty(t, r.ran(report), c)
+				assert.Empty(t, r.do((*Steps).UpdateComponents), c)
+			}
+		})
+	}
+}
