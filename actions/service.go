@@ -27,6 +27,8 @@ type Program struct {
 	Prepare func(context.Context) (Command, error)
 	// Health returns nil if the daemon works. Without it, alive is healthy.
 	Health func(context.Context) error
+	// HealthOnce says that Health is asked only until it first succeeds.
+	HealthOnce bool
 	// Grace is the time from SIGTERM to SIGKILL.
 	Grace time.Duration
 

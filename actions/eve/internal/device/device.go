@@ -34,6 +34,7 @@ type Device struct {
 
 	mu       sync.Mutex
 	identity Identity
+	foreign  bool // see FacesForeignCluster
 }
 
 // Identity is who the node is. It is fixed for one boot.

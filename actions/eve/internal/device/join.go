@@ -71,7 +71,7 @@ func (d *Device) Redact(text string) string {
 	rotation, _ := pillar.ReadJSON[Rotation](d.FS, RotationFile)
 	text = secretShape.ReplaceAllString(text, hidden)
 	for _, secret := range []pillar.Token{
-		pillar.ReadToken(d.FS), saved.Token, d.Token(), rotation.Old, rotation.New, pillar.Token(d.Text(SavedNodePassword)),
+		pillar.ReadToken(d.FS), saved.Token, d.Token(), rotation.Old, rotation.New, pillar.Token(d.Text(SavedToken)), pillar.Token(d.Text(SavedNodePassword)),
 	} {
 		if secret != "" {
 			text = strings.ReplaceAll(text, string(secret.Password()), hidden)

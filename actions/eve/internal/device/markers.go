@@ -1,6 +1,7 @@
 package device
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -87,3 +88,17 @@ func (d *Device) Unmark(markers ...Marker) error {
 
 // InBaseMode reports whether the add-ons have been removed.
 func (d *Device) InBaseMode() bool { return d.Has(BaseMode) || d.Has(LaterBaseMode) }
+
+// NoteTransition marks a join as under way, with the reboots that it has had.
+func (d *Device) NoteTransition(reboots int) error {
+	return d.Note(Transition, fmt.Sprintf("%d %d", d.Clock.Now().Unix(), reboots))
+}
+
+// mountedFlag tells our /var/lib from the image's, which may be a mount too.
+const mountedFlag = RunDir + "/var-lib-mounted"
+
+// NoteMounted says that /var/lib is the node's own for the rest of this boot.
+func (d *Device) NoteMounted() error { return files.Update(d.FS, mountedFlag, nil, 0o644) }
+
+// Mounted reports whether the markers can be believed.
+func (d *Device) Mounted() bool { return files.Present(d.FS, mountedFlag) }

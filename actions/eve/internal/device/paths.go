@@ -32,6 +32,7 @@ const (
 	WatchCacheDropIn  = "/etc/kube/04-multinode-watch-cache.yaml"
 	OverrideFile      = Vault + "/k3s-user-override.yaml"
 	JoinFile          = OwnDir + "/join.json"
+	SavedToken        = OwnDir + "/token"
 	SavedNodePassword = VarLib + "/k3s-node-password"
 	ContainerdSocket  = "/run/containerd-user/containerd.sock"
 	RegistrationCopy  = ManifestsDir + "/persist-registration.yaml"

@@ -1,0 +1,128 @@
+// Package eve implements [actions.EVE] over an [actions.Host]. It is the only
+// part of the library that knows an EVE node's paths, markers and programs.
+package eve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.uber.org/zap"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/addons"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/boot"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/cluster"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/snapshot"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/upkeep"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// What a caller needs to know to build the host and the log.
+const (
+	// LogFile is the log whose last lines zedkube shows.
+	LogFile = device.LogDir + "/k3s-install.log"
+	// EtcdURL and EtcdTLSDir lead to the etcd member inside k3s.
+	EtcdURL    = "https://127.0.0.1:2379"
+	EtcdTLSDir = device.TLSDir + "/etcd"
+)
+
+// Node is an EVE node's steps and daemons.
+type Node struct {
+	Steps actions.EVE
+	// Programs are the daemons, named as the lifecycle's services are.
+	Programs []actions.Program
+
+	device *device.Device
+}
+
+// Check returns an error unless the file system is that of EVE's kube container.
+func Check(fsys actions.FS) error {
+	for _, name := range []string{device.PersistTypeFile, pillar.Root, "/persist"} {
+		if _, err := fsys.Stat(name); err != nil {
+			return fmt.Errorf("this is not an EVE node: %w", err)
+		}
+	}
+	return nil
+}
+
+// New returns the node's steps. It touches nothing.
+func New(host actions.Host, settings actions.Settings, recall actions.Recall, log *zap.Logger) *Node {
+	d := &device.Device{Host: host, Recall: recall, Settings: settings, Log: log}
+	start, server, addOns := boot.Steps{Device: d}, k3s.New(d), addons.New(d)
+	member, chores := cluster.Steps{Device: d}, upkeep.Steps{Device: d}
+	return &Node{
+		device: d,
+		Steps: actions.EVE{
+			Observer: &observer{Device: d, k3s: server},
+			Booter:   start, Rebooter: start,
+			Adopter:   adopter{Device: d, k3s: server},
+			Installer: server, Updater: server, Overrider: server,
+			Snapshotter:    snapshot.Steps{Device: d},
+			AddOnInstaller: addOns, AddOnRemover: addOns, AddOnChores: addOns,
+			Converter: member, Founder: member, Joiner: member, Leaver: member, ClusterChores: member,
+			NodeChores: nodeChores{Steps: chores, k3s: server},
+		},
+		Programs: []actions.Program{server.Containerd(), server.Server(), server.DHCP(), chores.VNC(), chores.StaleMounts()},
+	}
+}
+
+// Inputs lists the paths whose changes the steps want to hear of, beside those
+// that wake chores.
+func (*Node) Inputs() []string {
+	return []string{
+		pillar.NodeInfoTopic, pillar.LaterNodeInfoTopic, device.ReleaseFile, device.OverrideFile, device.BreakpointDir,
+		string(device.StopFlag), string(device.LaterStopFlag), string(device.StartFlag), device.K3sDir + "/data",
+	}
+}
+
+// Breakpoint returns "", or what the node waits for while an operator's
+// breakpoint of this name is set.
+func (n *Node) Breakpoint(name string) string { return n.device.Breakpoint(name) }
+
+type nodeChores struct {
+	upkeep.Steps
+	k3s *k3s.Steps
+}
+
+func (c nodeChores) KeepCNI(ctx context.Context) error          { return c.k3s.KeepCNI(ctx) }
+func (c nodeChores) KeepNodePassword(ctx context.Context) error { return c.k3s.KeepNodePassword(ctx) }
+
+// adopter implements [actions.Adopter].
+type adopter struct {
+	*device.Device
+	k3s *k3s.Steps
+}
+
+func (a adopter) LoadRecord(context.Context) error {
+	if _, err := readDisk(a.Device); err != nil {
+		return err
+	}
+	if err := (boot.Steps{Device: a.Device}).NoteInitialVersion(); err != nil {
+		a.Log.Warn("cannot record the initial k3s version", zap.Error(err))
+	}
+	return a.Load()
+}
+
+// TakeOver mends the markers that another program has left at odds with k3s's data.
+func (a adopter) TakeOver(context.Context) error {
+	if err := a.k3s.FinishRollBack(); err != nil {
+		return err
+	}
+	switch disk, err := readDisk(a.Device); {
+	case err != nil, disk.Leaving:
+		return err
+	case disk.Etcd && (!disk.Initialized || !disk.Cluster):
+		if err := a.Mark(device.Initialized, device.ClusterMode); err != nil {
+			return err
+		}
+	case !disk.Initialized:
+		return errors.Join(
+			a.Unmark(device.ClusterMode, device.Transition, device.BaseMode, device.LaterBaseMode),
+			files.Remove(a.FS, device.JoinFile))
+	}
+	return a.k3s.AdoptOverride()
+}

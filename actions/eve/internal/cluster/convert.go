@@ -1,0 +1,77 @@
+// Package cluster takes a node into a cluster and out of it.
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// Steps implements [actions.Converter], [actions.Founder], [actions.Joiner],
+// [actions.Leaver] and [actions.ClusterChores].
+type Steps struct{ *device.Device }
+
+// AcceptWish implements [actions.Converter].
+func (s Steps) AcceptWish(ctx context.Context) error {
+	var wish pillar.Join
+	err := s.Await(ctx, time.Minute, func() (missing string) {
+		var err error
+		switch wish, err = s.Wish(); {
+		case err != nil:
+			return device.Missing("a usable cluster wish", err)
+		case wish.ID == "" || wish.ID != s.Memory().Cluster.ID && s.Memory().Cluster.ID != "":
+			return "the withdrawal of the cluster to settle"
+		}
+		return ""
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := files.Exists(s.FS, device.EtcdWAL); err != nil {
+		return err // the way on depends on it
+	}
+	return s.save(wish)
+}
+
+func (s Steps) save(join pillar.Join) error {
+	content, err := json.Marshal(join)
+	if err != nil {
+		return err
+	}
+	return files.Update(s.FS, device.JoinFile, content, 0o600)
+}
+
+// SyncDatastore implements [actions.Converter].
+func (s Steps) SyncDatastore(context.Context) error { return s.Sync() }
+
+// RecordLeave implements [actions.Leaver]. The registration's source stays if it
+// may already be that of the next cluster.
+func (s Steps) RecordLeave(context.Context) error {
+	registration := []string{device.RegistrationCopy}
+	if next, _ := s.Wish(); next.ID == "" {
+		registration = append(registration, actions.RegistrationFile)
+	}
+	if err := files.Remove(s.FS, registration...); err != nil {
+		return err
+	}
+	return s.Mark(device.Leaving)
+}
+
+// WipeReplicas implements [actions.Leaver]. The marker goes last, and with it
+// the permission to wipe again.
+func (s Steps) WipeReplicas(context.Context) error {
+	if asked, err := files.Exists(s.FS, string(device.Leaving)); !asked {
+		return errors.Join(err, files.SyncDir(s.FS, device.VarLib))
+	}
+	if err := files.Empty(s.FS, device.Volumes+"/replicas"); err != nil {
+		return fmt.Errorf("wipe the replicas: %w", err)
+	}
+	return s.Unmark(device.Leaving)
+}

@@ -1,0 +1,90 @@
+package device
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+)
+
+// Each member's zedkube says on this port which cluster it serves.
+const statusPort = 12346
+
+// AwaitServer returns a member of the node's cluster, other than the node, once
+// one answers with that cluster's ID.
+func (d *Device) AwaitServer(ctx context.Context) (netip.Addr, error) {
+	var server netip.Addr
+	defer d.setForeign(false)
+	for began := d.Clock.Uptime(); ; {
+		var missing string
+		server, missing = d.findServer(ctx)
+		if ctx.Err() != nil {
+			return server, context.Cause(ctx)
+		}
+		if actions.Waiting(ctx, missing); missing == "" {
+			return server, nil
+		}
+		d.Clock.Wait(ctx, min(time.Second+(d.Clock.Uptime()-began)/30, 10*time.Second), nil)
+	}
+}
+
+func (d *Device) findServer(ctx context.Context) (server netip.Addr, missing string) {
+	join, err := d.Join()
+	if err != nil {
+		return server, Missing("the join parameters", err)
+	}
+	candidates := slices.DeleteFunc(slices.Concat([]netip.Addr{join.JoinServer}, d.Memory().Peers),
+		func(a netip.Addr) bool { return a == join.Address.Addr() })
+	if len(candidates) == 0 {
+		return server, fmt.Sprintf("another cluster ID: this node is no member of cluster %s, knows no peer in it, and will not found it again", join.ID)
+	}
+	for i, candidate := range candidates {
+		flaw, foreign := d.ask(ctx, candidate, join.ID)
+		if flaw == "" {
+			return candidate, ""
+		}
+		if i == 0 {
+			d.setForeign(foreign)
+			missing = fmt.Sprintf("node %v to serve cluster %s: %s", candidate, join.ID, flaw)
+		}
+	}
+	return server, missing
+}
+
+func (d *Device) ask(ctx context.Context, peer netip.Addr, want actions.ClusterID) (flaw string, foreign bool) {
+	ctx, cancel := actions.WithTimeout(ctx, d.Clock, 3*time.Second)
+	defer cancel()
+	body, err := d.Network.Fetch(ctx, actions.Request{URL: "http://" + netip.AddrPortFrom(peer, statusPort).String() + "/status"})
+	if err != nil {
+		return fmt.Sprintf("it is unreachable on port %d", statusPort), false
+	}
+	defer body.Close()
+	answer, _ := io.ReadAll(io.LimitReader(body, 256)) // half an answer matches nothing
+	switch id, member := strings.CutPrefix(strings.TrimSpace(string(answer)), "cluster:"); {
+	case !member || !pillar.IsUUID(id):
+		return "it is in no cluster yet", false
+	case !strings.EqualFold(id, string(want)):
+		return "cluster ID differs, it serves " + id, true
+	}
+	return "", false
+}
+
+// FacesForeignCluster reports whether [Device.AwaitServer] is being answered
+// with another cluster's ID.
+func (d *Device) FacesForeignCluster() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.foreign
+}
+
+func (d *Device) setForeign(foreign bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.foreign = foreign
+}

@@ -1,0 +1,96 @@
+package k3s
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// A k3s binary unpacks its programs into a bundle, dataDir/<hash>, and points
+// currentLink there. If the bundle exists it verifies nothing and leaves the link.
+const (
+	dataDir     = device.K3sDir + "/data"
+	currentLink = dataDir + "/current"
+	// usedDir has a file for each bundle that this boot has run programs from.
+	// It holds the bundle's version, if that is known.
+	usedDir = device.RunDir + "/bundles"
+
+	containerdBinary = actions.K3sBundleBin + "/containerd"
+)
+
+// unpack makes a binary's bundle exist, durably.
+func (s *Steps) unpack(ctx context.Context, binary string) error {
+	actions.Waiting(ctx, "k3s to unpack itself")
+	defer actions.Waiting(ctx, "")
+	// Any subcommand unpacks. This one then finds fault with most kernels.
+	_, err := s.Run(ctx, 10*time.Minute, actions.Command{Path: binary, Args: []string{"check-config"}})
+	exit, ran := errors.AsType[*actions.ExitError](err)
+	if err != nil && (!ran || ctx.Err() != nil || strings.Contains(exit.Stderr, "extracting data")) {
+		return fmt.Errorf("unpack k3s: %w", err)
+	}
+	if _, missing := s.FS.Stat(containerdBinary); missing != nil {
+		return fmt.Errorf("unpack k3s: %w", errors.Join(missing, err))
+	}
+	return s.Sync()
+}
+
+// currentBundle returns the name of the bundle in use, or "".
+func (s *Steps) currentBundle() string {
+	target, err := s.FS.Readlink(currentLink)
+	if err != nil {
+		return ""
+	}
+	return path.Base(target)
+}
+
+func (s *Steps) useBundle(name string) error {
+	return files.Link(s.FS, path.Join(dataDir, name), currentLink)
+}
+
+// noteBundle keeps the current bundle from being pruned during this boot: the
+// shims of running pods live in it.
+func (s *Steps) noteBundle(version string) error {
+	name := s.currentBundle()
+	if note := path.Join(usedDir, name); name != "" && (version != "" || !files.Present(s.FS, note)) {
+		return files.Update(s.FS, note, []byte(version), 0o644)
+	}
+	return nil
+}
+
+// bundleOf returns the bundle that this boot has used for a version, or "".
+func (s *Steps) bundleOf(version string) string {
+	notes, _ := files.List(s.FS, usedDir) // without notes, k3s's own link stands
+	for _, note := range notes {
+		if s.Text(note) == version {
+			return path.Base(note)
+		}
+	}
+	return ""
+}
+
+// pruneBundles removes the bundles that nothing runs from, and those half unpacked.
+func (s *Steps) pruneBundles() error {
+	entries, err := files.List(s.FS, dataDir)
+	current := s.currentBundle()
+	if err != nil || current == "" {
+		return err
+	}
+	for _, entry := range entries {
+		name := path.Base(entry)
+		info, err := s.FS.Lstat(entry)
+		if err != nil || !info.IsDir() || name == "cni" || name == current || files.Present(s.FS, path.Join(usedDir, name)) {
+			continue
+		}
+		if err := files.Remove(s.FS, entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package k3s
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+const diagnosisLimit, crashLogLimit = 64 << 10, 6 << 20
+
+var (
+	// These are the lines of k3s, of its components, and of Go's runtime that end a start.
+	fatalLine = regexp.MustCompile(`level=fatal|Shutdown request received|^F\d{4} |^Error: |^panic: `)
+	message   = regexp.MustCompile(`msg="(.*)"`)
+	credFile  = regexp.MustCompile(regexp.QuoteMeta(device.CredDir) + `/(passwd|ipsec\.psk)`)
+)
+
+// cause is why a start of k3s has failed or hangs.
+type cause struct {
+	text string
+	// lasting says that a reboot would change nothing.
+	lasting bool
+	// stale lists files that k3s asks to have removed, and can make again.
+	stale []string
+}
+
+// explain knows the failures that k3s reports only in its log, whatever its exit status.
+func explain(line, node string) cause {
+	switch has := func(text string) bool { return strings.Contains(line, text) }; {
+	case has("duplicate node name found"):
+		return cause{lasting: true, text: "duplicate node name: the cluster still has an earlier member called " + node +
+			`; run "kubectl delete node ` + node + `" on a live member`}
+	case has("not a member of the etcd cluster"):
+		return cause{lasting: true, text: "etcd knows this member by another address; remove the member and join again: " + said(line)}
+	case has("critical configuration value"):
+		return cause{lasting: true, text: "a k3s setting differs from the cluster's: " + said(line)}
+	case has("encrypted with different token"), has("token CA hash does not match"), has("failed to validate token") && has("401"):
+		return cause{lasting: true, text: "the token is not the one that the datastore or cluster has"}
+	case has("certificate has expired or is not yet valid"), has("server time isn't set properly"):
+		return cause{lasting: true, text: "the clock is wrong, or was when the certificates were made: " + said(line)}
+	case has("no space left on device"):
+		return cause{lasting: true, text: "the disk is full: " + said(line)}
+	case has("newer than datastore"):
+		return cause{text: said(line), stale: credFile.FindAllString(line, -1)}
+	case has("could not restore state from checkpoint"):
+		return cause{text: said(line), stale: []string{cpuManagerState}}
+	}
+	return cause{}
+}
+
+func said(line string) string {
+	if m := message.FindStringSubmatch(line); m != nil {
+		line = strings.ReplaceAll(m[1], `\"`, `"`)
+	}
+	return strings.TrimSpace(line)
+}
+
+// causeIn prefers the last fatal line, then the last line that is known.
+func causeIn(log []byte, node string) cause {
+	lines := strings.Split(string(log), "\n")
+	slices.Reverse(lines)
+	if i := slices.IndexFunc(lines, fatalLine.MatchString); i >= 0 {
+		if c := explain(lines[i], node); c.text != "" {
+			return c
+		}
+		return cause{text: said(lines[i])}
+	}
+	for _, line := range lines {
+		if c := explain(line, node); c.text != "" {
+			return c
+		}
+	}
+	return cause{}
+}
+
+// lastRun returns the end of what the last start has logged.
+func (s *Steps) lastRun(limit int64) ([]byte, error) {
+	last := s.noteStart(func(*start) {})
+	if info, err := s.FS.Stat(logFile); err == nil && last.made && info.Size() >= last.logOffset {
+		return files.Tail(s.FS, logFile, min(limit, info.Size()-last.logOffset))
+	}
+	log, err := files.Tail(s.FS, logFile, limit)
+	begin := max(0, bytes.LastIndex(log, []byte("Starting k3s v")))
+	return log[bytes.LastIndexByte(log[:begin], '\n')+1:], err
+}
+
+func (s *Steps) diagnose() string {
+	log, _ := s.lastRun(diagnosisLimit) // no log, no diagnosis
+	c := causeIn(log, s.Identity().Node)
+	if space, err := s.FS.Space(device.VarLib); c.text == "" && err == nil && space.Free < 1<<20 {
+		c = cause{lasting: true, text: "the disk is full: no space left in " + device.VarLib}
+	}
+	c.text = fmt.Sprintf("%.400s", s.Redact(c.text))
+	s.noteStart(func(last *start) { last.cause = c })
+	return c.text
+}
+
+// Hopeless implements [actions.Observation.JoinHopeless].
+func (s *Steps) Hopeless() bool {
+	return s.noteStart(func(*start) {}).cause.lasting || s.FacesForeignCluster() || s.ClockFault() != ""
+}
+
+// saveCrashLog keeps a failed start's log. The logs chore prunes these.
+func (s *Steps) saveCrashLog(restarts int) {
+	log, err := s.lastRun(crashLogLimit)
+	if err == nil && len(log) > 0 {
+		name := fmt.Sprintf("%s.restart.%s.%d.gz", logFile, s.Clock.Now().Format("20060102-150405"), restarts)
+		err = files.WriteFunc(s.FS, name, 0o644, func(w io.Writer) error {
+			z, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
+			_, err := io.WriteString(z, s.Redact(string(log)))
+			return errors.Join(err, z.Close())
+		})
+	}
+	s.tolerate("a crash log", files.IgnoreMissing(err))
+}

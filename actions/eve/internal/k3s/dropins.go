@@ -1,0 +1,123 @@
+package k3s
+
+import (
+	"fmt"
+	"net/netip"
+	"path"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+const (
+	apiPort       = 6443
+	clusterDropIn = device.DropInDir + "/01-clusterconfig.yaml"
+)
+
+// config is what one start of k3s is told.
+type config struct {
+	// join is zero on a standalone node.
+	join pillar.Join
+	// server is whom to join or reconcile with. A node that founds has none.
+	server netip.Addr
+	// token is a standalone node's, if its token file will not do.
+	token    pillar.Token
+	override []byte
+}
+
+// settings are the keys that we set in k3s's configuration.
+type settings struct {
+	NodeName     string       `yaml:"node-name,omitempty"`
+	ClusterInit  bool         `yaml:"cluster-init,omitempty"`
+	Server       string       `yaml:"server,omitempty"`
+	Token        pillar.Token `yaml:"token,omitempty"`
+	TLSSAN       []string     `yaml:"tls-san,omitempty"`
+	FlannelIface string       `yaml:"flannel-iface,omitempty"`
+	NodeIP       string       `yaml:"node-ip,omitempty"`
+	// Without the plus, this list would replace that of the main file.
+	Disable []string `yaml:"disable+,omitempty"`
+}
+
+func (s settings) encode() []byte {
+	content, _ := yaml.Marshal(s) // strings and lists always encode
+	if string(content) == "{}\n" {
+		return nil
+	}
+	return content
+}
+
+func (c config) cluster() settings {
+	j := c.join
+	if j.ID == "" {
+		return settings{Token: c.token}
+	}
+	s := settings{ClusterInit: !c.server.IsValid(), Token: j.Token, FlannelIface: j.Interface, NodeIP: j.Address.Addr().String()}
+	if c.server.IsValid() {
+		s.Server = "https://" + netip.AddrPortFrom(c.server, apiPort).String()
+	}
+	if j.Role == actions.Founding {
+		s.TLSSAN = []string{j.JoinServer.String()}
+	}
+	return s
+}
+
+// writeDropIns writes each of our drop-ins whole, or removes it.
+func (s *Steps) writeDropIns(c config) error {
+	var storage settings
+	var watchCache []byte
+	if c.join.ID != "" {
+		if c.join.Type != actions.BaseCluster {
+			storage.Disable = []string{"local-storage"}
+		}
+		var err error
+		if watchCache, err = files.Read(s.FS, device.WatchCacheDropIn, overrideLimit); files.IgnoreMissing(err) != nil {
+			return err
+		}
+	}
+	for _, dropIn := range []struct {
+		name    string
+		content []byte
+	}{
+		{"00-nodename.yaml", settings{NodeName: s.Identity().Node}.encode()},
+		{path.Base(clusterDropIn), c.cluster().encode()},
+		{"03-enc-disable-local-path.yaml", storage.encode()},
+		{path.Base(device.WatchCacheDropIn), watchCache},
+		{"99-k3s-config-user-overrides.yaml", c.override},
+	} {
+		name := path.Join(device.DropInDir, dropIn.name)
+		var err error
+		if len(dropIn.content) == 0 {
+			err = files.Remove(s.FS, name)
+		} else {
+			err = files.Update(s.FS, name, dropIn.content, 0o600)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// inputs sums up what the drop-ins are made from.
+func (s *Steps) inputs() string {
+	var join pillar.Join
+	if s.Memory().Stage.Clustered() {
+		join, _ = s.Join() // a start would wait for them
+	}
+	override, _ := s.override()
+	return digest(fmt.Append(override, join.Address, join.JoinServer, join.Interface, string(join.Token)))
+}
+
+// ConfiguredToken returns the token that k3s was last started with, or "" if it
+// was left to use its token file.
+func ConfiguredToken(fsys actions.FS) pillar.Token {
+	var s settings
+	if content, err := files.Read(fsys, clusterDropIn, overrideLimit); err != nil || yaml.Unmarshal(content, &s) != nil {
+		return ""
+	}
+	return s.Token.Password()
+}

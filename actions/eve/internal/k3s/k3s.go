@@ -1,0 +1,66 @@
+// Package k3s installs, configures, starts and updates k3s and the daemons that
+// come with it.
+package k3s
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/kube"
+)
+
+// probation is how long k3s must stay healthy to prove a change. Its API can
+// answer before its kubelet has rejected the configuration.
+const probation = 15 * time.Second
+
+// Steps implements [actions.Installer], [actions.Updater] and
+// [actions.Overrider], and declares the daemons.
+type Steps struct {
+	*device.Device
+
+	cni sync.Mutex // one copy of the CNI programs at a time
+
+	mu        sync.Mutex
+	lastStart start
+	installed installed
+}
+
+// New returns the steps.
+func New(d *device.Device) *Steps { return &Steps{Device: d} }
+
+// VerifyK3s implements [actions.Updater]. The runner cancels it if k3s fails meanwhile.
+func (s *Steps) VerifyK3s(ctx context.Context) error {
+	if err := kube.AwaitNodeReady(ctx, s.Host, s.Identity().Node, s.BootID()); err != nil {
+		return err
+	}
+	actions.Waiting(ctx, "k3s to stay healthy for "+probation.String())
+	if err := actions.Sleep(ctx, s.Clock, probation); err != nil {
+		return err
+	}
+	return s.Kubernetes.Ready(ctx)
+}
+
+// tolerate logs the failure of something that must not keep k3s down, as most
+// writes to a full disk must not.
+func (s *Steps) tolerate(what string, err error) {
+	if err != nil {
+		s.Log.Warn("going on without", zap.String("what", what), zap.Error(err))
+	}
+}
+
+// has is for the decisions that must not take an unreadable disk for an empty one.
+func (s *Steps) has(names ...string) (found []bool, err error) {
+	found = make([]bool, len(names))
+	for i, name := range names {
+		if found[i], err = files.Exists(s.FS, name); err != nil {
+			break
+		}
+	}
+	return found, err
+}

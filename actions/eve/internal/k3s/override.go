@@ -1,0 +1,124 @@
+package k3s
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+const (
+	// goodOverride is the last one that k3s worked with. Missing and empty are the same.
+	goodOverride  = device.VaultDir + "/override.yaml"
+	trialOverride = device.VaultDir + "/override.trial.yaml"
+	overrideLimit = 256 << 10
+)
+
+// wantedOverride returns the operator's file if k3s could read it.
+func (s *Steps) wantedOverride() ([]byte, error) {
+	content, err := files.Read(s.FS, device.OverrideFile, overrideLimit)
+	if err = files.IgnoreMissing(err); err == nil {
+		err = checkOverride(content)
+	}
+	if err != nil {
+		return nil, pillar.Unusable(device.OverrideFile, "not applied: %s", strings.TrimPrefix(err.Error(), device.OverrideFile+": "))
+	}
+	return content, nil
+}
+
+// checkOverride accepts nothing, or one mapping. A key may repeat, as k3s allows.
+func checkOverride(content []byte) error {
+	decoder := yaml.NewDecoder(bytes.NewReader(content))
+	for first := true; ; first = false {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		switch root := document.Content[0]; {
+		case root.Tag == "!!null":
+		case root.Kind != yaml.MappingNode:
+			return fmt.Errorf("line %d: expected settings of the form \"key: value\"", root.Line)
+		case !first:
+			return fmt.Errorf("line %d: k3s would ignore this second YAML document", root.Line)
+		}
+	}
+}
+
+func digest(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
+
+// ChangedOverride implements [actions.Observation.Override]. Its error says why
+// the operator's file is not in use.
+func (s *Steps) ChangedOverride() (string, error) {
+	wanted, err := s.wantedOverride()
+	if err != nil {
+		return "", err
+	}
+	good, err := files.Read(s.FS, goodOverride, overrideLimit)
+	if files.IgnoreMissing(err) != nil || bytes.Equal(wanted, good) {
+		return "", nil
+	}
+	if trial := s.Memory().Override; trial.Rejected == digest(wanted) {
+		return trial.Rejected, pillar.Unusable(device.OverrideFile, "rolled back, since k3s did not return with it: %s", trial.Why)
+	}
+	return digest(wanted), nil
+}
+
+// override returns the one to start k3s with. A node that is installing or
+// joining has no working k3s to lose, so a correction reaches it at once.
+func (s *Steps) override() ([]byte, error) {
+	m := s.Memory()
+	if m.Override.Trying != "" {
+		if trial, err := files.Read(s.FS, trialOverride, overrideLimit); err == nil && digest(trial) == m.Override.Trying {
+			return trial, nil
+		}
+	}
+	if !s.Has(device.Initialized) || m.Stage == actions.StageJoining {
+		if wanted, err := s.wantedOverride(); err == nil && digest(wanted) != m.Override.Rejected {
+			return wanted, nil
+		}
+	}
+	good, err := files.Read(s.FS, goodOverride, overrideLimit)
+	return good, files.IgnoreMissing(err)
+}
+
+// AdoptOverride takes the override that a node has been running with as good.
+func (s *Steps) AdoptOverride() error {
+	wanted, err := s.wantedOverride()
+	if err != nil || len(wanted) == 0 || !s.Has(device.Initialized) || files.Present(s.FS, goodOverride) {
+		return nil
+	}
+	return files.Write(s.FS, goodOverride, wanted, 0o600)
+}
+
+// StageOverride implements [actions.Overrider]. If the file has changed again
+// meanwhile, the trial runs on the good one, and another follows.
+func (s *Steps) StageOverride(context.Context) error {
+	if wanted, err := s.wantedOverride(); err == nil && digest(wanted) == s.Memory().Override.Trying {
+		return files.Write(s.FS, trialOverride, wanted, 0o600)
+	}
+	return files.Remove(s.FS, trialOverride)
+}
+
+// KeepOverride implements [actions.Overrider].
+func (s *Steps) KeepOverride(context.Context) error {
+	return files.IgnoreMissing(files.Rename(s.FS, trialOverride, goodOverride))
+}
+
+// RevertOverride implements [actions.Overrider].
+func (s *Steps) RevertOverride(context.Context) error {
+	s.noteWhy(func(m *actions.Memory) *actions.Trial { return &m.Override })
+	s.tolerate("removing the rejected override's copy", files.Remove(s.FS, trialOverride))
+	return nil
+}

@@ -1,0 +1,88 @@
+package k3s
+
+import (
+	"bytes"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+const (
+	serverCA         = device.TLSDir + "/server-ca"
+	certificateCache = device.TLSDir + "/dynamic-cert.json"
+	passwdFile       = device.CredDir + "/passwd"
+	cpuManagerState  = device.VarLib + "/kubelet/cpu_manager_state"
+)
+
+// repair removes what a power cut has left empty or torn. k3s syncs none of
+// these files and replaces none that it cannot parse, yet makes any missing one
+// again, or takes it from its datastore.
+func (s *Steps) repair() error {
+	var doomed []string
+	var errs []error
+	for _, dir := range []string{device.TLSDir, device.TLSDir + "/etcd", device.CredDir, device.K3sDir + "/agent", path.Dir(cpuManagerState)} {
+		names, err := files.List(s.FS, dir)
+		errs = append(errs, err)
+		for _, name := range names {
+			if whole := wholeness(name); whole != nil {
+				if content, err := files.Read(s.FS, name, 1<<20); err == nil && !whole(content) {
+					s.Log.Warn("removing a damaged file for k3s to make again", zap.String("path", name))
+					doomed = append(doomed, name)
+				}
+			}
+		}
+	}
+	if files.Present(s.FS, device.RotationFile) {
+		doomed = append(doomed, passwdFile) // it may hold either token
+	}
+	doomed = append(doomed, s.noteStart(func(*start) {}).cause.stale...)
+	errs = append(errs, files.Remove(s.FS, doomed...))
+	if !files.Present(s.FS, serverCA+".crt") || !files.Present(s.FS, serverCA+".key") {
+		errs = append(errs, files.Remove(s.FS, certificateCache))
+	}
+	return errors.Join(errs...)
+}
+
+// wholeness returns the test for a kind of file, or nil if there is none.
+func wholeness(name string) func([]byte) bool {
+	switch base, ext := path.Base(name), path.Ext(name); {
+	case ext == ".crt", ext == ".key":
+		return func(content []byte) bool { block, _ := pem.Decode(content); return block != nil }
+	case name == certificateCache, strings.HasSuffix(base, "_manager_state"):
+		return json.Valid
+	case name == passwdFile:
+		return func(content []byte) bool {
+			return bytes.HasSuffix(content, []byte("\n")) && bytes.Contains(content, []byte(",node,")) && bytes.Contains(content, []byte(",server,"))
+		}
+	case ext == ".psk":
+		return func(content []byte) bool { return bytes.HasSuffix(content, []byte("\n")) }
+	}
+	return nil
+}
+
+// ClockFault says, after "waiting for", why k3s would not work at the present
+// wall time. Nothing is ever deleted because of it.
+func (s *Steps) ClockFault() string {
+	// Certificates made before this would have expired by the true date.
+	earliest, what := time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC), "all releases of k3s that EVE runs"
+	content, _ := files.Read(s.FS, serverCA+".crt", 1<<20) // without one, the floor above applies
+	if block, _ := pem.Decode(content); block != nil {
+		if ca, err := x509.ParseCertificate(block.Bytes); err == nil {
+			earliest, what = ca.NotBefore, "k3s's certificates"
+		}
+	}
+	if now := s.Clock.Now(); now.Before(earliest) {
+		return fmt.Sprintf("the clock to be set: it says %s, and %s date from %s", now.UTC().Format(time.DateOnly), what, earliest.UTC().Format(time.RFC3339))
+	}
+	return ""
+}

@@ -1,0 +1,89 @@
+package k3s
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// k3s keeps its node password on a file system that is lost at reboot.
+const nodePasswordFile = "/etc/rancher/node/password"
+
+// keptToken guards the only key to a standalone datastore. k3s rewrites its
+// token file in place at every start, so a power cut can empty it. The token is
+// therefore chosen here, and copied before each start.
+func (s *Steps) keptToken(hasDatastore bool) (pillar.Token, error) {
+	content, err := files.Read(s.FS, device.TokenFile, 4096)
+	if files.IgnoreMissing(err) != nil {
+		return "", err
+	}
+	if token := s.Token(); token != "" && strings.HasSuffix(string(content), "\n") {
+		s.tolerate("a copy of the token", files.Update(s.FS, device.SavedToken, []byte(token), 0o600))
+		return "", nil
+	}
+	saved, err := files.Read(s.FS, device.SavedToken, 4096)
+	switch {
+	case files.IgnoreMissing(err) != nil:
+		return "", err
+	case len(saved) > 0:
+		return pillar.Token(saved), nil
+	case hasDatastore && len(content) == 0:
+		return "", files.Remove(s.FS, device.TokenFile) // k3s then takes the one in cred/passwd
+	case hasDatastore:
+		return "", nil
+	}
+	token := newPassword()
+	return pillar.Token(token), files.Write(s.FS, device.SavedToken, token, 0o600)
+}
+
+// placeNodePassword gives k3s the same password at every boot. A node that had
+// none saved has a Secret that was made for another.
+func (s *Steps) placeNodePassword() error {
+	password, err := files.Read(s.FS, device.SavedNodePassword, 4096)
+	if files.IgnoreMissing(err) != nil {
+		return err
+	}
+	if len(password) == 0 {
+		if password = []byte(s.Text(nodePasswordFile)); len(password) == 0 {
+			password = newPassword()
+		}
+		password = append(password, '\n')
+		var err error
+		if files.Present(s.FS, device.SQLiteFile) || files.Present(s.FS, device.EtcdWAL) {
+			err = s.Mark(device.StalePassword)
+		}
+		if err == nil {
+			err = files.Write(s.FS, device.SavedNodePassword, password, 0o600)
+		}
+		s.tolerate("saving the node password", err)
+	}
+	return files.Update(s.FS, nodePasswordFile, password, 0o600)
+}
+
+// KeepNodePassword implements [actions.NodeChores]. k3s makes the Secret again.
+func (s *Steps) KeepNodePassword(ctx context.Context) error {
+	if !s.Has(device.StalePassword) {
+		return nil
+	}
+	secret := actions.Ref{Kind: "v1/Secret", Namespace: "kube-system", Name: s.Identity().Node + ".node-password.k3s"}
+	if err := s.Kubernetes.Delete(ctx, secret); err != nil && !errors.Is(err, actions.ErrNotFound) {
+		return err
+	}
+	if err := s.Sync(); err != nil {
+		return err
+	}
+	return s.Unmark(device.StalePassword)
+}
+
+func newPassword() []byte {
+	var random [16]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return fmt.Appendf(nil, "%x", random)
+}

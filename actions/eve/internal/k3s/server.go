@@ -1,0 +1,214 @@
+package k3s
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+const (
+	// PartialEtcdDir holds the etcd of a migration that was cut short.
+	PartialEtcdDir = device.EtcdDir + ".partial"
+
+	logFile     = device.LogDir + "/k3s.log"
+	startedFlag = device.RunDir + "/k3s-started"
+	rankDelay   = 25 * time.Second
+)
+
+// start is what is known of this runner's last start of k3s.
+type start struct {
+	made bool
+	// logOffset is where its output begins.
+	logOffset int64
+	served    bool
+	// newToken says which token of an unfinished rotation it was given.
+	newToken bool
+	cause    cause
+}
+
+// Server declares k3s itself.
+func (s *Steps) Server() actions.Program {
+	return actions.Program{
+		Name: "k3s", Grace: 15 * time.Second,
+		Prepare: s.prepare, Health: s.health, Hold: s.Hold, Config: s.inputs,
+		Diagnose: s.diagnose, Crashed: s.saveCrashLog,
+		Hint: func() string {
+			_, err := s.Wish()
+			return fmt.Sprint(s.Has(device.StartFlag), err == nil)
+		},
+	}
+}
+
+// Hold says what k3s waits for while an operator has stopped it, or "".
+func (s *Steps) Hold() string {
+	for _, flag := range []device.Marker{device.StopFlag, device.LaterStopFlag} {
+		if s.Has(flag) {
+			return "an operator to start k3s again (" + string(flag) + " is set)"
+		}
+	}
+	return ""
+}
+
+func (s *Steps) health(ctx context.Context) error {
+	err := s.Kubernetes.Ready(ctx)
+	if err == nil {
+		s.noteStart(func(last *start) { last.served, last.cause = true, cause{} })
+	}
+	return err
+}
+
+func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
+	// Embedded etcd lives on the latency of its syncs.
+	command := actions.Command{Path: "/usr/bin/k3s", Args: []string{"server"}, Log: logFile, UrgentIO: true}
+	if err := s.awaitConditions(ctx); err != nil {
+		return command, err
+	}
+	c, err := s.configure(ctx)
+	if err != nil {
+		return command, err
+	}
+	if err := s.firstStartOfBoot(ctx); err != nil {
+		return command, err
+	}
+	s.tolerate("the CNI programs", s.KeepCNI(ctx))
+	s.tolerate("repairs", s.repair())
+	if err := errors.Join(s.linkPrograms(), s.placeNodePassword(), s.writeDropIns(c), s.Unmark(device.StartFlag)); err != nil {
+		return command, err
+	}
+	s.tolerate("deleting flannel.1", s.Network.DeleteLink("flannel.1"))
+
+	var offset int64
+	if info, err := s.FS.Stat(logFile); err == nil {
+		offset = info.Size()
+	}
+	s.noteStart(func(last *start) { last.made, last.served, last.logOffset = true, false, offset })
+	return command, files.Update(s.FS, startedFlag, nil, 0o644)
+}
+
+// awaitConditions waits out what would make a start fail, or do harm.
+func (s *Steps) awaitConditions(ctx context.Context) error {
+	return s.Await(ctx, time.Second, func() string {
+		stage := s.Memory().Stage
+		wish, _ := s.Wish()
+		switch {
+		case stage == actions.StageLeaving:
+			return "the return to a single node"
+		case !stage.Clustered() && files.Present(s.FS, device.EtcdWAL):
+			return "the cluster wish, since this node has etcd data"
+		case files.Present(s.FS, device.Tombstone) && (wish.ID == "" || wish.ID != cmp.Or(s.Memory().Cluster.ID, wish.ID)):
+			return "the cluster wish, since this member has been removed from etcd"
+		case s.Network.Accepts(ctx, device.ContainerdSocket) != nil:
+			return "containerd"
+		}
+		if _, err := s.Join(); stage.Clustered() && err != nil {
+			return device.Missing("the join parameters", err)
+		}
+		return s.ClockFault()
+	})
+}
+
+// configure decides between resuming, founding, joining and standing alone.
+func (s *Steps) configure(ctx context.Context) (c config, err error) {
+	stage := s.Memory().Stage
+	found, err := s.has(device.EtcdWAL, device.Tombstone, device.SQLiteFile)
+	if err != nil {
+		return c, err
+	}
+	etcd, removed, sqlite := found[0], found[1], found[2]
+	if segments, err := files.List(s.FS, device.EtcdWAL); etcd && err == nil && len(segments) == 0 && stage == actions.StageJoining {
+		if err := files.Remove(s.FS, device.EtcdDir+"/member"); err != nil {
+			return c, err
+		}
+		etcd = false // a cut came before etcd's first write
+	}
+
+	switch {
+	case !stage.Clustered() && etcd:
+		return c, errors.New("will not start an etcd member without its join parameters")
+	case !stage.Clustered():
+		c.token, err = s.standaloneToken(sqlite)
+	case stage == actions.StageFounding && !removed:
+		err = s.prepareMigration(etcd, sqlite)
+	case !etcd || removed:
+		// k3s joins whoever answers, so the cluster ID is checked before every such start.
+		c.server, err = s.AwaitServer(ctx)
+	}
+	if err != nil {
+		return c, err
+	}
+	if stage.Clustered() {
+		if c.join, err = s.Join(); err != nil {
+			return c, err
+		}
+		if stage != actions.StageFounding {
+			c.server = cmp.Or(c.server, c.join.JoinServer)
+		}
+	}
+	c.override, err = s.override()
+	return c, err
+}
+
+// prepareMigration lets k3s migrate again if it was cut short: it never retries,
+// and would serve the partial copy. Nobody can have joined, since k3s renames
+// the SQLite file before it serves.
+func (s *Steps) prepareMigration(etcd, sqlite bool) error {
+	if !sqlite {
+		return nil
+	}
+	if err := s.Unmark(device.LabelsDone); err != nil || !etcd {
+		return err
+	}
+	if err := files.Remove(s.FS, PartialEtcdDir); err != nil {
+		return err
+	}
+	return files.Rename(s.FS, device.EtcdDir, PartialEtcdDir)
+}
+
+// firstStartOfBoot drops kubelet state that another release may have written,
+// and staggers the members of a cluster.
+func (s *Steps) firstStartOfBoot(ctx context.Context) error {
+	if files.Present(s.FS, startedFlag) {
+		return nil
+	}
+	s.tolerate("removing the CPU manager's state", files.Remove(s.FS, cpuManagerState))
+	rank := s.Number(device.StartupRank)
+	if rank > 0 && rank < 10 && s.Memory().Stage == actions.StageMember {
+		actions.Waiting(ctx, fmt.Sprintf("its turn to start, as member %d", rank+1))
+		if err := actions.Sleep(ctx, s.Clock, time.Duration(rank)*rankDelay); err != nil {
+			return err
+		}
+	}
+	s.tolerate("removing the start-up rank", s.Unmark(device.StartupRank))
+	return nil
+}
+
+// standaloneToken returns the token to configure, if the token file will not do.
+func (s *Steps) standaloneToken(hasDatastore bool) (pillar.Token, error) {
+	rotation, err := pillar.ReadJSON[device.Rotation](s.FS, device.RotationFile)
+	if err != nil {
+		if err = files.IgnoreMissing(err); err != nil {
+			return "", err
+		}
+		return s.keptToken(hasDatastore)
+	}
+	last := s.noteStart(func(last *start) { last.newToken = last.newToken != (last.made && !last.served) })
+	if last.newToken {
+		return rotation.New, nil
+	}
+	return rotation.Old, nil
+}
+
+// noteStart changes what is known of the last start, and returns that.
+func (s *Steps) noteStart(change func(*start)) start {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.lastStart)
+	return s.lastStart
+}

@@ -1,0 +1,148 @@
+package eve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/snapshot"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/upkeep"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// settleTime is how long a wish must stand, unbroken, before a cluster is left on it.
+const settleTime = 15 * time.Second
+
+// observer implements [actions.Observer].
+type observer struct {
+	*device.Device
+	k3s *k3s.Steps
+
+	mu sync.Mutex
+	// standing is the cluster ID that has been wanted without a break.
+	standing struct {
+		known bool
+		id    actions.ClusterID
+		since time.Duration
+	}
+}
+
+func (o *observer) Observe() actions.Observation {
+	seen := actions.Observation{BootID: o.BootID(), AddOns: o.Settings.AddOns}
+	seen.AddOns.KubeVirt = o.WantsKubeVirt()
+	_, _, nameErr := pillar.DeviceName(o.FS)
+	_, versionErr := pillar.K3sVersion(o.FS)
+	_, vncErr := upkeep.ReadVNCRequest(o.FS)
+	wish, wishErr := o.Wish()
+	problems := []error{nameErr, wishErr, versionErr, vncErr}
+
+	if o.Mounted() {
+		var diskErr, overrideErr error
+		if seen.Disk, diskErr = readDisk(o.Device); diskErr != nil {
+			diskErr = pillar.Unusable(device.VarLib, "cannot be read: %v", diskErr)
+		}
+		seen.Override, overrideErr = o.k3s.ChangedOverride()
+		seen.StagedK3s = o.k3s.Staged()
+		seen.JoinHopeless = o.Memory().Stage == actions.StageJoining && o.k3s.Hopeless()
+		problems = append(problems, diskErr, overrideErr, o.drift(wish))
+	}
+
+	known := wishErr == nil && seen.Disk.Known
+	seen.Wish = actions.Wish{Known: known, Cluster: wish.Cluster, Settled: o.settled(known, wish.ID)}
+	if wishErr != nil {
+		seen.Wish.Why = o.Redact(device.Missing("a usable cluster wish", wishErr))
+	}
+	for _, problem := range inputErrors(problems) {
+		seen.Problems = append(seen.Problems, actions.Problem{Path: problem.Path, Message: o.Redact(problem.Message)})
+	}
+	return seen
+}
+
+// settled times the wish. Only for a node that would leave on it does it set a timer.
+func (o *observer) settled(known bool, id actions.ClusterID) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	s, now := &o.standing, o.Clock.Uptime()
+	m := o.Memory()
+	if known = known && m.Committed && (id == "" || id != m.Cluster.ID); known != s.known || id != s.id {
+		s.known, s.id, s.since = known, id, now
+		if known {
+			o.Clock.Go(func() {
+				o.Clock.Wait(context.Background(), settleTime, nil)
+				o.Changes.Notify()
+			})
+		}
+	}
+	return known && now-s.since >= settleTime
+}
+
+// drift reports a change to a member's parameters that etcd or k3s cannot follow.
+func (o *observer) drift(wish pillar.Join) error {
+	m := o.Memory()
+	if wish.ID == "" || wish.ID != m.Cluster.ID || m.Stage != actions.StageMember || !m.JoinedAs.IsValid() {
+		return nil
+	}
+	if address := wish.Address.Addr(); address != m.JoinedAs {
+		return pillar.Unusable(actions.ClusterStatusTopic, "the cluster address is now %v, but etcd knows this member as %v: "+
+			"give it the old address back, or remove the member and join again", address, m.JoinedAs)
+	}
+	if saved, err := o.SavedJoin(); err == nil && saved.Token != wish.Token {
+		return pillar.Unusable(actions.ClusterStatusTopic, "the cluster token has changed; k3s keeps the one that opens its datastore")
+	}
+	return nil
+}
+
+// inputErrors picks out the errors that are about an input, joined ones too.
+func inputErrors(errs []error) (found []*pillar.InputError) {
+	for _, err := range errs {
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
+			found = append(found, inputErrors(joined.Unwrap())...)
+		} else if input, ok := errors.AsType[*pillar.InputError](err); ok {
+			found = append(found, input)
+		}
+	}
+	return found
+}
+
+// readDisk fails rather than take anything unreadable for absent.
+func readDisk(d *device.Device) (actions.Disk, error) {
+	names, listErr := files.List(d.FS, device.VarLib)
+	has := func(m device.Marker) bool { return slices.Contains(names, string(m)) }
+	disk := actions.Disk{
+		Known: true,
+		K3s:   has(device.K3sUnpacked), Multus: has(device.MultusDone), DebugUser: has(device.DebugUserDone),
+		KubeVirt: has(device.KubeVirtDone), Longhorn: has(device.LonghornDone),
+		Labels: has(device.LabelsDone), Initialized: has(device.Initialized),
+		Cluster: has(device.ClusterMode), Joining: has(device.Transition), Leaving: has(device.Leaving),
+		Base: has(device.BaseMode) || has(device.LaterBaseMode),
+	}
+	if fields := strings.Fields(d.Text(string(device.Transition))); len(fields) == 2 {
+		n, _ := strconv.Atoi(fields[1]) // junk counts as none
+		disk.JoinReboots = max(n, 0)
+	}
+	saved, _ := d.SavedJoin() // an unusable one names no cluster
+	disk.ClusterID = saved.ID
+
+	var sqliteErr, etcdErr, aheadErr error
+	disk.SQLite, sqliteErr = files.Exists(d.FS, device.SQLiteFile)
+	disk.Etcd, etcdErr = files.Exists(d.FS, device.EtcdWAL)
+	copied, snapshotErr := snapshot.Find(d.FS)
+	if disk.Snapshot = copied.Dir != ""; !disk.Initialized {
+		disk.HalfRestored, aheadErr = copied.Ahead(d.FS)
+	}
+	for _, err := range []error{listErr, sqliteErr, etcdErr, snapshotErr, aheadErr} {
+		if err != nil {
+			return actions.Disk{}, fmt.Errorf("read the markers: %w", err)
+		}
+	}
+	return disk, nil
+}
