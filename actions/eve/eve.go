@@ -120,9 +120,10 @@ func (a adopter) TakeOver(context.Context) error {
 			return err
 		}
 	case !disk.Initialized:
-		return errors.Join(
-			a.Unmark(device.ClusterMode, device.Transition, device.BaseMode, device.LaterBaseMode),
-			files.Remove(a.FS, device.JoinFile))
+		stale := a.Unmark(device.ClusterMode, device.Transition, device.BaseMode, device.LaterBaseMode)
+		if err := errors.Join(stale, files.Remove(a.FS, device.JoinFile)); err != nil {
+			return err
+		}
 	}
 	return a.k3s.AdoptOverride()
 }

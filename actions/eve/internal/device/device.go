@@ -31,6 +31,8 @@ type Device struct {
 	actions.Recall
 	Settings actions.Settings
 	Log      *zap.Logger
+	// Copied says that the files are a copy of a node's, in which /var/lib is its own.
+	Copied bool
 
 	mu       sync.Mutex
 	identity Identity

@@ -101,4 +101,4 @@ const mountedFlag = RunDir + "/var-lib-mounted"
 func (d *Device) NoteMounted() error { return files.Update(d.FS, mountedFlag, nil, 0o644) }
 
 // Mounted reports whether the markers can be believed.
-func (d *Device) Mounted() bool { return files.Present(d.FS, mountedFlag) }
+func (d *Device) Mounted() bool { return d.Copied || files.Present(d.FS, mountedFlag) }

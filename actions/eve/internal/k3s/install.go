@@ -86,7 +86,7 @@ func (s *Steps) download(ctx context.Context, version string) error {
 	}
 	binary := fetch.File{URL: release + asset, Limit: binaryLimit, Path: incomingDir + "/k3s", Mode: 0o755}
 	if _, err := s.Fetcher().Read(ctx, release+"sha256sum-"+s.Arch+".txt", sumsLimit, func(sums []byte) (err error) {
-		binary.SHA256, err = digestOf(sums, asset)
+		binary.Digest, err = digestOf(sums, asset)
 		return err
 	}); err != nil {
 		return err

@@ -93,13 +93,17 @@ func (s *Steps) override() ([]byte, error) {
 	return good, files.IgnoreMissing(err)
 }
 
-// AdoptOverride takes the override that a node has been running with as good.
+// AdoptOverride takes the override that a node has been running with as good,
+// the first time that the node is seen.
 func (s *Steps) AdoptOverride() error {
-	wanted, err := s.wantedOverride()
-	if err != nil || len(wanted) == 0 || !s.Has(device.Initialized) || files.Present(s.FS, goodOverride) {
-		return nil
+	if seen, err := files.Exists(s.FS, goodOverride); seen || err != nil {
+		return err
 	}
-	return files.Write(s.FS, goodOverride, wanted, 0o600)
+	if wanted, _ := s.wantedOverride(); len(wanted) > 0 && s.Has(device.Initialized) {
+		return files.Write(s.FS, goodOverride, wanted, 0o600)
+	}
+	s.tolerate("a note that there is no override", files.Write(s.FS, goodOverride, nil, 0o600))
+	return nil
 }
 
 // StageOverride implements [actions.Overrider]. If the file has changed again

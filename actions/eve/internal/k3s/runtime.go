@@ -105,13 +105,13 @@ func (s *Steps) copyCNI(dir string) error {
 	sources, err := files.List(s.FS, "/usr/libexec/cni")
 	errs := []error{err}
 	for _, source := range append(sources, "/usr/bin/eve-bridge") {
-		errs = append(errs, CopyProgram(s.FS, source, path.Join(dir, path.Base(source))))
+		errs = append(errs, copyProgram(s.FS, source, path.Join(dir, path.Base(source))))
 	}
 	return errors.Join(errs...)
 }
 
-// CopyProgram replaces target in one step, unless it has the size and time of source.
-func CopyProgram(fsys actions.FS, source, target string) error {
+// copyProgram replaces target in one step, unless it has the size and time of source.
+func copyProgram(fsys actions.FS, source, target string) error {
 	want, err := fsys.Stat(source)
 	if err != nil || !want.Mode().IsRegular() {
 		return err

@@ -226,7 +226,9 @@ func (s *Server) fullToken(password string) string {
 
 // writeCredentials rewrites the token file and the kubeconfig in place.
 func (s *Server) writeCredentials() error {
-	data := func(name string) string { return base64.StdEncoding.EncodeToString([]byte(s.Text(TLSDir + "/" + name))) }
+	data := func(name string) string {
+		return base64.StdEncoding.EncodeToString([]byte(s.Text(TLSDir + "/" + name)))
+	}
 	s.kubeconfig = fmt.Sprintf(`apiVersion: v1
 clusters:
 - cluster:

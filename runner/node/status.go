@@ -1,0 +1,82 @@
+package node
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/states/service"
+)
+
+// Status is where a node is, and why. It holds no secret.
+type Status struct {
+	runner.Status
+	// Machine names the main machine.
+	Machine string `json:"machine"`
+	// Mode is "single" or "cluster".
+	Mode string `json:"mode"`
+	// Ready says that the state's services are as it needs them.
+	Ready    bool                     `json:"ready"`
+	Paused   bool                     `json:"paused"`
+	Services map[string]ServiceStatus `json:"services"`
+	// WishWaitsFor completes "waiting for" while the cluster wish is unknown.
+	WishWaitsFor string `json:"wishWaitsFor,omitempty"`
+	// Problems lists the inputs that cannot be used.
+	Problems []actions.Problem `json:"problems"`
+}
+
+// ServiceStatus is how a daemon is doing.
+type ServiceStatus struct {
+	State fsm.State `json:"state"`
+	Since time.Time `json:"since"`
+	PID   int       `json:"pid"`
+	// Restarts counts the failures since the runner started.
+	Restarts   int    `json:"restarts"`
+	WaitingFor string `json:"waitingFor,omitempty"`
+	LastError  string `json:"lastError,omitempty"`
+	// NextRetry is set during a back-off.
+	NextRetry time.Time `json:"nextRetry,omitzero"`
+}
+
+// Status describes the node.
+func (n *Node) Status() Status {
+	status := Status{
+		Status: n.main.Status(), Machine: n.table.Name(), Ready: true, Paused: n.paused(),
+		Services: map[string]ServiceStatus{}, Problems: []actions.Problem{},
+	}
+	state, _ := n.table.Spec(status.State)
+	for _, need := range state.Needs {
+		if need.Demand != fsm.Wanted {
+			status.Ready = status.Ready && n.services.Unmet(need) == ""
+		} else if trouble := n.services.find(need.Service).trouble(); trouble != "" && status.WaitingFor != "" && trouble != status.WaitingFor {
+			status.WaitingFor += ", and for " + trouble
+		}
+	}
+	for _, s := range n.services.services {
+		status.Services[s.program.Name] = n.serviceStatus(s)
+	}
+	status.WaitingFor, status.LastError = n.redact(status.WaitingFor), n.redact(status.LastError)
+	for name, chore := range status.Chores {
+		chore.WaitingFor, chore.LastError = n.redact(chore.WaitingFor), n.redact(chore.LastError)
+		status.Chores[name] = chore
+	}
+	n.describe(&status)
+	return status
+}
+
+func (n *Node) serviceStatus(s *supervised) ServiceStatus {
+	machine, history := s.runner.Status(), s.daemon.Status()
+	status := ServiceStatus{
+		State: machine.State, Since: machine.Since, PID: s.daemon.Process().PID, Restarts: history.Restarts,
+		WaitingFor: n.redact(machine.WaitingFor), LastError: n.redact(cmp.Or(machine.LastError, history.Cause)), NextRetry: machine.NextRetry,
+	}
+	switch left := history.RetryAt - n.host.Clock.Uptime(); {
+	case machine.State == service.Held:
+		status.WaitingFor = s.hold()
+	case machine.State == service.BackOff && left > 0:
+		status.NextRetry = n.host.Clock.Now().Add(left)
+	}
+	return status
+}

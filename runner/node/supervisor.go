@@ -1,0 +1,170 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/daemon"
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/states/service"
+)
+
+// supervisor runs a service machine for each program, and implements
+// [runner.Services]. A demand stands until a state makes another.
+type supervisor struct {
+	host     actions.Host
+	services []*supervised
+}
+
+type supervised struct {
+	program actions.Program
+	daemon  *daemon.Daemon
+	runner  *runner.Runner[actions.Service]
+	demand  atomic.Pointer[service.Demand]
+}
+
+func newSupervisor(n *Node, programs []actions.Program) *supervisor {
+	sup, machine := &supervisor{host: n.host}, service.Machine()
+	for _, program := range programs {
+		s := &supervised{program: program, daemon: daemon.New(n.host, program)}
+		s.demand.Store(new(service.DemandNone))
+		s.runner = runner.New(runner.Config[actions.Service]{
+			Machine: machine, Env: s.daemon, Observe: s.observe, Name: program.Name,
+			Clock: n.host.Clock, Changes: n.host.Changes, Log: n.log,
+			Observer: func(e runner.Entry) {
+				if e.From == service.BackOff {
+					e.Error = cmp.Or(e.Error, s.daemon.Status().Cause)
+				}
+				n.record(e)
+			},
+		})
+		sup.services = append(sup.services, s)
+	}
+	return sup
+}
+
+// start returns channels that are closed when the machines have ended.
+func (sup *supervisor) start(ctx context.Context) []chan struct{} {
+	var stopped []chan struct{}
+	for _, s := range sup.services {
+		done := make(chan struct{})
+		stopped = append(stopped, done)
+		sup.host.Clock.Go(func() {
+			defer close(done)
+			s.runner.Run(ctx)
+		})
+	}
+	return stopped
+}
+
+func (s *supervised) observe(actions.Service) fsm.Facts {
+	demand := *s.demand.Load()
+	switch {
+	case demand == service.DemandStop:
+	case s.hold() != "":
+		demand = service.DemandHold
+	case s.program.Enabled != nil && !s.program.Enabled():
+		demand = service.DemandStop
+	}
+	return service.Facts(demand, s.daemon.Process(), s.runner.State() == service.Starting && s.daemon.Outdated())
+}
+
+func (s *supervised) hold() string {
+	if s.program.Hold == nil {
+		return ""
+	}
+	return s.program.Hold()
+}
+
+// find returns nil for a service that the profile lacks.
+func (sup *supervisor) find(name fsm.Service) *supervised {
+	for _, s := range sup.services {
+		if s.program.Name == string(name) {
+			return s
+		}
+	}
+	return nil
+}
+
+// check refuses a machine that asks for a service which nothing runs.
+func (sup *supervisor) check(table *fsm.Table) error {
+	for _, state := range table.States() {
+		for _, need := range state.Needs {
+			if sup.find(need.Service) == nil {
+				return fmt.Errorf("state %s asks for the unknown service %q", state.Name, need.Service)
+			}
+		}
+	}
+	return nil
+}
+
+// Demand implements [runner.Services].
+func (sup *supervisor) Demand(need fsm.Need) {
+	demand := service.DemandRun
+	if need.Demand == fsm.Stopped {
+		demand = service.DemandStop
+	}
+	if old := sup.find(need.Service).demand.Swap(&demand); *old != demand {
+		sup.host.Changes.Notify()
+	}
+}
+
+// Unmet implements [runner.Services].
+func (sup *supervisor) Unmet(need fsm.Need) string {
+	s := sup.find(need.Service)
+	switch {
+	case need.Demand == fsm.Stopped && s.stopped(), need.Demand != fsm.Stopped && s.healthy():
+		return ""
+	case need.Demand == fsm.Stopped:
+		return s.program.Name + " to stop"
+	}
+	return cmp.Or(s.trouble(), s.program.Name+" to start")
+}
+
+func (s *supervised) stopped() bool {
+	state := s.runner.State()
+	return (state == service.Stopped || state == service.Held) && !s.daemon.Process().Remains
+}
+
+func (s *supervised) healthy() bool {
+	return s.runner.State() == service.Healthy && s.daemon.Process().PID != 0
+}
+
+// trouble completes "waiting for" if the service is not simply starting or well.
+func (s *supervised) trouble() string {
+	name, history := s.program.Name, s.daemon.Status()
+	switch status := s.runner.Status(); {
+	case status.State == service.Held:
+		return s.hold()
+	case status.State == service.Preparing && status.WaitingFor != "":
+		return name + ", which waits for " + status.WaitingFor
+	case status.State == service.Preparing && status.LastError != "":
+		return name + ", which cannot be started: " + status.LastError
+	case status.State == service.Healthy || history.Cause == "":
+		return ""
+	case history.Failures > 1:
+		return fmt.Sprintf("%s, which is in a crash loop after %d failed starts: %s", name, history.Failures, history.Cause)
+	}
+	return name + ", which is not healthy: " + history.Cause
+}
+
+// holding says what an operator holds down one of the wanted services for, or "".
+func (sup *supervisor) holding(needs []fsm.Need) string {
+	for _, need := range needs {
+		if what := sup.find(need.Service).hold(); what != "" && need.Demand != fsm.Stopped {
+			return what
+		}
+	}
+	return ""
+}
+
+func (sup *supervisor) retry() {
+	for _, s := range sup.services {
+		s.daemon.Forgive()
+		s.runner.Retry()
+	}
+}
