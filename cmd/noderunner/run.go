@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -67,6 +69,10 @@ func serve(ctx context.Context, n *node.Node, log *zap.Logger) error {
 		return err
 	}
 	defer lock.Close()
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	// Nothing restarts a runner, so it outlives its terminal and its log collector.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
 	listener, err := control.Listen(socket)
 	go func() {
 		if err == nil {
