@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -62,7 +63,7 @@ func (v *values) err() error {
 	if len(v.problems) == 0 {
 		return nil
 	}
-	return errors.New(strings.Join(v.problems, "; "))
+	return errors.New(strings.Join(slices.Compact(v.problems), "; "))
 }
 
 // get returns "" for a key that is not set.
@@ -75,7 +76,7 @@ func (v *values) get(key string) string {
 
 func (v *values) require(why string, keys ...string) {
 	for _, key := range keys {
-		if strings.TrimSpace(v.text[key]) == "" {
+		if len(v.list(key)) == 0 {
 			v.problem(key, "not set, and %s needs it", why)
 		}
 	}
