@@ -100,11 +100,12 @@ func (a Authority) sign(template *x509.Certificate, now time.Time, lifetime time
 	if err != nil {
 		return Pair{}, err
 	}
-	if a.signer.Leaf == nil {
-		a.signer = tls.Certificate{Leaf: template, PrivateKey: key}
+	parent, parentKey := a.signer.Leaf, a.signer.PrivateKey
+	if parent == nil {
+		parent, parentKey = template, key
 	}
 	template.NotBefore, template.NotAfter, template.BasicConstraintsValid = now.Add(-backdating), now.Add(lifetime), true
-	certificate, err := x509.CreateCertificate(rand.Reader, template, a.signer.Leaf, key.Public(), a.signer.PrivateKey)
+	certificate, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), parentKey)
 	if err != nil {
 		return Pair{}, fmt.Errorf("issue a certificate for %v: %w", template.Subject, err)
 	}
