@@ -39,7 +39,6 @@ type Steps struct {
 	engineMissingSince             atomic.Int64 // an uptime, or zero
 	nsmounterDone                  atomic.Pointer[[]container]
 	failedUpdate                   atomic.Pointer[failedUpdate]
-	absentK3s                      atomic.Pointer[string] // a wanted release that is not the installed one
 }
 
 // New returns a device's steps.

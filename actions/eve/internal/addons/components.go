@@ -1,13 +1,10 @@
 package addons
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -128,35 +125,12 @@ func (s *Steps) endUpdating(ctx context.Context) error {
 	return s.d.Report(ctx, pillar.Longhorn, pillar.Completed, "")
 }
 
-// endK3sUpdate ends "updating" once an update of k3s is complete, or was called
-// off before its download was.
+// endK3sUpdate ends "updating" once an update of k3s is reported as complete, as
+// one that is called off is too.
 func (s *Steps) endK3sUpdate(ctx context.Context) error {
 	status, _ := pillar.ReadUpdateStatus(s.d.FS) // without one, nothing is shown
-	if status.Component != pillar.K3s {
-		return nil
-	}
-	switch status.Progress {
-	case pillar.Completed:
-	case pillar.Downloading, pillar.DownloadFailed:
-		if installed, err := s.wantedK3sInstalled(ctx); !installed {
-			return err
-		}
-	default:
+	if status.Component != pillar.K3s || status.Progress != pillar.Completed {
 		return nil
 	}
 	return s.endUpdating(ctx)
-}
-
-func (s *Steps) wantedK3sInstalled(ctx context.Context) (bool, error) {
-	wanted, err := pillar.K3sVersion(s.d.FS)
-	wanted = cmp.Or(wanted, s.d.Settings.Versions.K3s)
-	if absent := s.absentK3s.Load(); err != nil || absent != nil && *absent == wanted {
-		return false, err
-	}
-	output, err := s.d.Run(ctx, checkLimit, actions.Command{Path: actions.K3sBinary, Args: []string{"--version"}})
-	installed := slices.Contains(strings.Fields(string(output)), wanted)
-	if s.absentK3s.Store(nil); err == nil && !installed {
-		s.absentK3s.Store(&wanted)
-	}
-	return installed, err
 }

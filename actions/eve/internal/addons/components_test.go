@@ -108,26 +108,13 @@ func TestUpdateComponents_WaitsForBreakpointsAndReadiness(t *testing.T) {
 }
 
 func TestUpdateComponents_EndsAnUpdateOfK3s(t *testing.T) {
-	const download, downloadFailed, failed, completed = 1, 2, 4, 5
-	for _, c := range []struct {
-		status int
-		wanted string
-		ends   bool
-	}{
-		{completed, "", true}, {download, "", true}, {downloadFailed, "v1.34.2+k3s1", true},
-		{downloadFailed, "v1.34.3+k3s1", false}, {failed, "", false},
-	} {
+	const downloadFailed, failed, completed = 2, 4, 5
+	for status, want := range map[int][]string{completed: {"longhorn completed 2"}, downloadFailed: nil, failed: nil} {
 		withInstalled(t, func(r *rig) {
 			r.write(string(device.AppliedVersion), "2\n")
-			r.write(actions.K3sVersionTopic, fmt.Sprintf(`{"K3sVersion": %q}`, c.wanted))
-			r.write(pillar.UpdateStatusTopic, fmt.Sprintf(`{"Component": 2, "Status": %d}`, c.status))
+			r.write(pillar.UpdateStatusTopic, fmt.Sprintf(`{"Component": 2, "Status": %d}`, status))
 			r.do((*Steps).UpdateComponents)
-			if c.ends {
-				assert.Equal(t, []string{"longhorn completed 2"}, r.ran(report), c)
-			} else {
-				assert.Empty(t, r.ran(report), c)
-				assert.Empty(t, r.do((*Steps).UpdateComponents), c)
-			}
+			assert.Equal(t, want, r.ran(report))
 		})
 	}
 }

@@ -141,8 +141,6 @@ func (r *rig) Run(ctx context.Context, c actions.Command) ([]byte, error) {
 	switch words := strings.Fields(command); {
 	case err != nil:
 		return nil, err
-	case line == "k3s --version":
-		return []byte("k3s version v1.34.2+k3s1 (0123abcd)\n"), nil
 	case !isCtr:
 	case words[0] == "list":
 		return []byte(strings.Join(r.images, "\n")), nil
