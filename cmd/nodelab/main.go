@@ -22,6 +22,7 @@ func newRoot() *cobra.Command {
   sudo nodelab exec node1 -- kubectl get nodes,pods -A
   sudo nodelab down`
 	root.AddCommand(labCommands()...)
+	root.AddCommand(simulateCommand())
 	return root
 }
 

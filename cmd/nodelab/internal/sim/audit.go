@@ -1,0 +1,174 @@
+package sim
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/k3s"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/kube"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/machine"
+)
+
+// SnapshotDir is where a node keeps the copy of /var/lib that it returns to.
+const SnapshotDir = "/persist/vault/kube-save-var-lib"
+
+const (
+	varLib            = "/var/lib"
+	k3sBinary         = "/var/lib/k3s/bin/k3s"
+	userKubeconfig    = k3s.DataDir + "/user.yaml"
+	initializedMarker = "/var/lib/all_components_initialized"
+	clusterMarker     = "/var/lib/edge-node-cluster-mode"
+	baseMarker        = "/var/lib/base-k3s-mode"
+	leavingMarker     = "/var/lib/convert-to-single-node"
+)
+
+// snapshotFiles are those without which a copy of /var/lib is of no use.
+func snapshotFiles() []string {
+	return []string{k3sBinary, k3s.SQLiteFile, k3s.TokenFile, k3s.PasswdFile, k3s.TLSDir + "/server-ca.key", k3s.TLSDir + "/client-ca.key"}
+}
+
+func inSnapshot(dir, name string) string { return dir + strings.TrimPrefix(name, varLib) }
+
+func snapshotDir(files machine.Files) string {
+	if older := "/persist/kube-save-var-lib"; !files.Exists(SnapshotDir) && files.Exists(older) {
+		return older
+	}
+	return SnapshotDir
+}
+
+// snapshotFlaw says what keeps the snapshot from being complete and durable, or "".
+func (n *Node) snapshotFlaw(files machine.Files) string {
+	if n.ledger.noSnapshot {
+		return ""
+	}
+	dir := snapshotDir(files)
+	for _, name := range snapshotFiles() {
+		if name = inSnapshot(dir, name); !files.Durable(name) || files.Text(name) == "" {
+			return name + " is not durable"
+		}
+	}
+	if files.Exists(inSnapshot(dir, k3s.PodVolume)) {
+		return "the snapshot holds a pod's volume"
+	}
+	store, err := n.world.Fleet.ReadSQLite(files, inSnapshot(dir, k3s.SQLiteFile))
+	if err != nil || store.Find(kube.DaemonSet, longhornManager) == nil || store.Find(kube.DaemonSet, multus) == nil {
+		return "the snapshot's datastore lacks the add-ons"
+	}
+	return ""
+}
+
+func (n *Node) checkSnapshot(invariant, doing string) {
+	if flaw := n.snapshotFlaw(n.Files); flaw != "" {
+		n.violate(invariant, "%s, but %s", doing, flaw)
+	}
+}
+
+// checkRestored checks that /var/lib is the snapshot and nothing else (I4).
+func (n *Node) checkRestored() {
+	if n.Exists(k3s.EtcdDir + "/member") {
+		n.violate("I4", "starts k3s on a restore that left etcd behind")
+	}
+	dir := snapshotDir(n.Files)
+	n.Walk(inSnapshot(dir, k3s.ServerDir), func(saved string) {
+		if name := varLib + strings.TrimPrefix(saved, dir); n.Text(name) != n.Text(saved) {
+			n.violate("I4", "starts k3s on a partial restore: %s differs from the snapshot", name)
+		}
+	})
+}
+
+// auditMarkers checks that each marker on a disk has its work there too (I7).
+// While a node is leaving, its markers mean nothing.
+func (n *Node) auditMarkers(disk machine.Files) {
+	if disk.Exists(leavingMarker) {
+		return
+	}
+	store := n.storeOnDisk(disk)
+	lacks := func(kind actions.Kind, name string) string {
+		if store != nil && store.Find(kind, name) == nil {
+			return fmt.Sprintf("the datastore has no %s %s", kind.Name(), name)
+		}
+		return ""
+	}
+	for _, claim := range []struct {
+		marker string
+		flaw   func() string
+	}{
+		{"/var/lib/k3s_installed_unpacked", func() string { return installFlaw(disk) }},
+		{"/var/lib/multus_initialized", func() string { return lacks(kube.DaemonSet, multus) }},
+		{"/var/lib/kubevirt_initialized", func() string {
+			return cmp.Or(lacks(kube.KubeVirt, "kubevirt/kubevirt"), lacks(kube.CDI, "cdi"))
+		}},
+		{"/var/lib/longhorn_initialized", func() string { return lacks(kube.DaemonSet, longhornManager) }},
+		{"/var/lib/debuguser-initialized", func() string {
+			if !strings.Contains(disk.Text(userKubeconfig), "client-key-data") {
+				return userKubeconfig + " is not whole"
+			}
+			return ""
+		}},
+		{initializedMarker, func() string { return n.snapshotFlaw(disk) }},
+		{baseMarker, func() string {
+			if store != nil && store.Find(kube.DaemonSet, longhornManager) != nil {
+				return "Longhorn is still there"
+			}
+			return ""
+		}},
+	} {
+		if !disk.Exists(claim.marker) {
+			continue
+		}
+		if flaw := claim.flaw(); flaw != "" {
+			n.violate("I7", "has the marker %s, but %s", claim.marker, flaw)
+		}
+	}
+}
+
+func installFlaw(disk machine.Files) string {
+	_, version, ok := machine.ParseExecutable(disk.Text(k3sBinary))
+	if !ok {
+		return k3sBinary + " is not whole"
+	}
+	if err := k3s.Unpacked(disk, version); err != nil {
+		return "k3s " + version + " is not unpacked"
+	}
+	return ""
+}
+
+// storeOnDisk returns the standalone datastore, or nil once the node has an
+// etcd member: what a cluster holds is not one node's work.
+func (n *Node) storeOnDisk(disk machine.Files) *kube.Store {
+	if disk.Exists(k3s.EtcdDir+"/member/wal") || disk.Exists(k3s.SQLiteFile+".migrated") {
+		return nil
+	}
+	store, err := n.world.Fleet.ReadSQLite(disk, k3s.SQLiteFile)
+	if err != nil {
+		return kube.Open(nil)
+	}
+	return store
+}
+
+// auditSecrets searches what the runner has written outside the vault, and its
+// status, for tokens and keys (I8).
+func (n *Node) auditSecrets() {
+	pemKey := base64.StdEncoding.EncodeToString([]byte("-----BEGIN EC PRIVATE"))
+	secrets := slices.Concat(n.world.Fleet.Secrets(), []string{"PRIVATE KEY", pemKey})
+	for _, c := range n.world.Controller.Clusters {
+		secrets = append(secrets, c.Token)
+	}
+	search := func(where, text string) {
+		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(text, secret) }) {
+			n.violate("I8", "has a secret in %s", where)
+		}
+	}
+	for _, dir := range []string{StoreDir, "/persist/kubelog", "/persist/reboot-reason", "/persist/status/zedagent/KubeClusterUpdateStatus"} {
+		n.Walk(dir, func(name string) { search(name, n.Text(name)) })
+	}
+	if n.runner != nil {
+		status, _ := json.Marshal(n.Report())
+		search("its status", string(status))
+	}
+}

@@ -1,0 +1,141 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/nodefsm/nodefsm/actions/actionstest"
+)
+
+// FaultKind is a way to disturb a node.
+type FaultKind string
+
+// The first three cut the power after a side effect, and differ in what becomes
+// of unsynced changes. The last two happen on entering a state.
+const (
+	// Cut undoes every unsynced change.
+	Cut FaultKind = "cut"
+	// Empty keeps unsynced names and loses unsynced bytes.
+	Empty FaultKind = "empty"
+	// Tear keeps, undoes or tears each unsynced change by chance.
+	Tear FaultKind = "tear"
+	// Fail makes a side effect fail with EIO, and not happen.
+	Fail FaultKind = "fail"
+	// Crash kills the runner after a side effect, and starts another.
+	Crash FaultKind = "crash"
+	// Withdraw makes the controller delete the cluster.
+	Withdraw FaultKind = "withdraw"
+	// Kill kills k3s.
+	Kill FaultKind = "kill"
+)
+
+func (k FaultKind) byState() bool { return k == Withdraw || k == Kill }
+
+// Fault is a disturbance at one point of a scenario.
+type Fault struct {
+	Kind FaultKind
+	// At counts side effects from 1, or for Withdraw and Kill the states entered.
+	At int
+}
+
+func (f Fault) String() string { return string(f.Kind) + "@" + strconv.Itoa(f.At) }
+
+// ParseFault is the inverse of [Fault.String].
+func ParseFault(text string) (Fault, error) {
+	kind, at, _ := strings.Cut(text, "@")
+	n, err := strconv.Atoi(at)
+	kinds := []FaultKind{Cut, Empty, Tear, Fail, Crash, Withdraw, Kill}
+	if err != nil || n < 1 || !slices.Contains(kinds, FaultKind(kind)) {
+		return Fault{}, fmt.Errorf("fault %q: want KIND@N, with N from 1 and KIND one of %v", text, kinds)
+	}
+	return Fault{FaultKind(kind), n}, nil
+}
+
+// Point is one side effect of a run.
+type Point struct {
+	Node, What string
+	// ByRunner is false for a step of k3s, which can be cut after but not failed.
+	ByRunner bool
+}
+
+// injector counts side effects and states, and brings about the faults planned for them.
+type injector struct {
+	armed           bool
+	faults          []Fault
+	effects, states int
+	record          bool
+	points          []Point
+	due             func() // a fault that follows the last side effect
+	diverted        bool   // things will not go as the script expects
+}
+
+// strike brings about the fault that is due, if any.
+func (in *injector) strike() {
+	if due := in.due; due != nil {
+		in.due = nil
+		due()
+	}
+}
+
+// effect is called before a runner's side effect and after a step of k3s.
+func (w *World) effect(n *Node, what string, byRunner bool) error {
+	in := &w.injector
+	if !byRunner {
+		w.Say(n.Name, "  %s", what)
+	}
+	if !in.armed {
+		return nil
+	}
+	if in.effects++; in.record {
+		in.points = append(in.points, Point{n.Name, what, byRunner})
+	}
+	for _, f := range in.faults {
+		if f.At != in.effects || f.Kind.byState() {
+			continue
+		}
+		w.Say(n.Name, "FAULT %v: %s", f, what)
+		if f.Kind == Fail {
+			return syscall.EIO
+		}
+		in.due = func() { n.suffer(f) }
+		w.Site.After(0, in.strike)
+	}
+	return nil
+}
+
+// entered is called when a node enters a state of its lifecycle.
+func (w *World) entered(n *Node) {
+	in := &w.injector
+	if !in.armed {
+		return
+	}
+	in.states++
+	for _, f := range in.faults {
+		if f.At == in.states && f.Kind.byState() {
+			w.Say(n.Name, "FAULT %v", f)
+			n.suffer(f)
+		}
+	}
+}
+
+func (n *Node) suffer(f Fault) {
+	switch f.Kind {
+	case Cut:
+		n.Cut(actionstest.LoseAll())
+	case Empty:
+		n.Cut(actionstest.LoseData())
+	case Tear:
+		n.Cut(actionstest.LoseSome(uint64(f.At)))
+	case Crash:
+		n.CrashRunner()
+	case Withdraw:
+		n.world.injector.diverted = true
+		n.world.DeleteCluster()
+	case Kill:
+		n.KillK3s()
+	case Fail:
+	}
+}

@@ -1,0 +1,137 @@
+package sim
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/eve"
+)
+
+const plenty = 64 << 30
+
+// disturbance is something that goes wrong. If it lasts, set is called again,
+// with false, to end it.
+type disturbance struct {
+	lasting string
+	set     func(n *Node, on bool)
+}
+
+func disturbances(w *World) []disturbance {
+	soon := func(kinds ...FaultKind) disturbance {
+		return disturbance{set: func(*Node, bool) {
+			in := &w.injector
+			in.faults = append(in.faults, Fault{kinds[w.Rand.IntN(len(kinds))], in.effects + 1 + w.Rand.IntN(150)})
+		}}
+	}
+	return []disturbance{
+		soon(Cut, Empty, Tear), soon(Tear), soon(Fail, Crash),
+		{"", func(n *Node, _ bool) { n.Cut(actionstest.LoseSome(w.Rand.Uint64())) }},
+		{"", func(n *Node, _ bool) { n.CrashRunner() }},
+		{"", func(n *Node, _ bool) { n.KillK3s() }},
+		{"", func(n *Node, _ bool) { n.KillProgram("containerd") }},
+		{"a power cut", func(n *Node, on bool) {
+			if on {
+				n.PowerOff(actionstest.LoseSome(w.Rand.Uint64()))
+			} else {
+				n.PowerOn()
+			}
+		}},
+		{"the release server is down", func(_ *Node, on bool) { w.Releases.Down = on }},
+		{"the release server is tampered with", func(_ *Node, on bool) { w.Releases.Tampered = on }},
+		{"images cannot be pulled", func(_ *Node, on bool) { w.Fleet.PullsFail = on }},
+		{"k3s ignores SIGTERM", func(_ *Node, on bool) { w.Fleet.IgnoresSIGTERM = on }},
+		{"the network is unplugged", func(n *Node, on bool) { n.Unplugged = on }},
+		{"the vault does not unseal", func(n *Node, on bool) { n.Sealed = on }},
+		{"zedkube is silent", func(n *Node, on bool) { n.Silent = on }},
+		{"the token is not decrypted", func(n *Node, on bool) { n.TokenEncrypted = on }},
+		{"the cluster address is down", func(n *Node, on bool) { n.AddressDown = on }},
+		{"the disks are full", func(n *Node, on bool) { n.SetFree(choose(on, int64(0), plenty)) }},
+		{"the disks give EIO", func(n *Node, on bool) { n.FailDisks(choose[error](on, syscall.EIO, nil)) }},
+		{"the clock is wrong", func(n *Node, on bool) {
+			now := w.Site.Now()
+			wrong := []time.Time{time.Unix(0, 0).UTC(), now.AddDate(0, -1, 0), now.AddDate(-2, 0, 0), now.Add(2 * time.Hour)}
+			n.SetNow(choose(on, wrong[w.Rand.IntN(len(wrong))], now))
+		}},
+	}
+}
+
+func choose[T any](first bool, a, b T) T {
+	if first {
+		return a
+	}
+	return b
+}
+
+// moment returns a duration up to limit, most often a short one.
+func (w *World) moment(limit time.Duration) time.Duration {
+	return time.Duration(float64(limit) * w.Rand.Float64() * w.Rand.Float64())
+}
+
+// Disturb makes a few things go wrong at random over the next minutes. Each
+// ends by itself, and [World.Settle] waits for that.
+func (w *World) Disturb() {
+	all := disturbances(w)
+	for range 2 + w.Rand.IntN(5) {
+		d, n := all[w.Rand.IntN(len(all))], w.Nodes[w.Rand.IntN(len(w.Nodes))]
+		w.disturbances++
+		w.Site.After(w.moment(3*time.Minute), func() {
+			if d.lasting == "" {
+				d.set(n, true)
+				w.disturbances--
+				return
+			}
+			w.Say(n.Name, "BEGINS: %s", d.lasting)
+			d.set(n, true)
+			n.Follow()
+			w.Site.After(w.moment(12*time.Minute), func() {
+				w.Say(n.Name, "ENDS: %s", d.lasting)
+				d.set(n, false)
+				n.Follow()
+				w.disturbances--
+			})
+		})
+	}
+}
+
+// Histories returns the scenarios that are made of chance, and so need a seed.
+func Histories() []Scenario {
+	return []Scenario{{
+		Name: "history", Doc: "A blank node boots, and goes on working, while things go wrong at random.",
+		From: Blank(1),
+		Play: func(w *World) {
+			w.Start()
+			w.Disturb()
+		},
+	}, {
+		Name: "cluster-history", Doc: "The controller makes, replaces and deletes clusters of three while things go wrong at random.",
+		From: Standalone(3),
+		Play: func(w *World) {
+			w.PowerOn()
+			w.Pass(w.moment(time.Minute))
+			w.wishAtRandom()
+			if w.Rand.IntN(2) == 0 {
+				w.Settle()
+				w.Disturb()
+			}
+			w.Pass(w.moment(5 * time.Minute))
+			switch w.Rand.IntN(3) {
+			case 0:
+				w.DeleteCluster()
+			case 1:
+				w.wishAtRandom()
+			}
+		},
+	}}
+}
+
+func (w *World) wishAtRandom() {
+	kinds := []eve.ClusterType{eve.Replicated, eve.Replicated, eve.Base, eve.Unspecified}
+	w.CreateCluster(kinds[w.Rand.IntN(len(kinds))], func(c *eve.Cluster) {
+		founder := w.Rand.IntN(len(w.Nodes))
+		c.Founder = w.Nodes[founder].ClusterAddress.Addr()
+		if c.Type == eve.Replicated && w.Rand.IntN(3) == 0 {
+			c.TieBreaker = w.Nodes[(founder+1)%len(w.Nodes)].UUID
+		}
+	})
+}

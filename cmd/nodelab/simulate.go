@@ -1,0 +1,137 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodefsm/nodefsm/cmd/internal/cli"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim"
+)
+
+// shownFailures is how many of a scenario's failures are printed as text.
+const shownFailures = 5
+
+type simulateFlags struct {
+	seed                    uint64
+	count                   int
+	faults                  []string
+	sweep, exhaustive, json bool
+}
+
+func simulateCommand() *cobra.Command {
+	var flags simulateFlags
+	var list strings.Builder
+	for _, s := range allScenarios() {
+		fmt.Fprintf(&list, "\n  %-16s %s", s.Name, s.Doc)
+	}
+	cmd := &cobra.Command{
+		Use:   "simulate [SCENARIO]",
+		Short: "Play a scenario in the simulator, or sweep it with power cuts",
+		Long: "Run the real state machines on modelled disks, k3s and EVE, in virtual time. It needs no root.\n" +
+			"With no scenario it plays first-boot; with --seed, history; with --sweep, all but the histories.\n\nScenarios:" + list.String(),
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("seed") && flags.seed == 0 {
+				return cli.UsageErrorf("seeds start at 1")
+			}
+			return flags.run(cmd.OutOrStdout(), args)
+		},
+	}
+	cmd.Flags().Uint64Var(&flags.seed, "seed", 0, "add random cuts, crashes, outages, full disks and clock jumps; with --sweep, pick the samples")
+	cmd.Flags().IntVar(&flags.count, "count", 1, "play this many seeds, from --seed on, and report only violations")
+	cmd.Flags().StringArrayVar(&flags.faults, "fault", nil, "replay one fault of a sweep, such as cut@120")
+	cmd.Flags().BoolVar(&flags.sweep, "sweep", false, "cut the power after each side effect, fail each, and cut again during recovery")
+	cmd.Flags().BoolVar(&flags.exhaustive, "exhaustive", false, "with --sweep, try every kind of fault at every point")
+	cmd.Flags().BoolVar(&flags.json, "json", false, "print the counts as JSON")
+	cmd.MarkFlagsMutuallyExclusive("sweep", "fault", "count")
+	return cmd
+}
+
+func allScenarios() []sim.Scenario { return slices.Concat(sim.Scenarios(), sim.Histories()) }
+
+func (f simulateFlags) scenarios(args []string) ([]sim.Scenario, error) {
+	switch {
+	case len(args) == 0 && f.sweep:
+		return sim.Scenarios(), nil
+	case len(args) == 0 && (f.seed != 0 || f.count > 1):
+		return sim.Histories()[:1], nil
+	case len(args) == 0:
+		return sim.Scenarios()[:1], nil
+	}
+	var names []string
+	for _, s := range allScenarios() {
+		if s.Name == args[0] {
+			return []sim.Scenario{s}, nil
+		}
+		names = append(names, s.Name)
+	}
+	return nil, cli.UsageErrorf("no scenario %q; there are %s", args[0], strings.Join(names, ", "))
+}
+
+func (f simulateFlags) run(out io.Writer, args []string) error {
+	scenarios, err := f.scenarios(args)
+	switch {
+	case err != nil:
+		return err
+	case f.count < 1:
+		return cli.UsageErrorf("--count must be at least 1")
+	case f.exhaustive && !f.sweep:
+		return cli.UsageErrorf("--exhaustive needs --sweep")
+	}
+	simulator, violations := sim.New(), 0
+	var reports []sim.Report
+	for _, scenario := range scenarios {
+		report, err := f.play(simulator, scenario, out)
+		if err != nil {
+			return err
+		}
+		reports, violations = append(reports, report), violations+report.Violations
+		if !f.json {
+			printReport(out, report)
+		}
+	}
+	if f.json {
+		if err := json.NewEncoder(out).Encode(map[string][]sim.Report{"scenarios": reports}); err != nil {
+			return err
+		}
+	}
+	if violations > 0 {
+		return fmt.Errorf("%d runs broke an invariant", violations)
+	}
+	return nil
+}
+
+func (f simulateFlags) play(simulator *sim.Simulator, scenario sim.Scenario, out io.Writer) (sim.Report, error) {
+	switch {
+	case f.sweep:
+		return simulator.Sweep(scenario, sim.Sweep{Seed: f.seed, Exhaustive: f.exhaustive}), nil
+	case f.count > 1:
+		return simulator.Explore(scenario, max(f.seed, 1), f.count), nil
+	}
+	run := sim.Run{Scenario: scenario, Seed: f.seed}
+	for _, text := range f.faults {
+		fault, err := sim.ParseFault(text)
+		if err != nil {
+			return sim.Report{}, cli.UsageErrorf("%w", err)
+		}
+		run.Faults = append(run.Faults, fault)
+	}
+	if !f.json {
+		fmt.Fprintf(out, "%s\n\n min:sec\n", scenario.Doc)
+		run.Timeline = out
+		defer fmt.Fprintln(out)
+	}
+	return simulator.Report(run), nil
+}
+
+func printReport(out io.Writer, r sim.Report) {
+	fmt.Fprintf(out, "%-16s %7d side effects %6d runs %4d violations\n", r.Name, r.Points, r.Runs, r.Violations)
+	for _, failure := range r.Failures[:min(len(r.Failures), shownFailures)] {
+		fmt.Fprintf(out, "  %s: %s\n  replay: %s\n", failure.Invariant, strings.ReplaceAll(failure.Message, "\n", "\n  "), failure.Replay)
+	}
+}
