@@ -49,6 +49,10 @@ func Check(fsys actions.FS) error {
 	return nil
 }
 
+// IsK3sVersion reports whether text is the tag of a release that a node can
+// install, such as v1.34.2+k3s1.
+func IsK3sVersion(text string) bool { return pillar.IsK3sVersion(text) }
+
 // New returns the node's steps. It touches nothing.
 func New(host actions.Host, settings actions.Settings, recall actions.Recall, log *zap.Logger) *Node {
 	d := &device.Device{Host: host, Recall: recall, Settings: settings, Log: log}

@@ -17,6 +17,7 @@ import (
 func planCommand() *cobra.Command {
 	var root string
 	var asJSON bool
+	var chosen choice
 	cmd := &cobra.Command{
 		Use: "plan", Short: "Show what the runner would do, changing nothing", Args: cobra.NoArgs,
 		Long: `Show the facts, the states that the node would pass if every action succeeded,
@@ -25,7 +26,7 @@ program, and takes the cluster wish as settled and k3s as healthy.`,
 		Example: `  noderunner plan
   noderunner plan --root ./copy-of-node --json`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			p, err := makePlan(root)
+			p, err := makePlan(root, chosen)
 			if err != nil {
 				return err
 			}
@@ -37,19 +38,23 @@ program, and takes the cluster wish as settled and k3s as healthy.`,
 	}
 	cmd.Flags().StringVar(&root, "root", "", "plan for the copy of a node's files in this directory")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	chosen.addConfigFlag(cmd)
 	return cmd
 }
 
-func makePlan(root string) (node.Plan, error) {
-	host := eveHost()
-	if root == "" {
-		return node.PlanEVE(host, node.Options{})
+func makePlan(root string, chosen choice) (node.Plan, error) {
+	host, plan := eveHost(), node.PlanEVE
+	if root != "" {
+		if _, err := os.ReadDir(root); err != nil {
+			return node.Plan{}, err
+		}
+		host.FS, plan = system.NewFS(root), node.PlanEVECopy
 	}
-	if _, err := os.ReadDir(root); err != nil {
+	_, cfg, err := chosen.load(host.FS)
+	if err != nil {
 		return node.Plan{}, err
 	}
-	host.FS = system.NewFS(root)
-	return node.PlanEVECopy(host, node.Options{})
+	return plan(host, cfg.Options())
 }
 
 func printPlan(out io.Writer, p node.Plan) error {

@@ -1,0 +1,87 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/system"
+	"github.com/nodefsm/nodefsm/cmd/internal/cli"
+	"github.com/nodefsm/nodefsm/cmd/noderunner/internal/config"
+)
+
+// choice is what the flags --profile and --config say. The zero value is the
+// default profile with its default file.
+type choice struct{ profile, file string }
+
+func (c *choice) addProfileFlag(cmd *cobra.Command) {
+	names := profileNames()
+	cmd.Flags().StringVar(&c.profile, "profile", names[0], "the kind of node: "+strings.Join(names, " or "))
+	_ = cmd.RegisterFlagCompletionFunc("profile", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (c *choice) addConfigFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&c.file, "config", "", "the configuration `file` (default "+config.DefaultFile+", if it exists)")
+	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
+}
+
+func profileNames() (names []string) {
+	for _, p := range profiles() {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+// load returns the profile and its configuration. The default file is looked for
+// in the node's root, and a named one where the user stands.
+func (c choice) load(root actions.FS) (profile, config.Config, error) {
+	i := slices.IndexFunc(profiles(), func(p profile) bool { return p.name == c.profile || c.profile == "" })
+	if i < 0 {
+		return profile{}, config.Config{}, cli.UsageErrorf("unknown profile %q: want %s", c.profile, strings.Join(profileNames(), " or "))
+	}
+	p, name := profiles()[i], c.file
+	var f io.ReadCloser
+	var err error
+	if name != "" {
+		f, err = os.Open(name)
+	} else if f, err = root.Open(config.DefaultFile); errors.Is(err, fs.ErrNotExist) {
+		return p, config.Default(), nil
+	} else {
+		name = config.DefaultFile
+	}
+	if err != nil {
+		return p, config.Config{}, err
+	}
+	defer f.Close()
+	cfg, err := config.Read(name, f, p.machine)
+	return p, cfg, err
+}
+
+func configCommand() *cobra.Command {
+	var chosen choice
+	cmd := &cobra.Command{
+		Use: "config", Short: "Check the configuration, and print it with its defaults", Args: cobra.NoArgs,
+		Long: `Print the configuration that a runner started now would use, with every default
+filled in. The output is itself a valid configuration file.`,
+		Example: `  noderunner config
+  noderunner config --config new.yaml >/dev/null && echo valid`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			p, cfg, err := chosen.load(system.NewFS("/"))
+			if err != nil {
+				return err
+			}
+			return cfg.WithDeadlines(p.machine).Write(cmd.OutOrStdout())
+		},
+	}
+	chosen.addProfileFlag(cmd)
+	chosen.addConfigFlag(cmd)
+	return cmd
+}

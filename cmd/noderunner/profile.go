@@ -1,0 +1,43 @@
+//go:build linux
+
+package main
+
+import (
+	"github.com/spf13/pflag"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve"
+	"github.com/nodefsm/nodefsm/actions/system"
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner/node"
+	"github.com/nodefsm/nodefsm/states/lifecycle"
+)
+
+// profile is all that the commands need to know of a kind of node.
+type profile struct {
+	name string
+	// machine is the main machine, as declared.
+	machine *fsm.Table
+	// storeDir holds the record and the journal.
+	storeDir string
+	logFile  string
+	host     func() actions.Host
+	// assemble gets the flags of the run command, among which are the profile's own.
+	assemble func(actions.Host, node.Options, *pflag.FlagSet) (*node.Node, error)
+}
+
+// profiles lists the kinds of node, the default first.
+func profiles() []profile { return []profile{eveProfile()} }
+
+func eveProfile() profile {
+	return profile{
+		name: "eve", machine: lifecycle.Machine().Table, storeDir: node.EVEStoreDir, logFile: eve.LogFile, host: eveHost,
+		assemble: func(host actions.Host, opts node.Options, _ *pflag.FlagSet) (*node.Node, error) {
+			return node.NewEVE(host, opts)
+		},
+	}
+}
+
+func eveHost() actions.Host {
+	return system.New(system.Config{RunDir: runDir, Kubeconfig: actions.KubeconfigFile, EtcdURL: eve.EtcdURL, EtcdTLSDir: eve.EtcdTLSDir})
+}
