@@ -62,6 +62,7 @@ type CloudHost interface {
 	SetFirewall(context.Context) error
 	RunUserScript(context.Context) error
 	ReportUserScript(context.Context) error
+	RotateLogs(context.Context) error
 }
 
 // CloudKubelet gives the kubelet what it needs.

@@ -17,6 +17,9 @@ import (
 // the administrator's on a server, and the kubelet's on a worker.
 const Kubeconfig = "/etc/kubernetes/kubeconfig"
 
+// LogFile is where the runner is to log.
+const LogFile = "/var/log/noderunner.log"
+
 const (
 	home = "/home/kubernetes"
 	// smallFile limits the files that the node itself has written.

@@ -94,6 +94,14 @@ func (n *Node) welcome(ctx context.Context, env *kubeenv.Env) {
 		version, releaseDir(env.Release)))
 }
 
+// RotateLogs implements [actions.CloudHost].
+func (n *Node) RotateLogs(ctx context.Context) (err error) {
+	for _, log := range []string{LogFile, containerdLog, kubeletLog} {
+		err = errors.Join(err, files.RotateLog(ctx, n.host.FS, log))
+	}
+	return err
+}
+
 const scriptStarted, scriptSucceeded = "has not finished", "succeeded"
 
 // RunUserScript implements [actions.CloudHost]. The start is recorded first, so

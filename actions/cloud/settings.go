@@ -29,11 +29,8 @@ func (n *Node) LoadKubeEnv(ctx context.Context) error {
 		return err
 	}
 	if proven == nil && trial == nil {
-		a, err := n.published(ctx)
-		if err != nil {
-			return err
-		}
-		if trial, err = n.parse(a); err != nil {
+		var err error
+		if trial, err = n.read(ctx); err != nil {
 			return err
 		}
 		if err := n.saveTrial(trial); err != nil {
@@ -66,6 +63,9 @@ func (n *Node) saveTrial(env *kubeenv.Env) error {
 
 func (n *Node) rejected(a kubeenv.Attributes) bool { return n.text(rejectedFile) == string(encode(a)) }
 
+// Forgive lets a kube-env that was rolled back be tried again.
+func (n *Node) Forgive() error { return files.Remove(n.host.FS, rejectedFile) }
+
 // CheckKubeEnv implements [actions.CloudSettings].
 func (n *Node) CheckKubeEnv(ctx context.Context) error {
 	a, err := n.published(ctx)
@@ -74,7 +74,7 @@ func (n *Node) CheckKubeEnv(ctx context.Context) error {
 	}
 	// A kube-env that was rolled back gets another chance if it is pushed anew.
 	if !n.rejected(a) {
-		if err := files.Remove(n.host.FS, rejectedFile); err != nil {
+		if err := n.Forgive(); err != nil {
 			return err
 		}
 	}

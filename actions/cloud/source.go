@@ -8,10 +8,32 @@ import (
 	"io"
 	"unicode/utf8"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/files"
 )
+
+// Describe checks a kube-env file, and returns how it is read, as YAML without
+// its keys, certificates and tokens.
+func Describe(fsys actions.FS, name string) (string, error) {
+	n := New(actions.Host{FS: fsys}, Config{KubeEnv: name})
+	env, err := n.read(context.Background())
+	if err != nil {
+		return "", err
+	}
+	description, err := yaml.Marshal(env)
+	return string(description), err
+}
+
+func (n *Node) read(ctx context.Context) (*kubeenv.Env, error) {
+	a, err := n.published(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return n.parse(a)
+}
 
 // source names where kube-env comes from.
 func (n *Node) source() string {

@@ -30,7 +30,7 @@ func newRoot() *cobra.Command {
   noderunner wait --for running --timeout 10m`,
 		RunE: func(*cobra.Command, []string) error { return cli.UsageErrorf("a command is needed") },
 	}
-	root.AddCommand(runCommand(), statusCommand(), waitCommand(), planCommand(), configCommand())
+	root.AddCommand(runCommand(), statusCommand(), waitCommand(), planCommand(), configCommand(), kubeEnvCommand())
 	return root
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve"
 	"github.com/nodefsm/nodefsm/actions/system"
+	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/node"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
@@ -27,12 +28,15 @@ type profile struct {
 }
 
 // profiles lists the kinds of node, the default first.
-func profiles() []profile { return []profile{eveProfile()} }
+func profiles() []profile { return []profile{eveProfile(), cloudProfile()} }
 
 func eveProfile() profile {
 	return profile{
 		name: "eve", machine: lifecycle.Machine().Table, storeDir: node.EVEStoreDir, logFile: eve.LogFile, host: eveHost,
-		assemble: func(host actions.Host, opts node.Options, _ *pflag.FlagSet) (*node.Node, error) {
+		assemble: func(host actions.Host, opts node.Options, flags *pflag.FlagSet) (*node.Node, error) {
+			if flags.Changed(kubeEnvFlag) {
+				return nil, cli.UsageErrorf("--%s needs --profile cloud", kubeEnvFlag)
+			}
 			return node.NewEVE(host, opts)
 		},
 	}

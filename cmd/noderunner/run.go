@@ -34,7 +34,8 @@ func runCommand() *cobra.Command {
 and the next runner adopts them. On a host that is not of its profile it
 refuses, and touches nothing.`,
 		Example: `  noderunner run
-  noderunner run --config /etc/nodefsm/lab.yaml`,
+  noderunner run --config /etc/nodefsm/lab.yaml
+  noderunner run --profile cloud --kube-env /etc/kube-env.yaml`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			p, cfg, err := chosen.load(system.NewFS("/"))
 			if err != nil {
@@ -51,6 +52,7 @@ refuses, and touches nothing.`,
 	}
 	chosen.addProfileFlag(cmd)
 	chosen.addConfigFlag(cmd)
+	cmd.Flags().String(kubeEnvFlag, "", "read a cloud node's kube-env from this `file`, not from $GCE_METADATA_HOST")
 	return cmd
 }
 

@@ -163,7 +163,7 @@ func (n *Node) record(e runner.Entry) {
 	id, _ := files.Read(n.host.FS, "/proc/sys/kernel/random/boot_id", 64)
 	e.Boot, e.Error = string(id[:min(len(id), 36)]), n.redact(e.Error)
 	to, _ := n.table.Spec(e.To)
-	if err := n.journal.Append(e, e.Machine == n.table.Name() && (to.Resumable || e.Note != "")); err != nil {
+	if err := n.journal.Append(e, e.Machine == n.table.Name() && (to.Resumable || to.Resting || e.Note != "")); err != nil {
 		n.log.Warn("cannot write the journal", zap.Error(err))
 	}
 	if n.observer != nil {

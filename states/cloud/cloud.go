@@ -134,6 +134,8 @@ func running(b *builder) {
 
 	b.Chore("user-script", do.ReportUserScript).If(fsm.Is(Proven)).Every(time.Hour).Files(actions.CloudScriptResult).
 		Doc("Show in the status if the user's start-up script has failed.")
+	b.Chore("logs", do.RotateLogs).Every(time.Minute).
+		Doc("Rotate the logs of the runner, containerd and the kubelet.")
 }
 
 func pushes(b *builder) {

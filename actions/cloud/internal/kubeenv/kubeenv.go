@@ -24,9 +24,9 @@ type Attributes struct {
 	UserScript    string `json:"k8s-user-startup-script,omitempty"`
 }
 
-// Env is what the attributes ask for.
+// Env is what the attributes ask for. Its JSON has no secret.
 type Env struct {
-	Attributes Attributes
+	Attributes Attributes `json:"-"`
 	// Server is nil on a worker.
 	Server *Server
 	// APIHost is a name or an address.
@@ -36,7 +36,7 @@ type Env struct {
 	Release, Manifests Archive
 
 	// CA signs, and Trusted holds every authority that the node trusts.
-	CA, Trusted []byte
+	CA, Trusted []byte `json:"-"`
 	Kubelet     Kubelet
 	Proxy       Proxy
 	// RuntimeSocket is the path of containerd's socket.
@@ -68,7 +68,7 @@ func (a Archive) Key() string {
 // Kubelet holds the kubelet's settings.
 type Kubelet struct {
 	// Bootstrap is the pair with which a worker asks for its own certificate.
-	Bootstrap pki.Pair
+	Bootstrap pki.Pair `json:"-"`
 	// Name overrides the host name.
 	Name string
 	// Labels includes those in Args.
@@ -83,17 +83,17 @@ type Kubelet struct {
 // Proxy holds kube-proxy's settings.
 type Proxy struct {
 	DaemonSet bool
-	Token     string
+	Token     string `json:"-"`
 	Args      []string
 }
 
 // Server holds the control plane's settings.
 type Server struct {
-	CAKey []byte
+	CAKey []byte `json:"-"`
 	// Serving and ServiceAccountKey are generated if they are empty.
-	Serving           pki.Pair
-	ServiceAccountKey []byte
-	AdminToken        string
+	Serving           pki.Pair `json:"-"`
+	ServiceAccountKey []byte   `json:"-"`
+	AdminToken        string   `json:"-"`
 	// StateDisk is the path of a device, or empty to use the boot disk.
 	StateDisk string
 	EtcdImage string

@@ -1,0 +1,68 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/cloud"
+	"github.com/nodefsm/nodefsm/actions/system"
+	"github.com/nodefsm/nodefsm/runner/node"
+	cloudstates "github.com/nodefsm/nodefsm/states/cloud"
+)
+
+const kubeEnvFlag = "kube-env"
+
+func cloudProfile() profile {
+	return profile{
+		name: "cloud", machine: cloudstates.Machine().Table, storeDir: node.CloudStoreDir, logFile: cloud.LogFile, assemble: newCloud,
+		host: func() actions.Host { return system.New(system.Config{RunDir: runDir, Kubeconfig: cloud.Kubeconfig}) },
+	}
+}
+
+// newCloud has no address of a metadata server built in. A host is a cloud node
+// only if its owner says where its kube-env is.
+func newCloud(host actions.Host, opts node.Options, flags *pflag.FlagSet) (*node.Node, error) {
+	c := node.CloudOptions{MetadataHost: os.Getenv("GCE_METADATA_HOST"), Proxy: cmp.Or(os.Getenv("HTTPS_PROXY"), os.Getenv("https_proxy"))}
+	switch kubeEnv, err := flags.GetString(kubeEnvFlag); {
+	case err != nil:
+		return nil, err
+	case kubeEnv != "":
+		if _, err := os.Stat(kubeEnv); err != nil {
+			return nil, err
+		}
+		if c.KubeEnv, err = filepath.Abs(kubeEnv); err != nil {
+			return nil, err
+		}
+	case c.MetadataHost == "":
+		return nil, errors.New("not a cloud node: give --kube-env FILE, or set GCE_METADATA_HOST (on GCE, to metadata.google.internal)")
+	}
+	return node.NewCloud(host, c, opts)
+}
+
+func kubeEnvCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "kube-env FILE", Short: "Check a cloud node's kube-env, and show how it is read", Args: cobra.ExactArgs(1),
+		Long:    "Check a kube-env before you push it, and show how it is read, less its secrets.\nNothing is changed or downloaded.",
+		Example: "  noderunner kube-env worker.yaml",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, err := filepath.Abs(args[0])
+			if err != nil {
+				return err
+			}
+			description, err := cloud.Describe(system.NewFS("/"), name)
+			if err == nil {
+				_, err = fmt.Fprint(cmd.OutOrStdout(), description)
+			}
+			return err
+		},
+	}
+}
