@@ -36,7 +36,7 @@ func newVisit(spec fsm.Spec, now time.Duration) visit {
 
 // saved forgets the trouble that storing the state may have been.
 func (v visit) saved(now time.Duration) visit {
-	return visit{spec: v.spec, since: v.since, counted: now}
+	return visit{spec: v.spec, since: v.since, counted: now, held: v.held, heldAt: now}
 }
 
 // collect turns the action's end, or the deadline's, into an outcome.

@@ -3,8 +3,71 @@ package lifecycle_test
 import (
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/fsm/fsmtest"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
-func TestTable_EveryCase(t *testing.T) { fsmtest.Exhaust(t, lifecycle.Machine()) }
+// TestTable_EveryCase holds each transition to the invariants that a table can show.
+func TestTable_EveryCase(t *testing.T) {
+	m := lifecycle.Machine()
+	for _, c := range fsmtest.Exhaust(t, m) {
+		from, _ := m.Spec(c.At.State)
+		to, _ := m.Spec(c.To)
+		wish := lifecycle.Wish(c.Facts["cluster-wish"])
+		wanted := wish == lifecycle.WishFounder || wish == lifecycle.WishJoiner
+		switch {
+		case c.At.Stored != "" || c.To == from.Name:
+		case c.On == fsm.Changed && wish == lifecycle.WishLeave:
+			assert.Equal(t, lifecycle.RecordLeave, c.To, "a wish to leave is ignored: %v", c)
+		case to.Is(lifecycle.RecordLeave):
+			t.Errorf("leaves without the wish: %v", c)
+		case to.Is(lifecycle.SingleToCluster) && to.Destructive && !from.Destructive, to.Is(lifecycle.FoundEtcd):
+			assert.True(t, wanted, "an irreversible step without a clear wish: %v", c)
+		case to.Is(lifecycle.JoinRetryReboot):
+			assert.True(t, wanted && c.Facts["reboot"] == "may-help", "a reboot that cannot help: %v", c)
+		case to.Is(lifecycle.Restore):
+			assert.True(t, c.Facts["rebooted"] == "yes" || c.Facts["found"] == "leaving", "a restore that nobody asked for: %v", c)
+		case to.Is(lifecycle.WipeReplicas):
+			assert.Equal(t, lifecycle.Restore, from.Name)
+		}
+	}
+}
+
+func TestTable_Properties(t *testing.T) {
+	m := lifecycle.Machine()
+	facts := lifecycle.Facts(lifecycle.Situation{K3s: lifecycle.K3sStopped})
+	for _, fact := range m.Facts() {
+		assert.Contains(t, fact.Values, facts[fact.Name], "fact %s is not observed", fact.Name)
+	}
+	for _, s := range m.States() {
+		assert.Equal(t, !s.Is(lifecycle.EveryStart), s.Resumable, "%s: all but the boot chain is stored", s.Name)
+		if s.Leaf && s.Is(lifecycle.SingleToCluster) {
+			step, err := m.Fire(fsm.Position{State: s.Name}, fsm.Changed, fsm.Facts{"cluster-wish": "leave"})
+			require.NoError(t, err, s.Name)
+			assert.Equal(t, lifecycle.RecordLeave, step.To)
+		}
+		if s.Is(lifecycle.ClusterToSingle) {
+			assert.True(t, s.Uninterruptible, s.Name)
+			assert.NotContains(t, s.Needs, fsm.Need{Service: lifecycle.K3s, Demand: fsm.Needed}, "%s: leaving needs no k3s", s.Name)
+		}
+	}
+}
+
+func TestTable_APlantedFlawIsRefused(t *testing.T) {
+	overlap := lifecycle.Declare()
+	overlap.State(lifecycle.AwaitPeer).On(fsm.Changed).If(fsm.Not(lifecycle.WishJoiner)).To(lifecycle.Running)
+	_, err := overlap.Build()
+	require.ErrorContains(t, err, "overlap")
+	require.ErrorContains(t, err, "cluster-wish=leave")
+
+	deadEnd := lifecycle.Declare()
+	deadEnd.Redirect(lifecycle.Snapshot, "limbo")
+	deadEnd.State("limbo").Doc("Nothing leads out of here.")
+	_, err = deadEnd.Build()
+	require.ErrorContains(t, err, "limbo")
+	require.ErrorContains(t, err, "dead end")
+}
