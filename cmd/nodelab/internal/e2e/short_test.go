@@ -2,4 +2,8 @@
 
 package e2e
 
-const randomCuts = 3
+const (
+	randomCuts = 3
+	// crowdRounds is how many of a thousand waiting nodes go through maintenance.
+	crowdRounds = 90
+)

@@ -9,7 +9,10 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-const randomCuts = 20
+const (
+	randomCuts  = 20
+	crowdRounds = 1000
+)
 
 func TestCluster_BaseMode(t *testing.T) {
 	l := up(t, "--nodes", "3")
