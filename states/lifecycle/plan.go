@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -23,7 +24,7 @@ type Forecast struct {
 // settled and k3s as healthy.
 func Plan(table *fsm.Table, s Situation) (Forecast, error) {
 	s.State, _ = table.Spec(Resume)
-	s.Wish.Settled, s.K3s = true, K3sHealthy
+	s.Wish.Settled, s.K3s, s.BootID = true, K3sHealthy, cmp.Or(s.BootID, "unknown")
 	var f Forecast
 	for range 4 * len(table.States()) { // more than leaving one cluster and entering the next
 		arrived := f.Start.Name == "" && s.State.Resumable

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"net/netip"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -13,6 +14,7 @@ func Remember(s Situation, step fsm.Step) actions.Memory {
 	m := s.Memory
 	switch step.From {
 	case step.To:
+		m.BootID = cmp.Or(m.BootID, s.BootID) // in case it could not be read on entry
 		return m
 	case Adopt:
 		m = s.adopted()
