@@ -11,9 +11,6 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 )
 
-// recheck backs the watches up, and notices what none of them covers.
-const recheck = 2 * time.Second
-
 // ErrOverdue says that a wait has reached its limit.
 var ErrOverdue = errors.New("still waiting")
 
@@ -21,6 +18,11 @@ var ErrOverdue = errors.New("still waiting")
 // watch if nothing is missing at the outset. After limit, which may be
 // [actions.Forever], it gives [ErrOverdue] and names what is missing.
 func Await(ctx context.Context, host actions.Host, limit time.Duration, missing func() string, watched ...actions.Query) error {
+	const recheck = 2 * time.Second // backs the watches up, and notices what none of them covers
+	return await(ctx, host, limit, recheck, missing, watched...)
+}
+
+func await(ctx context.Context, host actions.Host, limit, recheck time.Duration, missing func() string, watched ...actions.Query) error {
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	var changed actions.Signal

@@ -21,8 +21,9 @@ import (
 // ManifestLimit is the size of the largest manifest, in bytes.
 const ManifestLimit = 8 << 20
 
-// applyLimit bounds each wait of [Manifest.Apply].
-const applyLimit = 2 * time.Minute
+// The waits of [Manifest.Apply] poll, since a new kind can be written to some
+// seconds before it can be watched.
+const applyLimit, applyRecheck = 2 * time.Minute, 200 * time.Millisecond
 
 // Manifest is objects in the order in which they are to be applied.
 type Manifest []Item
@@ -159,7 +160,7 @@ func dropNulls(value any) {
 func (m Manifest) Apply(ctx context.Context, host actions.Host) error {
 	for _, item := range m {
 		var err error
-		overdue := Await(ctx, host, applyLimit, func() string {
+		overdue := await(ctx, host, applyLimit, applyRecheck, func() string {
 			if item.Kind == Namespace || item.Kind == CRD {
 				var old Object
 				if old, err = Get[Object](ctx, host.Kubernetes, item.Ref); IgnoreNotFound(err) != nil {
@@ -169,10 +170,10 @@ func (m Manifest) Apply(ctx context.Context, host actions.Host) error {
 				}
 			}
 			if err = host.Kubernetes.Apply(ctx, item.Ref, item.JSON); errors.Is(err, actions.ErrNotFound) {
-				return fmt.Sprintf("the API to take %v (%v)", item.Ref, err)
+				return "the API to serve the kind and namespace of " + item.String()
 			}
 			return ""
-		}, Only(item.Ref))
+		})
 		if overdue != nil {
 			return overdue
 		} else if err != nil {

@@ -115,7 +115,7 @@ func TestApply_WaitsForItsKind(t *testing.T) {
 			}
 			return nil
 		}
-		require.EqualError(t, m.Apply(ctx, c.Host), "still waiting after 2m0s for the API to take Widget shop/w (not found)")
+		require.EqualError(t, m.Apply(ctx, c.Host), "still waiting after 2m0s for the API to serve the kind and namespace of Widget shop/w")
 		require.NoError(t, m.Apply(ctx, c.Host))
 		assert.ElementsMatch(t, m.Refs(), c.api.Refs())
 	})

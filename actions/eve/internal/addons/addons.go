@@ -50,6 +50,15 @@ func (s *Steps) hasNamespace(ctx context.Context, name string) (bool, error) {
 	return kube.Exists(ctx, s.d.Kubernetes, namespaceRef(name))
 }
 
+// manages reports whether the cluster has an add-on of EVE's in a namespace. In
+// base mode, whatever is there is someone else's.
+func (s *Steps) manages(ctx context.Context, namespace string) (bool, error) {
+	if s.d.InBaseMode() {
+		return false, nil
+	}
+	return s.hasNamespace(ctx, namespace)
+}
+
 func (s *Steps) wantsKubeVirt() bool { return s.d.WantsKubeVirt() && !s.d.InBaseMode() }
 func (s *Steps) wantsLonghorn() bool { return s.d.Settings.AddOns.Longhorn && !s.d.InBaseMode() }
 

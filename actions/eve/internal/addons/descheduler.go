@@ -68,12 +68,14 @@ func (s *Steps) canRunApplications(ctx context.Context) (bool, error) {
 
 // missingDaemonSets names those of Longhorn and KubeVirt that are not ready.
 func (s *Steps) missingDaemonSets(ctx context.Context) (string, error) {
-	if s.wantsLonghorn() {
+	if managed, err := s.manages(ctx, longhornNamespace); err != nil {
+		return "", err
+	} else if managed {
 		if missing, err := s.longhornDaemonSets(ctx); missing != "" {
 			return missing, err
 		}
 	}
-	if installed, err := s.hasNamespace(ctx, kubeVirtNamespace); !installed || s.d.InBaseMode() {
+	if managed, err := s.manages(ctx, kubeVirtNamespace); !managed {
 		return "", err
 	}
 	handler := actions.Ref{Kind: kube.DaemonSet, Namespace: kubeVirtNamespace, Name: "virt-handler"}

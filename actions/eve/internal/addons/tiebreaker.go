@@ -84,10 +84,8 @@ func (s *Steps) moveAddOns(ctx context.Context) error {
 	if err := kube.IgnoreNotFound(s.scaleKubeVirt(ctx, workers)); err != nil {
 		return err
 	}
-	if s.wantsLonghorn() {
-		if err := s.retireLonghornNode(ctx); err != nil {
-			return err
-		}
+	if err := s.retireLonghornNode(ctx); err != nil {
+		return err
 	}
 	for _, q := range []actions.Query{
 		{Kind: kube.DaemonSet, Namespace: kubeVirtNamespace}, {Kind: kube.Deployment, Namespace: cdiNamespace}, inLonghorn(kube.DaemonSet),
@@ -108,6 +106,9 @@ func (s *Steps) moveAddOns(ctx context.Context) error {
 // retireLonghornNode has Longhorn move its replicas off this node, and do with
 // one of each CSI controller for each other node.
 func (s *Steps) retireLonghornNode(ctx context.Context) error {
+	if managed, err := s.manages(ctx, longhornNamespace); !managed {
+		return err
+	}
 	ref := longhornRef(longhornNodeKind, s.d.Identity().Node)
 	node, err := kube.Get[longhornNode](ctx, s.d.Kubernetes, ref)
 	if err != nil {

@@ -81,3 +81,11 @@ func TestKeepTieBreaker_Resumes(t *testing.T) {
 		r.joinAsTieBreaker()
 	}, (*Steps).KeepTieBreaker)
 }
+
+func TestKeepTieBreaker_InAClusterWithoutAddOns(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.joinAsTieBreaker()
+		r.do((*Steps).KeepTieBreaker)
+		assert.Equal(t, `"1"`, r.nodeLabel(nodeName, tieBreakerDone))
+	})
+}
