@@ -123,8 +123,9 @@ func imageOf(ctx context.Context, name, version, program string) (images.Single,
 
 // addWithLibraries copies the host's files, given by their paths in the image.
 func addWithLibraries(ctx context.Context, image images.Single, sources map[string]string) error {
-	// ldd fails on a static program, which needs nothing.
-	needed, _ := exec.CommandContext(ctx, "ldd", slices.Collect(maps.Values(sources))...).Output()
+	// ldd fails on a static program, which needs nothing. It does not name the loader
+	// for one that needs only that, so the shell is asked about too.
+	needed, _ := exec.CommandContext(ctx, "ldd", slices.AppendSeq([]string{"/bin/sh"}, maps.Values(sources))...).Output()
 	for _, library := range regexp.MustCompile(`(/\S+) \(0x`).FindAllStringSubmatch(string(needed), -1) {
 		sources[library[1]] = library[1]
 	}

@@ -1,0 +1,162 @@
+//go:build lab && soak
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/gce"
+)
+
+const (
+	workerLabels = `kubectl get node node2 -o jsonpath='{.metadata.labels.example\.com/pool},{.metadata.labels.example\.com/zone}'`
+	kubeletPID   = "pgrep -x kubelet"
+)
+
+func TestCloud(t *testing.T) {
+	l := newLab(t)
+	// A short deadline for a kubelet that cannot start, and a firewall that drops.
+	overlay := t.TempDir()
+	require.NoError(t, os.WriteFile(overlay+"/lab.yaml", []byte("deadlines: {start-kubelet: 45s}\n"), 0o644))
+	l.run("up", "--profile", "cloud", "--nodes", "2", "--no-wait", "--overlay", overlay, "--entrypoint",
+		"iptables -P INPUT DROP && iptables -P FORWARD DROP && exec noderunner run --profile cloud --config /lab.yaml")
+	l.node("node2").setAttribute("k8s-user-startup-script", "#!/bin/sh\necho ran >>/var/lib/script-runs\n")
+
+	l.step("a cut during the import of images does no lasting harm", func(_ *testing.T, l lab) {
+		worker := l.node("node2")
+		worker.sh("until ctr -n k8s.io images list -q 2>/dev/null | grep -q sha256; do sleep 0.05; done")
+		worker.powerCycle()
+	})
+	l.step("first boot", cloudFirstBoot)
+	l.step("a push changes labels", cloudLabelPush)
+	l.step("a bad push changes nothing", cloudBadPush)
+	l.step("a push that breaks the kubelet is rolled back", cloudRollBack)
+	l.step("a push changes the release", cloudReleasePush)
+	l.step("both survive a power cut, with no metadata and no mirror", cloudPowerCut)
+}
+
+func cloudFirstBoot(t *testing.T, l lab) {
+	server, worker := l.node("node1"), l.node("node2")
+	server.awaitCloud()
+	worker.awaitCloud()
+	server.sh(`kubectl run web --image busybox:1.36 --port 8080 --expose --overrides '{"spec": {"terminationGracePeriodSeconds": 1}}' \
+		--command -- sh -c 'echo started; while :; do echo web | nc -l -p 8080; done'`)
+	l.awaitWeb()
+	assert.Equal(t, "node2", server.sh("kubectl get pod web -o jsonpath='{.spec.nodeName}'"))
+	assert.Equal(t, "started", server.sh("kubectl logs web"))
+	assert.Equal(t, "general,", server.sh(workerLabels))
+	assert.Equal(t, "system:node:node2", worker.sh("kubectl auth whoami -o jsonpath='{.status.userInfo.username}'"))
+	assert.Equal(t, "node2", worker.sh("hostname"))
+	assert.Contains(t, worker.sh("cat /etc/motd"), "This node runs Kubernetes v1.34")
+	assert.Empty(t, server.sh("find /mnt/disks/master-pd/pki /etc/srv /home/kubernetes/kube-env /var/lib/kube-proxy -type f -perm /077"))
+}
+
+func cloudLabelPush(t *testing.T, l lab) {
+	worker := l.node("node2")
+	rules := worker.sh("iptables-save | grep NODEFSM")
+	assert.Contains(t, rules, "-A NODEFSM-FORWARD -p tcp -j ACCEPT")
+	worker.push("NODE_LABELS", "example.com/zone=b")
+	l.node("node1").await(workerLabels, ",b")
+	worker.awaitCloud()
+	assert.Equal(t, rules, worker.sh("iptables-save | grep NODEFSM"))
+	assert.Equal(t, "0", l.node("node1").sh("kubectl get pod web -o jsonpath='{.status.containerStatuses[0].restartCount}'"))
+}
+
+func cloudBadPush(t *testing.T, l lab) {
+	worker := l.node("node2")
+	before := worker.sh(kubeletPID + "; noderunner history | grep -c accept-push")
+	for key, c := range map[string]struct{ value, complaint string }{
+		"KUBELET_KEY":            {"bm9uc2Vuc2U=", "KUBELET_KEY: not the base64"},
+		"SERVER_BINARY_TAR_HASH": {strings.Repeat("0", 128), "its SHA-512 checksum is"},
+	} {
+		good := worker.push(key, c.value)
+		worker.await("noderunner status | grep -q '"+c.complaint+"'", "")
+		worker.setAttribute("kube-env", good)
+	}
+	assert.Equal(t, before, worker.sh(kubeletPID+"; noderunner history | grep -c accept-push"))
+}
+
+func cloudRollBack(t *testing.T, l lab) {
+	worker := l.node("node2")
+	good := worker.push("KUBELET_TEST_ARGS", "--no-such-flag")
+	worker.await("noderunner status | grep -q 'rolled back'", "")
+	worker.awaitCloud()
+	assert.Contains(t, worker.sh("noderunner history"), "unknown flag: --no-such-flag")
+	worker.setAttribute("kube-env", good)
+	l.awaitWeb()
+}
+
+func cloudReleasePush(t *testing.T, l lab) {
+	server := l.node("node1")
+	for _, n := range []node{server, l.node("node2")} {
+		// The first mirror lacks it, and the checksum is the one beside it.
+		n.push("SERVER_BINARY_TAR_URL", gce.ReleaseURL("absent")+","+gce.ReleaseURL(gce.NextRelease), "SERVER_BINARY_TAR_HASH", "")
+		server.await("kubectl -n kube-system get pod kube-proxy-"+n.name+" -o jsonpath='{.spec.containers[0].image}' | cut -d: -f2", gce.NextRelease)
+		n.awaitCloud()
+		assert.Equal(t, n.sh("echo /home/kubernetes/releases/*/kubernetes/server/bin/kubelet"), n.sh("readlink /proc/$("+kubeletPID+")/exe"))
+	}
+	assert.NotContains(t, server.sh("kubectl -n kube-system get pods -o jsonpath='{..spec..image}'"), gce.FirstRelease)
+	l.awaitWeb()
+}
+
+func cloudPowerCut(t *testing.T, l lab) {
+	server, worker := l.node("node1"), l.node("node2")
+	l.run("releases", "off")
+	for _, n := range []node{server, worker} {
+		l.run("cut", n.name)
+		require.NoError(t, os.RemoveAll(n.attribute("")))
+	}
+	for _, n := range []node{worker, server} {
+		l.run("boot", n.name)
+	}
+	server.awaitCloud()
+	worker.awaitCloud()
+	l.awaitWeb()
+	assert.Equal(t, ",b", server.sh(workerLabels))
+	assert.Equal(t, "ran", worker.sh("cat /var/lib/script-runs"))
+	assert.Contains(t, worker.sh("noderunner history"), "roll-back", "from before the cut")
+}
+
+func (n node) attribute(name string) string {
+	return filepath.Join(n.dir, "lab-state", n.name, "attributes", name)
+}
+
+func (n node) setAttribute(attribute, value string) {
+	n.t.Helper()
+	require.NoError(n.t, os.WriteFile(n.attribute("new"), []byte(value), 0o600))
+	require.NoError(n.t, os.Rename(n.attribute("new"), n.attribute(attribute)))
+}
+
+// push sets keys of kube-env, each followed by its value, and returns the old kube-env.
+func (n node) push(pairs ...string) (old string) {
+	n.t.Helper()
+	content, err := os.ReadFile(n.attribute("kube-env"))
+	require.NoError(n.t, err)
+	text := string(content)
+	for i := 0; i < len(pairs); i += 2 {
+		text = regexp.MustCompile(`(?m)^`+pairs[i]+`:.*\n`).ReplaceAllString(text, "") + gce.Settings{pairs[i]: pairs[i+1]}.YAML()
+	}
+	n.setAttribute("kube-env", text)
+	return string(content)
+}
+
+func (n node) awaitCloud() {
+	n.t.Helper()
+	n.awaitStatus(func(s status) bool { return s.State == "running" && s.Services["kubelet"].State == "healthy" })
+	n.await(fmt.Sprintf(`kubectl get node %s -o jsonpath='{.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}'`, n.name), n.bootID()+" True")
+}
+
+// awaitWeb waits until the worker reaches the pod through its Service, and so through kube-proxy.
+func (l lab) awaitWeb() {
+	l.t.Helper()
+	address := l.node("node1").sh("kubectl get service web -o jsonpath='{.spec.clusterIP}'")
+	l.node("node2").await("busybox nc -w 2 "+address+" 8080", "web")
+}
