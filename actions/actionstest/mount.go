@@ -47,7 +47,9 @@ func (ns *namespace) find(name string, follow bool) (place, error) {
 	if !path.IsAbs(name) {
 		return place{}, syscall.ENOENT
 	}
-	name = path.Clean(name)
+	if strings.Contains(name, "/.") || strings.Contains(name, "//") || strings.HasSuffix(name, "/") {
+		name = path.Clean(name) // which is too slow to do for nothing
+	}
 	for range maxSymlinks {
 		p, err := ns.descend(name)
 		if err != nil || p.node == nil || p.node.mode&fs.ModeSymlink == 0 || (p.path == name && !follow) {

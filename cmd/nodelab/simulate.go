@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ const shownFailures = 5
 
 type simulateFlags struct {
 	seed                    uint64
-	count                   int
+	count, stride           int
 	faults                  []string
 	sweep, exhaustive, json bool
 }
@@ -34,6 +35,9 @@ func simulateCommand() *cobra.Command {
 		Short: "Play a scenario in the simulator, or sweep it with power cuts",
 		Long: "Run the real state machines on modelled disks, k3s and EVE, in virtual time. It needs no root.\n" +
 			"With no scenario it plays first-boot; with --seed, history; with --sweep, all but the histories.\n\nScenarios:" + list.String(),
+		Example: `  nodelab simulate join
+  nodelab simulate first-boot --sweep --json
+  nodelab simulate --seed 7`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("seed") && flags.seed == 0 {
@@ -47,6 +51,7 @@ func simulateCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&flags.faults, "fault", nil, "replay one fault of a sweep, such as cut@120")
 	cmd.Flags().BoolVar(&flags.sweep, "sweep", false, "cut the power after each side effect, fail each, and cut again during recovery")
 	cmd.Flags().BoolVar(&flags.exhaustive, "exhaustive", false, "with --sweep, try every kind of fault at every point")
+	cmd.Flags().IntVar(&flags.stride, "stride", 1, "with --sweep, try only one in this many side effects")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print the counts as JSON")
 	cmd.MarkFlagsMutuallyExclusive("sweep", "fault", "count")
 	return cmd
@@ -78,11 +83,12 @@ func (f simulateFlags) run(out io.Writer, args []string) error {
 	switch {
 	case err != nil:
 		return err
-	case f.count < 1:
-		return cli.UsageErrorf("--count must be at least 1")
-	case f.exhaustive && !f.sweep:
-		return cli.UsageErrorf("--exhaustive needs --sweep")
+	case f.count < 1 || f.stride < 1:
+		return cli.UsageErrorf("--count and --stride must be at least 1")
+	case (f.exhaustive || f.stride > 1) && !f.sweep:
+		return cli.UsageErrorf("--exhaustive and --stride need --sweep")
 	}
+	debug.SetGCPercent(sim.GCPercent)
 	simulator, violations := sim.New(), 0
 	var reports []sim.Report
 	for _, scenario := range scenarios {
@@ -109,7 +115,7 @@ func (f simulateFlags) run(out io.Writer, args []string) error {
 func (f simulateFlags) play(simulator *sim.Simulator, scenario sim.Scenario, out io.Writer) (sim.Report, error) {
 	switch {
 	case f.sweep:
-		return simulator.Sweep(scenario, sim.Sweep{Seed: f.seed, Exhaustive: f.exhaustive}), nil
+		return simulator.Sweep(scenario, sim.Sweep{Seed: f.seed, Exhaustive: f.exhaustive, Stride: f.stride}), nil
 	case f.count > 1:
 		return simulator.Explore(scenario, max(f.seed, 1), f.count), nil
 	}

@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"go.uber.org/zap"
@@ -11,6 +12,7 @@ import (
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
+	"github.com/nodefsm/nodefsm/states/service"
 )
 
 // EVEStoreDir holds an EVE node's record and journal. It is outside /var/lib,
@@ -60,7 +62,13 @@ func NewEVE(host actions.Host, opts Options) (*Node, error) {
 	return n.Node, n.services.check(machine.Table)
 }
 
+// A machine never changes and takes milliseconds to check, so nodes share the stock ones.
+var stockLifecycle, stockService = sync.OnceValue(lifecycle.Machine), sync.OnceValue(service.Machine)
+
 func (o Options) lifecycle() (*fsm.Machine[actions.EVE], error) {
+	if o.Extend == nil && len(o.Deadlines) == 0 {
+		return stockLifecycle(), nil
+	}
 	b := lifecycle.Declare()
 	if o.Extend != nil {
 		o.Extend(b)

@@ -28,7 +28,7 @@ type supervised struct {
 }
 
 func newSupervisor(n *Node, programs []actions.Program) *supervisor {
-	sup, machine := &supervisor{host: n.host}, service.Machine()
+	sup, machine := &supervisor{host: n.host}, stockService()
 	for _, program := range programs {
 		s := &supervised{program: program, daemon: daemon.New(n.host, program)}
 		s.demand.Store(new(service.DemandNone))

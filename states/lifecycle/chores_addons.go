@@ -21,7 +21,7 @@ func addOnChores(b *builder) {
 		Doc("Keep the labels by which pillar and Longhorn know the Node.")
 	chore("multus", do.KeepMultus).
 		Doc("Apply Multus if its marker is missing.")
-	chore("debug-user", do.KeepDebugUser).Files(actions.KubeconfigFile).
+	chore("debug-user", do.KeepDebugUser).Every(time.Hour).Files(actions.KubeconfigFile, actions.DebugKubeconfigFile).
 		Doc("Keep a debug user that the present CA has signed.")
 	chore("boot-image", do.KeepBootImage).
 		Doc("Keep this release's boot image, and remove older ones.")

@@ -64,9 +64,10 @@ func (s *Steps) CreateDebugUser(ctx context.Context) error {
 // KeepDebugUser makes the debug user again if it is missing, has expired or is
 // from another CA.
 func (s *Steps) KeepDebugUser(ctx context.Context) error {
-	renewed, err := s.renewedDebugConfig()
-	if err != nil || renewed == nil && s.d.Has(device.DebugUserDone) {
-		return err
+	if s.d.Has(device.DebugUserDone) {
+		if renewed, err := s.renewedDebugConfig(); renewed == nil {
+			return err
+		}
 	}
 	if err := s.makeDebugUser(ctx); err != nil {
 		return err

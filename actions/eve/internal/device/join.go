@@ -13,8 +13,12 @@ const laterGeneration = 3
 
 // Wish returns what the controller wants now, as [pillar.ReadJoin] does.
 func (d *Device) Wish() (pillar.Join, error) {
-	saved, err := d.SavedJoin()
-	if err != nil {
+	saved, _ := d.SavedJoin() // an unusable one has no ID
+	return d.wish(saved)
+}
+
+func (d *Device) wish(saved pillar.Join) (pillar.Join, error) {
+	if saved.ID == "" {
 		saved.Later = d.Has(ClusterMode) && d.Number(AppliedVersion) >= laterGeneration
 	}
 	return pillar.ReadJoin(d.FS, saved.Later)
@@ -30,10 +34,10 @@ func (d *Device) SavedJoin() (pillar.Join, error) {
 func (d *Device) Join() (pillar.Join, error) {
 	memory := d.Memory()
 	saved, _ := d.SavedJoin() // an unusable one has no ID
+	wish, err := d.wish(saved)
 	if saved.ID != memory.Cluster.ID {
 		saved = pillar.Join{}
 	}
-	wish, err := d.Wish()
 	switch {
 	case wish.ID != "" && (wish.ID == memory.Cluster.ID || memory.Cluster.ID == ""):
 		if saved.ID != "" && memory.JoinedAs.IsValid() {

@@ -102,14 +102,14 @@ func (s *Steps) writeDropIns(c config) error {
 	return nil
 }
 
-// inputs sums up what the drop-ins are made from.
+// inputs sums up what the drop-ins are made from, and what else calls for a restart.
 func (s *Steps) inputs() string {
 	var join pillar.Join
 	if s.Memory().Stage.Clustered() {
 		join, _ = s.Join() // a start would wait for them
 	}
 	override, _ := s.override()
-	return digest(fmt.Append(override, join.Address, join.JoinServer, join.Interface, string(join.Token)))
+	return digest(fmt.Append(override, join.Address, join.JoinServer, join.Interface, string(join.Token), s.noteStart(func(*start) {}).deletions))
 }
 
 // ConfiguredToken returns the token that k3s was last started with, or "" if it

@@ -27,10 +27,10 @@ const (
 // wantedOverride returns the operator's file if k3s could read it.
 func (s *Steps) wantedOverride() ([]byte, error) {
 	content, err := files.Read(s.FS, device.OverrideFile, overrideLimit)
-	if err = files.IgnoreMissing(err); err == nil {
+	if err == nil {
 		err = checkOverride(content)
 	}
-	if err != nil {
+	if files.IgnoreMissing(err) != nil {
 		return nil, pillar.Unusable(device.OverrideFile, "not applied: %s", strings.TrimPrefix(err.Error(), device.OverrideFile+": "))
 	}
 	return content, nil

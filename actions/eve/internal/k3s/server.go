@@ -11,6 +11,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/kube"
 )
 
 const (
@@ -20,6 +21,8 @@ const (
 	logFile     = device.LogDir + "/k3s.log"
 	startedFlag = device.RunDir + "/k3s-started"
 	rankDelay   = 25 * time.Second
+	// registerLimit is how long kubelet gets to register, once the API answers.
+	registerLimit = 2 * time.Minute
 )
 
 // start is what is known of this runner's last start of k3s.
@@ -31,6 +34,10 @@ type start struct {
 	// newToken says which token of an unfinished rotation it was given.
 	newToken bool
 	cause    cause
+	// nodeDue is the uptime from which a missing Node counts as deleted.
+	nodeDue time.Duration
+	// deletions goes up whenever it is found so, which makes the start outdated.
+	deletions int
 }
 
 // Server declares k3s itself.
@@ -58,10 +65,36 @@ func (s *Steps) Hold() string {
 
 func (s *Steps) health(ctx context.Context) error {
 	err := s.Kubernetes.Ready(ctx)
-	if err == nil {
-		s.noteStart(func(last *start) { last.served, last.cause = true, cause{} })
+	if err != nil {
+		return err
 	}
-	return err
+	s.noteStart(func(last *start) { last.served, last.cause = true, cause{} })
+	return s.checkRegistered(ctx)
+}
+
+// checkRegistered fails once a standalone node's Node is gone. zedkube deletes it
+// when a cluster is withdrawn, joined or not, and kubelet registers only at a start.
+func (s *Steps) checkRegistered(ctx context.Context) error {
+	if s.Memory().Stage.Clustered() || !s.Has(device.Initialized) {
+		return nil
+	}
+	_, err := s.Kubernetes.Get(ctx, kube.NodeRef(s.Identity().Node))
+	now, gone := s.Clock.Uptime(), false
+	s.noteStart(func(last *start) {
+		switch {
+		case err == nil:
+			last.nodeDue = now
+		case last.nodeDue == 0:
+			last.nodeDue = now + registerLimit
+		case errors.Is(err, actions.ErrNotFound) && now > last.nodeDue:
+			gone = true
+			last.deletions++
+		}
+	})
+	if gone {
+		return fmt.Errorf("its Node has been deleted: %w", err)
+	}
+	return nil
 }
 
 func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
@@ -88,7 +121,7 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	if info, err := s.FS.Stat(logFile); err == nil {
 		offset = info.Size()
 	}
-	s.noteStart(func(last *start) { last.made, last.served, last.logOffset = true, false, offset })
+	s.noteStart(func(last *start) { last.made, last.served, last.logOffset, last.nodeDue = true, false, offset, 0 })
 	return command, files.Update(s.FS, startedFlag, nil, 0o644)
 }
 
@@ -96,13 +129,12 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 func (s *Steps) awaitConditions(ctx context.Context) error {
 	return s.Await(ctx, time.Second, func() string {
 		stage := s.Memory().Stage
-		wish, _ := s.Wish()
 		switch {
 		case stage == actions.StageLeaving:
 			return "the return to a single node"
 		case !stage.Clustered() && files.Present(s.FS, device.EtcdWAL):
 			return "the cluster wish, since this node has etcd data"
-		case files.Present(s.FS, device.Tombstone) && (wish.ID == "" || wish.ID != cmp.Or(s.Memory().Cluster.ID, wish.ID)):
+		case files.Present(s.FS, device.Tombstone) && !s.stillWanted():
 			return "the cluster wish, since this member has been removed from etcd"
 		case s.Network.Accepts(ctx, device.ContainerdSocket) != nil:
 			return "containerd"
@@ -112,6 +144,11 @@ func (s *Steps) awaitConditions(ctx context.Context) error {
 		}
 		return s.ClockFault()
 	})
+}
+
+func (s *Steps) stillWanted() bool {
+	wish, _ := s.Wish() // an unknown one has no ID
+	return wish.ID != "" && wish.ID == cmp.Or(s.Memory().Cluster.ID, wish.ID)
 }
 
 // configure decides between resuming, founding, joining and standing alone.

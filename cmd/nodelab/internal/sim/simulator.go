@@ -52,6 +52,10 @@ type Simulator struct {
 	prepared sync.Map // from Origin to func() *World
 }
 
+// GCPercent is a setting for [debug.SetGCPercent] that suits the simulator, which
+// makes much garbage and keeps little.
+const GCPercent = 1000
+
 // New returns a simulator.
 func New() *Simulator { return &Simulator{image: eve.NewImage()} }
 

@@ -68,7 +68,7 @@ func (s *Store) operateCDI() {
 func (s *Store) operateLonghorn() {
 	const in = longhornNamespace + "/"
 	manager := s.Find(DaemonSet, in+"longhorn-manager")
-	if Field[float64](manager, "status", "numberReady") == 0 {
+	if Field[float64](manager, "status", "numberReady") == 0 || len(s.Of(Node)) == 0 {
 		return
 	}
 	s.workload(DaemonSet, in+"engine-image-ei", manager.Ref, longhornComponent, "engine-image")
