@@ -21,7 +21,7 @@ const unpackedFactor = 4
 // installed is what the binary last said of itself.
 type installed struct {
 	version  string
-	size     int64
+	inode    uint64
 	modified time.Time
 	failures int
 }
@@ -116,19 +116,19 @@ func (s *Steps) managedFromOutside(ctx context.Context, matters bool) (bool, err
 // installedVersion returns "" if there is no binary, or one that keeps failing.
 // It runs the binary only when that has changed.
 func (s *Steps) installedVersion(ctx context.Context) (string, error) {
-	info, err := s.FS.Stat(actions.K3sBinary)
+	file, err := s.FS.Inode(actions.K3sBinary)
 	if err != nil {
 		return "", files.IgnoreMissing(err)
 	}
 	s.mu.Lock()
 	known := s.installed
 	s.mu.Unlock()
-	if known.version != "" && known.size == info.Size() && known.modified.Equal(info.ModTime()) {
+	if known.version != "" && known.inode == file.Number && known.modified.Equal(file.ModTime) {
 		return known.version, nil
 	}
 
 	version, err := s.versionOf(ctx, actions.K3sBinary)
-	now := installed{version: version, size: info.Size(), modified: info.ModTime()}
+	now := installed{version: version, inode: file.Number, modified: file.ModTime}
 	if err != nil && ctx.Err() == nil {
 		now.failures = known.failures + 1
 	}

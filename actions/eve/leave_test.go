@@ -1,0 +1,60 @@
+package eve_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+const replica = "/persist/vault/volumes/replicas/pvc/data"
+
+// enterCluster leaves what being a member adds to /var/lib.
+func (r *rig) enterCluster() {
+	r.write(sqlite+"-wal", "foreign", k3sDir+"/server/db/etcd/member/wal/0.wal", "x", k3sDir+"/server/tls/dynamic-cert.json", "{}",
+		"/var/lib/edge-node-cluster-mode", "", "/var/lib/base-k3s-mode", "", actions.RegistrationFile, "", replica, "user's")
+}
+
+func TestLeave_ReturnsToTheSnapshotOnlyWhenAskedAndOnce(t *testing.T) {
+	withK3s(t, func(r *rig) {
+		require.NoError(t, files.Remove(r.fs, "/var/lib/all_components_initialized"))
+		r.twice(r.TakeSnapshot)
+		want := r.tree("/var/lib")
+		delete(want, "node-labels-initialized")
+		r.enterCluster()
+
+		require.ErrorContains(t, r.RestoreSnapshot(r.ctx), "will not restore")
+		r.twice(r.WipeReplicas, r.FinishRestore)
+		assert.Equal(t, "user's", r.text(replica))
+		assert.True(t, r.Observe().Disk.Etcd)
+
+		r.twice(r.RecordLeave, r.RestoreSnapshot, r.WipeReplicas)
+		assert.Equal(t, want, r.tree("/var/lib"))
+		assert.False(t, files.Present(r.fs, replica) || files.Present(r.fs, actions.RegistrationFile))
+	})
+}
+
+func TestLeave_TheGoDaemonsSnapshotGoesOverTheLiveTree(t *testing.T) {
+	withK3s(t, func(r *rig) {
+		want := r.tree("/var/lib")
+		want["rancher/k3s/server/db/state.db"] = "saved"
+		r.write("/persist/kube-save-var-lib/rancher/k3s/server/db/state.db", "saved")
+		r.enterCluster()
+		r.twice(r.RecordLeave, r.RestoreSnapshot, r.WipeReplicas)
+		assert.Equal(t, want, r.tree("/var/lib"))
+	})
+}
+
+func TestLeave_WithNoSnapshotKeepsOnlyTheBinary(t *testing.T) {
+	withK3s(t, func(r *rig) {
+		r.enterCluster()
+		r.twice(r.RecordLeave, r.RestoreSnapshot, r.WipeReplicas)
+		assert.Equal(t, map[string]string{"k3s/bin/k3s": builtIn}, r.tree("/var/lib"))
+		r.requested = nil
+		r.twice(r.InstallK3s)
+		assert.Empty(t, r.requested)
+	})
+}
