@@ -12,6 +12,7 @@ type EVE struct {
 	Installer
 	Snapshotter
 	Rebooter
+	Maintainer
 
 	AddOnInstaller
 	AddOnRemover

@@ -17,6 +17,8 @@ type Observation struct {
 	AddOns AddOns
 	// JoinHopeless says that k3s last failed for a reason that no reboot cures.
 	JoinHopeless bool
+	// RebootRequest is the node's own, for maintenance.
+	RebootRequest RebootRequest
 	// Problems lists the inputs that cannot be used.
 	Problems []Problem
 }

@@ -7,6 +7,8 @@ type Settings struct {
 	URLs     URLs     `yaml:"urls"`
 	Sources  Sources  `yaml:",inline"`
 	AddOns   AddOns   `yaml:"addOns"`
+
+	Maintenance Maintenance `yaml:"maintenance"`
 }
 
 // Versions are those that a node installs.
@@ -57,5 +59,7 @@ func DefaultSettings() Settings {
 		},
 		Sources: Sources{Artifacts: "/usr/share/nodefsm/artifacts"},
 		AddOns:  AddOns{KubeVirt: true, Longhorn: true, Descheduler: true},
+
+		Maintenance: Maintenance{Sentinel: "/run/reboot-required"},
 	}
 }

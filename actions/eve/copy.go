@@ -10,6 +10,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/maintenance"
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
@@ -21,7 +22,7 @@ func ObserveCopy(host actions.Host, settings actions.Settings, recall actions.Re
 		host.FS = unmounted{host.FS}
 	}
 	d := &device.Device{Host: host, Recall: recall, Settings: settings, Log: zap.NewNop(), Copied: true}
-	return (&observer{Device: d, k3s: k3s.New(d)}).Observe()
+	return (&observer{Device: d, k3s: k3s.New(d), maintainer: &maintenance.Steps{Device: d}}).Observe()
 }
 
 // unmounted reads /var/lib from its place in the vault.

@@ -15,6 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/cluster"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/maintenance"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/snapshot"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/upkeep"
@@ -58,11 +59,12 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 	d := &device.Device{Host: host, Recall: recall, Settings: settings, Log: log}
 	start, server, addOns := boot.Steps{Device: d}, k3s.New(d), addons.New(d)
 	member, chores := cluster.Steps{Device: d}, upkeep.Steps{Device: d}
+	maintainer := &maintenance.Steps{Device: d}
 	return &Node{
 		device: d,
 		Steps: actions.EVE{
-			Observer: &observer{Device: d, k3s: server},
-			Booter:   start, Rebooter: start,
+			Observer: &observer{Device: d, k3s: server, maintainer: maintainer},
+			Booter:   start, Rebooter: start, Maintainer: maintainer,
 			Adopter:   adopter{Device: d, k3s: server},
 			Installer: server, Updater: server, Overrider: server,
 			Snapshotter:    snapshot.Steps{Device: d},
@@ -76,11 +78,15 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 
 // Inputs lists the paths whose changes the steps want to hear of, beside those
 // that wake chores.
-func (*Node) Inputs() []string {
-	return []string{
+func (n *Node) Inputs() []string {
+	inputs := []string{
 		pillar.NodeInfoTopic, pillar.LaterNodeInfoTopic, device.ReleaseFile, device.OverrideFile, device.BreakpointDir,
 		string(device.StopFlag), string(device.LaterStopFlag), string(device.StartFlag), device.K3sDir + "/data",
 	}
+	if m := n.device.Settings.Maintenance; m.Reboot {
+		inputs = append(inputs, m.Sentinel)
+	}
+	return inputs
 }
 
 // Breakpoint returns "", or what the node waits for while an operator's

@@ -13,6 +13,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/maintenance"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/snapshot"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/upkeep"
@@ -25,7 +26,8 @@ const settleTime = 15 * time.Second
 // observer implements [actions.Observer].
 type observer struct {
 	*device.Device
-	k3s *k3s.Steps
+	k3s        *k3s.Steps
+	maintainer *maintenance.Steps
 
 	mu sync.Mutex
 	// standing is the cluster ID that has been wanted without a break.
@@ -37,7 +39,7 @@ type observer struct {
 }
 
 func (o *observer) Observe() actions.Observation {
-	seen := actions.Observation{BootID: o.BootID(), AddOns: o.Settings.AddOns}
+	seen := actions.Observation{BootID: o.BootID(), AddOns: o.Settings.AddOns, RebootRequest: o.maintainer.Request()}
 	seen.AddOns.KubeVirt = o.WantsKubeVirt()
 	_, _, nameErr := pillar.DeviceName(o.FS)
 	_, versionErr := pillar.K3sVersion(o.FS)

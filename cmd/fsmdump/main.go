@@ -24,6 +24,7 @@ Examples:
   fsmdump -format svg > lifecycle.svg              as a picture
   fsmdump -state single-to-cluster -format dot     one part, with its ways in and out
   fsmdump -machine service -format markdown        a reference
+  fsmdump -maintenance maintenance.yaml            a profile of nodemaint
   fsmdump -format html -journal /persist/nodefsm/journal.jsonl > node.html
                                                    the path that a node took
 
@@ -62,6 +63,7 @@ func output(ctx context.Context, args []string) (string, error) {
 	flags.StringVar((*string)(&r.format), "format", string(mermaid), "the `FORMAT`: mermaid, dot, svg, html, markdown or json\nsvg and html need Graphviz")
 	flags.StringVar((*string)(&r.state), "state", "", "show only this `PARENT` state")
 	flags.StringVar(&r.journal, "journal", "", "highlight in a diagram the path that a runner's journal `FILE` records")
+	flags.StringVar(&r.maintenance, "maintenance", "", "show the profiles in nodemaint's config `FILE`; -machine then names one")
 	version := flags.Bool("version", false, "print the version")
 
 	switch err := flags.Parse(args); {

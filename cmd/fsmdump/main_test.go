@@ -103,6 +103,31 @@ func TestJournal(t *testing.T) {
 	}
 }
 
+func TestMaintenance(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "maintenance.yaml")
+	const config = `intervals: {requeue: 1m}
+instances: {check: [{type: hasLabel, name: due, config: {key: "${NOT_NEEDED_TO_DRAW}"}}]}
+profiles:
+- {name: a, operational: {transitions: [{check: due, next: in-maintenance}]}}
+`
+	for _, c := range []struct {
+		more, flag string
+		status     int
+		want       string
+	}{
+		{"", "-format=mermaid", 0, "due"},
+		{"- name: b", "-format=mermaid", 2, "choose from a, b"},
+		{"- name: b", "-machine=a", 0, "in-maintenance"},
+		{"- name: b", "-format=markdown", 0, "## b"},
+		{"- name: a", "-format=json", 1, file + `:5: name: "a" is used twice`},
+	} {
+		require.NoError(t, os.WriteFile(file, []byte(config+c.more), 0o600))
+		status, stdout, stderr := fsmdump(t, "-maintenance", file, c.flag)
+		assert.Equal(t, c.status, status, c)
+		assert.Contains(t, stdout+stderr, c.want)
+	}
+}
+
 func TestLinksNoKubernetesClient(t *testing.T) {
 	packages, err := exec.Command("go", "list", "-deps", ".").Output()
 	require.NoError(t, err)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/fsm/draw"
 	"github.com/nodefsm/nodefsm/runner"
@@ -44,6 +45,8 @@ type request struct {
 	format  format
 	state   fsm.State
 	journal string
+	// maintenance is a file whose profiles take the place of the built-in machines.
+	maintenance string
 }
 
 func (r request) render(ctx context.Context) (string, error) {
@@ -101,21 +104,35 @@ func (r request) views() ([]draw.View, error) {
 
 func (r request) tables() ([]*fsm.Table, error) {
 	all := machines()
+	if r.maintenance != "" {
+		var err error
+		if all, err = maintconfig.Tables(r.maintenance); err != nil {
+			return nil, err
+		}
+	}
 	switch {
 	case r.machine != "":
+	case r.maintenance != "" && len(all) > 1 && r.format.isDiagram():
+		return nil, usageError{fmt.Errorf("%s shows one profile: choose from %s with -machine, or use -format markdown", r.format, namesOf(all))}
 	case r.format.isDiagram() || r.state != "":
 		return all[:1], nil
 	default:
 		return all, nil
 	}
-	var names []string
 	for _, table := range all {
 		if table.Name() == r.machine {
 			return []*fsm.Table{table}, nil
 		}
+	}
+	return nil, usageError{fmt.Errorf("there is no machine %q: choose from %s", r.machine, namesOf(all))}
+}
+
+func namesOf(tables []*fsm.Table) string {
+	var names []string
+	for _, table := range tables {
 		names = append(names, table.Name())
 	}
-	return nil, usageError{fmt.Errorf("there is no machine %q: choose from %s", r.machine, strings.Join(names, ", "))}
+	return strings.Join(names, ", ")
 }
 
 // readPath returns a machine's steps in a journal. They are told by their

@@ -57,7 +57,7 @@ func TestShippedProfile(t *testing.T) {
 	for _, c := range fsmtest.Exhaust(t, config.Profiles["reboot"].Machine.Table()) {
 		if c.To == maintenance.InMaintenance {
 			entries++
-			assert.Equal(t, "entry-done=maintenance-required needed=yes other-profile=idle window && turn && ready && not_alone=yes", c.Facts.String())
+			assert.Equal(t, "(window && turn && ready && not_alone)=yes entry-done=maintenance-required needed=yes other-profile=idle", c.Facts.String())
 		}
 	}
 	assert.Equal(t, 1, entries)

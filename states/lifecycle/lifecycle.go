@@ -49,6 +49,7 @@ func Declare() *fsm.Builder[actions.EVE] {
 	nodeChores(b)
 	clusterChores(b)
 	addOnChores(b)
+	maintenance(b)
 	return b
 }
 

@@ -73,6 +73,8 @@ func (s Situation) afterAction() Situation {
 		d.Base = true
 	case JoinRetryReboot, LeaveReboot:
 		s.BootID = s.Memory.BootID + "+1"
+	case MaintenanceReboot:
+		s.BootID, s.RebootRequest = s.Memory.BootID+"+1", actions.RebootRequest{Enabled: true}
 	case WipeReplicas, FinishRestore:
 		if !d.Snapshot {
 			*d = actions.Disk{Known: true}

@@ -50,6 +50,8 @@ func rememberCluster(s Situation, m actions.Memory, step fsm.Step) actions.Memor
 		m.Stage = actions.StageJoining
 	case JoinRetryReboot:
 		m.Reboots, m.BootID = m.Reboots+1, s.BootID
+	case MaintenanceReboot:
+		m.BootID = s.BootID
 	case Rewire:
 		m.Stage, m.Formed, m.Reboots = actions.StageMember, true, 0
 	case RecordLeave:

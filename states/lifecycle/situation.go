@@ -26,6 +26,7 @@ func Facts(s Situation) fsm.Facts {
 	fsm.Set(facts, s.reboot())
 	fsm.Set(facts, s.K3s)
 	fsm.Set(facts, s.phase())
+	fsm.Set(facts, s.maintenance())
 	fsm.SetFlag(facts, RecordFits, s.recordFits())
 	fsm.SetFlag(facts, Committed, s.Memory.Committed)
 	fsm.SetFlag(facts, HasEtcd, s.Disk.Etcd)
@@ -111,7 +112,7 @@ func (s Situation) phase() Phase {
 		return PhaseInstalling
 	case state.Is(ClusterToSingle):
 		return PhaseLeaving
-	case state.Is(K3sUpdate), state.Is(OverrideTrial):
+	case state.Is(K3sUpdate), state.Is(OverrideTrial), state.Is(MaintenanceReboot):
 		return PhaseUpdating
 	case state.Is(SingleToCluster) && (s.Memory.Committed || !state.Resting):
 		return PhaseConverting

@@ -29,6 +29,8 @@ func TestTable_EveryCase(t *testing.T) {
 			assert.True(t, wanted, "an irreversible step without a clear wish: %v", c)
 		case to.Is(lifecycle.JoinRetryReboot):
 			assert.True(t, wanted && c.Facts["reboot"] == "may-help", "a reboot that cannot help: %v", c)
+		case to.Is(lifecycle.MaintenanceReboot):
+			assert.Equal(t, "approved", c.Facts["maintenance"], "a reboot without approval: %v", c)
 		case to.Is(lifecycle.Restore):
 			assert.True(t, c.Facts["rebooted"] == "yes" || c.Facts["found"] == "leaving", "a restore that nobody asked for: %v", c)
 		case to.Is(lifecycle.WipeReplicas):

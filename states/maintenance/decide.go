@@ -28,7 +28,11 @@ func (c Condition) is(value bool) fsm.Cond {
 	if not, ok := expr.(*constraint.NotExpr); ok {
 		expr, value = not.X, !value
 	}
-	cond := fsm.Cond{Fact: fsm.NewFact(expr.String(), no, yes, unknown), Allowed: []string{no}}
+	name := expr.String()
+	if _, single := expr.(*constraint.TagExpr); !single {
+		name = "(" + name + ")"
+	}
+	cond := fsm.Cond{Fact: fsm.NewFact(name, no, yes, unknown), Allowed: []string{no}}
 	if value {
 		cond.Allowed[0] = yes
 	}

@@ -58,7 +58,7 @@ func TestTable(t *testing.T) {
 		assert.EqualValues(t, c.At.State, c.Facts["entry-done"], "leaves before its entry work is done: %v", c)
 		if c.To == maintenance.InMaintenance {
 			assert.Equal(t, "idle", c.Facts["other-profile"], "two profiles in maintenance: %v", c)
-			assert.Equal(t, "yes", c.Facts["outdated && (night || urgent)"], c)
+			assert.Equal(t, "yes", c.Facts["(outdated && (night || urgent))"], c)
 		}
 	}
 	assert.Len(t, moves, 3)

@@ -6,7 +6,7 @@ intervals:
 instances:
   check:
   # noderunner keeps this annotation while the sentinel file exists.
-  - {type: hasAnnotation, name: needed, config: {key: nodefsm.github.io/reboot-required, value: "true"}}
+  - {type: hasAnnotation, name: needed, config: {key: nodefsm.github.io/reboot-required}}
   # noderunner removes this one when the node is back and Ready.
   - {type: hasAnnotation, name: approved, config: {key: nodefsm.github.io/reboot-approved, value: "true"}}
   - {type: condition, name: ready, config: {type: Ready, status: "True"}}

@@ -20,15 +20,24 @@ const (
 
 const shutdownLimit = 10 * time.Minute
 
+// ErrNoBootID keeps a node from rebooting.
+var ErrNoBootID = errors.New("cannot read the boot ID, so a reboot could repeat for ever")
+
+// Rebooted reports whether this is a later boot than the one that decided on a reboot.
+func (s Steps) Rebooted() (bool, error) {
+	id := s.BootID()
+	if id == "" {
+		return false, ErrNoBootID
+	}
+	return id != s.Memory().BootID, nil
+}
+
 // Reboot implements [actions.Rebooter].
 func (s Steps) Reboot(ctx context.Context) error {
-	memory := s.Memory()
-	switch id := s.BootID(); {
-	case id == "":
-		return errors.New("cannot read the boot ID, so a reboot could repeat for ever")
-	case id != memory.BootID:
-		return nil
+	if rebooted, err := s.Rebooted(); rebooted || err != nil {
+		return err
 	}
+	memory := s.Memory()
 	reason := "return from a cluster to a single node"
 	if memory.Stage == actions.StageJoining {
 		reason = fmt.Sprintf("retry %d of joining a cluster", memory.Reboots)

@@ -180,7 +180,7 @@ profiles:
 // testCrowd takes nodes through maintenance while one leader is killed, and the
 // next is paused until it has been replaced.
 func (m maintained) testCrowd(t *testing.T) {
-	const size, limit = 1000, 5
+	const size, limit = crowdSize, 5
 	m.reset(t, crowdConfig(limit))
 	census := m.takeCensus(t)
 	m.addCrowd(t, size)

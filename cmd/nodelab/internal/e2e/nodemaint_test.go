@@ -226,7 +226,7 @@ func TestNodemaint(t *testing.T) {
 	t.Run("it takes over from the other controller", m.testTakeOver)
 	t.Run("the config is reloaded", m.testReload)
 	t.Run("leases, affinity and forced eviction", m.testOtherRights)
-	t.Run("a thousand nodes ask at once", m.testCrowd)
+	t.Run("a crowd of nodes asks at once", m.testCrowd)
 
 	for _, r := range m.audit(t) {
 		require.NotEqual(t, http.StatusForbidden, r.ResponseStatus.Code, "the shipped RBAC refuses %+v", r)

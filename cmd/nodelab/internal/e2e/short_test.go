@@ -4,6 +4,6 @@ package e2e
 
 const (
 	randomCuts = 3
-	// crowdRounds is how many of a thousand waiting nodes go through maintenance.
-	crowdRounds = 90
+	// Of crowdSize nodes that ask for maintenance at once, crowdRounds go through it.
+	crowdSize, crowdRounds = 250, 90
 )

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	randomCuts  = 20
-	crowdRounds = 1000
+	randomCuts             = 20
+	crowdSize, crowdRounds = 1000, 1000
 )
 
 func TestCluster_BaseMode(t *testing.T) {

@@ -39,6 +39,9 @@ type ledger struct {
 	replicas []string // the user's files
 	planted  int
 
+	// approvedBoot is the boot that a maintenance profile has allowed to end.
+	approvedBoot string
+
 	retryReboots int
 	restoring    bool // the datastore has been removed and k3s has not started since
 	noSnapshot   bool
@@ -184,6 +187,10 @@ func (n *Node) checkReboot() {
 	case n.Exists(leavingMarker) && !l.mayLeave():
 		n.violate("I2", "reboots to leave a cluster with no wish for that")
 	case n.Exists(leavingMarker):
+	case n.state == "maintenance-reboot":
+		if l.approvedBoot != n.ID {
+			n.violate("I2", "reboots for maintenance with no approval for this boot")
+		}
 	case !l.invited:
 		n.violate("I6", "reboots though it is joining no cluster")
 	default:

@@ -51,6 +51,9 @@ func Scenarios() []Scenario {
 		Name: "withdraw", Doc: "A node waits for a founder that never answers, and loses nothing when the wish is withdrawn.",
 		From: Standalone(1), Prepare: (*World).Start, Play: withdraw,
 	}, {
+		Name: "maintenance", Doc: "A member asks for a reboot, waits for approval, reboots once and says when it is back.",
+		From: Cluster(3), Prepare: startMaintained, Play: maintenanceRound,
+	}, {
 		Name: "change-cluster", Doc: "The controller replaces a cluster of two with another.",
 		From: Origin{Nodes: 2, Stage: Clustered, ZFS: true, Later: true}, Prepare: (*World).Start,
 		Play: func(w *World) { w.CreateCluster(eve.Replicated) },

@@ -142,7 +142,7 @@ func TestStagger(t *testing.T) {
 	const check = "stagger {duration: 1h, leaseName: s, leaseNamespace: ns, parallel: 2}"
 	for _, name := range []string{"marked", "marked", "plain"} {
 		require.Equal(t, "true", e.outcome(t, check, e.subject(name)), name)
-		require.NoError(t, e.Claim(t.Context(), parse(t, check), e.subject(name)))
+		require.NoError(t, e.Claim(t.Context(), parse(t, check).(maintconfig.Stagger), e.subject(name)))
 	}
 	lease, err := e.client.CoordinationV1().Leases("ns").Get(t.Context(), "s-1", metav1.GetOptions{})
 	require.NoError(t, err)
@@ -153,10 +153,10 @@ func TestStagger(t *testing.T) {
 	otherProfile.Profile = "firmware"
 	assert.Equal(t, "false", e.outcome(t, check, otherProfile))
 	assert.Equal(t, "false", e.outcome(t, check, third))
-	assert.Error(t, e.Claim(t.Context(), parse(t, check), third))
+	assert.Error(t, e.Claim(t.Context(), parse(t, check).(maintconfig.Stagger), third))
 	third.Now = third.Now.Add(61 * time.Minute)
 	assert.Equal(t, "true", e.outcome(t, check, third))
-	assert.NoError(t, e.Claim(t.Context(), parse(t, check), third))
+	assert.NoError(t, e.Claim(t.Context(), parse(t, check).(maintconfig.Stagger), third))
 }
 
 func TestPrometheus(t *testing.T) {

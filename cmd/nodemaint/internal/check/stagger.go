@@ -52,13 +52,8 @@ func (e *Evaluator) stagger(ctx context.Context, c maintconfig.Stagger, s Subjec
 	return result(false, "taken until %s", found.reopens.UTC().Format(time.RFC3339)), err
 }
 
-// Claim takes what a check that passed has promised to a transition: for stagger,
-// the lease. It fails if someone else was quicker.
-func (e *Evaluator) Claim(ctx context.Context, check maintconfig.CheckOptions, s Subject) error {
-	c, ok := check.(maintconfig.Stagger)
-	if !ok {
-		return nil
-	}
+// Claim takes the lease on which a check has passed. It fails if someone else was quicker.
+func (e *Evaluator) Claim(ctx context.Context, c maintconfig.Stagger, s Subject) error {
 	found, err := e.findSlot(ctx, c, s)
 	switch {
 	case err != nil || found.held:

@@ -48,10 +48,6 @@ func (t *term) newPass(node *cluster.Node, config *maintconfig.Config) *pass {
 // run gives each profile its step, and saves the node. One profile's failure does
 // not stop the others.
 func (p *pass) run(ctx context.Context) ([]profileInfo, error) {
-	// A new stay is stored before anything, such as a lease, can refer to it.
-	if !p.draft.Record.Equal(p.stored.Record) {
-		p.save(ctx)
-	}
 	infos := []profileInfo{}
 	for _, profile := range p.draft.profiles {
 		if p.unsaved != nil {
@@ -94,12 +90,8 @@ func (p *pass) step(ctx context.Context, profile *maintconfig.Profile, result *a
 		return seen.err()
 	}
 	transition := state.Transitions[taken]
-	for _, c := range transition.Checks {
-		if seen.Checks[c.Name] {
-			if err := p.checks.Claim(ctx, c.Options, p.subject(profile.Name)); err != nil {
-				return fmt.Errorf("check %s: %w", c.Name, err)
-			}
-		}
+	if err := p.claim(ctx, profile.Name, transition.Checks, seen.Checks); err != nil {
+		return err
 	}
 	if err := p.trigger(ctx, profile.Name, transition.Triggers); err != nil {
 		return err
@@ -112,6 +104,23 @@ func (p *pass) step(ctx context.Context, profile *maintconfig.Profile, result *a
 
 func (p *pass) subject(profile string) check.Subject {
 	return check.Subject{Node: p.draft.Node, Profile: profile, Now: p.now}
+}
+
+// claim takes the leases of the stagger checks that passed.
+func (p *pass) claim(ctx context.Context, profile string, checks []*maintconfig.Check, passed map[string]bool) error {
+	for _, c := range checks {
+		stagger, ok := c.Options.(maintconfig.Stagger)
+		if !ok || !passed[c.Name] {
+			continue
+		}
+		if p.save(ctx); p.unsaved != nil { // the claim names the stay, which may be new
+			return p.unsaved
+		}
+		if err := p.checks.Claim(ctx, stagger, p.subject(profile)); err != nil {
+			return fmt.Errorf("check %s: %w", c.Name, err)
+		}
+	}
+	return nil
 }
 
 func (p *pass) trigger(ctx context.Context, profile string, triggers []*maintconfig.Trigger) error {

@@ -30,6 +30,9 @@ func (c Config) check(f *file, machine *fsm.Table) {
 	if dir := c.Sources.Artifacts; dir != "" && !path.IsAbs(dir) {
 		f.fail("artifacts", "%.80q is not an absolute path", dir)
 	}
+	if file := c.Maintenance.Sentinel; !path.IsAbs(file) {
+		f.fail("maintenance.sentinel", "%.80q is not an absolute path", file)
+	}
 	c.checkDeadlines(f, machine)
 	if address := c.Metrics.Address; address != "" {
 		_, port, err := net.SplitHostPort(address)
