@@ -62,6 +62,8 @@ func TestMountVarLib(t *testing.T) {
 
 		r.write("/run/eve.persist_type", "ext4\n")
 		r.twice(r.MountVarLib)
+		require.NoError(t, files.Remove(r.fs, "/run/nodefsm")) // as if the runner had died just after the mount
+		r.twice(r.MountVarLib)
 		assert.Equal(t, []string{"mount --bind /persist/vault/kube /var/lib"}, r.ran)
 		assert.Equal(t, actions.Disk{Known: true}, r.Observe().Disk)
 	})

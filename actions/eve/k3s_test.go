@@ -175,6 +175,13 @@ func TestPrepareK3s_AMemberWaitsForItsParametersAndItsTurn(t *testing.T) {
 	})
 }
 
+func TestPrepareK3s_NeverBesideAnotherK3s(t *testing.T) {
+	withK3s(t, func(r *rig) {
+		r.listening = 6443
+		assert.Contains(t, r.stuck(r.prepareK3s), "port 6443")
+	})
+}
+
 func TestContainerd_UsesAndNotesPillarsProxy(t *testing.T) {
 	withK3s(t, func(r *rig) {
 		r.listening = 5443

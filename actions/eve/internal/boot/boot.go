@@ -134,13 +134,21 @@ func (s Steps) MountVarLib(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(mounts, device.VarLib) || !s.Mounted() {
+	if !slices.Contains(mounts, device.VarLib) || !s.isOwnMount() {
 		if err := s.mount(ctx); err != nil {
 			return err
 		}
 	}
 	defer s.Changes.Notify()
 	return s.NoteMounted()
+}
+
+// isOwnMount tells an earlier attempt's mount from one that the image came with.
+// A zvol cannot be mounted in the same place twice.
+func (s Steps) isOwnMount() bool {
+	mounted, _ := s.FS.Inode(device.VarLib)
+	source, err := s.FS.Inode(device.Ext4Root)
+	return s.Mounted() || err == nil && source.Number == mounted.Number || files.Present(s.FS, device.VarLib+"/lost+found")
 }
 
 func (s Steps) mount(ctx context.Context) error {

@@ -139,6 +139,9 @@ func (s *Steps) awaitConditions(ctx context.Context) error {
 		case s.Network.Accepts(ctx, device.ContainerdSocket) != nil:
 			return "containerd"
 		}
+		if taken, _ := s.Network.Listening(apiPort); taken {
+			return "port 6443, which a process that this runner did not start is holding"
+		}
 		if _, err := s.Join(); stage.Clustered() && err != nil {
 			return device.Missing("the join parameters", err)
 		}
