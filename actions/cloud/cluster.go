@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
@@ -111,5 +112,34 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 	if err := kube.AwaitNodeReady(ctx, n.host, c.node, n.text(bootIDFile)); err != nil {
 		return err
 	}
+	if k := n.know(); k.trial != nil && k.proven != nil {
+		if err := n.awaitHeartbeat(ctx, kube.NodeRef(c.node)); err != nil {
+			return err
+		}
+	}
 	return n.awaitPods(ctx, c.node, c.staticProxy())
+}
+
+// awaitHeartbeat waits until the present kubelet has called its Node Ready. What
+// its predecessor said proves nothing about a push.
+func (n *Node) awaitHeartbeat(ctx context.Context, ref actions.Ref) error {
+	type condition struct {
+		Type, Status      string
+		LastHeartbeatTime time.Time
+	}
+	launched, err := n.host.FS.Stat(launchedFile)
+	if err != nil {
+		return err
+	}
+	return kube.Await(ctx, n.host, actions.Forever, func() string {
+		node, err := kube.Get[struct {
+			Status struct{ Conditions []condition }
+		}](ctx, n.host.Kubernetes, ref)
+		if slices.ContainsFunc(node.Status.Conditions, func(c condition) bool {
+			return c.Type == "Ready" && c.Status == "True" && !c.LastHeartbeatTime.Before(launched.ModTime().Truncate(time.Second))
+		}) {
+			return ""
+		}
+		return kube.Explain("the restarted kubelet to report "+ref.String()+" Ready", err)
+	}, kube.Only(ref))
 }

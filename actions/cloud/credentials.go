@@ -43,10 +43,12 @@ const (
 )
 
 const (
-	day               = 24 * time.Hour
-	authorityLifetime = 30 * 365 * day
-	lifetime          = 365 * day
-	renewBefore       = 90 * day
+	day         = 24 * time.Hour
+	lifetime    = 365 * day
+	renewBefore = 90 * day
+	// The server's own authorities are never replaced, so they do not depend on
+	// the clock of its first boot: they count from 1970.
+	authorityLifetime = 200 * 365 * day
 )
 
 // authorityFile is the path of an authority's pair.
@@ -148,7 +150,7 @@ func split(joined []byte) (p pki.Pair) {
 
 func (c *credentials) authority(name authorityFile) pki.Authority {
 	pair := split(c.keep(string(name), func() ([]byte, error) {
-		p, err := pki.NewAuthority(strings.TrimPrefix(string(name), serverKeys+"/"), c.now, authorityLifetime)
+		p, err := pki.NewAuthority(strings.TrimPrefix(string(name), serverKeys+"/"), time.Unix(0, 0), authorityLifetime)
 		return slices.Concat(p.Certificate, p.Key), err
 	}))
 	authority, err := pair.Authority()

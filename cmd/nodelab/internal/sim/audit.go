@@ -12,6 +12,7 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/k3s"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/kube"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/machine"
+	"github.com/nodefsm/nodefsm/runner/node"
 )
 
 // SnapshotDir is where a node keeps the copy of /var/lib that it returns to.
@@ -159,12 +160,15 @@ func (n *Node) auditSecrets() {
 	for _, c := range n.world.Controller.Clusters {
 		secrets = append(secrets, c.Token)
 	}
+	if n.Cloud != nil {
+		secrets = append(secrets, n.world.Project.Secrets()...)
+	}
 	search := func(where, text string) {
 		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(text, secret) }) {
 			n.violate("I8", "has a secret in %s", where)
 		}
 	}
-	for _, dir := range []string{StoreDir, "/persist/kubelog", "/persist/reboot-reason", "/persist/status/zedagent/KubeClusterUpdateStatus"} {
+	for _, dir := range []string{StoreDir, node.CloudStoreDir, "/persist/kubelog", "/persist/reboot-reason", "/persist/status/zedagent/KubeClusterUpdateStatus"} {
 		n.Walk(dir, func(name string) { search(name, n.Text(name)) })
 	}
 	if n.runner != nil {

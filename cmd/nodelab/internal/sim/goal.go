@@ -41,7 +41,9 @@ func (w *World) Settle() {
 	}
 	for _, n := range w.Nodes {
 		if w.violation == nil {
-			n.auditData(n.Server().Datastore)
+			if n.Cloud == nil {
+				n.auditData(n.Server().Datastore)
+			}
 			n.auditMarkers(n.Files)
 			n.auditSecrets()
 		}
@@ -86,6 +88,8 @@ func (n *Node) Shortfall() string {
 	switch {
 	case n.State() != "running":
 		return "is not running"
+	case n.Cloud != nil:
+		return n.cloudShortfall()
 	case !n.Settled() || n.rebooting:
 		return "has yet to hear from pillar"
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/eve"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/gce"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/k3s"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
@@ -25,6 +26,8 @@ const (
 // running machine; use [machine.Machine.Offline] while it is off.
 type Node struct {
 	*eve.Device
+	// Cloud is set on a cloud node, whose Device is no more than its machine.
+	Cloud *gce.Instance
 
 	world     *World
 	ledger    ledger
@@ -48,13 +51,22 @@ func (n *Node) PowerOn() {
 	}
 	n.world.Say(n.Name, "power on")
 	n.Machine.PowerOn()
-	n.Start()
+	if n.Cloud == nil {
+		n.Start()
+	} else if n.Cloud.Start() != nil {
+		n.Cut(actionstest.LoseAll()) // it cannot boot from a failing disk
+		return
+	}
 	n.startRunner()
 }
 
 func (n *Node) startRunner() {
 	n.clock = n.Site.NewClock(n.Now())
-	assembly := Assembly{Host: edges{n, n.clock}.host()}
+	host, assemble := edges.host, func(a Assembly) (*node.Node, error) { return node.NewEVE(a.Host, a.Options) }
+	if n.Cloud != nil {
+		host, assemble = edges.cloudHost, newCloudRunner
+	}
+	assembly := Assembly{Host: host(edges{n, n.clock})}
 	clock := n.clock
 	assembly.Options.Observer = func(e runner.Entry) {
 		if n.world.injector.strike(); !clock.Stopped() {
@@ -64,7 +76,7 @@ func (n *Node) startRunner() {
 	if n.world.Tamper != nil {
 		n.world.Tamper(n, &assembly)
 	}
-	made, err := node.NewEVE(assembly.Host, assembly.Options)
+	made, err := assemble(assembly)
 	if err != nil {
 		n.violate("I1", "has a runner that does not start: %v", err)
 		return
@@ -88,7 +100,7 @@ func (n *Node) observe(e runner.Entry) {
 	if n.world.Timeline != nil {
 		n.world.Say(n.Name, "%s", describeEntry(e))
 	}
-	if e.Machine != "lifecycle" || e.To == "" {
+	if !isMain(e) || e.To == "" {
 		return
 	}
 	if n.entered == nil {
@@ -100,12 +112,14 @@ func (n *Node) observe(e runner.Entry) {
 	n.world.entered(n)
 }
 
+func isMain(e runner.Entry) bool { return e.Machine == "lifecycle" || e.Machine == "cloud" }
+
 func describeEntry(e runner.Entry) string {
 	text := "> " + string(e.To)
 	switch {
 	case e.Note != "":
 		return e.Note
-	case e.Machine != "lifecycle":
+	case !isMain(e):
 		text = "  " + e.Machine + " is " + string(e.To)
 	case len(e.Because) > 0:
 		text += "  (" + e.Because.String() + ")"
@@ -165,8 +179,8 @@ func (n *Node) CrashRunner() {
 	}
 }
 
-// KillK3s sends SIGKILL to every process of k3s.
-func (n *Node) KillK3s() { n.KillProgram("k3s") }
+// KillK3s sends SIGKILL to every process of k3s, or to a cloud node's kubelet.
+func (n *Node) KillK3s() { n.KillProgram(choose(n.Cloud == nil, "k3s", "kubelet")) }
 
 // KillProgram sends SIGKILL to every process of a program.
 func (n *Node) KillProgram(program string) {

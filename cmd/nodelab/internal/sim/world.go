@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/eve"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/gce"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/k3s"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/machine"
 	"github.com/nodefsm/nodefsm/fsm"
@@ -25,6 +26,8 @@ type World struct {
 	Controller *eve.Controller
 	Releases   eve.Releases
 	Nodes      []*Node
+	// Project is set once there is a cloud node.
+	Project *gce.Project
 	// Rand is the only source of chance that a script may use.
 	Rand *rand.Rand
 	// Timeline, if set, is told in words what happens.
@@ -79,15 +82,19 @@ func (w *World) observe() {
 
 // AddNode adds a blank amd64 node on ext4, switched off.
 func (w *World) AddNode() *Node {
-	i := len(w.Nodes) + 1
-	m := w.Site.Add(machine.Spec{
-		Name: fmt.Sprintf("node%d", i), UUID: fmt.Sprintf("de71ce00-0000-4000-8000-%012d", i),
-		Address: netip.AddrFrom4([4]byte{192, 0, 2, byte(10 + i)}), Arch: "amd64", Image: w.image,
-	})
-	cluster := netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 51, 100, byte(i)}), 28)
+	m := w.addMachine()
+	cluster := netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 51, 100, byte(len(w.Nodes) + 1)}), 28)
 	n := &Node{Device: w.Controller.Onboard(m, cluster), world: w}
 	w.Nodes = append(w.Nodes, n)
 	return n
+}
+
+func (w *World) addMachine() *machine.Machine {
+	i := len(w.Nodes) + 1
+	return w.Site.Add(machine.Spec{
+		Name: fmt.Sprintf("node%d", i), UUID: fmt.Sprintf("de71ce00-0000-4000-8000-%012d", i),
+		Address: netip.AddrFrom4([4]byte{192, 0, 2, byte(10 + i)}), Arch: "amd64", Image: w.image,
+	})
 }
 
 func (w *World) node(m *machine.Machine) *Node {

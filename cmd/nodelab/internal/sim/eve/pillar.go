@@ -78,7 +78,7 @@ func (d *Device) Want(c *Cluster) {
 
 // Follow makes pillar take steps, one a second, until it has none to take.
 func (d *Device) Follow() {
-	if !d.On() || d.boot.following {
+	if d.controller == nil || !d.On() || d.boot.following {
 		return
 	}
 	d.boot.following = true
