@@ -1,6 +1,7 @@
 package eve
 
 import (
+	"cmp"
 	"io/fs"
 	"strings"
 
@@ -22,6 +23,7 @@ func ObserveCopy(host actions.Host, settings actions.Settings, recall actions.Re
 		host.FS = unmounted{host.FS}
 	}
 	d := &device.Device{Host: host, Recall: recall, Settings: settings, Log: zap.NewNop(), Copied: true}
+	d.Arch = cmp.Or(d.Text(archFile), host.Arch)
 	return (&observer{Device: d, k3s: k3s.New(d), maintainer: &maintenance.Steps{Device: d}}).Observe()
 }
 

@@ -89,6 +89,9 @@ func (n *Node) Inputs() []string {
 	return inputs
 }
 
+// Name returns the name of the Kubernetes Node, or "" until the device has one.
+func (n *Node) Name() string { return n.device.Identity().Node }
+
 // Breakpoint returns "", or what the node waits for while an operator's
 // breakpoint of this name is set.
 func (n *Node) Breakpoint(name string) string { return n.device.Breakpoint(name) }

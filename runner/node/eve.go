@@ -53,7 +53,7 @@ func NewEVE(host actions.Host, opts Options) (*Node, error) {
 	n.services = newSupervisor(n.Node, device.Programs)
 	n.profile = profile{
 		table: machine.Table, inputs: device.Inputs(), breakpoint: device.Breakpoint, redact: device.Steps.Redact,
-		describe: n.describe, forgive: n.forgive,
+		describe: func(s *Status) { n.describe(s); s.Node = device.Name() }, forgive: n.forgive,
 		main: runner.New(runner.Config[actions.EVE]{
 			Machine: machine, Env: device.Steps, Observe: n.observe, Clock: host.Clock, Changes: host.Changes, FS: host.FS,
 			Log: n.log, Keeper: n.store, Services: n.services, Operator: operator{n.Node}, Observer: n.record,

@@ -15,6 +15,8 @@ type Status struct {
 	runner.Status
 	// Machine names the main machine.
 	Machine string `json:"machine"`
+	// Node is the Kubernetes Node's name, once that is known.
+	Node string `json:"node,omitempty"`
 	// Mode is "single" or "cluster".
 	Mode string `json:"mode"`
 	// Ready says that the state's services are as it needs them.
@@ -65,6 +67,9 @@ func (n *Node) Status() Status {
 	n.describe(&status)
 	return status
 }
+
+// Redact removes the node's tokens, and anything shaped like a key, from text.
+func (n *Node) Redact(text string) string { return n.redact(text) }
 
 func (n *Node) serviceStatus(s *supervised) ServiceStatus {
 	machine, history := s.runner.Status(), s.daemon.Status()

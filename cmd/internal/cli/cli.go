@@ -44,7 +44,7 @@ func Run(root *cobra.Command) int {
 		exit.Err = err
 	}
 	if exit.Err != nil {
-		root.PrintErrln(root.Name()+":", exit.Err)
+		root.PrintErrln(root.Name()+":", PlainLines(exit.Err.Error()))
 		if exit.Status == usageStatus {
 			root.PrintErr(cmd.UsageString())
 		}

@@ -61,7 +61,7 @@ func (d *Device) SetIdentity(id Identity) {
 }
 
 // BootID identifies this boot.
-func (d *Device) BootID() string { return d.Text("/proc/sys/kernel/random/boot_id") }
+func (d *Device) BootID() string { return d.Text(BootIDFile) }
 
 // WantsKubeVirt reports whether a standalone node like this one has KubeVirt and CDI.
 func (d *Device) WantsKubeVirt() bool { return d.Settings.AddOns.KubeVirt && d.Arch == "amd64" }

@@ -2,8 +2,6 @@ package device
 
 import (
 	"errors"
-	"regexp"
-	"strings"
 
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 )
@@ -61,25 +59,3 @@ type Rotation struct{ Old, New pillar.Token }
 
 // RotationFile holds a [Rotation] from before its first step until it is known to be whole.
 const RotationFile = OwnDir + "/rotation.json"
-
-var secretShape = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)` +
-	`|K10[0-9a-f]{8,}::[^\s"']+|LS0tLS1CRUdJTi[A-Za-z0-9+/=]{16,}`) // the last is any PEM block in base64
-
-// Redact implements [actions.Observer].
-func (d *Device) Redact(text string) string {
-	if text == "" {
-		return ""
-	}
-	const hidden = "[redacted]"
-	saved, _ := d.SavedJoin() // what cannot be read cannot have been used
-	rotation, _ := pillar.ReadJSON[Rotation](d.FS, RotationFile)
-	text = secretShape.ReplaceAllString(text, hidden)
-	for _, secret := range []pillar.Token{
-		pillar.ReadToken(d.FS), saved.Token, d.Token(), rotation.Old, rotation.New, pillar.Token(d.Text(SavedToken)), pillar.Token(d.Text(SavedNodePassword)),
-	} {
-		if secret != "" {
-			text = strings.ReplaceAll(text, string(secret.Password()), hidden)
-		}
-	}
-	return text
-}

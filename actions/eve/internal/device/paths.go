@@ -37,11 +37,18 @@ const (
 	ContainerdSocket  = "/run/containerd-user/containerd.sock"
 	RegistrationCopy  = ManifestsDir + "/persist-registration.yaml"
 
+	// GoodOverride is the last one that k3s worked with. Missing and empty are the same.
+	GoodOverride  = VaultDir + "/override.yaml"
+	TrialOverride = VaultDir + "/override.trial.yaml"
+	// OverrideLimit is the most bytes that any of them may have.
+	OverrideLimit = 256 << 10
+
 	// Pillar and edgeview read the kubeconfigs from here.
 	KubeconfigCopy      = "/run/.kube/k3s/k3s.yaml"
 	DebugKubeconfigCopy = "/run/.kube/k3s/user.yaml"
 
 	ReleaseFile     = "/run/eve-release"
 	PersistTypeFile = "/run/eve.persist_type"
+	BootIDFile      = "/proc/sys/kernel/random/boot_id"
 	BreakpointDir   = "/persist/k3s"
 )

@@ -74,7 +74,7 @@ func (s *Steps) writeDropIns(c config) error {
 			storage.Disable = []string{"local-storage"}
 		}
 		var err error
-		if watchCache, err = files.Read(s.FS, device.WatchCacheDropIn, overrideLimit); files.IgnoreMissing(err) != nil {
+		if watchCache, err = files.Read(s.FS, device.WatchCacheDropIn, device.OverrideLimit); files.IgnoreMissing(err) != nil {
 			return err
 		}
 	}
@@ -116,7 +116,7 @@ func (s *Steps) inputs() string {
 // was left to use its token file.
 func ConfiguredToken(fsys actions.FS) pillar.Token {
 	var s settings
-	if content, err := files.Read(fsys, clusterDropIn, overrideLimit); err != nil || yaml.Unmarshal(content, &s) != nil {
+	if content, err := files.Read(fsys, clusterDropIn, device.OverrideLimit); err != nil || yaml.Unmarshal(content, &s) != nil {
 		return ""
 	}
 	return s.Token.Password()

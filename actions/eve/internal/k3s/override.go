@@ -17,23 +17,25 @@ import (
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
-const (
-	// goodOverride is the last one that k3s worked with. Missing and empty are the same.
-	goodOverride  = device.VaultDir + "/override.yaml"
-	trialOverride = device.VaultDir + "/override.trial.yaml"
-	overrideLimit = 256 << 10
-)
-
 // wantedOverride returns the operator's file if k3s could read it.
 func (s *Steps) wantedOverride() ([]byte, error) {
-	content, err := files.Read(s.FS, device.OverrideFile, overrideLimit)
+	content, err := s.readConfig(device.OverrideFile)
+	return content, files.IgnoreMissing(err)
+}
+
+// readConfig's error is [fs.ErrNotExist] or a [*pillar.InputError].
+func (s *Steps) readConfig(name string) ([]byte, error) {
+	content, err := files.Read(s.FS, name, device.OverrideLimit)
+	if err := pillar.Flaw(name, content); err != nil {
+		return nil, err
+	}
 	if err == nil {
 		err = checkOverride(content)
 	}
 	if files.IgnoreMissing(err) != nil {
-		return nil, pillar.Unusable(device.OverrideFile, "not applied: %s", strings.TrimPrefix(err.Error(), device.OverrideFile+": "))
+		return nil, pillar.Unusable(name, "not applied: %s", strings.TrimPrefix(err.Error(), name+": "))
 	}
-	return content, nil
+	return content, err
 }
 
 // checkOverride accepts nothing, or one mapping. A key may repeat, as k3s allows.
@@ -43,6 +45,8 @@ func checkOverride(content []byte) error {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
+		} else if err != nil && strings.Contains(err.Error(), "unknown anchor") {
+			return errors.New("a value that starts with * must be quoted") // the library would quote it
 		} else if err != nil {
 			return err
 		}
@@ -65,14 +69,14 @@ func (s *Steps) ChangedOverride() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	good, err := files.Read(s.FS, goodOverride, overrideLimit)
+	good, err := files.Read(s.FS, device.GoodOverride, device.OverrideLimit)
 	if files.IgnoreMissing(err) != nil || bytes.Equal(wanted, good) {
 		return "", nil
 	}
-	if trial := s.Memory().Override; trial.Rejected == digest(wanted) {
+	if trial := s.Memory().Override; trial.Rejected == s.digestOfOverride(wanted) {
 		return trial.Rejected, pillar.Unusable(device.OverrideFile, "rolled back, since k3s did not return with it: %s", trial.Why)
 	}
-	return digest(wanted), nil
+	return s.digestOfOverride(wanted), nil
 }
 
 // override returns the one to start k3s with. A node that is installing or
@@ -80,7 +84,7 @@ func (s *Steps) ChangedOverride() (string, error) {
 func (s *Steps) override() ([]byte, error) {
 	m := s.Memory()
 	if m.Override.Trying != "" {
-		if trial, err := files.Read(s.FS, trialOverride, overrideLimit); err == nil && digest(trial) == m.Override.Trying {
+		if trial, err := files.Read(s.FS, device.TrialOverride, device.OverrideLimit); err == nil && digest(trial) == m.Override.Trying {
 			return trial, nil
 		}
 	}
@@ -89,20 +93,20 @@ func (s *Steps) override() ([]byte, error) {
 			return wanted, nil
 		}
 	}
-	good, err := files.Read(s.FS, goodOverride, overrideLimit)
+	good, err := files.Read(s.FS, device.GoodOverride, device.OverrideLimit)
 	return good, files.IgnoreMissing(err)
 }
 
 // AdoptOverride takes the override that a node has been running with as good,
 // the first time that the node is seen.
 func (s *Steps) AdoptOverride() error {
-	if seen, err := files.Exists(s.FS, goodOverride); seen || err != nil {
+	if seen, err := files.Exists(s.FS, device.GoodOverride); seen || err != nil {
 		return err
 	}
 	if wanted, _ := s.wantedOverride(); len(wanted) > 0 && s.Has(device.Initialized) {
-		return files.Write(s.FS, goodOverride, wanted, 0o600)
+		return files.Write(s.FS, device.GoodOverride, wanted, 0o600)
 	}
-	s.tolerate("a note that there is no override", files.Write(s.FS, goodOverride, nil, 0o600))
+	s.tolerate("a note that there is no override", files.Write(s.FS, device.GoodOverride, nil, 0o600))
 	return nil
 }
 
@@ -110,19 +114,19 @@ func (s *Steps) AdoptOverride() error {
 // meanwhile, the trial runs on the good one, and another follows.
 func (s *Steps) StageOverride(context.Context) error {
 	if wanted, err := s.wantedOverride(); err == nil && digest(wanted) == s.Memory().Override.Trying {
-		return files.Write(s.FS, trialOverride, wanted, 0o600)
+		return files.Write(s.FS, device.TrialOverride, wanted, 0o600)
 	}
-	return files.Remove(s.FS, trialOverride)
+	return files.Remove(s.FS, device.TrialOverride)
 }
 
 // KeepOverride implements [actions.Overrider].
 func (s *Steps) KeepOverride(context.Context) error {
-	return files.IgnoreMissing(files.Rename(s.FS, trialOverride, goodOverride))
+	return files.IgnoreMissing(files.Rename(s.FS, device.TrialOverride, device.GoodOverride))
 }
 
 // RevertOverride implements [actions.Overrider].
 func (s *Steps) RevertOverride(context.Context) error {
 	s.noteWhy(func(m *actions.Memory) *actions.Trial { return &m.Override })
-	s.tolerate("removing the rejected override's copy", files.Remove(s.FS, trialOverride))
+	s.tolerate("removing the rejected override's copy", files.Remove(s.FS, device.TrialOverride))
 	return nil
 }

@@ -55,9 +55,17 @@ func (s *Steps) Server() actions.Program {
 
 // Hold says what k3s waits for while an operator has stopped it, or "".
 func (s *Steps) Hold() string {
+	if flag := s.StopFlag(); flag != "" {
+		return "an operator to start k3s again (" + string(flag) + " is set)"
+	}
+	return ""
+}
+
+// StopFlag returns the one that is set, or "".
+func (s *Steps) StopFlag() device.Marker {
 	for _, flag := range []device.Marker{device.StopFlag, device.LaterStopFlag} {
 		if s.Has(flag) {
-			return "an operator to start k3s again (" + string(flag) + " is set)"
+			return flag
 		}
 	}
 	return ""

@@ -56,12 +56,14 @@ func (s UpdateStatus) Publish(deviceName string) actions.Command {
 	return command("zedkube", "pubKubeClusterUpdateStatus", deviceName, string(s.Component), string(s.Progress), strconv.Itoa(s.Generation), s.Error)
 }
 
+type updateTopic struct {
+	Component, Status, DestinationKubeUpdateVersion int
+	Error                                           string
+}
+
 // ReadUpdateStatus returns the last status that was published.
 func ReadUpdateStatus(fsys actions.FS) (UpdateStatus, error) {
-	topic, err := ReadJSON[struct {
-		Component, Status, DestinationKubeUpdateVersion int
-		Error                                           string
-	}](fsys, UpdateStatusTopic)
+	topic, err := ReadJSON[updateTopic](fsys, UpdateStatusTopic)
 	return UpdateStatus{
 		Component:  numbered(topic.Component, "containerd", K3s, Multus, KubeVirt, CDI, Longhorn),
 		Progress:   numbered(topic.Status, Downloading, DownloadFailed, InProgress, Failed, Completed),

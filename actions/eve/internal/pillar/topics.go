@@ -50,7 +50,9 @@ func ReadJSON[T any](fsys actions.FS, path string) (T, error) {
 		return value, Unusable(path, "cannot be read: %s", strings.TrimPrefix(err.Error(), path+": "))
 	}
 	content = bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\uFEFF")))
-	if len(content) == 0 {
+	if err := Flaw(path, content); err != nil {
+		return value, err
+	} else if len(content) == 0 {
 		return value, Unusable(path, "is empty")
 	} else if content[0] != '{' {
 		return value, Unusable(path, "is not a JSON object in UTF-8")

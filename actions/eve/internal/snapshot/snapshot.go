@@ -40,19 +40,23 @@ func essentials() []string {
 	}
 }
 
-func (s Snapshot) copyOf(live string) string { return s.Dir + strings.TrimPrefix(live, device.VarLib) }
+// Compared lists the files of /var/lib whose sizes are compared with the snapshot's.
+func Compared() []string { return append(essentials(), actions.K3sBinary) }
+
+// CopyOf returns the snapshot's path for one in /var/lib.
+func (s Snapshot) CopyOf(live string) string { return s.Dir + strings.TrimPrefix(live, device.VarLib) }
 
 // Find returns the snapshot. cluster-init.sh does not take its own atomically,
 // so one without a datastore counts as none. An error means that it is not known.
 func Find(fsys actions.FS) (Snapshot, error) {
 	for _, dir := range []string{Dir, OlderDir} {
 		s := Snapshot{Dir: dir}
-		size, err := sizeOf(fsys, s.copyOf(device.SQLiteFile))
+		size, err := sizeOf(fsys, s.CopyOf(device.SQLiteFile))
 		if err != nil {
 			return Snapshot{}, err
 		}
 		if size > 0 {
-			s.Whole, err = files.Exists(fsys, s.copyOf(actions.K3sBinary))
+			s.Whole, err = files.Exists(fsys, s.CopyOf(actions.K3sBinary))
 			return s, err
 		}
 	}
@@ -65,8 +69,8 @@ func (s Snapshot) Ahead(fsys actions.FS) (bool, error) {
 	if s.Dir == "" {
 		return false, nil
 	}
-	for _, name := range append(essentials(), actions.K3sBinary) {
-		saved, savedErr := sizeOf(fsys, s.copyOf(name))
+	for _, name := range Compared() {
+		saved, savedErr := sizeOf(fsys, s.CopyOf(name))
 		live, liveErr := sizeOf(fsys, name)
 		if err := errors.Join(savedErr, liveErr); err != nil {
 			return false, err
@@ -81,10 +85,10 @@ func (s Snapshot) Ahead(fsys actions.FS) (bool, error) {
 // Check says what is wrong with the snapshot, without changing anything.
 func (s Snapshot) Check(fsys actions.FS) error {
 	for _, name := range essentials() {
-		if size, err := sizeOf(fsys, s.copyOf(name)); err != nil {
+		if size, err := sizeOf(fsys, s.CopyOf(name)); err != nil {
 			return err
 		} else if size == 0 {
-			return fmt.Errorf("%s is missing or empty", s.copyOf(name))
+			return fmt.Errorf("%s is missing or empty", s.CopyOf(name))
 		}
 	}
 	return nil
@@ -164,7 +168,7 @@ func (s Steps) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := files.Copy(ctx, s.FS, saved.Dir, device.VarLib, saved.copyOf(string(device.Initialized))); err != nil {
+	if err := files.Copy(ctx, s.FS, saved.Dir, device.VarLib, saved.CopyOf(string(device.Initialized))); err != nil {
 		return err
 	}
 	return s.Mark(device.Initialized)

@@ -1,0 +1,93 @@
+package device
+
+import (
+	"encoding/base64"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// shortestSetting keeps the likes of "false" from being taken for a secret.
+const shortestSetting = 6
+
+var (
+	secretShape = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)` +
+		`|K10[0-9a-f]{8,}::[^\s"']+|LS0tLS1CRUdJTi[A-Za-z0-9+/=]{16,}`) // the last is any PEM block in base64
+	// secretName matches the settings of k3s, and the flags it passes on, that hold a secret.
+	secretName = regexp.MustCompile(`(?i)(token|secret|password|passphrase|(access|api|join|secret|auth)-?key)\+?$`)
+)
+
+// Redact implements [actions.Observer].
+func (d *Device) Redact(text string) string {
+	if text == "" {
+		return ""
+	}
+	const hidden = "[redacted]"
+	if slices.ContainsFunc([]string{"PRIVATE KEY", "K10", "LS0tLS1"}, func(sign string) bool { return strings.Contains(text, sign) }) {
+		text = secretShape.ReplaceAllString(text, hidden)
+	}
+	for _, secret := range d.secrets() {
+		quoted := strconv.Quote(secret)
+		for _, form := range []string{secret, quoted[1 : len(quoted)-1], url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret))} {
+			text = strings.ReplaceAll(text, form, hidden)
+		}
+	}
+	return text
+}
+
+// secrets returns the longest first, so that none is left in part. What cannot
+// be read cannot have been used.
+func (d *Device) secrets() (secrets []string) {
+	saved, _ := d.SavedJoin()
+	rotation, _ := pillar.ReadJSON[Rotation](d.FS, RotationFile)
+	for _, token := range []pillar.Token{
+		pillar.ReadToken(d.FS), saved.Token, d.Token(), rotation.Old, rotation.New, pillar.Token(d.Text(SavedToken)), pillar.Token(d.Text(SavedNodePassword)),
+	} {
+		if token != "" {
+			secrets = append(secrets, string(token.Password()))
+		}
+	}
+	for _, name := range []string{OverrideFile, GoodOverride, TrialOverride} {
+		var document yaml.Node
+		if content, _ := files.Read(d.FS, name, OverrideLimit); len(content) > 0 && yaml.Unmarshal(content, &document) == nil {
+			secrets = append(secrets, secretSettings(&document, false)...)
+		}
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	return secrets
+}
+
+// secretSettings finds the secrets in k3s's configuration: the value of a key or
+// of a name=value that is named like one, and the password in an address.
+func secretSettings(n *yaml.Node, named bool) (found []string) {
+	for i, child := range n.Content {
+		if n.Kind != yaml.MappingNode {
+			found = append(found, secretSettings(child, named)...)
+		} else if i%2 == 1 {
+			found = append(found, secretSettings(child, named || secretName.MatchString(n.Content[i-1].Value))...)
+		}
+	}
+	if n.Alias != nil { // its anchor's content is visited where it stands
+		n = n.Alias
+	}
+	if named {
+		found = append(found, strings.TrimSpace(n.Value))
+	}
+	for field := range strings.FieldsFuncSeq(n.Value, func(r rune) bool { return strings.ContainsRune(",&? ", r) }) {
+		if name, value, _ := strings.Cut(field, "="); secretName.MatchString(name) {
+			found = append(found, value)
+		}
+	}
+	if _, address, ok := strings.Cut(n.Value, "://"); ok {
+		_, password, _ := strings.Cut(address[:max(0, strings.LastIndex(address, "@"))], ":")
+		found = append(found, password)
+	}
+	return slices.DeleteFunc(found, func(s string) bool { return len(s) < shortestSetting })
+}

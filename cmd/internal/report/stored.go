@@ -1,0 +1,49 @@
+package report
+
+import (
+	"cmp"
+	"io"
+
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner"
+)
+
+// Stored is what a store says while no runner answers. None of its JSON keys is
+// that of a live state or service, so no script can take it for one.
+type Stored struct {
+	Dir string `json:"store"`
+	// State is the one that a runner would resume, if there is a record.
+	State fsm.State `json:"storedState"`
+	// Flaw says why the record or journal cannot be read.
+	Flaw   string `json:"storeError,omitempty"`
+	Paused bool   `json:"paused"`
+	// Last is the main machine's last transition.
+	Last *runner.Entry `json:"lastTransition,omitempty"`
+}
+
+// Stored prints the status of a node whose runner is not running.
+func (screen Screen) Stored(w io.Writer, s Stored) error {
+	p := &page{Screen: screen}
+	p.line(text("no runner is running: this is from the store in %s", s.Dir).in(bad))
+	p.section("")
+	p.row(cell{"Stored state", faint}, text("%s", cmp.Or(s.State, "none")))
+	if s.Flaw != "" {
+		p.row(cell{"Store", faint}, cell{s.Flaw, bad})
+	}
+	if e := s.Last; e != nil {
+		p.row(cell{"Last step", faint}, text("%s to %s, on %s, at %s", e.From, e.To, e.On, p.date(e.Time)))
+		if e.Error != "" {
+			p.row(cell{"Its error", faint}, cell{e.Error, bad})
+		}
+	}
+	if s.Paused {
+		p.row(cell{"Paused", faint}, cell{"by an operator", wary})
+	}
+	p.remedies([]Remedy{NoRunner()})
+	return p.writeTo(w)
+}
+
+// NoRunner is the remedy for a runner that does not answer.
+func NoRunner() Remedy {
+	return Remedy{"No runner", `services may still run, unwatched. The end of the runner's log says why it stopped; "noderunner run" takes them over again.`}
+}
