@@ -88,6 +88,14 @@ func (k known) env() *kubeenv.Env {
 
 func (n *Node) env() *kubeenv.Env { return n.know().env() }
 
+// Name returns the name of the Kubernetes Node, or "" until a kube-env is loaded.
+func (n *Node) Name() string {
+	if env := n.env(); env != nil {
+		return n.name(env)
+	}
+	return ""
+}
+
 // Observe implements [actions.CloudObserver].
 func (n *Node) Observe() actions.CloudObservation {
 	k := n.know()

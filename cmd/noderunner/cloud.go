@@ -15,6 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud"
 	"github.com/nodefsm/nodefsm/actions/system"
+	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/runner/node"
 	cloudstates "github.com/nodefsm/nodefsm/states/cloud"
 )
@@ -24,7 +25,8 @@ const kubeEnvFlag = "kube-env"
 func cloudProfile() profile {
 	return profile{
 		name: "cloud", machine: cloudstates.Machine().Table, storeDir: node.CloudStoreDir, logFile: cloud.LogFile, assemble: newCloud,
-		host: func() actions.Host { return system.New(system.Config{RunDir: runDir, Kubeconfig: cloud.Kubeconfig}) },
+		logs:   []string{cloud.LogFile + "*", "/var/log/kubelet.log*", "/var/log/containerd.log*"},
+		system: system.Config{RunDir: runDir, Kubeconfig: cloud.Kubeconfig},
 	}
 }
 
@@ -60,7 +62,7 @@ func kubeEnvCommand() *cobra.Command {
 			}
 			description, err := cloud.Describe(system.NewFS("/"), name)
 			if err == nil {
-				_, err = fmt.Fprint(cmd.OutOrStdout(), description)
+				_, err = fmt.Fprint(cmd.OutOrStdout(), cli.PlainLines(description))
 			}
 			return err
 		},

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/noderunner/internal/config"
 )
@@ -65,7 +64,7 @@ func (c choice) load(root actions.FS) (profile, config.Config, error) {
 	return p, cfg, err
 }
 
-func configCommand() *cobra.Command {
+func configCommand(s site) *cobra.Command {
 	var chosen choice
 	cmd := &cobra.Command{
 		Use: "config", Short: "Check the configuration, and print it with its defaults", Args: cobra.NoArgs,
@@ -74,7 +73,7 @@ filled in. The output is itself a valid configuration file.`,
 		Example: `  noderunner config
   noderunner config --config new.yaml >/dev/null && echo valid`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			p, cfg, err := chosen.load(system.NewFS("/"))
+			p, cfg, err := chosen.load(s.files())
 			if err != nil {
 				return err
 			}

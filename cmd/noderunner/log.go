@@ -11,13 +11,30 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 )
 
-func newLog(file string, console io.Writer) *zap.Logger {
+// newLog returns a log whose lines are redacted and plain, and go to every sink
+// that takes them.
+func newLog(redact func(string) string, sinks ...io.Writer) *zap.Logger {
 	format := zap.NewDevelopmentEncoderConfig()
 	format.EncodeTime, format.ConsoleSeparator = zapcore.TimeEncoderOfLayout(time.DateTime+" :"), " "
-	sinks := zapcore.NewMultiWriteSyncer(zapcore.AddSync(logFile(file)), zapcore.AddSync(console))
-	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.Lock(sinks), zap.InfoLevel), zap.ErrorOutput(zapcore.AddSync(io.Discard)))
+	sink := zapcore.Lock(zapcore.AddSync(lineFilter{redact, sinks}))
+	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), sink, zap.InfoLevel))
+}
+
+type lineFilter struct {
+	redact func(string) string
+	sinks  []io.Writer
+}
+
+func (f lineFilter) Write(line []byte) (int, error) {
+	clean := cli.Plain(f.redact(string(line))) + "\n"
+	for _, sink := range f.sinks {
+		_, _ = io.WriteString(sink, clean) // there is nowhere to report it
+	}
+	return len(line), nil
 }
 
 // logFile opens its file for each line, since EVE may empty the directory at any time.

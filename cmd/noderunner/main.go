@@ -5,7 +5,6 @@
 package main
 
 import (
-	"encoding/json"
 	"io"
 	"os"
 
@@ -20,9 +19,19 @@ const (
 	socket = runDir + "/control.sock"
 )
 
-func main() { os.Exit(cli.Run(newRoot())) }
+func main() { os.Exit(cli.Run(newProgram(thisMachine(), os.Args))) }
 
-func newRoot() *cobra.Command {
+// newProgram returns the command that goes by the program's name, given its arguments.
+func newProgram(s site, argv []string) *cobra.Command {
+	root := k3sScript(s, argv[0])
+	if root == nil {
+		root = newRoot(s)
+	}
+	root.SetArgs(argv[1:])
+	return root
+}
+
+func newRoot(s site) *cobra.Command {
 	root := &cobra.Command{
 		Use: "noderunner", Short: "Run a Kubernetes node as a state machine", Version: cli.Version(), Args: cobra.NoArgs,
 		Example: `  noderunner run
@@ -30,12 +39,17 @@ func newRoot() *cobra.Command {
   noderunner wait --for running --timeout 10m`,
 		RunE: func(*cobra.Command, []string) error { return cli.UsageErrorf("a command is needed") },
 	}
-	root.AddCommand(runCommand(), statusCommand(), waitCommand(), planCommand(), configCommand(), kubeEnvCommand())
+	add := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID, cmd.Version = title, root.Version
+			root.AddCommand(cmd)
+		}
+	}
+	add("Run a node:", runCommand(), configCommand(s), kubeEnvCommand())
+	add("See where it stands:", statusCommand(s), waitCommand(s), historyCommand(s), planCommand(s), doctorCommand(s), bundleCommand(s))
+	add("Step in:", retryCommand(s), pauseCommand(s), resumeCommand(s), k3sCommand(s))
 	return root
 }
 
-func printJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
-}
+func printJSON[T any](w io.Writer, value T) error { return cli.PrintJSON(w, value, "  ") }

@@ -3,6 +3,8 @@
 package main
 
 import (
+	"path"
+
 	"github.com/spf13/pflag"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -22,7 +24,10 @@ type profile struct {
 	// storeDir holds the record and the journal.
 	storeDir string
 	logFile  string
-	host     func() actions.Host
+	// logs are the patterns of the logs that go into a bundle.
+	logs []string
+	// system says where the host's edges lead.
+	system system.Config
 	// assemble gets the flags of the run command, among which are the profile's own.
 	assemble func(actions.Host, node.Options, *pflag.FlagSet) (*node.Node, error)
 }
@@ -32,7 +37,9 @@ func profiles() []profile { return []profile{eveProfile(), cloudProfile()} }
 
 func eveProfile() profile {
 	return profile{
-		name: "eve", machine: lifecycle.Machine().Table, storeDir: node.EVEStoreDir, logFile: eve.LogFile, host: eveHost,
+		name: "eve", machine: lifecycle.Machine().Table, storeDir: node.EVEStoreDir, logFile: eve.LogFile,
+		logs:   []string{path.Dir(eve.LogFile) + "/*"},
+		system: system.Config{RunDir: runDir, Kubeconfig: actions.KubeconfigFile, EtcdURL: eve.EtcdURL, EtcdTLSDir: eve.EtcdTLSDir},
 		assemble: func(host actions.Host, opts node.Options, flags *pflag.FlagSet) (*node.Node, error) {
 			if flags.Changed(kubeEnvFlag) {
 				return nil, cli.UsageErrorf("--%s needs --profile cloud", kubeEnvFlag)
@@ -42,6 +49,4 @@ func eveProfile() profile {
 	}
 }
 
-func eveHost() actions.Host {
-	return system.New(system.Config{RunDir: runDir, Kubeconfig: actions.KubeconfigFile, EtcdURL: eve.EtcdURL, EtcdTLSDir: eve.EtcdTLSDir})
-}
+func (p profile) isEVE() bool { return p.storeDir == node.EVEStoreDir }

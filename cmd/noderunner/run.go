@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -16,14 +15,6 @@ import (
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/runner/control"
 	"github.com/nodefsm/nodefsm/runner/node"
-)
-
-// The commands of the control socket. Each is answered with the status.
-const (
-	askStatus control.Command = "status"
-	askRetry  control.Command = "retry"
-	askPause  control.Command = "pause"
-	askResume control.Command = "resume"
 )
 
 func runCommand() *cobra.Command {
@@ -41,13 +32,13 @@ refuses, and touches nothing.`,
 			if err != nil {
 				return err
 			}
-			opts := cfg.Options()
-			opts.Log = newLog(p.logFile, cmd.ErrOrStderr())
-			n, err := p.assemble(p.host(), opts, cmd.Flags())
+			host := system.New(p.system)
+			assemble := func(opts node.Options) (*node.Node, error) { return p.assemble(host, opts, cmd.Flags()) }
+			d, err := newDaemon(host, p.machine, cfg, assemble, logFile(p.logFile), cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}
-			return serve(cmd.Context(), n, opts.Log)
+			return serve(cmd.Context(), d)
 		},
 	}
 	chosen.addProfileFlag(cmd)
@@ -58,7 +49,7 @@ refuses, and touches nothing.`,
 
 // serve runs the node as its only runner. A node without its control socket is
 // still a working node, so that failing is no reason to stop.
-func serve(ctx context.Context, n *node.Node, log *zap.Logger) error {
+func serve(ctx context.Context, d *daemon) error {
 	lock, err := system.Lock(filepath.Join(runDir, "lock"))
 	if err != nil {
 		return err
@@ -71,28 +62,12 @@ func serve(ctx context.Context, n *node.Node, log *zap.Logger) error {
 	listener, err := control.Listen(socket)
 	go func() {
 		if err == nil {
-			err = control.Serve(ctx, listener, func(c control.Command) (node.Status, error) { return answer(n, c) })
+			err = control.Serve(ctx, listener, d.answer)
 		}
 		if err != nil {
-			log.Error("no control socket", zap.Error(err))
+			d.log.Error("no control socket", zap.Error(err))
 		}
 	}()
-	n.Run(ctx)
-	log.Info("the runner stops, and leaves the services running")
+	d.run(ctx)
 	return nil
-}
-
-func answer(n *node.Node, c control.Command) (status node.Status, err error) {
-	switch c {
-	case askStatus:
-	case askRetry:
-		err = n.Retry()
-	case askPause:
-		err = n.Pause()
-	case askResume:
-		err = n.Resume()
-	default:
-		err = fmt.Errorf("unknown command %q", c)
-	}
-	return n.Status(), err
 }

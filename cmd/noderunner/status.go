@@ -3,82 +3,151 @@
 package main
 
 import (
-	"cmp"
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
+	"github.com/nodefsm/nodefsm/cmd/internal/report"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/control"
 	"github.com/nodefsm/nodefsm/runner/node"
 )
 
-func statusCommand() *cobra.Command {
-	var asJSON bool
+const watchEvery = 500 * time.Millisecond
+
+func statusCommand(s site) *cobra.Command {
+	var asJSON, watch bool
+	var root string
 	cmd := &cobra.Command{
-		Use: "status", Short: "Show the state, and what it waits for", Args: cobra.NoArgs,
-		Example: "  noderunner status --json",
+		Use: "status", Short: "Show the state, what it waits for, and what to do about it", Args: cobra.NoArgs,
+		Long: `Show where the node is and for how long, what it waits for, what holds back each
+way out, its services and chores, and a remedy if one is known.
+
+If no runner is running, show what its store says and exit with status 1.`,
+		Example: `  noderunner status
+  noderunner status --watch
+  noderunner status --json | jq -r .waitingFor`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			status, err := control.Call[node.Status](cmd.Context(), socket, askStatus)
+			s, err := s.at(root)
+			if err != nil {
+				return err
+			}
+			if watch {
+				return s.watch(cmd.Context(), cmd.OutOrStdout(), asJSON)
+			}
+			l, err := s.look(cmd.Context())
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				return printJSON(cmd.OutOrStdout(), status)
+				err = printJSON(cmd.OutOrStdout(), l)
+			} else {
+				err = l.print(cmd.OutOrStdout(), screen(cmd.OutOrStdout(), s.clock().Now()))
 			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), headline(status))
+			if err == nil && !l.Live {
+				return cli.ExitError{Status: 1}
+			}
 			return err
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "go on showing each change; with --json, one line for each")
+	addRootFlag(cmd, &root)
 	return cmd
 }
 
-func headline(s node.Status) string {
-	switch {
-	case s.WaitingFor != "":
-		return fmt.Sprintf("%s: waiting for %s", s.State, s.WaitingFor)
-	case s.LastError != "":
-		return fmt.Sprintf("%s: %s", s.State, s.LastError)
-	}
-	return string(s.State)
+// look is a status. With no runner, its state is empty and it has no services.
+type look struct {
+	Live bool `json:"live"`
+	node.Status
+	Remedies []report.Remedy `json:"remedies"`
+	Store    *report.Stored  `json:"store,omitempty"`
 }
 
-func waitCommand() *cobra.Command {
-	var target string
-	var timeout time.Duration
-	cmd := &cobra.Command{
-		Use: "wait --for STATE", Short: "Wait until the node is in a state", Args: cobra.NoArgs,
-		Example: "  noderunner wait --for running --timeout 10m",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if target == "" {
-				return cli.UsageErrorf("--for is needed")
-			}
-			ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(timeout, 1<<62))
-			defer cancel()
-			var shown string
-			for tick := time.Tick(100 * time.Millisecond); ; {
-				status, err := control.Call[node.Status](ctx, socket, askStatus)
-				if line := headline(status); err == nil && line != shown {
-					shown = line
-					fmt.Fprintln(cmd.OutOrStdout(), line)
-				}
-				if err == nil && status.Ready && slices.Contains(append(status.In, status.State), fsm.State(target)) {
-					return nil
-				}
-				select {
-				case <-tick:
-				case <-ctx.Done():
-					return fmt.Errorf("not in %s (%s): %w", target, cmp.Or(shown, control.ErrNotRunning.Error()), ctx.Err())
-				}
-			}
-		},
+func (s site) look(ctx context.Context) (look, error) {
+	status, err := s.ask(ctx, askStatus)
+	if !errors.Is(err, control.ErrNotRunning) {
+		return look{Live: true, Status: status, Remedies: report.Remedies(status)}, err
 	}
-	cmd.Flags().StringVar(&target, "for", "", "the state, or a parent of it")
-	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long (default: never)")
-	return cmd
+	p, err := s.profile()
+	if err != nil {
+		return look{}, err
+	}
+	return look{Store: s.stored(p), Remedies: []report.Remedy{report.NoRunner()}, Status: node.Status{
+		Machine: p.machine.Name(), Services: map[string]node.ServiceStatus{},
+		Status: runner.Status{In: []fsm.State{}, WaitingFor: "a runner: none is running", Chores: map[string]runner.ChoreStatus{}},
+	}}, nil
+}
+
+func (s site) stored(p profile) *report.Stored {
+	record, recordErr := runner.ReadRecord[json.RawMessage](s.files(), p.storeDir)
+	entries, journalErr := s.journal(p).Read()
+	stored := &report.Stored{Dir: p.storeDir, State: record.State, Paused: s.offline(p).Paused()}
+	if err := errors.Join(files.IgnoreMissing(recordErr), journalErr); err != nil {
+		stored.Flaw = err.Error()
+	}
+	for _, e := range slices.Backward(entries) {
+		if e.Machine == p.machine.Name() && e.To != "" {
+			stored.Last = &e
+			break
+		}
+	}
+	return stored
+}
+
+func (l look) print(w io.Writer, screen report.Screen) error {
+	if !l.Live {
+		return screen.Stored(w, *l.Store)
+	}
+	return screen.Status(w, l.Status, machineNamed(l.Machine))
+}
+
+// gist is what differs between two looks only if something has happened.
+func (l look) gist() []byte {
+	l.Since, l.NextRetry, l.Services = time.Time{}, time.Time{}, maps.Clone(l.Services)
+	for name, d := range l.Services {
+		d.Since, d.NextRetry = time.Time{}, time.Time{}
+		l.Services[name] = d
+	}
+	gist, _ := json.Marshal(l) // it came as JSON
+	return gist
+}
+
+// watch redraws a terminal, and elsewhere adds each change. It outlasts the runner.
+func (s site) watch(ctx context.Context, w io.Writer, asJSON bool) error {
+	var shown []byte
+	for clock := s.clock(); ctx.Err() == nil; clock.Wait(ctx, watchEvery, nil) {
+		l, err := s.look(ctx)
+		if err != nil && (shown == nil || ctx.Err() != nil) {
+			return err
+		}
+		var frame bytes.Buffer
+		switch to := screen(w, clock.Now()); {
+		case err != nil: // the runner is on its way down or up
+		case to.Colour && !asJSON:
+			frame.WriteString("\x1b[H\x1b[2J")
+			shown, err = l.gist(), l.print(&frame, to)
+		case bytes.Equal(shown, l.gist()):
+		case asJSON:
+			shown, err = l.gist(), cli.PrintJSON(&frame, l, "")
+		default:
+			shown, err = l.gist(), l.print(&frame, to)
+			fmt.Fprintln(&frame)
+		}
+		if _, writeErr := frame.WriteTo(w); writeErr != nil {
+			return errors.Join(writeErr, err)
+		}
+	}
+	return nil
 }

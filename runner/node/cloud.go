@@ -56,7 +56,7 @@ func NewCloud(host actions.Host, c CloudOptions, opts Options) (*Node, error) {
 	n.profile = profile{
 		table: machine.Table, redact: steps.Redact, forgive: instance.Forgive,
 		breakpoint: func(string) string { return "" },
-		describe:   func(s *Status) { s.Mode = "cluster" },
+		describe:   func(s *Status) { s.Mode, s.Node = "cluster", instance.Name() },
 		main: runner.New(runner.Config[actions.Cloud]{
 			Machine: machine, Env: steps, Observe: observe, Clock: host.Clock, Changes: host.Changes, FS: host.FS,
 			Log: n.log, Services: n.services, Operator: operator{n}, Observer: n.record,

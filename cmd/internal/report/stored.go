@@ -8,14 +8,13 @@ import (
 	"github.com/nodefsm/nodefsm/runner"
 )
 
-// Stored is what a store says while no runner answers. None of its JSON keys is
-// that of a live state or service, so no script can take it for one.
+// Stored is what a store says while no runner answers.
 type Stored struct {
-	Dir string `json:"store"`
+	Dir string `json:"dir"`
 	// State is the one that a runner would resume, if there is a record.
 	State fsm.State `json:"storedState"`
 	// Flaw says why the record or journal cannot be read.
-	Flaw   string `json:"storeError,omitempty"`
+	Flaw   string `json:"error,omitempty"`
 	Paused bool   `json:"paused"`
 	// Last is the main machine's last transition.
 	Last *runner.Entry `json:"lastTransition,omitempty"`

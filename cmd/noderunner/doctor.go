@@ -1,0 +1,77 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"path"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/cmd/internal/cli"
+	"github.com/nodefsm/nodefsm/cmd/noderunner/internal/config"
+	"github.com/nodefsm/nodefsm/cmd/noderunner/internal/doctor"
+	"github.com/nodefsm/nodefsm/runner/node"
+)
+
+func doctorCommand(s site) *cobra.Command {
+	var asJSON bool
+	var chosen choice
+	cmd := &cobra.Command{
+		Use: "doctor", Short: "Check the host, inputs, programs, disks, clock and snapshot", Args: cobra.NoArgs,
+		Long: `Check what the node depends on, and give a remedy for each flaw. It changes
+nothing and runs no program. The exit status is 1 if a check fails; a warning
+does not count.`,
+		Example: `  noderunner doctor
+  noderunner doctor --json | jq '.[] | select(.verdict != "ok")'`,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			findings := s.examine(cmd.Context(), s.patient(chosen))
+			if asJSON {
+				err = printJSON(cmd.OutOrStdout(), findings)
+			} else {
+				err = screen(cmd.OutOrStdout(), s.clock().Now()).Findings(cmd.OutOrStdout(), findings)
+			}
+			if err == nil && slices.ContainsFunc(findings, func(f actions.Finding) bool { return f.Verdict == actions.Failed }) {
+				return cli.ExitError{Status: 1}
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	chosen.addConfigFlag(cmd)
+	return cmd
+}
+
+// patient is a node that is looked into whatever state its configuration is in.
+type patient struct {
+	profile
+	// config is the default one if there is a configErr.
+	config    config.Config
+	configErr error
+}
+
+func (s site) patient(chosen choice) patient {
+	if p, err := s.profile(); err == nil {
+		chosen.profile = p.name
+	}
+	p, cfg, err := chosen.load(s.files())
+	if err != nil {
+		cfg = config.Default()
+	}
+	return patient{p, cfg, err}
+}
+
+func (s site) examine(ctx context.Context, p patient) []actions.Finding {
+	host := s.host(p.system)
+	var own []actions.Finding
+	if p.isEVE() {
+		own = node.SupportEVE(host, p.config.Options()).Examine()
+	} else {
+		own = []actions.Finding{actions.ExamineSpace(host.FS, path.Dir(p.storeDir))}
+	}
+	return slices.Concat(own,
+		[]actions.Finding{doctor.Config(p.configErr), doctor.Runner(s.ask(ctx, askStatus))},
+		doctor.Store(host.FS, p.storeDir, host.Clock.Now()))
+}

@@ -1,0 +1,97 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/system"
+	"github.com/nodefsm/nodefsm/cmd/internal/report"
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner/control"
+	"github.com/nodefsm/nodefsm/runner/node"
+)
+
+// site is the node that the commands act on.
+type site struct {
+	host func(system.Config) actions.Host
+	// ask sends a command to the node's runner, as [control.Call] does.
+	ask func(context.Context, control.Command) (node.Status, error)
+}
+
+func thisMachine() site {
+	return site{host: system.New, ask: func(ctx context.Context, c control.Command) (node.Status, error) {
+		return control.Call[node.Status](ctx, socket, c)
+	}}
+}
+
+func (s site) files() actions.FS { return s.host(system.Config{}).FS }
+
+func (s site) clock() actions.Clock { return s.host(system.Config{}).Clock }
+
+func addRootFlag(cmd *cobra.Command, root *string) {
+	cmd.Flags().StringVar(root, "root", "", "read the copy of a node's files, such as an unpacked bundle, in this `directory`")
+	_ = cmd.MarkFlagDirname("root")
+}
+
+// at returns the copy of a node in a directory, or with none the site itself.
+func (s site) at(root string) (site, error) {
+	if root == "" {
+		return s, nil
+	}
+	_, err := os.ReadDir(root)
+	return site{
+		host: func(c system.Config) actions.Host {
+			real := s.host(c)
+			return actions.Host{FS: system.NewFS(root), Clock: real.Clock, Arch: real.Arch, Changes: real.Changes}
+		},
+		ask: func(context.Context, control.Command) (node.Status, error) {
+			return node.Status{}, control.ErrNotRunning
+		},
+	}, err
+}
+
+var errNoNode = errors.New("no runner is running, and none has left a store here")
+
+// profile tells the kind of node by its store, or before there is one by its host.
+func (s site) profile() (profile, error) {
+	for _, p := range profiles() {
+		if files.Present(s.files(), p.storeDir) {
+			return p, nil
+		}
+	}
+	if eve.Check(s.files()) == nil {
+		return eveProfile(), nil
+	}
+	return profile{}, errNoNode
+}
+
+// machineNamed returns a profile's main machine, or nil.
+func machineNamed(name string) *fsm.Table {
+	for _, p := range profiles() {
+		if p.machine.Name() == name {
+			return p.machine
+		}
+	}
+	return nil
+}
+
+// screen describes w. Only a terminal gets colours and folded lines.
+func screen(w io.Writer, now time.Time) report.Screen {
+	s := report.Screen{Now: now}
+	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		s.Width, _, _ = term.GetSize(int(f.Fd())) // an unknown width is zero
+		s.Colour = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	}
+	return s
+}
