@@ -22,6 +22,9 @@ const (
 	certificateCache = device.TLSDir + "/dynamic-cert.json"
 	passwdFile       = device.CredDir + "/passwd"
 	cpuManagerState  = device.VarLib + "/kubelet/cpu_manager_state"
+	// CNI's library and Multus cache each pod's network here. While its entry is
+	// damaged, a pod can be neither stopped nor started again.
+	cniResults, multusResults = device.VarLib + "/cni/results", device.VarLib + "/cni/multus/results"
 )
 
 // repair removes what a power cut has left empty or torn. k3s syncs none of
@@ -30,7 +33,9 @@ const (
 func (s *Steps) repair() error {
 	var doomed []string
 	var errs []error
-	for _, dir := range []string{device.TLSDir, device.TLSDir + "/etcd", device.CredDir, device.K3sDir + "/agent", path.Dir(cpuManagerState)} {
+	for _, dir := range []string{
+		device.TLSDir, device.TLSDir + "/etcd", device.CredDir, device.K3sDir + "/agent", path.Dir(cpuManagerState), cniResults, multusResults,
+	} {
 		names, err := files.List(s.FS, dir)
 		errs = append(errs, err)
 		for _, name := range names {
@@ -55,10 +60,10 @@ func (s *Steps) repair() error {
 
 // wholeness returns the test for a kind of file, or nil if there is none.
 func wholeness(name string) func([]byte) bool {
-	switch base, ext := path.Base(name), path.Ext(name); {
+	switch dir, ext := path.Dir(name), path.Ext(name); {
 	case ext == ".crt", ext == ".key":
 		return func(content []byte) bool { block, _ := pem.Decode(content); return block != nil }
-	case name == certificateCache, strings.HasSuffix(base, "_manager_state"):
+	case name == certificateCache, strings.HasSuffix(name, "_manager_state"), dir == cniResults, dir == multusResults:
 		return json.Valid
 	case name == passwdFile:
 		return func(content []byte) bool {
