@@ -166,6 +166,8 @@ func checkOfflineBoot(t *testing.T, l lab) {
 	n := l.node("node1")
 	before, requests := n.sh(installed), l.releaseLog()
 	require.Contains(t, requests, "/k3s-io/k3s/")
+	// A cut just after a pod has started leaves its entry like this.
+	n.sh("truncate -s 0 /var/lib/cni/results/*; sync -f /persist")
 	l.run("releases", "off")
 	l.run("cut", "node1")
 	l.run("boot", "node1", "--entrypoint", "ip route del default && exec noderunner run")
@@ -180,7 +182,7 @@ func checkOfflineBoot(t *testing.T, l lab) {
 // TestFirstBoot_CutAtRandom cuts each first boot once, at a moment drawn evenly
 // from the time that one takes.
 func TestFirstBoot_CutAtRandom(t *testing.T) {
-	span := 45 * time.Second
+	span := patience // until a boot has been timed
 	for cuts := 0; cuts < randomCuts && !t.Failed(); {
 		moment := rand.N(span).Round(time.Millisecond)
 		ran := false

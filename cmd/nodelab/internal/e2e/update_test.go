@@ -16,6 +16,8 @@ const (
 	versionTopic = "/persist/status/zedkube/KubeConfig/global.json"
 	updateTopic  = "/persist/status/zedagent/KubeClusterUpdateStatus/global.json"
 	overrideFile = "/persist/vault/k3s-user-override.yaml"
+
+	k3sStarts = `sed -n 's/.*Starting k3s \(v[^ ]*\).*/\1/p' /persist/kubelog/k3s.log`
 )
 
 // TestUpdates changes, on one node, the settings that the controller has for k3s.
@@ -40,12 +42,12 @@ func (n node) put(path, text string) {
 // k3sStarts lists the version of each start of k3s, oldest first.
 func (n node) k3sStarts() []string {
 	n.t.Helper()
-	return strings.Fields(n.sh(`sed -n 's/.*Starting k3s \(v[^ ]*\).*/\1/p' /persist/kubelog/k3s.log`))
+	return strings.Fields(n.sh(k3sStarts))
 }
 
 func (n node) awaitK3s(version string) status {
 	n.t.Helper()
-	n.await(`sed -n 's/.*Starting k3s \(v[^ ]*\).*/\1/p' /persist/kubelog/k3s.log | tail -n 1`, version)
+	n.await(k3sStarts+" | tail -n 1", version)
 	s := n.awaitRunning("single")
 	assert.Contains(n.t, n.sh("k3s --version"), version)
 	assert.Contains(n.t, n.sh("cat /var/lib/rancher/k3s/data/current/bin/k3s"), version, "data/current follows the version")
@@ -71,7 +73,7 @@ func checkRollback(t *testing.T, l lab) {
 	n.await(`grep -c '"Component":2,"Status":4' `+updateTopic, "1") // k3s, failed
 	n.awaitK3s(standin.NextK3s)
 	assert.Contains(t, n.k3sStarts(), standin.BrokenK3s)
-	assert.Contains(t, n.sh("noderunner status"), standin.BrokenK3s)
+	n.awaitStatus(func(s status) bool { return strings.Contains(s.Chores["k3s-release"].LastError, standin.BrokenK3s) })
 	n.sh("kubectl get configmap before-the-update")
 
 	n.powerCycle()
@@ -79,24 +81,29 @@ func checkRollback(t *testing.T, l lab) {
 	assert.Equal(t, []string{"running"}, n.statesSinceResume(), "it is not tried again")
 }
 
+func (n node) awaitProblem(path, words string) {
+	n.t.Helper()
+	n.awaitStatus(func(s status) bool {
+		return len(s.Problems) == 1 && s.Problems[0].Path == path && strings.Contains(s.Problems[0].Message, words)
+	})
+}
+
 func checkMalformedOverride(t *testing.T, l lab) {
 	n := l.node("node1")
 	before := n.awaitRunning("single").Services["k3s"].PID
 	n.put(overrideFile, "debug: true\nnode-label: [unclosed\n")
-	n.await("noderunner status | grep -q '"+overrideFile+".*line'", "")
+	n.awaitProblem(overrideFile, "line")
 	assert.Equal(t, before, n.awaitRunning("single").Services["k3s"].PID)
 
 	n.put(overrideFile, "kubelet-arg+: [max-pods=77]\n")
 	n.await("kubectl get node node1 -o jsonpath='{.status.capacity.pods}'", "77")
-	n.awaitRunning("single")
-	assert.NotContains(t, n.sh("noderunner status"), overrideFile)
+	assert.Empty(t, n.awaitRunning("single").Problems)
 }
 
 func checkRefusedOverride(t *testing.T, l lab) {
 	n := l.node("node1")
 	n.put(overrideFile, "kubelet-arg+: [no-such-flag=1]\n")
-	n.await("grep -q 'unknown flag: --no-such-flag' /persist/kubelog/k3s.log", "")
-	n.await("pgrep -ax kubelet | grep -q max-pods=77", "")
+	n.awaitProblem(overrideFile, "rolled back")
 	n.awaitK3s(standin.NextK3s)
-	assert.Contains(t, n.sh("noderunner status"), "override")
+	assert.Contains(t, n.sh("pgrep -ax kubelet"), "--max-pods=77", "the last override that worked")
 }

@@ -31,6 +31,7 @@ func (s *server) startAPIServer(ctx context.Context) (err error) {
 		"tls-cert-file": apiServing.cert(), "tls-private-key-file": apiServing.key(), "client-ca-file": clientCA.cert(),
 		"anonymous-auth": "false", "authorization-mode": "Node,RBAC", "enable-admission-plugins": "NodeRestriction",
 		"allow-privileged": "true", "profiling": "false", "enable-priority-and-fairness": "false",
+		"feature-gates":            "SizeBasedListCostEstimate=false", // with etcd 3.4 it only logs errors
 		"service-cluster-ip-range": s.config.get("service-cidr"),
 		"service-account-issuer":   "https://kubernetes.default.svc." + s.config.get("cluster-domain"),
 		"service-account-key-file": serviceKey, "service-account-signing-key-file": serviceKey,
@@ -76,6 +77,7 @@ func (s *server) startControllers(ctx context.Context) error {
 			"allocate-node-cidrs": "true", "cluster-cidr": s.config.get("cluster-cidr"), "service-cluster-ip-range": s.config.get("service-cidr"),
 			"root-ca-file": serverCA.cert(), "service-account-private-key-file": serviceKey,
 			"cluster-signing-cert-file": clientCA.cert(), "cluster-signing-key-file": clientCA.key(),
+			"feature-gates":          "WatchListClient=false", // etcd 3.4 lacks what it needs
 			"flex-volume-plugin-dir": runDir + "/volume-plugins",
 		}, "kube-controller-arg", "kube-controller-manager-arg"),
 		s.runClient("kube-scheduler", schedulerClient, credDir+"/scheduler.kubeconfig",
