@@ -27,7 +27,8 @@ func TestCloud(t *testing.T) {
 	overlay := t.TempDir()
 	require.NoError(t, os.WriteFile(overlay+"/lab.yaml", []byte("deadlines: {start-kubelet: 45s}\n"), 0o644))
 	l.run("up", "--profile", "cloud", "--nodes", "2", "--no-wait", "--overlay", overlay, "--entrypoint",
-		"iptables -P INPUT DROP && iptables -P FORWARD DROP && exec noderunner run --profile cloud --config /lab.yaml")
+		`iptables -A INPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT && iptables -P INPUT DROP && iptables -P FORWARD DROP &&
+		exec noderunner run --profile cloud --config /lab.yaml`)
 	l.node("node2").setAttribute("k8s-user-startup-script", "#!/bin/sh\necho ran >>/var/lib/script-runs\n")
 
 	l.step("a cut during the import of images does no lasting harm", func(_ *testing.T, l lab) {
