@@ -41,6 +41,7 @@ func (s Support) Evidence() map[string][]byte {
 		e[actions.VNCRequestFile] = pillar.StandIn(request, err)
 	}
 	s.standIn(e, append(s.breakpoints(), string(device.LaterStopFlag), string(device.StartFlag), actions.RegistrationFile)...)
+	s.standIn(e, s.d.Settings.Maintenance.Sentinel)
 	maps.Copy(e, s.k3s.CensorConfigs())
 
 	if s.d.Mounted() || s.d.Has(device.K3sUnpacked) { // cluster-init.sh may have mounted it

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +19,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/cmd/internal/report"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/control"
 	"github.com/nodefsm/nodefsm/runner/node"
 )
@@ -63,15 +65,17 @@ func (s site) at(root string) (site, error) {
 
 var errNoNode = errors.New("no runner is running, and none has left a store here")
 
-// profile tells the kind of node by its store, or before there is one by its host.
+// profile tells the kind of node by its host, or else by where its store is.
 func (s site) profile() (profile, error) {
-	for _, p := range profiles() {
-		if files.Present(s.files(), p.storeDir) {
-			return p, nil
-		}
-	}
 	if eve.Check(s.files()) == nil {
 		return eveProfile(), nil
+	}
+	for _, p := range profiles() {
+		for _, name := range []string{runner.JournalFile, runner.StateFile} {
+			if files.Present(s.files(), path.Join(p.storeDir, name)) {
+				return p, nil
+			}
+		}
 	}
 	return profile{}, errNoNode
 }

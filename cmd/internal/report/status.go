@@ -10,6 +10,7 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/node"
+	"github.com/nodefsm/nodefsm/states/lifecycle"
 	"github.com/nodefsm/nodefsm/states/service"
 )
 
@@ -81,13 +82,16 @@ func (p *page) place(s node.Status, machine *fsm.Table) {
 		field("Purpose", cell{text: s.Doc})
 	}
 	field("Steps", cell{text: steps(s, machine)})
+	if slices.Contains(s.In, lifecycle.EveryStart) {
+		s.Mode = "" // the record that tells it has yet to be read
+	}
 	field("Node", cell{text: join(", ", s.Node, prefixed("mode ", s.Mode))})
 	if s.Paused {
 		field("Paused", cell{"by an operator", wary})
 	}
 	field("Cluster wish", cell{prefixed("unknown, waiting for ", s.WishWaitsFor), wary})
 	if s.WaitingFor != "" { // else the headline has it
-		field("Last error", cell{s.LastError, bad})
+		field("Last error", cell{strings.TrimSuffix(s.LastError, ", waiting for "+s.WaitingFor), bad})
 	}
 	if s.Failures > 0 {
 		next := "the next is under way"
@@ -139,8 +143,13 @@ func (p *page) services(services map[string]node.ServiceStatus) {
 	if len(services) > 0 {
 		p.section("Services")
 	}
+	var stopped []string
 	for _, name := range slices.Sorted(maps.Keys(services)) {
 		s := services[name]
+		if s.State == service.Stopped {
+			stopped = append(stopped, name)
+			continue
+		}
 		state, details := cell{string(s.State), wary}, []string{"for " + span(p.Now.Sub(s.Since))}
 		if s.PID != 0 {
 			details = append(details, fmt.Sprint("pid ", s.PID))
@@ -154,12 +163,13 @@ func (p *page) services(services map[string]node.ServiceStatus) {
 		switch s.State {
 		case service.Healthy:
 			state.tone = good
-		case service.Stopped:
-			state.tone, details = faint, nil
 		case service.BackOff:
 			state.tone = bad
 		}
 		p.row(cell{text: name}, state, cell{text: join("; ", join(", ", details...), prefixed("waiting for ", s.WaitingFor), s.LastError)})
+	}
+	if len(stopped) > 0 {
+		p.row(cell{"stopped: " + join(", ", stopped...), faint})
 	}
 }
 

@@ -68,6 +68,8 @@ func (s *Steps) AwaitAddOns(ctx context.Context) error {
 		if !seen[what] {
 			seen[what] = true
 			actions.Progressed(ctx)
+		} else if cause := kube.Unpulled(ctx, s.d.Kubernetes, s.d.Identity().Node); cause != "" && what != "" {
+			return what + ": " + cause
 		}
 		return what
 	}, watched...)

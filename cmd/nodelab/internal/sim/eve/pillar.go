@@ -26,6 +26,8 @@ const (
 // Faults are the ways in which a device's pillar can be slow. Call
 // [Device.Follow] after changing one.
 type Faults struct {
+	// Nameless keeps zedagent from publishing the device's name.
+	Nameless bool
 	// Sealed keeps the vault from being unsealed.
 	Sealed bool
 	// Silent keeps zedkube from publishing or withdrawing the cluster status.
@@ -99,7 +101,7 @@ func (d *Device) Unsealed() bool { return d.On() && d.boot.unsealed }
 
 func (d *Device) next() func() error {
 	switch {
-	case !d.boot.named:
+	case !d.boot.named && !d.Nameless:
 		return d.publishName
 	case !d.boot.unsealed && !d.Sealed:
 		return d.unseal

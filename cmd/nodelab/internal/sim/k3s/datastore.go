@@ -140,6 +140,9 @@ func (d *Datastore) Runs(node string, pod *kube.Object) bool {
 	return runs
 }
 
+// Pulls implements [kube.Kubelets].
+func (d *Datastore) Pulls() bool { return !d.fleet.PullsFail }
+
 // exec runs a file command in the pod that args name. A pod's files are kept
 // as annotations, so that they go with it.
 func (d *Datastore) exec(args, command []string) error {

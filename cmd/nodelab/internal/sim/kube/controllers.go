@@ -12,6 +12,8 @@ import (
 type Kubelets interface {
 	// Runs reports whether a node's kubelet can start and report a pod now.
 	Runs(node string, pod *Object) bool
+	// Pulls reports whether images can be pulled.
+	Pulls() bool
 }
 
 // Reconcile lets every controller and operator take one step. Work of several
@@ -112,13 +114,16 @@ func (s *Store) runPods(kubelets Kubelets) {
 			s.setPod(pod, "Succeeded", false)
 		case !pod.Condition("Ready") && kubelets.Runs(name, pod):
 			s.setPod(pod, "Running", true)
+		case phase == "Pending" && !kubelets.Pulls():
+			waiting := Doc{"image": "registry.example/" + pod.Owner.Name, "state": At("ImagePullBackOff", "waiting", "reason")}
+			s.update(pod.Ref, At([]any{waiting}, "status", "containerStatuses"))
 		}
 	}
 }
 
 func (s *Store) setPod(pod *Object, phase string, ready bool) {
 	conditions := []any{Condition("Ready", ready), Condition("ContainersReady", ready)}
-	s.update(pod.Ref, Doc{"status": Doc{"phase": phase, "conditions": conditions}})
+	s.update(pod.Ref, Doc{"status": Doc{"phase": phase, "conditions": conditions, "containerStatuses": nil}})
 }
 
 func fits(workload, node *Object) bool {

@@ -12,6 +12,8 @@ import (
 
 type healthy struct{}
 
+func (healthy) Pulls() bool { return true }
+
 func (healthy) Runs(string, *kube.Object) bool { return true }
 
 func settle(s *kube.Store) {
