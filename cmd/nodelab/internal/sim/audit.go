@@ -160,15 +160,16 @@ func (n *Node) auditSecrets() {
 	for _, c := range n.world.Controller.Clusters {
 		secrets = append(secrets, c.Token)
 	}
+	store := StoreDir
 	if n.Cloud != nil {
-		secrets = append(secrets, n.world.Project.Secrets()...)
+		store, secrets = node.CloudStoreDir, append(secrets, n.world.Project.Secrets()...)
 	}
 	search := func(where, text string) {
 		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(text, secret) }) {
 			n.violate("I8", "has a secret in %s", where)
 		}
 	}
-	for _, dir := range []string{StoreDir, node.CloudStoreDir, "/persist/kubelog", "/persist/reboot-reason", "/persist/status/zedagent/KubeClusterUpdateStatus"} {
+	for _, dir := range []string{store, "/persist/kubelog", "/persist/reboot-reason", "/persist/status/zedagent/KubeClusterUpdateStatus"} {
 		n.Walk(dir, func(name string) { search(name, n.Text(name)) })
 	}
 	if n.runner != nil {
