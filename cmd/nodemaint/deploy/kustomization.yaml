@@ -13,4 +13,4 @@ configMapGenerator:
   options: {disableNameSuffixHash: true}
 images:
 # The image that you built from the Dockerfile here.
-- {name: nodemaint, newName: registry.example.com/nodemaint, newTag: latest}
+- {name: nodemaint, newName: registry.example.com/nodemaint, newTag: v1}

@@ -34,36 +34,37 @@ func maintenanceRound(w *World) {
 	w.Pass(10 * time.Minute) // a reboot now would lack approval
 	// A cut before the sentinel is gone spends the approval, and the node asks again.
 	for range 3 {
-		w.Await("a request from this boot", func() bool {
-			return n.onNode(func(o *kube.Object) bool { return annotation(o, rebootRequired) == n.ID })
-		})
+		n.awaitNode("a request from this boot", rebootRequired, func() string { return n.ID })
 		approvedIn := n.ID
 		n.ledger.approvedBoot = approvedIn
 		n.patchNode(kube.Doc{
 			"labels": kube.Doc{"cloud.sap/maintenance-state": "in-maintenance"}, "annotations": kube.Doc{rebootApproved: "true"},
 		})
-		w.Await("the approval to be given back", func() bool {
-			return n.onNode(func(o *kube.Object) bool { return annotation(o, rebootApproved) == "" })
-		})
-		w.Expect(n.ID != approvedIn, "a reboot before the approval is given back")
-		w.Expect(n.onNode(func(o *kube.Object) bool {
-			return o.Condition("Ready") && kube.Field[string](o, "status", "nodeInfo", "bootID") == n.ID
-		}), "the Node to be Ready in the new boot")
-		if w.injector.diverted || !n.Exists(rebootSentinel) {
-			break
+		back := n.awaitNode("the approval to be given back", rebootApproved, func() string { return "" })
+		w.Expect(back.Condition("Ready") && kube.Field[string](back, "status", "nodeInfo", "bootID") != approvedIn,
+			"the Node to be Ready in a later boot when the approval is given back")
+		if annotation(back, rebootRequired) == "" {
+			return
 		}
 	}
-	w.Expect(n.onNode(func(o *kube.Object) bool { return annotation(o, rebootRequired) == "" }), "no request after the round")
+	w.Expect(false, "the node to stop asking")
+}
+
+// awaitNode returns the Node as it is when an annotation has the wanted value.
+func (n *Node) awaitNode(what, key string, want func() string) (found *kube.Object) {
+	n.world.Await(what, func() bool {
+		api, err := n.world.Fleet.API(n.Machine)
+		if err != nil {
+			return false
+		}
+		found = api.Find(kube.Node, n.Name)
+		return found != nil && annotation(found, key) == want()
+	})
+	return found
 }
 
 func annotation(o *kube.Object, key string) string {
 	return kube.Field[string](o, "metadata", "annotations", key)
-}
-
-// onNode reports whether the node's API is up and something holds of its Node.
-func (n *Node) onNode(holds func(*kube.Object) bool) bool {
-	api, err := n.world.Fleet.API(n.Machine)
-	return err == nil && api.Find(kube.Node, n.Name) != nil && holds(api.Find(kube.Node, n.Name))
 }
 
 func (n *Node) patchNode(metadata kube.Doc) {

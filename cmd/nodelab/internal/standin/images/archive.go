@@ -89,6 +89,11 @@ func WriteBootImage(w io.Writer) error {
 	return writeImages(w, []image{boot}, []entry{file("kernel", []byte("This stands in for a kernel.\n"))})
 }
 
+// WriteProgram writes an image that holds nothing but one static program.
+func WriteProgram(w io.Writer, name, path string, program []byte) error {
+	return writeImages(w, []image{{names: []string{name}}}, []entry{file(path, program)})
+}
+
 func writeImages(w io.Writer, images []image, files []entry) error {
 	var layer bytes.Buffer
 	if err := writeTar(&layer, files); err != nil {
