@@ -48,7 +48,10 @@ func TestJSON_HasEveryMachineUnlessOneIsNamed(t *testing.T) {
 
 func TestHelpAndVersion(t *testing.T) {
 	assert.Contains(t, succeeds(t, "--help"), "Examples:")
-	assert.Regexp(t, `^fsmdump \S+\n$`, succeeds(t, "--version"))
+	assert.Regexp(t, `^fsmdump version \S+\n$`, succeeds(t, "-version"))
+	assert.Contains(t, succeeds(t, "completion", "bash"), "__start_fsmdump")
+	_, offered, _ := fsmdump(t, "__complete", "-state", "")
+	assert.Contains(t, offered, "single-to-cluster\n")
 }
 
 func TestWrongUsage(t *testing.T) {
@@ -57,8 +60,9 @@ func TestWrongUsage(t *testing.T) {
 		"-machine toaster":        `no machine "toaster": choose from lifecycle, service`,
 		"-state vault-wait":       `"vault-wait" is not a parent state`,
 		"-format json -journal j": "-journal marks a diagram",
-		"lifecycle":               `unexpected argument "lifecycle"`,
-		"-colour":                 "not defined: -colour",
+		"lifecycle":               `unknown command "lifecycle"`,
+		"--colour":                "unknown flag: --colour",
+		"-overview -format json":  "-overview is for a diagram",
 	} {
 		status, stdout, stderr := fsmdump(t, strings.Fields(args)...)
 		assert.Equal(t, 2, status, args)

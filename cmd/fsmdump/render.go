@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/fsm/draw"
@@ -41,10 +42,11 @@ func machines() []*fsm.Table {
 
 // request is what the flags ask for.
 type request struct {
-	machine string
-	format  format
-	state   fsm.State
-	journal string
+	machine  string
+	format   format
+	state    fsm.State
+	journal  string
+	overview bool
 	// maintenance is a file whose profiles take the place of the built-in machines.
 	maintenance string
 }
@@ -72,12 +74,15 @@ func (r request) render(ctx context.Context) (string, error) {
 		}
 		return strings.Join(sections, "\n"), nil
 	}
-	return "", usageError{fmt.Errorf("there is no format %q: choose mermaid, dot, svg, html, markdown or json", r.format)}
+	return "", cli.UsageErrorf("there is no format %q: choose mermaid, dot, svg, html, markdown or json", r.format)
 }
 
 func (r request) views() ([]draw.View, error) {
 	if r.journal != "" && !r.format.isDiagram() {
-		return nil, usageError{fmt.Errorf("-journal marks a diagram, which %s is not", r.format)}
+		return nil, cli.UsageErrorf("-journal marks a diagram, which %s is not", r.format)
+	}
+	if r.overview && (!r.format.isDiagram() || r.state != "") {
+		return nil, cli.UsageErrorf("-overview is for a diagram of a whole machine")
 	}
 	tables, err := r.tables()
 	if err != nil {
@@ -89,8 +94,11 @@ func (r request) views() ([]draw.View, error) {
 	}
 	if r.state != "" {
 		if views[0], err = views[0].Only(r.state); err != nil {
-			return nil, usageError{err}
+			return nil, cli.UsageErrorf("%w", err)
 		}
+	}
+	if r.overview {
+		views[0] = views[0].Overview()
 	}
 	if r.journal != "" {
 		path, err := readPath(r.journal, tables[0])
@@ -113,7 +121,7 @@ func (r request) tables() ([]*fsm.Table, error) {
 	switch {
 	case r.machine != "":
 	case r.maintenance != "" && len(all) > 1 && r.format.isDiagram():
-		return nil, usageError{fmt.Errorf("%s shows one profile: choose from %s with -machine, or use -format markdown", r.format, namesOf(all))}
+		return nil, cli.UsageErrorf("%s shows one profile: choose from %s with -machine, or use -format markdown", r.format, namesOf(all))
 	case r.format.isDiagram() || r.state != "":
 		return all[:1], nil
 	default:
@@ -124,7 +132,7 @@ func (r request) tables() ([]*fsm.Table, error) {
 			return []*fsm.Table{table}, nil
 		}
 	}
-	return nil, usageError{fmt.Errorf("there is no machine %q: choose from %s", r.machine, namesOf(all))}
+	return nil, cli.UsageErrorf("there is no machine %q: choose from %s", r.machine, namesOf(all))
 }
 
 func namesOf(tables []*fsm.Table) string {

@@ -15,9 +15,12 @@ import (
 
 // Dot returns a Graphviz graph.
 func (v View) Dot() string {
-	g, t := v.graph(), &text{}
+	g, t, spacing := v.graph(), &text{}, "nodesep=0.4, ranksep=0.3"
+	if v.folded {
+		spacing = "nodesep=0.15, ranksep=0.45" // to fit the width of a page
+	}
 	t.block(fmt.Sprintf(`digraph "%s"`, dotText(v.title())), func() {
-		t.line(`graph [fontname="Helvetica", fontsize=13, fontcolor="%s", newrank=true, nodesep=0.4, ranksep=0.3, pad=0.2]`, ink)
+		t.line(`graph [fontname="Helvetica", fontsize=13, fontcolor="%s", %s, pad=0.2]`, ink, spacing)
 		t.line(`node [fontname="Helvetica", fontsize=13, fontcolor="%s", shape=box, style="rounded,filled", height=0.36, margin="0.14,0.04"]`, ink)
 		t.line(`edge [fontname="Helvetica", fontsize=10, arrowsize=0.7]`)
 		if g.initial != "" {
@@ -55,12 +58,15 @@ func (g *graph) dotState(t *text, n *node) {
 }
 
 func dotNode(t *text, n *node) {
-	label, style := join(n.label(), `\n`, dotText), ""
-	if !n.Leaf {
+	label, style := `"`+join(n.label(), `\n`, dotText)+`"`, ""
+	if n.listed != nil {
+		label = fmt.Sprintf(`<<b>%s</b><br/><font point-size="10">%s</font>>`, dotMarkup(string(n.Name)), join(n.listed, "<br/>", dotMarkup))
+		style = `, margin="0.14,0.1"`
+	} else if !n.Leaf {
 		style = `, style="rounded,filled,dashed", fontsize=10`
 	}
 	look := n.look()
-	t.line(`%s [id="%[1]s", label="%s", tooltip="%s", fillcolor="%s", color="%s"%s]`,
+	t.line(`%s [id="%[1]s", label=%s, tooltip="%s", fillcolor="%s", color="%s"%s]`,
 		n.id, label, dotText(n.Doc), look.fill, look.stroke, style)
 }
 
@@ -72,8 +78,12 @@ func dotEdge(t *text, e *edge) {
 	if e.visited {
 		colour, style = highlight, style+", penwidth=3"
 	}
-	t.line(`%s -> %s [id="%s-%s", label="  %s\l", color="%s", fontcolor="%s"%s]`,
-		e.from.id, e.to.id, id(e.from.Name), id(e.to.Name), join(e.label(), `\l  `, dotText), colour, e.colour(), style)
+	if e.brief {
+		style += fmt.Sprintf(`, tooltip="%s"`, join(e.inFull(), " ", dotText))
+	}
+	label := join(e.label(), "", func(line string) string { return "  " + dotText(line) + `\l` })
+	t.line(`%s -> %s [id="%s-%s", label="%s", color="%s", fontcolor="%s"%s]`,
+		e.from.id, e.to.id, id(e.from.Name), id(e.to.Name), label, colour, e.colour(), style)
 }
 
 // dotLegend explains the colours that are used.
@@ -96,6 +106,11 @@ func dotText[S string | fsm.State](s S) string {
 		}
 		return `\` + string(r)
 	})
+}
+
+// dotMarkup is dotText for a label in Graphviz's HTML.
+func dotMarkup(s string) string {
+	return escape(s, `<>&"\`, func(r rune) string { return fmt.Sprintf("&#%d;", r) })
 }
 
 // SVG returns the picture that Graphviz's dot, which must be on PATH, makes of

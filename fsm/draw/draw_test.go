@@ -85,6 +85,9 @@ func TestGolden(t *testing.T) {
 	brewing, err := coffeeMaker().Only("brewing")
 	require.NoError(t, err)
 	files := map[string]string{"visited.dot": coffeeMaker().Visited(oneDrink()).Dot()}
+	for name, view := range map[string]draw.View{"overview": coffeeMaker().Overview(), "markup-overview": marked().Overview()} {
+		files[name+".mmd"], files[name+".dot"] = view.Mermaid(), view.Dot()
+	}
 	for name, view := range map[string]draw.View{"whole": coffeeMaker(), "part": brewing, "markup": marked()} {
 		files[name+".mmd"], files[name+".dot"] = view.Mermaid(), view.Dot()
 		files[name+".md"], files[name+".json"] = view.Markdown(), draw.JSON(view)
@@ -147,6 +150,15 @@ func TestSVG_KeepsMarkupAsText(t *testing.T) {
 	}
 	shown := strings.NewReplacer(" \x1b", " ", "\n", " ").Replace(markup)
 	assert.Subset(t, texts, []string{shown, "In " + shown, "if " + shown + "=yes", "a-b", "a_b", "state"})
+}
+
+func TestSVG_OverviewKeepsMarkupAsText(t *testing.T) {
+	needGraphviz(t)
+	svg, err := marked().Overview().SVG(t.Context())
+	require.NoError(t, err)
+	assert.NotContains(t, svg, "<script")
+	assert.Contains(t, svg, "In &lt;/svg&gt;&lt;script&gt;")
+	require.NoError(t, xml.Unmarshal([]byte(svg), new(struct{})))
 }
 
 func TestHTML(t *testing.T) {

@@ -21,6 +21,8 @@ type node struct {
 	fsm.Spec
 	id       string
 	children []*node
+	// listed holds the lines that name the states in a folded parent.
+	listed []string
 	// outside is set for the far end of a way into or out of the view.
 	outside bool
 	visited bool
@@ -31,9 +33,14 @@ type edge struct {
 	from, to *node
 	rules    []fsm.Rule
 	visited  bool
+	// brief leaves most of the label out.
+	brief bool
 }
 
 func (v View) graph() *graph {
+	if v.folded {
+		return v.overview()
+	}
 	g := &graph{}
 	if v.shows(v.table.Initial()) {
 		g.initial = v.table.Initial()
@@ -62,7 +69,7 @@ func (v View) graph() *graph {
 			head = g.add(v.outsider(r.To, ""))
 		}
 		e := g.edge(tail, head)
-		e.rules, e.visited = append(e.rules, r), e.visited || v.took(r)
+		e.rules, e.visited, e.brief = append(e.rules, r), e.visited || v.took(r), v.brief
 	}
 	return g
 }
@@ -110,14 +117,32 @@ func walk(nodes []*node) []*node {
 // label gives the lines in a node's box. A parent has one for its rules to start
 // at, since no layout engine draws an arrow from a cluster reliably.
 func (n *node) label() []string {
-	if n.Leaf {
-		return []string{string(n.Name)}
+	if n.Leaf || n.listed != nil {
+		return append([]string{string(n.Name)}, n.listed...)
 	}
 	return []string{"any state in", string(n.Name)}
 }
 
-// label gives each rule's trigger and guard, with a line for each condition.
+// label is in full unless the edge is brief. Then a change of facts is told by
+// what prompts it, trouble by its triggers, and success by nothing.
 func (e *edge) label() []string {
+	switch {
+	case !e.brief:
+		return e.inFull()
+	case e.on(fsm.Done):
+		return nil
+	case e.on(fsm.Changed):
+		return e.prompts()
+	}
+	var lines []string
+	for _, r := range e.rules {
+		lines = append(lines, string(r.On))
+	}
+	return slices.Compact(lines)
+}
+
+// inFull gives each rule's trigger and guard, with a line for each condition.
+func (e *edge) inFull() []string {
 	var lines []string
 	for _, r := range e.rules {
 		lines = append(lines, string(r.On))

@@ -34,6 +34,7 @@ type pageState struct {
 // picture shows the state's documentation, limits and rules. Like [View.SVG], it
 // needs Graphviz.
 func (v View) HTML(ctx context.Context) (string, error) {
+	v.brief = true // the guards are a click away, and without them the picture fits a screen
 	picture, err := v.SVG(ctx)
 	if err != nil {
 		return "", err

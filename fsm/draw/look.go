@@ -28,7 +28,7 @@ func (n *node) look() look {
 	switch {
 	case n.visited:
 		return visitedLook()
-	case n.outside || !n.Leaf:
+	case n.outside || !n.Leaf && n.listed == nil:
 		return outsideLook()
 	case n.Destructive:
 		return destructiveLook()

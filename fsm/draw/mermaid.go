@@ -2,6 +2,7 @@ package draw
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/nodefsm/nodefsm/fsm"
 )
@@ -18,7 +19,7 @@ func (v View) Mermaid() string {
 		t.line("[*] --> %s", id(g.initial))
 	}
 	for _, e := range g.edges {
-		t.line("%s --> %s: %s", e.from.id, e.to.id, join(e.label(), "<br>", mermaidText))
+		t.line("%s", strings.TrimSuffix(fmt.Sprintf("%s --> %s: %s", e.from.id, e.to.id, join(e.label(), "<br>", mermaidText)), ": "))
 	}
 	defined := map[string]bool{}
 	for _, n := range walk(g.nodes) {

@@ -20,12 +20,15 @@ type View struct {
 	// only is the parent that the view is limited to, if any.
 	only fsm.State
 	path []fsm.Step
+	// folded is set by Overview, and brief where guards are shown elsewhere.
+	folded, brief bool
 }
 
 // Of returns a view of the whole table.
 func Of(table *fsm.Table) View { return View{table: table} }
 
-// Only limits the view to one parent state, with its ways in and out.
+// Only limits the view to one parent state, with its ways in and out. It undoes
+// [View.Overview].
 func (v View) Only(parent fsm.State) (View, error) {
 	if spec, ok := v.table.Spec(parent); !ok || spec.Leaf {
 		var parents []fsm.State
@@ -36,7 +39,7 @@ func (v View) Only(parent fsm.State) (View, error) {
 		}
 		return v, fmt.Errorf("%q is not a parent state of %s, whose parents are %v", parent, v.table.Name(), parents)
 	}
-	v.only = parent
+	v.only, v.folded = parent, false
 	return v, nil
 }
 
