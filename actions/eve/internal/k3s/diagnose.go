@@ -18,9 +18,10 @@ const diagnosisLimit, crashLogLimit = 64 << 10, 6 << 20
 
 var (
 	// These are the lines of k3s, of its components, and of Go's runtime that end a start.
-	fatalLine = regexp.MustCompile(`level=fatal|Shutdown request received|^F\d{4} |^Error: |^panic: `)
-	message   = regexp.MustCompile(`msg="(.*)"`)
-	credFile  = regexp.MustCompile(regexp.QuoteMeta(device.CredDir) + `/(passwd|ipsec\.psk)`)
+	fatalLine  = regexp.MustCompile(`level=fatal|Shutdown request received|^F\d{4} |^Error: |^panic: `)
+	message    = regexp.MustCompile(`msg="(.*)"`)
+	bundlePath = regexp.MustCompile(regexp.QuoteMeta(dataDir) + `/[0-9a-f]{64}`)
+	credFile   = regexp.MustCompile(regexp.QuoteMeta(device.CredDir) + `/(passwd|ipsec\.psk)`)
 )
 
 // cause is why a start of k3s has failed or hangs.
@@ -50,6 +51,8 @@ func explain(line, node string) cause {
 		return cause{lasting: true, text: "the disk is full: " + said(line)}
 	case has("newer than datastore"):
 		return cause{text: said(line), stale: credFile.FindAllString(line, -1)}
+	case has("exec format error") && bundlePath.MatchString(line):
+		return cause{text: "k3s's unpacked programs are damaged: " + said(line), stale: []string{bundlePath.FindString(line)}}
 	case has("could not restore state from checkpoint"):
 		return cause{text: said(line), stale: []string{cpuManagerState}}
 	}

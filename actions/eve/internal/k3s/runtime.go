@@ -18,11 +18,15 @@ import (
 const (
 	cniDir, optCNIDir = device.VarLib + "/cni/bin", "/opt/cni/bin"
 	proxyNote         = "/run/mgmtproxy-containerd-env"
+	// suspectAfter is how many starts of containerd must fail for it to be unpacked afresh.
+	suspectAfter = 3
 )
 
 // Containerd declares the runtime that k3s and pillar share.
 func (s *Steps) Containerd() actions.Program {
-	var env []string // of the last start; Prepare and Health never overlap
+	// Prepare and Health never overlap.
+	var env []string // of the last start
+	var vain int     // starts since it last answered
 	return actions.Program{
 		Name: "containerd",
 		Hold: func() string { return s.Breakpoint("containerd") },
@@ -31,6 +35,10 @@ func (s *Steps) Containerd() actions.Program {
 			command := actions.Command{
 				Path: containerdBinary, Args: []string{"--config", "/etc/containerd/config-k3s.toml"},
 				Env: env, Log: device.LogDir + "/containerd-user.log",
+			}
+			// k3s never checks a bundle again, and a cut can hollow one that it unpacked by itself.
+			if vain++; vain == suspectAfter+1 && s.currentBundle() != "" {
+				s.tolerate("removing a suspect bundle", files.Remove(s.FS, path.Join(dataDir, s.currentBundle())))
 			}
 			if _, err := s.FS.Stat(containerdBinary); err != nil {
 				if err := s.unpack(ctx, actions.K3sBinary); err != nil {
@@ -41,6 +49,9 @@ func (s *Steps) Containerd() actions.Program {
 		},
 		Health: func(ctx context.Context) error {
 			err := s.Network.Accepts(ctx, device.ContainerdSocket)
+			if err == nil {
+				vain = 0
+			}
 			if err == nil && env != nil {
 				note := fmt.Sprintf("pid=%d\nstarted=%s\n%s\n", s.Launcher.Daemon("containerd").Process().PID,
 					s.Clock.Now().UTC().Format(time.RFC3339), strings.Join(env, "\n"))

@@ -47,8 +47,9 @@ func Compared() []string { return append(essentials(), actions.K3sBinary) }
 func (s Snapshot) CopyOf(live string) string { return s.Dir + strings.TrimPrefix(live, device.VarLib) }
 
 // Find returns the snapshot. cluster-init.sh does not take its own atomically,
-// so one without a datastore counts as none. An error means that it is not known.
-func Find(fsys actions.FS) (Snapshot, error) {
+// nor move it so: one without a datastore counts as none, and one that lacks
+// more is the last choice. An error means that it is not known.
+func Find(fsys actions.FS) (found Snapshot, err error) {
 	for _, dir := range []string{Dir, OlderDir} {
 		s := Snapshot{Dir: dir}
 		size, err := sizeOf(fsys, s.CopyOf(device.SQLiteFile))

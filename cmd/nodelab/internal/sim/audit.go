@@ -15,8 +15,9 @@ import (
 	"github.com/nodefsm/nodefsm/runner/node"
 )
 
-// SnapshotDir is where a node keeps the copy of /var/lib that it returns to.
-const SnapshotDir = "/persist/vault/kube-save-var-lib"
+// A node keeps the copy of /var/lib that it returns to in SnapshotDir. Until
+// April 2026, EVE put it in OlderSnapshotDir.
+const SnapshotDir, OlderSnapshotDir = "/persist/vault/kube-save-var-lib", "/persist/kube-save-var-lib"
 
 const (
 	varLib            = "/var/lib"
@@ -36,8 +37,8 @@ func snapshotFiles() []string {
 func inSnapshot(dir, name string) string { return dir + strings.TrimPrefix(name, varLib) }
 
 func snapshotDir(files machine.Files) string {
-	if older := "/persist/kube-save-var-lib"; !files.Exists(SnapshotDir) && files.Exists(older) {
-		return older
+	if files.Exists(OlderSnapshotDir) && !files.Exists(inSnapshot(SnapshotDir, k3s.TokenFile)) {
+		return OlderSnapshotDir
 	}
 	return SnapshotDir
 }
@@ -49,6 +50,9 @@ func (n *Node) snapshotFlaw(files machine.Files) string {
 	}
 	dir := snapshotDir(files)
 	for _, name := range snapshotFiles() {
+		if name == k3sBinary && n.ledger.slimSnapshot {
+			continue
+		}
 		if name = inSnapshot(dir, name); !files.Durable(name) || files.Text(name) == "" {
 			return name + " is not durable"
 		}
@@ -70,14 +74,14 @@ func (n *Node) checkSnapshot(invariant, doing string) {
 }
 
 // checkRestored checks that /var/lib is the snapshot and nothing else (I4).
-func (n *Node) checkRestored() {
+func (n *Node) checkRestored(doing string) {
 	if n.Exists(k3s.EtcdDir + "/member") {
-		n.violate("I4", "starts k3s on a restore that left etcd behind")
+		n.violate("I4", "%s on a restore that left etcd behind", doing)
 	}
 	dir := snapshotDir(n.Files)
 	n.Walk(inSnapshot(dir, k3s.ServerDir), func(saved string) {
-		if name := varLib + strings.TrimPrefix(saved, dir); n.Text(name) != n.Text(saved) {
-			n.violate("I4", "starts k3s on a partial restore: %s differs from the snapshot", name)
+		if name := varLib + strings.TrimPrefix(saved, dir); n.Text(name) != n.Text(saved) || !n.Durable(name) {
+			n.violate("I4", "%s on a partial restore: %s is not durably as in the snapshot", doing, name)
 		}
 	})
 }

@@ -106,6 +106,14 @@ func (w *World) effect(n *Node, what string, byRunner bool) error {
 	return nil
 }
 
+// Effects returns the side effects that there are while script runs.
+func (w *World) Effects(script func()) []Point {
+	in := &w.injector
+	in.armed, in.record, in.points = true, true, nil
+	script()
+	return in.points
+}
+
 // entered is called when a node enters a state of its lifecycle.
 func (w *World) entered(n *Node) {
 	in := &w.injector

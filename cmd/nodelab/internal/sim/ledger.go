@@ -43,8 +43,9 @@ type ledger struct {
 	approvedBoot string
 
 	retryReboots int
-	restoring    bool // the datastore has been removed and k3s has not started since
+	restoring    bool // the datastore has been removed, and the restore not checked since
 	noSnapshot   bool
+	slimSnapshot bool // it is by EVE's Go daemon, and holds no program
 	unreadable   bool // its disks fail, so they cannot be audited
 }
 
@@ -151,6 +152,9 @@ func (n *Node) checkFileEffect(e actionstest.Effect) {
 		if !l.mayLeave() {
 			n.violate("I2", "removes %s with no wish to leave a cluster", gone)
 		}
+	case gone == leavingMarker && l.restoring:
+		l.restoring = false
+		n.checkRestored("ends its return")
 	case gone == k3s.SQLiteFile || gone == k3s.SQLiteFile+".migrated":
 		l.restoring = n.Exists(leavingMarker)
 	case n.Exists(initializedMarker) && !n.Exists(leavingMarker) && n.intactCA(gone):
@@ -222,7 +226,7 @@ func (w k3sChecker) Starting(s *k3s.Server) {
 	case !n.Durable("/var/lib") || !n.Unsealed():
 		n.violate("I4", "starts k3s before /var/lib is mounted")
 	case n.ledger.restoring:
-		n.checkRestored()
+		n.checkRestored("starts k3s")
 	}
 	n.ledger.restoring = false
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions/actionstest"
@@ -20,7 +21,7 @@ type Scenario struct {
 
 // Scenarios returns the scenarios that go the same way every time.
 func Scenarios() []Scenario {
-	return append([]Scenario{{
+	return slices.Concat([]Scenario{{
 		Name: "first-boot", Doc: "A blank node installs k3s and its add-ons.",
 		From: Blank(1), Play: (*World).PowerOn,
 	}, {
@@ -57,7 +58,7 @@ func Scenarios() []Scenario {
 		Name: "change-cluster", Doc: "The controller replaces a cluster of two with another.",
 		From: Origin{Nodes: 2, Stage: Clustered, ZFS: true, Later: true}, Prepare: (*World).Start,
 		Play: func(w *World) { w.CreateCluster(eve.Replicated) },
-	}}, cloudScenarios()...)
+	}}, upkeepScenarios(), cloudScenarios())
 }
 
 func reboot(w *World) {

@@ -17,7 +17,9 @@ type Sweep struct {
 	Exhaustive bool
 	// Stride, if above 1, tries only one in so many of the side effects.
 	Stride int
-	// FailFast starts no more runs once one has broken an invariant.
+	// Only, if set, keeps the sweep to the side effects that it accepts.
+	Only func(Point) bool
+	// FailFast takes the runs in no order, until one breaks an invariant.
 	FailFast bool
 	// Tamper is the worlds'.
 	Tamper func(*Node, *Assembly)
@@ -57,6 +59,9 @@ func (s *Simulator) Sweep(scenario Scenario, how Sweep) Report {
 			runs = append(runs, Run{Scenario: scenario, Tamper: how.Tamper, Faults: faults})
 		}
 	}
+	if how.FailFast {
+		rand.New(rand.NewPCG(how.Seed, 2)).Shuffle(len(runs), func(i, j int) { runs[i], runs[j] = runs[j], runs[i] })
+	}
 	report := s.playAll(scenario, runs, how.FailFast)
 	report.Points = len(w.injector.points)
 	return report
@@ -71,7 +76,7 @@ func (how Sweep) plan(w *World) (plan [][]Fault) {
 		// Every step of k3s is tried, and with every loss: there are few, and
 		// each leaves different files unsynced.
 		at, all := i+1, how.Exhaustive || !point.ByRunner && stride == 1
-		if turn++; turn%stride != 0 {
+		if turn++; turn%stride != 0 || how.Only != nil && !how.Only(point) {
 			continue
 		}
 		for j, kind := range cuts {
@@ -90,7 +95,7 @@ func (how Sweep) plan(w *World) (plan [][]Fault) {
 			plan = append(plan, []Fault{{cuts[random.IntN(len(cuts))], at}, again})
 		}
 	}
-	for state := range w.injector.states {
+	for state := range choose(how.Only == nil, w.injector.states, 0) {
 		plan = append(plan, []Fault{{Kill, state + 1}})
 		if len(w.Controller.Clusters) > 0 {
 			plan = append(plan, []Fault{{Withdraw, state + 1}})

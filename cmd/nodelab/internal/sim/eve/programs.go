@@ -1,9 +1,11 @@
 package eve
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/kube"
@@ -73,13 +75,28 @@ func (d *Device) waitUnsealed(p *machine.Process) {
 	p.After(pillarPace, func() { d.waitUnsealed(p) })
 }
 
+// zedkube stores these names as their places in the list.
+const (
+	components = "unknown containerd k3s multus kubevirt cdi longhorn"
+	statuses   = "unknown download download_failed in_progress failed completed"
+)
+
+// Reported returns what the controller was last told of an update, such as "k3s failed".
+func (d *Device) Reported() string {
+	var last struct{ Component, Status int }
+	if json.Unmarshal([]byte(d.Text(UpdateStatusFile)), &last) != nil {
+		return ""
+	}
+	return strings.Fields(components)[last.Component] + " " + strings.Fields(statuses)[last.Status]
+}
+
 // reportUpdate is "zedkube pubKubeClusterUpdateStatus".
 func (d *Device) reportUpdate(args []string) error {
 	if len(args) < 5 || args[0] != "pubKubeClusterUpdateStatus" {
 		return errors.New("zedkube: wrong arguments")
 	}
-	component := slices.Index([]string{"unknown", "containerd", "k3s", "multus", "kubevirt", "cdi", "longhorn"}, args[2])
-	status := slices.Index([]string{"unknown", "download", "download_failed", "in_progress", "failed", "completed"}, args[3])
+	component := slices.Index(strings.Fields(components), args[2])
+	status := slices.Index(strings.Fields(statuses), args[3])
 	if component < 0 || status < 0 {
 		return errors.New("zedkube: unknown component or status")
 	}

@@ -68,6 +68,7 @@ func (d *Daemon) Terminate() error {
 // Kill implements [actions.Daemon].
 func (d *Daemon) Kill() error {
 	for i, p := range d.group {
+		p.OnTerm = func() {} // a dying process handles no signal
 		p.After(time.Duration(i+1)*dying, p.Kill)
 	}
 	return nil
