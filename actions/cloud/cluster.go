@@ -43,7 +43,7 @@ func (n *Node) AwaitControlPlane(ctx context.Context) error {
 func (n *Node) awaitPods(ctx context.Context, node string, wanted []pods.Pod) error {
 	return kube.Await(ctx, n.host, actions.Forever, func() string {
 		if err := n.host.Kubernetes.Ready(ctx); err != nil {
-			return kube.Explain("the API server", err)
+			return kube.Explain("the API server, whose log is under /var/log/pods on the server", err)
 		}
 		var missing []string
 		for _, pod := range wanted {

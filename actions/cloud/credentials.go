@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/client-go/util/keyutil"
+
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
 	"github.com/nodefsm/nodefsm/actions/files"
@@ -103,7 +105,7 @@ func (c *credentials) writeServer() {
 	if c.Server.ServiceAccountKey != nil {
 		c.write(serviceAccountKey, c.Server.ServiceAccountKey)
 	}
-	c.keep(serviceAccountKey, pki.NewKey)
+	c.keep(serviceAccountKey, keyutil.MakeEllipticPrivateKeyPEM)
 	c.write(tokensFile, c.tokens())
 
 	for _, client := range []struct{ name, kubeconfig, user, group string }{

@@ -31,7 +31,7 @@ const (
 )
 
 // Configure implements [actions.CloudKubelet].
-func (n *Node) Configure(context.Context) error {
+func (n *Node) Configure(ctx context.Context) error {
 	env := n.env()
 	c, err := n.components(env)
 	if err != nil {
@@ -48,7 +48,7 @@ func (n *Node) Configure(context.Context) error {
 	if err := files.Update(n.host.FS, kubeletConfig, config, 0o600); err != nil {
 		return err
 	}
-	if err := n.writeStaticPods(slices.Concat(c.controlPlane(), c.staticProxy())); err != nil {
+	if err := n.writeStaticPods(ctx, slices.Concat(c.controlPlane(), c.staticProxy())); err != nil {
 		return err
 	}
 	fingerprint := n.kubeletFingerprint(env)
@@ -56,7 +56,7 @@ func (n *Node) Configure(context.Context) error {
 	return nil
 }
 
-func (n *Node) writeStaticPods(wanted []pods.Pod) error {
+func (n *Node) writeStaticPods(ctx context.Context, wanted []pods.Pod) error {
 	file := func(name string) string { return path.Join(manifestsDir, name+".json") }
 	if err := files.MakeDir(n.host.FS, manifestsDir); err != nil {
 		return err
@@ -65,6 +65,9 @@ func (n *Node) writeStaticPods(wanted []pods.Pod) error {
 		manifest, err := pod.Static(n.podFingerprint(pod))
 		for _, dir := range pod.Writes {
 			err = errors.Join(err, files.MakeDir(n.host.FS, dir))
+		}
+		if err == nil && n.text(file(pod.Name)) != string(manifest) {
+			err = n.outdateCutOffKubelet(ctx)
 		}
 		if err != nil {
 			return err
@@ -77,6 +80,15 @@ func (n *Node) writeStaticPods(wanted []pods.Pod) error {
 	return files.Remove(n.host.FS, slices.DeleteFunc(unwanted, func(name string) bool {
 		return slices.ContainsFunc(wanted, func(pod pods.Pod) bool { return file(pod.Name) == name })
 	})...)
+}
+
+// outdateCutOffKubelet has a running kubelet restarted if the API is down. One that
+// has never reached the API replaces no static pod, not even a broken API server.
+func (n *Node) outdateCutOffKubelet(ctx context.Context) error {
+	if n.text(launchedFile) == "" || n.host.Kubernetes.Ready(ctx) == nil {
+		return nil
+	}
+	return files.Update(n.host.FS, launchedFile, []byte("outdated"), 0o600)
 }
 
 // fingerprint sums up words and the content of files.

@@ -1,4 +1,4 @@
-// Package pki makes keys and certificate authorities, and issues certificates.
+// Package pki makes certificate authorities, and issues certificates.
 package pki
 
 import (
@@ -60,21 +60,6 @@ func NewAuthority(name string, now time.Time, lifetime time.Duration) (Pair, err
 	}, now, lifetime)
 }
 
-// NewKey makes a P-256 key, in PEM.
-func NewKey() ([]byte, error) {
-	_, encoded, err := newKey()
-	return encoded, err
-}
-
-func newKey() (*ecdsa.PrivateKey, []byte, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, nil, err
-	}
-	der, err := x509.MarshalPKCS8PrivateKey(key)
-	return key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
-}
-
 // Issue makes a P-256 key, and a certificate for it that clients and servers
 // can use from a day before now until lifetime after. The hosts are the names
 // and addresses that it may serve.
@@ -96,7 +81,11 @@ func (a Authority) Issue(subject pkix.Name, now time.Time, lifetime time.Duratio
 
 // sign certifies a new key. The zero authority lets that key sign for itself.
 func (a Authority) sign(template *x509.Certificate, now time.Time, lifetime time.Duration) (Pair, error) {
-	key, encodedKey, err := newKey()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return Pair{}, err
+	}
+	encodedKey, err := x509.MarshalPKCS8PrivateKey(key)
 	if err != nil {
 		return Pair{}, err
 	}
@@ -109,7 +98,10 @@ func (a Authority) sign(template *x509.Certificate, now time.Time, lifetime time
 	if err != nil {
 		return Pair{}, fmt.Errorf("issue a certificate for %v: %w", template.Subject, err)
 	}
-	return Pair{Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), Key: encodedKey}, nil
+	return Pair{
+		Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
+		Key:         pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey}),
+	}, nil
 }
 
 // Issued reports whether the authority signed the pair's certificate, and that

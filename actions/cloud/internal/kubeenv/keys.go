@@ -138,8 +138,12 @@ func (v *values) server(e *Env) *Server {
 	if s.MetricsServer {
 		v.require("ENABLE_METRICS_SERVER", "KUBE_MANIFESTS_TAR_URL")
 	}
-	if _, err := keyutil.ParsePrivateKeyPEM(s.ServiceAccountKey); s.ServiceAccountKey != nil && err != nil {
-		v.problem("SERVICEACCOUNT_KEY", "%v", err)
+	if s.ServiceAccountKey != nil {
+		// The API server reads it both ways.
+		_, asPrivate := keyutil.ParsePrivateKeyPEM(s.ServiceAccountKey)
+		if _, asPublic := keyutil.ParsePublicKeysPEM(s.ServiceAccountKey); asPrivate != nil || asPublic != nil {
+			v.problem("SERVICEACCOUNT_KEY", "not an RSA private key, nor an ECDSA one in the EC PRIVATE KEY format")
+		}
 	}
 	if s.AdminToken != "" && s.AdminToken == e.Proxy.Token {
 		v.problem("KUBE_BEARER_TOKEN", "is the same as KUBE_PROXY_TOKEN")

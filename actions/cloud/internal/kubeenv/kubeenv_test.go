@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/util/keyutil"
 
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/internal/pki"
@@ -145,6 +146,7 @@ func TestParse_BadInputIsNamedAndNoSecretQuoted(t *testing.T) {
 		"NODE_TAINTS":                          set(worker, "NODE_TAINTS: a=b"),
 		"KUBELET_ARGS":                         set(worker, `KUBELET_ARGS: --a="b`),
 		"is not an IPv4 range":                 set(worker, "CLUSTER_IP_RANGE: 10.64.0.0"),
+		"EC PRIVATE KEY format":                set(server, pair(t, "X", "SERVICEACCOUNT_KEY")...),
 		"CA_KEY: not set":                      set(server, "CA_KEY:"),
 		"ENABLE_CLUSTER_DNS needs it":          set(server, "ENABLE_CLUSTER_DNS: true"),
 		"is the same as KUBE_PROXY_TOKEN":      set(server, "KUBE_BEARER_TOKEN: s3cret", "KUBE_PROXY_TOKEN: s3cret"),
@@ -158,13 +160,15 @@ func TestParse_BadInputIsNamedAndNoSecretQuoted(t *testing.T) {
 func TestCanBecome(t *testing.T) {
 	text := server(t)
 	old := parse(t, text)
+	key, err := keyutil.MakeEllipticPrivateKeyPEM()
+	require.NoError(t, err)
 	assert.NoError(t, old.CanBecome(parse(t, set(text, "NODE_LABELS: a=b", "SERVER_BINARY_TAR_HASH:"))))
 	for want, lines := range map[string][]string{
 		"KUBERNETES_MASTER":        {"KUBERNETES_MASTER: false"},
 		"STATE_DISK":               {"STATE_DISK: none"},
 		"SERVICE_CLUSTER_IP_RANGE": {"SERVICE_CLUSTER_IP_RANGE: 10.1.0.0/16"},
 		"CA_KEY":                   pair(t, "CA_CERT", "CA_KEY"),
-		"SERVICEACCOUNT_KEY":       pair(t, "X", "SERVICEACCOUNT_KEY"),
+		"SERVICEACCOUNT_KEY":       {"SERVICEACCOUNT_KEY: " + base64.StdEncoding.EncodeToString(key)},
 	} {
 		assert.ErrorContains(t, old.CanBecome(parse(t, set(text, lines...))), want+" cannot change")
 	}

@@ -161,6 +161,7 @@ func TestCloud_FirstKubeEnvIsCorrected(t *testing.T) {
 		"disks":         {"STATE_DISK": "/dev/absent"},
 		"release":       {"SERVER_BINARY_TAR_HASH": strings.Repeat("0", 40)},
 		"start-kubelet": {"KUBELET_ARGS": gce.BrokenFlag},
+		"control-plane": {"APISERVER_TEST_ARGS": gce.BrokenFlag},
 	} {
 		w := cloudWorld(t, 1)
 		server := w.Nodes[0]

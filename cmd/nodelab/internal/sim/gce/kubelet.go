@@ -1,6 +1,7 @@
 package gce
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -46,11 +47,13 @@ func (i *Instance) kubelet(p *machine.Process) {
 		return
 	}
 	p.Step("the kubelet has written its keys")
+	first := map[string]string{}
 	var sync func()
 	sync = func() {
 		if i.Listener(":containerd") != nil && !slices.Contains(p.Args, IdleFlag) {
-			i.syncPods()
-			i.report(p)
+			if i.syncPods(first); i.report(p) {
+				first = nil
+			}
 		}
 		p.After(syncEvery, sync)
 	}
@@ -110,7 +113,8 @@ type staticPod struct {
 }
 
 // syncPods stops the pods whose manifests have changed, and starts the new ones a turn later.
-func (i *Instance) syncPods() {
+// Until a kubelet has reached the API, it keeps to the first manifest of each name.
+func (i *Instance) syncPods(first map[string]string) {
 	before := len(i.pods)
 	maps.DeleteFunc(i.pods, func(name, manifest string) bool { return i.Text(manifestsDir+name+".json") != manifest })
 	if len(i.pods) < before {
@@ -123,6 +127,11 @@ func (i *Instance) syncPods() {
 		}
 		var pod staticPod
 		manifest := i.Text(manifestsDir + file)
+		if first != nil {
+			if first[name] = cmp.Or(first[name], manifest); first[name] != manifest {
+				continue
+			}
+		}
 		machine.Must(json.Unmarshal([]byte(manifest), &pod))
 		if c := pod.Spec.Containers[0]; i.hasImage(c.Image) && i.startPod(c.Command) {
 			i.pods[name] = manifest
@@ -136,6 +145,8 @@ func (i *Instance) startPod(command []string) bool {
 	for _, arg := range command[1:] {
 		option, name, _ := strings.Cut(arg, "=")
 		switch {
+		case option == BrokenFlag:
+			return false
 		case option == "--data-dir" && i.mounted(stateDir) == 0:
 			i.violate("I2", "starts etcd without its state disk")
 		case option == "--data-dir":
@@ -164,10 +175,10 @@ func (i *Instance) startPod(command []string) bool {
 
 // report does what a kubelet and the controllers do for a Node. Like the real
 // one, it sets labels only on a Node that it creates.
-func (i *Instance) report(p *machine.Process) {
+func (i *Instance) report(p *machine.Process) (reached bool) {
 	store, err := i.connect(flag(p.Args, "--kubeconfig"))
 	if err != nil {
-		return
+		return false
 	}
 	name := flag(p.Args, "--hostname-override")
 	node := kube.Ref(kube.Node, name)
@@ -200,4 +211,5 @@ func (i *Instance) report(p *machine.Process) {
 			"status": kube.Doc{"conditions": []any{kube.Condition("Ready", true)}},
 		}))
 	}
+	return true
 }

@@ -24,7 +24,7 @@ import (
 const (
 	// MetadataHost is the only name under which the model's metadata server answers.
 	MetadataHost = "metadata.sim.test"
-	// BrokenFlag keeps a kubelet from starting, and IdleFlag makes it healthy and useless.
+	// BrokenFlag keeps a component from starting, and IdleFlag makes a kubelet healthy and useless.
 	BrokenFlag, IdleFlag = "--no-such-flag", "--idle"
 
 	tampered = "tampered"
