@@ -7,11 +7,15 @@ GO ?= $(or $(shell command -v go),$(wildcard /usr/local/go/bin/go),go)
 TAGS := lab,soak,browser
 E2E := ./cmd/nodelab/internal/e2e
 
-.PHONY: build test test-browser lint docs docs-check lab-deps up down e2e conformance soak
+.PHONY: build dist bench test test-browser lint docs docs-check lab-deps up down e2e conformance soak
 
 # Every binary, into bin/.
 build:
 	$(GO) build -ldflags '-s -w' -o bin/ ./cmd/...
+
+# Release archives and their checksums, into dist/.
+dist:
+	GO=$(GO) .ci/dist
 
 # Needs only Go: no root, no network.
 test:
@@ -55,3 +59,8 @@ conformance: lab-deps build
 # The long form of every test, the simulator's included.
 soak: lab-deps build
 	EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) $(GO) test -tags lab,soak -count 1 -timeout 3h -p 1 $(ARGS) ./...
+
+# Measures noderunner against a floor. For example: make bench RUNS=9 ARGS='-update docs/performance.md'
+RUNS ?= 5
+bench: lab-deps build
+	$(GO) run -tags lab ./cmd/nodelab/internal/bench -runs $(RUNS) $(ARGS)

@@ -1,4 +1,4 @@
-# After `make build`: docker build -f cmd/nodemaint/deploy/Dockerfile -t IMAGE bin
+# After `make dist`: docker build -f cmd/nodemaint/deploy/Dockerfile -t IMAGE dist/linux-amd64
 FROM gcr.io/distroless/static:nonroot
 COPY nodemaint /nodemaint
 WORKDIR /

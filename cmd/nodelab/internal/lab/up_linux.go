@@ -93,7 +93,7 @@ func (l Lab) plan(ctx context.Context, opts Options, progress io.Writer) (r reco
 	if runner, ok := findRunner(r.Tools["nodelab"]); ok {
 		r.Tools["noderunner"] = runner
 	} else if opts.Entrypoint == "" {
-		return r, errors.New("noderunner is neither beside nodelab nor on PATH; `make build` builds both")
+		return r, errors.New("noderunner is neither beside nodelab nor on PATH; install both into one directory")
 	}
 	own, err := sandbox.OwnCgroup()
 	if err != nil {

@@ -52,7 +52,7 @@ func system() (Tools, error) {
 		missing = append(missing, "the CNI plugins")
 	}
 	if len(missing) > 0 {
-		return nil, fmt.Errorf("not installed: %s; `make lab-deps` installs them", strings.Join(missing, ", "))
+		return nil, fmt.Errorf("not installed: %s; nodelab's install-deps.sh, which `make lab-deps` runs, installs them", strings.Join(missing, ", "))
 	}
 	return tools, nil
 }

@@ -41,6 +41,11 @@ func (c *Client) Ready(ctx context.Context) error {
 	return err
 }
 
+// Read returns what the server has at a path, for fields that [Object] lacks.
+func Read[T any](ctx context.Context, c *Client, location string) (T, error) {
+	return decode[T](c.call(ctx, http.MethodGet, location, "", ""))
+}
+
 // Get returns an object.
 func (c *Client) Get(ctx context.Context, ref Ref) (Object, error) {
 	return decode[Object](c.on(ctx, http.MethodGet, ref, "", "", ""))

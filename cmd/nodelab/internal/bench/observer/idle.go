@@ -1,0 +1,142 @@
+//go:build lab
+
+package observer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/bench/floor"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/kube"
+)
+
+const (
+	// IdleTime is how long [Idle] watches, and Pods how many [Crowd] creates.
+	IdleTime = 120 * time.Second
+	Pods     = 2000
+
+	// quietTime without a write or a process shows that a boot's work is over.
+	quietTime = 5 * time.Second
+	// choreRound is long enough for every frequent chore to run.
+	choreRound = 65 * time.Second
+
+	runnerCommand = "noderunner run"
+	auditLog      = "/run/bench-audit.log"
+)
+
+// AuditFiles returns, by path, the files that make the API server log the
+// administrator's writes for [Idle].
+func AuditFiles() map[string]string {
+	return map[string]string{
+		"etc/rancher/k3s/config.yaml.d/50-audit.yaml": "kube-apiserver-arg+: [audit-policy-file=/etc/bench-audit.yaml, audit-log-path=" + auditLog + "]",
+		"etc/bench-audit.yaml": `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules: [{level: Metadata, users: ["system:admin"], verbs: [create, update, patch, delete, deletecollection]}]`,
+	}
+}
+
+// Usage is what noderunner has used in some time.
+type Usage struct {
+	StartedProcess       bool
+	DiskBytes, APIWrites int
+	// CPU is noderunner's, and KubernetesCPU that of k3s and containerd.
+	CPU, KubernetesCPU time.Duration
+	// ResidentKiB is that at the end.
+	ResidentKiB int
+}
+
+// Idle waits until noderunner has settled, and watches it for [IdleTime].
+func Idle(ctx context.Context) (Usage, error) {
+	for {
+		u, err := watch(ctx, quietTime)
+		if err != nil {
+			return u, err
+		}
+		if !u.StartedProcess && u.DiskBytes+u.APIWrites == 0 {
+			return watch(ctx, IdleTime)
+		}
+	}
+}
+
+// Crowd creates pods that no scheduler takes, and watches a round of chores.
+func Crowd(ctx context.Context) (Usage, error) {
+	const workers = 8
+	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: unrelated-%d},
+		spec: {schedulerName: none, containers: [{name: main, image: "busybox:1.36"}]}}`
+	api, err := floor.Connect(ctx)
+	if err != nil {
+		return Usage{}, err
+	}
+	var group sync.WaitGroup
+	errs := make([]error, workers)
+	for w := range workers {
+		group.Go(func() {
+			for i := w; i < Pods && errs[w] == nil; i += workers {
+				errs[w] = floor.Poll(ctx, func() error { return api.Apply(ctx, fmt.Sprintf(pod, i)) })
+			}
+		})
+	}
+	group.Wait()
+	if err := errors.Join(errs...); err != nil {
+		return Usage{}, err
+	}
+	return watch(ctx, choreRound)
+}
+
+func watch(ctx context.Context, d time.Duration) (Usage, error) {
+	before, err := readTotals()
+	if err != nil {
+		return Usage{}, err
+	}
+	if !kube.Pause(ctx, d) {
+		return Usage{}, context.Cause(ctx)
+	}
+	after, err := readTotals()
+	return Usage{
+		StartedProcess: after.children != before.children,
+		DiskBytes:      after.DiskBytes - before.DiskBytes, APIWrites: after.APIWrites - before.APIWrites,
+		CPU: after.CPU - before.CPU, KubernetesCPU: after.KubernetesCPU - before.KubernetesCPU,
+		ResidentKiB: after.ResidentKiB,
+	}, err
+}
+
+// totals count from noderunner's start.
+type totals struct {
+	Usage
+	// children changes when a child starts or ends.
+	children struct{ pids, faults int }
+}
+
+// readTotals fails if a counter has missed first boot: its zero would prove nothing.
+func readTotals() (t totals, err error) {
+	runner, runnerErr := find(runnerCommand)
+	k3s, k3sErr := find("k3s server")
+	audit, auditErr := os.ReadFile(auditLog)
+	if err := errors.Join(runnerErr, k3sErr, auditErr); err != nil {
+		return t, err
+	}
+	t.APIWrites, t.children.faults = bytes.Count(audit, []byte(`"userAgent":"nodefsm"`)), runner.childFaults
+	for _, p := range processes() {
+		if p.parent == runner.pid {
+			t.children.pids += p.pid
+		}
+		if p.parent == runner.pid || p.group == k3s.group {
+			used, _ := p.cpu() // one that has just ended counts as a process started
+			t.KubernetesCPU += used
+		}
+	}
+	var cpuErr, diskErr, memoryErr error
+	t.CPU, cpuErr = runner.cpu()
+	t.DiskBytes, diskErr = runner.number("io", "write_bytes")
+	t.ResidentKiB, memoryErr = runner.number("status", "VmRSS")
+	if err = errors.Join(cpuErr, diskErr, memoryErr); err == nil && min(t.APIWrites, t.DiskBytes, t.children.faults) == 0 {
+		err = fmt.Errorf("a counter does not work on this machine: %+v", t)
+	}
+	return t, err
+}

@@ -1,0 +1,119 @@
+//go:build lab
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/bench/observer"
+)
+
+// The lines between which a page holds the table.
+const tableStart, tableEnd = "<!-- make bench -->\n", "<!-- end -->\n"
+
+// samples has one time for each run.
+type samples []time.Duration
+
+func (s samples) median() time.Duration {
+	sorted := slices.Sorted(slices.Values(s))
+	return (sorted[len(s)/2] + sorted[(len(s)-1)/2]) / 2
+}
+
+func (s samples) String() string {
+	format, unit := "%.2f s (%.2f-%.2f)", float64(time.Second)
+	if s.median() < time.Second {
+		format, unit = "%.0f ms (%.0f-%.0f)", float64(time.Millisecond)
+	}
+	return fmt.Sprintf(format, float64(s.median())/unit, float64(slices.Min(s))/unit, float64(slices.Max(s))/unit)
+}
+
+// row is one target, and how it went.
+type row struct {
+	what, figure, against, ratio, target string
+	met                                  bool
+}
+
+func againstFloor(what string, runner, floor samples, limit float64) row {
+	ratio := float64(runner.median()) / float64(floor.median())
+	return row{what, runner.String(), "floor: " + floor.String(), fmt.Sprintf("%.2f", ratio), fmt.Sprintf("at most %v", limit), ratio <= limit}
+}
+
+func underOnePercent(what, figure, against string, part, whole time.Duration) row {
+	percent := 100 * float64(part) / float64(whole)
+	return row{what, figure, against, fmt.Sprintf("%.2f%%", percent), "under 1%", percent < 1}
+}
+
+func none(what string, count int) row {
+	return row{what: what, figure: fmt.Sprint(count), target: "none", met: count == 0}
+}
+
+func (r results) rows() []row {
+	idling := fmt.Sprintf("Idle for %.0f s: ", observer.IdleTime.Seconds())
+	processes := none(idling+"processes started", 0)
+	if r.idle.StartedProcess {
+		processes.figure, processes.met = "1 or more", false
+	}
+	mib := func(size float64) string { return fmt.Sprintf("%.1f MiB", size) }
+	resident, crowded, binary := float64(r.idle.ResidentKiB)/1024, float64(r.crowded.ResidentKiB)/1024, float64(r.binaryBytes)/(1<<20)
+	return []row{
+		againstFloor("First boot, to Node Ready after the snapshot", r.runner.firstBoot, r.floor.firstBoot, 1.05),
+		againstFloor("Reboot, to every service up", r.runner.reboot, r.floor.reboot, 1.1),
+		againstFloor("k3s killed, to API ready", r.runner.kill, r.floor.kill, 1.1),
+		underOnePercent("Cluster status written, to first action", r.firstAction.String(), "conversion: "+r.conversion.String(),
+			r.firstAction.median(), r.conversion.median()),
+		processes,
+		none(idling+"bytes written to disk", r.idle.DiskBytes),
+		none(idling+"API writes", r.idle.APIWrites),
+		underOnePercent(idling+"CPU", fmt.Sprintf("%d ms", r.idle.CPU.Milliseconds()), fmt.Sprintf("Kubernetes: %.2f s", r.idle.KubernetesCPU.Seconds()),
+			r.idle.CPU, r.idle.KubernetesCPU),
+		{what: "Resident memory", figure: mib(resident), target: "at most 30 MiB", met: resident <= 30},
+		{
+			fmt.Sprintf("With %d unrelated pods", observer.Pods), mib(crowded), "without: " + mib(resident),
+			fmt.Sprintf("%.2f", crowded/resident), "at most 1.2", crowded <= 1.2*resident,
+		},
+		{what: "Binary", figure: mib(binary), target: "under 20 MiB", met: binary < 20},
+	}
+}
+
+func (r results) markdown(machine string) string {
+	var b strings.Builder
+	b.WriteString("| | `noderunner` | Against | Ratio | Target | Met |\n|---|---|---|---|---|---|\n")
+	for _, row := range r.rows() {
+		met := map[bool]string{true: "yes", false: "**no**"}[row.met]
+		fmt.Fprintf(&b, "| %s | %s | %s | %s | %s | %s |\n", row.what, row.figure, row.against, row.ratio, row.target, met)
+	}
+	fmt.Fprintf(&b, "\nMedian (range) of %d, on %s.\n", len(r.runner.firstBoot), machine)
+	return b.String()
+}
+
+// describeMachine includes the load, which tells a quiet machine from a busy one.
+func describeMachine() string {
+	field := func(file, pattern string) string {
+		content, _ := os.ReadFile(file) // it is only a description
+		if match := regexp.MustCompile(pattern).FindSubmatch(content); match != nil {
+			return string(match[1])
+		}
+		return "unknown"
+	}
+	return fmt.Sprintf("%d cores (%s, %s) with %s, at a load average of %s", runtime.NumCPU(), runtime.GOARCH,
+		field("/proc/cpuinfo", `model name\s*: (.*)`), runtime.Version(), field("/proc/loadavg", `^\S+ \S+ (\S+)`))
+}
+
+func replaceTable(page, table string) error {
+	content, err := os.ReadFile(page)
+	if err != nil {
+		return err
+	}
+	before, rest, _ := strings.Cut(string(content), tableStart)
+	_, after, found := strings.Cut(rest, tableEnd)
+	if !found {
+		return fmt.Errorf("%s has no lines %q and %q", page, tableStart, tableEnd)
+	}
+	return os.WriteFile(page, []byte(before+tableStart+table+tableEnd+after), 0o644)
+}
