@@ -114,14 +114,14 @@ func (r *rig) blurt(quotedToken, words string) {
 	r.replace = func(steps *actions.EVE) {
 		steps.Founder, steps.Converter = blurting{steps.Founder, words}, blurtingConverter{steps.Converter, words}
 	}
+	r.start()
+	r.wantCluster(quotedToken)
 	r.api.Hook = func(c actionstest.Call) error {
 		if c.Verb == "ready" || c.Ref.Kind == "v1/Event" {
 			return nil
 		}
 		return errors.New(words)
 	}
-	r.start()
-	r.wantCluster(quotedToken)
 	status, err := files.Read(r.host.FS, actions.ClusterStatusTopic, 1<<20)
 	require.NoError(r.t, err)
 	r.write(actions.ClusterStatusTopic, strings.Replace(string(status), `"BootstrapNode":false`, `"BootstrapNode":true`, 1))

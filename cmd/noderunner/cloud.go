@@ -17,14 +17,13 @@ import (
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/runner/node"
-	cloudstates "github.com/nodefsm/nodefsm/states/cloud"
 )
 
 const kubeEnvFlag = "kube-env"
 
 func cloudProfile() profile {
 	return profile{
-		name: "cloud", machine: cloudstates.Machine().Table, storeDir: node.CloudStoreDir, logFile: cloud.LogFile, assemble: newCloud,
+		name: "cloud", machine: cloudTable, storeDir: node.CloudStoreDir, logFile: cloud.LogFile, assemble: newCloud,
 		logs:   []string{cloud.LogFile + "*", "/var/log/kubelet.log*", "/var/log/containerd.log*"},
 		system: system.Config{RunDir: runDir, Kubeconfig: cloud.Kubeconfig},
 	}

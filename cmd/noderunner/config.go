@@ -60,7 +60,7 @@ func (c choice) load(root actions.FS) (profile, config.Config, error) {
 		return p, config.Config{}, err
 	}
 	defer f.Close()
-	cfg, err := config.Read(name, f, p.machine)
+	cfg, err := config.Read(name, f, p.machine())
 	return p, cfg, err
 }
 
@@ -77,7 +77,7 @@ filled in. The output is itself a valid configuration file.`,
 			if err != nil {
 				return err
 			}
-			return cfg.WithDeadlines(p.machine).Write(cmd.OutOrStdout())
+			return cfg.WithDeadlines(p.machine()).Write(cmd.OutOrStdout())
 		},
 	}
 	chosen.addProfileFlag(cmd)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
 	"slices"
@@ -22,7 +23,7 @@ const savedCA = savedDir + "/rancher/k3s/server/tls/server-ca"
 // furnish gives the node all that the doctor looks for.
 func (r *rig) furnish() {
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	certificate, err := x509.CreateCertificate(nil, &x509.Certificate{}, &x509.Certificate{}, key.Public(), key)
+	certificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, key.Public(), key)
 	require.NoError(r.t, err)
 	encodedKey, err := x509.MarshalPKCS8PrivateKey(key)
 	require.NoError(r.t, err)

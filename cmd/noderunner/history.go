@@ -42,12 +42,12 @@ shown between them. This reads the journal, so it needs no runner.`,
 				return err
 			}
 			entries = slices.DeleteFunc(entries, func(e runner.Entry) bool {
-				return e.Time.Before(from) || !all && e.Machine != p.machine.Name() && e.Error == ""
+				return e.Time.Before(from) || !all && e.Machine != p.machine().Name() && e.Error == ""
 			})
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), append([]runner.Entry{}, entries...))
 			}
-			return screen(cmd.OutOrStdout(), now).History(cmd.OutOrStdout(), entries, p.machine.Name())
+			return screen(cmd.OutOrStdout(), now).History(cmd.OutOrStdout(), entries, p.machine().Name())
 		},
 	}
 	cmd.Flags().StringVar(&since, "since", "", "show only what is more recent than this `duration or time`")

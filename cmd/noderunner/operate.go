@@ -68,5 +68,5 @@ func (s site) operate(cmd *cobra.Command, c control.Command, offline func(node.O
 }
 
 func (s site) offline(p profile) node.Offline {
-	return node.NewOffline(s.host(p.system), p.storeDir, p.machine)
+	return node.NewOffline(s.host(p.system), p.storeDir, p.machine())
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"path"
+	"sync"
 
 	"github.com/spf13/pflag"
 
@@ -13,14 +14,15 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/node"
+	cloudstates "github.com/nodefsm/nodefsm/states/cloud"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
 // profile is all that the commands need to know of a kind of node.
 type profile struct {
 	name string
-	// machine is the main machine, as declared.
-	machine *fsm.Table
+	// machine returns the main machine, as declared.
+	machine func() *fsm.Table
 	// storeDir holds the record and the journal.
 	storeDir string
 	logFile  string
@@ -32,12 +34,20 @@ type profile struct {
 	assemble func(actions.Host, node.Options, *pflag.FlagSet) (*node.Node, error)
 }
 
+// Checking a machine takes milliseconds, which a command spends once or not at all.
+//
+//nolint:gochecknoglobals // they never change
+var (
+	lifecycleTable = sync.OnceValue(func() *fsm.Table { return lifecycle.Machine().Table })
+	cloudTable     = sync.OnceValue(func() *fsm.Table { return cloudstates.Machine().Table })
+)
+
 // profiles lists the kinds of node, the default first.
 func profiles() []profile { return []profile{eveProfile(), cloudProfile()} }
 
 func eveProfile() profile {
 	return profile{
-		name: "eve", machine: lifecycle.Machine().Table, storeDir: node.EVEStoreDir, logFile: eve.LogFile,
+		name: "eve", machine: lifecycleTable, storeDir: node.EVEStoreDir, logFile: eve.LogFile,
 		logs:   []string{path.Dir(eve.LogFile) + "/*"},
 		system: system.Config{RunDir: runDir, Kubeconfig: actions.KubeconfigFile, EtcdURL: eve.EtcdURL, EtcdTLSDir: eve.EtcdTLSDir},
 		assemble: func(host actions.Host, opts node.Options, flags *pflag.FlagSet) (*node.Node, error) {

@@ -105,7 +105,7 @@ func (r *rig) start() {
 }
 
 func (r *rig) launch() {
-	d, err := newDaemon(r.host, eveProfile().machine, config.Default(), func(opts node.Options) (*node.Node, error) {
+	d, err := newDaemon(r.host, eveProfile().machine(), config.Default(), func(opts node.Options) (*node.Node, error) {
 		opts.Replace = r.replace
 		return node.NewEVE(r.host, opts)
 	}, &r.log)

@@ -83,8 +83,8 @@ func (s site) profile() (profile, error) {
 // machineNamed returns a profile's main machine, or nil.
 func machineNamed(name string) *fsm.Table {
 	for _, p := range profiles() {
-		if p.machine.Name() == name {
-			return p.machine
+		if p.machine().Name() == name {
+			return p.machine()
 		}
 	}
 	return nil

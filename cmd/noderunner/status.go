@@ -85,7 +85,7 @@ func (s site) look(ctx context.Context) (look, error) {
 		return look{}, err
 	}
 	return look{Store: s.stored(p), Remedies: []report.Remedy{report.NoRunner()}, Status: node.Status{
-		Machine: p.machine.Name(), Services: map[string]node.ServiceStatus{},
+		Machine: p.machine().Name(), Services: map[string]node.ServiceStatus{},
 		Status: runner.Status{In: []fsm.State{}, WaitingFor: "a runner: none is running", Chores: map[string]runner.ChoreStatus{}},
 	}}, nil
 }
@@ -98,7 +98,7 @@ func (s site) stored(p profile) *report.Stored {
 		stored.Flaw = err.Error()
 	}
 	for _, e := range slices.Backward(entries) {
-		if e.Machine == p.machine.Name() && e.To != "" {
+		if e.Machine == p.machine().Name() && e.To != "" {
 			stored.Last = &e
 			break
 		}

@@ -55,7 +55,7 @@ not be up yet, and may restart meanwhile.`,
 
 func stateNames() (names []string) {
 	for _, p := range profiles() {
-		for _, spec := range p.machine.States() {
+		for _, spec := range p.machine().States() {
 			names = append(names, string(spec.Name))
 		}
 	}
@@ -72,7 +72,7 @@ func (s site) wait(ctx context.Context, progress io.Writer, target fsm.State, ti
 	}
 	trails := map[string]*trail{}
 	for _, p := range profiles() {
-		trails[p.machine.Name()] = follow(s.journal(p), p.machine)
+		trails[p.machine().Name()] = follow(s.journal(p), p.machine())
 	}
 	shown := "no answer from the runner"
 	for ; ctx.Err() == nil; clock.Wait(ctx, waitEvery, nil) {

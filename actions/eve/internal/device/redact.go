@@ -34,12 +34,17 @@ func (d *Device) Redact(text string) string {
 		text = secretShape.ReplaceAllString(text, hidden)
 	}
 	for _, secret := range d.secrets() {
-		quoted := strconv.Quote(secret)
-		for _, form := range []string{secret, quoted[1 : len(quoted)-1], url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret))} {
+		// An error may quote it, and a log line the error.
+		for _, form := range []string{secret, escaped(secret), escaped(escaped(secret)), url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret))} {
 			text = strings.ReplaceAll(text, form, hidden)
 		}
 	}
 	return text
+}
+
+func escaped(text string) string {
+	quoted := strconv.Quote(text)
+	return quoted[1 : len(quoted)-1]
 }
 
 // secrets returns the longest first, so that none is left in part. What cannot
