@@ -147,7 +147,7 @@ func checkKilledRunner(t *testing.T, l lab) {
 	n := l.node("node1")
 	old := n.awaitRunning("single").Services["k3s"].PID
 	n.sh(`kill -9 $(pgrep -xf 'noderunner run')`)
-	n.await("! noderunner status 2>/dev/null", "")
+	n.await("! noderunner status >&2", "")
 	n.sh("setsid noderunner run </dev/null >/run/runner.log 2>&1 &")
 	assert.Equal(t, old, n.awaitRunning("single").Services["k3s"].PID, "the live k3s is kept")
 	n.awaitOneK3s()

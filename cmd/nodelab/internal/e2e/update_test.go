@@ -74,6 +74,7 @@ func checkRollback(t *testing.T, l lab) {
 	n.awaitK3s(standin.NextK3s)
 	assert.Contains(t, n.k3sStarts(), standin.BrokenK3s)
 	n.awaitStatus(func(s status) bool { return strings.Contains(s.Chores["k3s-release"].LastError, standin.BrokenK3s) })
+	assert.Contains(t, n.sh("noderunner status"), standin.BrokenK3s)
 	n.sh("kubectl get configmap before-the-update")
 
 	n.powerCycle()
@@ -86,6 +87,7 @@ func (n node) awaitProblem(path, words string) {
 	n.awaitStatus(func(s status) bool {
 		return len(s.Problems) == 1 && s.Problems[0].Path == path && strings.Contains(s.Problems[0].Message, words)
 	})
+	assert.Contains(n.t, n.sh("noderunner status"), path)
 }
 
 func checkMalformedOverride(t *testing.T, l lab) {

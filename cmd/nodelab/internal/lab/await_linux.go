@@ -74,7 +74,7 @@ func (l Lab) status(ctx context.Context, r record, n node) (runnerStatus, error)
 	var status runnerStatus
 	ask := exec.CommandContext(ctx, r.Tools["nodelab"], "exec", n.Name, "--", "noderunner", "status", "--json")
 	ask.Cancel = func() error { return ask.Process.Signal(syscall.SIGTERM) }
-	if out, _ := ask.Output(); json.Unmarshal(out, &status) == nil {
+	if out, err := ask.Output(); err == nil && json.Unmarshal(out, &status) == nil {
 		return status, nil
 	}
 	found, err := l.call(request{Verb: verbFind, Node: n.Name})
