@@ -54,7 +54,8 @@ func (c Config) checkVersions(f *file) {
 			f.fail("versions."+addOn.key, "%.80q is not a release like %s", addOn.version, addOn.like)
 		}
 	}
-	if v.Components < 1 {
+	// The library would take 2.5 for 2.
+	if written, _ := f.find("versions.components"); v.Components < 1 || written != nil && written.Tag == "!!float" {
 		f.fail("versions.components", "want a whole number of at least 1")
 	}
 }

@@ -166,7 +166,13 @@ func describe(goType string) string {
 // fail notes a mistake in the value at a path of keys and list indexes, such as
 // "urls.k3s" or "mirrors.0".
 func (f *file) fail(path, format string, args ...any) {
-	line, at := 1, f.root
+	_, line := f.find(path)
+	f.mistakes = append(f.mistakes, mistake{line, path + ": " + fmt.Sprintf(format, args...)})
+}
+
+// find returns the value at a path, or nil, and the line nearest to it.
+func (f *file) find(path string) (at *yaml.Node, line int) {
+	at, line = f.root, 1
 	for step := range strings.SplitSeq(path, ".") {
 		if at == nil {
 			break
@@ -175,7 +181,7 @@ func (f *file) fail(path, format string, args ...any) {
 			line = at.Line
 		}
 	}
-	f.mistakes = append(f.mistakes, mistake{line, path + ": " + fmt.Sprintf(format, args...)})
+	return at, line
 }
 
 func child(parent *yaml.Node, step string) *yaml.Node {

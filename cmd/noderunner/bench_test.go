@@ -1,0 +1,49 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"path"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/system"
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/runner/node"
+)
+
+// BenchmarkAfter100000Transitions reads a journal on a real disk. A live status
+// reads none, so the one that is measured is that from the store.
+func BenchmarkAfter100000Transitions(b *testing.B) {
+	root := b.TempDir()
+	journal := &runner.Journal{FS: system.NewFS(root), Dir: node.EVEStoreDir}
+	entry := runner.Entry{
+		Time: time.Now(), Boot: "b0070001-0000-4000-8000-000000000000", Machine: "lifecycle", Took: time.Second,
+		Step: fsm.Step{From: "running", On: fsm.Changed, To: "accept-wish", Because: fsm.Facts{"cluster-wish": "joiner", "mode": "single"}},
+	}
+	for range 100_000 {
+		require.NoError(b, journal.Append(entry, false))
+	}
+	var size int64
+	for _, name := range []string{runner.JournalFile, runner.JournalFile + ".1"} {
+		info, err := journal.FS.Stat(path.Join(journal.Dir, name))
+		require.NoError(b, err)
+		size += info.Size()
+	}
+	require.LessOrEqual(b, size, int64(1<<20))
+
+	here := site{host: func(system.Config) actions.Host { return actions.Host{Clock: actions.NewSystemClock()} }}
+	for _, command := range []string{"history", "status"} {
+		b.Run(command, func(b *testing.B) {
+			for b.Loop() {
+				require.Contains(b, runAt(context.Background(), here, []string{"noderunner", command, "--root", root}).out, "accept-wish")
+			}
+			b.ReportMetric(float64(size>>10), "KiB-of-journal")
+		})
+	}
+}

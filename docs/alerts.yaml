@@ -1,0 +1,58 @@
+# Example Prometheus rules for noderunner's metrics; see operations.md.
+# They assume that the scrape job is called "noderunner".
+groups:
+  - name: nodefsm
+    rules:
+      - alert: NodeRunnerDown
+        expr: up{job="noderunner"} == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "No runner answers on {{ $labels.instance }}, so nothing watches its k3s."
+
+      - alert: NodeStuck
+        expr: nodefsm_state_age_seconds{state!="running"} > 1800 unless on (instance) nodefsm_paused == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has been in {{ $labels.state }} for over 30 minutes. Run noderunner status there."
+
+      - alert: NodeNeverReady
+        expr: nodefsm_ready == 0 unless on (instance) nodefsm_paused == 1
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has not been running with healthy services for an hour."
+
+      - alert: NodeServiceDown
+        expr: nodefsm_service_healthy == 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} on {{ $labels.instance }} is not healthy."
+
+      - alert: NodeServiceRestarting
+        expr: increase(nodefsm_service_restarts_total[30m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} on {{ $labels.instance }} keeps failing. Run noderunner history there."
+
+      - alert: NodeChoreFailing
+        expr: nodefsm_chore_failing == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The chore {{ $labels.chore }} fails on {{ $labels.instance }}."
+
+      - alert: NodeInputUnusable
+        expr: nodefsm_unusable_inputs > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use a setting from its controller. noderunner status names it."
+
+      - alert: NodeLeftPaused
+        expr: nodefsm_paused == 1
+        for: 12h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is still paused. Run noderunner resume there."
