@@ -5,6 +5,8 @@ import (
 	"errors"
 	"path"
 
+	"github.com/spf13/afero"
+
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
@@ -83,9 +85,12 @@ func (s *Steps) FinishUpdate(ctx context.Context) error {
 	return files.Remove(s.FS, stagedDir, backupDir)
 }
 
-// RollBackK3s implements [actions.Updater]. It only renames, so it needs no room.
+// RollBackK3s implements [actions.Updater]. It first frees the room that the new
+// release took, and then only renames.
 func (s *Steps) RollBackK3s(context.Context) error {
 	s.noteWhy(func(m *actions.Memory) *actions.Trial { return &m.K3s })
+	halfUnpacked, _ := afero.Glob(s.FS, dataDir+"/*-tmp") // the pattern is well formed
+	s.tolerate("freeing room", files.Remove(s.FS, append(halfUnpacked, stagedDir)...))
 	if err := s.putBack(); err != nil {
 		return err
 	}

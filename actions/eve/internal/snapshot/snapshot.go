@@ -56,12 +56,15 @@ func Find(fsys actions.FS) (found Snapshot, err error) {
 		if err != nil {
 			return Snapshot{}, err
 		}
-		if size > 0 {
-			s.Whole, err = files.Exists(fsys, s.CopyOf(actions.K3sBinary))
-			return s, err
+		if size == 0 || found.Dir != "" && (found.Check(fsys) == nil || s.Check(fsys) != nil) {
+			continue
 		}
+		if s.Whole, err = files.Exists(fsys, s.CopyOf(actions.K3sBinary)); err != nil {
+			return Snapshot{}, err
+		}
+		found = s
 	}
-	return Snapshot{}, nil
+	return found, nil
 }
 
 // Ahead reports whether the snapshot has more of some essential file than

@@ -34,6 +34,10 @@ func snapshotFiles() []string {
 	return []string{k3sBinary, k3s.SQLiteFile, k3s.TokenFile, k3s.PasswdFile, k3s.TLSDir + "/server-ca.key", k3s.TLSDir + "/client-ca.key"}
 }
 
+func inBaseMode(disk machine.Files) bool {
+	return disk.Exists(baseMarker) || disk.Exists("/var/lib/native-kubernetes-mode")
+}
+
 func inSnapshot(dir, name string) string { return dir + strings.TrimPrefix(name, varLib) }
 
 func snapshotDir(files machine.Files) string {

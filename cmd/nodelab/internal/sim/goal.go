@@ -103,7 +103,7 @@ func (n *Node) Shortfall() string {
 	if n.Wish == nil {
 		return cmp.Or(
 			unless(n.Server().Cluster == nil, "is still on etcd"),
-			unless(!n.Exists(clusterMarker) && !n.Exists(baseMarker), "has a cluster's markers"),
+			unless(!n.Exists(clusterMarker) && !inBaseMode(n.Files), "has a cluster's markers"),
 			unless(!n.Exists(eve.RegistrationFile) || !n.Exists(k3s.ManifestsDir+"/persist-registration.yaml"), "is still registered"),
 			n.addonShortfall(api, true),
 		)
@@ -149,7 +149,7 @@ func (n *Node) memberShortfall(api *k3s.Datastore) string {
 		unless(s.NodeIP == n.ClusterAddress.Addr(), "is not on its cluster address"),
 		unless(!stale, "has a stale master lease"),
 		unless(strings.Contains(multusConfig, n.ClusterAddress.Masked().String()), "has Multus on another prefix"),
-		unless(n.Exists(clusterMarker) && n.Exists(baseMarker) == (n.Wish.Type == eve.Base), "lacks the markers of its mode"),
+		unless(n.Exists(clusterMarker) && inBaseMode(n.Files) == (n.Wish.Type == eve.Base), "lacks the markers of its mode"),
 		unless(!n.Wish.Registers || api.Find(kube.ConfigMap, "default/registration") != nil, "is not registered"),
 	)
 }

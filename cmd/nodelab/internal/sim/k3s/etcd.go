@@ -109,13 +109,10 @@ func (s *Server) found() (err error) {
 	s.Cluster = s.fleet.newCluster(nil, []Member{{Name: s.member, Node: s.NodeName, Address: s.NodeIP}})
 	s.fleet.Clusters = append(s.fleet.Clusters, s.Cluster)
 	s.log("info", "Starting etcd for new cluster")
-	if err := s.startMember(); err != nil {
-		return err
-	}
 	if s.fleet.Observer != nil {
 		s.fleet.Observer.Founded(s, s.Cluster)
 	}
-	return nil
+	return s.startMember()
 }
 
 // startMember makes the member's directory, which etcd syncs.

@@ -47,7 +47,7 @@ type Observer interface {
 	Starting(s *Server)
 	// Rotating is called before the first step of a token rotation.
 	Rotating(s *Server)
-	// Founded is called when a server has made a new etcd cluster.
+	// Founded is called when a server makes a new etcd cluster.
 	Founded(s *Server, c *Cluster)
 	// Joined is called when a cluster has taken a server as a learner.
 	Joined(s *Server, c *Cluster)

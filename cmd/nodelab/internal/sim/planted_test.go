@@ -1,0 +1,181 @@
+package sim_test
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"strings"
+	"testing"
+
+	"github.com/spf13/afero"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/eve"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/k3s"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/kube"
+)
+
+// Each test here plants a bug between the runner and its host, and shows that
+// the simulator catches it.
+
+// unsynced is a file system on which nothing syncs /var/lib or a file in it.
+type unsynced struct{ actions.FS }
+
+type unsyncedFile struct{ afero.File }
+
+func (unsyncedFile) Sync() error { return nil }
+
+func (u unsynced) OpenFile(name string, flag int, perm fs.FileMode) (afero.File, error) {
+	f, err := u.FS.OpenFile(name, flag, perm)
+	if err == nil && strings.HasPrefix(name, "/var/lib/") {
+		f = unsyncedFile{f}
+	}
+	return f, err
+}
+
+func (u unsynced) SyncAll(dir string) error {
+	if dir == "/var/lib" {
+		return nil
+	}
+	return u.FS.SyncAll(dir)
+}
+
+// applyHook is an API server with something extra before each apply.
+type applyHook struct {
+	actions.Kubernetes
+	before func(context.Context, actions.Ref) error
+}
+
+func (a applyHook) Apply(ctx context.Context, ref actions.Ref, object json.RawMessage) error {
+	if err := a.before(ctx, ref); err != nil {
+		return err
+	}
+	return a.Kubernetes.Apply(ctx, ref, object)
+}
+
+// runHook is a launcher with something extra before each program.
+type runHook struct {
+	actions.Launcher
+	before func(actions.Command)
+}
+
+func (r runHook) Run(ctx context.Context, c actions.Command) ([]byte, error) {
+	r.before(c)
+	return r.Launcher.Run(ctx, c)
+}
+
+// requireCaught checks that a bug shows only once the power is cut, and that
+// the sweep then names the invariant.
+func requireCaught(t *testing.T, invariant string, bug func(*sim.Node, *sim.Assembly)) {
+	t.Helper()
+	s, firstBoot := simulator(), scenario(t, "first-boot")
+	require.NoError(t, s.Play(sim.Run{Scenario: firstBoot, Tamper: bug}).Err())
+	report := s.Sweep(firstBoot, sim.Sweep{Tamper: bug, FailFast: true})
+	require.NotEmpty(t, report.Failures)
+	assert.Equal(t, invariant, report.Failures[0].Invariant, report.Failures[0].Message)
+	assert.Contains(t, report.Failures[0].Replay, "nodelab simulate first-boot --fault ")
+}
+
+func TestSweep_CatchesAMissingFsync(t *testing.T) {
+	requireCaught(t, "I7", func(_ *sim.Node, a *sim.Assembly) {
+		a.Host.FS = unsynced{a.Host.FS}
+	})
+}
+
+func TestSweep_CatchesAMarkerWrittenBeforeItsWork(t *testing.T) {
+	requireCaught(t, "I7", func(_ *sim.Node, a *sim.Assembly) {
+		host := a.Host
+		a.Host.Kubernetes = applyHook{host.Kubernetes, func(_ context.Context, ref actions.Ref) error {
+			if ref != kube.Ref(kube.Namespace, "longhorn-system") {
+				return nil
+			}
+			return files.Write(host.FS, "/var/lib/longhorn_initialized", nil, 0o644)
+		}}
+	})
+}
+
+func TestSweep_CatchesAnActionThatIsNotIdempotent(t *testing.T) {
+	requireCaught(t, "I1", func(_ *sim.Node, a *sim.Assembly) {
+		api := a.Host.Kubernetes
+		a.Host.Kubernetes = applyHook{api, func(ctx context.Context, ref actions.Ref) error {
+			if _, err := api.Get(ctx, ref); err == nil && ref.Kind == kube.CDI {
+				return errors.New("already exists") // as "kubectl create" says
+			}
+			return nil
+		}}
+	})
+}
+
+// flatterer is a network on which every peer claims to be in the node's cluster.
+type flatterer struct {
+	actions.Network
+	node *sim.Node
+}
+
+func (f flatterer) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
+	if strings.HasSuffix(r.URL, ":12346/status") {
+		return io.NopCloser(strings.NewReader("cluster:" + f.node.Wish.ID)), nil
+	}
+	return f.Network.Fetch(ctx, r)
+}
+
+func TestInvariants_EachCanFail(t *testing.T) {
+	before := func(program string, do func(*sim.Node, actions.Host, actions.Command)) func(*sim.Node, *sim.Assembly) {
+		return func(n *sim.Node, a *sim.Assembly) {
+			host := a.Host
+			a.Host.Launcher = runHook{host.Launcher, func(c actions.Command) {
+				if strings.Contains(c.Path+" "+strings.Join(c.Args, " "), program) {
+					do(n, host, c)
+				}
+			}}
+		}
+	}
+	s := simulator()
+	for _, planted := range []struct {
+		want, scenario string
+		bug            func(*sim.Node, *sim.Assembly)
+	}{
+		{"I2: node1 removes /persist/vault/volumes/replicas", "found", before("token rotate", func(_ *sim.Node, h actions.Host, _ actions.Command) {
+			_ = files.Remove(h.FS, "/persist/vault/volumes/replicas")
+		})},
+		{"I2: node1 removes " + k3s.TLSDir, "withdraw", func(n *sim.Node, a *sim.Assembly) {
+			a.Host.Network = flatterer{a.Host.Network, n}
+		}},
+		{"I3: node1 rotates its token", "found", before("token rotate", func(_ *sim.Node, h actions.Host, _ actions.Command) {
+			_ = files.Remove(h.FS, sim.SnapshotDir)
+		})},
+		{"I4: node1 starts k3s while another runs", "found", before("token rotate", func(_ *sim.Node, h actions.Host, _ actions.Command) {
+			_ = h.Launcher.Daemon("second").Start(actions.Command{Path: "k3s", Args: []string{"server"}})
+		})},
+		{"I5: node1 founds cluster", "leave", before("mount --bind", func(n *sim.Node, h actions.Host, _ actions.Command) {
+			if n.Wish != nil && n.Founds(n.Wish) {
+				_ = files.Remove(h.FS, "/persist/vault/kube/rancher/k3s/server/db", sim.StoreDir, "/persist/vault/kube/edge-node-cluster-mode")
+			}
+		})},
+		{"I6: node2 reboots 4 times", "join-retry", before("reboot", func(n *sim.Node, _ actions.Host, _ actions.Command) {
+			const record, kept = sim.StoreDir + "/state.json", "/persist/first-record"
+			_ = n.Publish(kept, cmp.Or(n.Text(kept), n.Text(record)))
+			_ = n.Publish(record, n.Text(kept))
+		})},
+		{"I8: node1 has a secret in /persist/kubelog", "found", before("token rotate", func(_ *sim.Node, h actions.Host, c actions.Command) {
+			_ = files.Append(h.FS, "/persist/kubelog/k3s-install.log", strings.Join(c.Args, " "))
+		})},
+	} {
+		assert.ErrorContains(t, s.Play(sim.Run{Scenario: scenario(t, planted.scenario), Tamper: planted.bug}).Err(), planted.want)
+	}
+}
+
+func TestInvariants_AnUnverifiedBinaryIsCaught(t *testing.T) {
+	w := world(t, sim.Standalone(1))
+	n := w.Nodes[0]
+	require.NoError(t, n.Offline().Write("/var/lib/k3s/bin/k3s", k3s.Binary(eve.K3sVersion+eve.TamperedSuffix), 0o755))
+	w.Start()
+	assert.ErrorContains(t, w.Err(), "I4: node1 runs a k3s binary that does not match its checksum")
+}

@@ -1,0 +1,23 @@
+//go:build soak
+
+package sim_test
+
+import (
+	"testing"
+
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim"
+)
+
+func TestSoak_ExhaustiveSweeps(t *testing.T) {
+	s := simulator()
+	for _, scenario := range sim.Scenarios() {
+		t.Run(scenario.Name, func(t *testing.T) { requireClean(t, s.Sweep(scenario, sim.Sweep{Exhaustive: true})) })
+	}
+}
+
+func TestSoak_Histories(t *testing.T) {
+	s := simulator()
+	for _, history := range sim.Histories() {
+		t.Run(history.Name, func(t *testing.T) { requireClean(t, s.Explore(history, 1, 2000)) })
+	}
+}
