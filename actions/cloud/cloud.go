@@ -113,6 +113,15 @@ func (n *Node) Observe() actions.CloudObservation {
 	}
 }
 
+// Redactor returns [Node.Redact] for the kube-env that is stored in fsys, if any.
+func Redactor(fsys actions.FS) func(string) string {
+	n := New(actions.Host{FS: fsys}, Config{})
+	// What cannot be read cannot be searched for.
+	n.known.proven, _ = n.load(provenFile)
+	n.known.trial, _ = n.load(trialFile)
+	return n.Redact
+}
+
 // Redact implements [actions.CloudObserver].
 func (n *Node) Redact(text string) string {
 	const mask = "[redacted]"

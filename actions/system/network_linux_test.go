@@ -69,6 +69,22 @@ func TestFetch(t *testing.T) {
 	assert.ErrorIs(t, err, cause)
 }
 
+func TestFetch_SendsHeadersAndTellsNotFound(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Flavor") == "" {
+			w.WriteHeader(http.StatusForbidden)
+		} else {
+			w.WriteHeader(http.StatusNotFound)
+		}
+	}))
+	defer server.Close()
+	_, err := fetch(t.Context(), patience, actions.Request{URL: server.URL, Header: map[string]string{"Flavor": "x"}})
+	require.ErrorIs(t, err, actions.ErrNotFound)
+	_, err = fetch(t.Context(), patience, actions.Request{URL: server.URL})
+	require.ErrorContains(t, err, "403")
+	assert.NotErrorIs(t, err, actions.ErrNotFound)
+}
+
 func TestFetch_Proxy(t *testing.T) {
 	origin, proxy := releaseServer(t), releaseServer(t)
 	content, err := fetch(t.Context(), patience, actions.Request{URL: origin + "/asset", Proxy: proxy})

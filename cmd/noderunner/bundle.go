@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodefsm/nodefsm/actions/cloud"
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/internal/report"
 	"github.com/nodefsm/nodefsm/cmd/noderunner/internal/bundle"
@@ -60,7 +61,7 @@ func (s site) bundle(ctx context.Context, p patient) bundle.Bundle {
 	host := s.host(p.system)
 	b := bundle.Bundle{
 		FS: host.FS, StoreDir: p.storeDir, Logs: p.logs, Limit: bundle.DefaultLimit, Time: host.Clock.Now(),
-		Files: map[string][]byte{}, Redact: func(text string) string { return text },
+		Files: map[string][]byte{}, Redact: cloud.Redactor(host.FS),
 	}
 	// What cannot be reported leaves its error in the file's place.
 	add := func(name string, write func(io.Writer) error) {

@@ -147,6 +147,7 @@ func TestParse_BadInputIsNamedAndNoSecretQuoted(t *testing.T) {
 		"KUBELET_ARGS":                         set(worker, `KUBELET_ARGS: --a="b`),
 		"is not an IPv4 range":                 set(worker, "CLUSTER_IP_RANGE: 10.64.0.0"),
 		"EC PRIVATE KEY format":                set(server, pair(t, "X", "SERVICEACCOUNT_KEY")...),
+		"no-break":                             set(worker, "KUBELET_ARGS: --a\u00a0--b"),
 		"CA_KEY: not set":                      set(server, "CA_KEY:"),
 		"ENABLE_CLUSTER_DNS needs it":          set(server, "ENABLE_CLUSTER_DNS: true"),
 		"is the same as KUBE_PROXY_TOKEN":      set(server, "KUBE_BEARER_TOKEN: s3cret", "KUBE_PROXY_TOKEN: s3cret"),

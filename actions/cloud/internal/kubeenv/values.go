@@ -108,7 +108,11 @@ func (v *values) list(key string) (items []string) {
 // words splits as a shell does, and expands nothing.
 func (v *values) words(keys ...string) (all []string) {
 	for _, key := range keys {
-		words, err := shlex.Split(v.get(key))
+		text := v.get(key)
+		if strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII && unicode.IsSpace(r) }) {
+			v.problem(key, "has a no-break or other special space, which does not separate arguments")
+		}
+		words, err := shlex.Split(text)
 		if err != nil {
 			v.problem(key, "%v", err)
 		}

@@ -1,0 +1,65 @@
+package cloud_test
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/actions/cloud"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/pki"
+)
+
+// withFile runs a test on a host that has a worker's kube-env in a file, and no network.
+func withFile(t *testing.T, test func(ctx context.Context, fsys actions.FS, n *cloud.Node, text string)) {
+	pair, err := pki.NewAuthority("kubelet", time.Now(), time.Hour)
+	require.NoError(t, err)
+	text := fmt.Sprintf("KUBERNETES_MASTER_NAME: api.test\nSERVER_BINARY_TAR_URL: https://mirror.test/k.tar.gz\n"+
+		"KUBE_PROXY_TOKEN: s3cret\nCA_CERT: %s\nKUBELET_CERT: %[1]s\nKUBELET_KEY: %s\n",
+		base64.StdEncoding.EncodeToString(pair.Certificate), base64.StdEncoding.EncodeToString(pair.Key))
+	actionstest.Run(t, func(ctx context.Context, clock *actionstest.Clock) {
+		fsys := actionstest.NewFS(clock, actionstest.NewDisk())
+		require.NoError(t, files.Write(fsys, "/kube-env", []byte(text), 0o600))
+		test(ctx, fsys, cloud.New(actions.Host{FS: fsys, Clock: clock}, cloud.Config{KubeEnv: "/kube-env"}), text)
+	})
+}
+
+func TestFile_AnEditIsAPush(t *testing.T) {
+	withFile(t, func(ctx context.Context, fsys actions.FS, n *cloud.Node, text string) {
+		require.NoError(t, n.LoadKubeEnv(ctx))
+		require.NoError(t, n.CheckKubeEnv(ctx))
+		assert.Equal(t, actions.CloudObservation{Loaded: true, Trying: true}, n.Observe())
+
+		require.NoError(t, files.Append(fsys, "/kube-env", "DNS_SERVER_IP: nowhere\n"))
+		require.NoError(t, n.CheckKubeEnv(ctx))
+		require.ErrorContains(t, n.StagePush(ctx), `/kube-env: DNS_SERVER_IP: "nowhere"`)
+		assert.Equal(t, actions.CloudObservation{Loaded: true, Trying: true, Offered: true}, n.Observe())
+
+		require.NoError(t, files.Write(fsys, "/kube-env", []byte(text), 0o600))
+		require.NoError(t, n.CheckKubeEnv(ctx))
+		assert.False(t, n.Observe().Offered)
+
+		require.NoError(t, files.Append(fsys, "/kube-env", "# caf\xe9\n"))
+		assert.ErrorContains(t, n.CheckKubeEnv(ctx), "/kube-env: not text in UTF-8")
+	})
+}
+
+func TestSecretsAreNeitherDescribedNorLeftInText(t *testing.T) {
+	withFile(t, func(ctx context.Context, fsys actions.FS, n *cloud.Node, text string) {
+		description, err := cloud.Describe(fsys, "/kube-env")
+		require.NoError(t, err)
+		assert.Contains(t, description, "APIHost: api.test")
+
+		require.NoError(t, n.LoadKubeEnv(ctx))
+		redacted := cloud.Redactor(fsys)(text + "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY----- after")
+		assert.Contains(t, redacted, "KUBELET_KEY: [redacted]\n[redacted] after")
+		assert.NotRegexp(t, "s3cret|LS0t|AAAA", description+redacted)
+	})
+}
