@@ -51,12 +51,12 @@ func TestIssued(t *testing.T) {
 	_, namesake := newAuthority(t, now)
 	pair, err := authority.Issue(pkix.Name{CommonName: "user"}, now, year)
 	require.NoError(t, err)
-	otherKey, err := pki.NewKey()
+	other, err := authority.Issue(pkix.Name{CommonName: "user"}, now, year)
 	require.NoError(t, err)
 
 	assert.True(t, authority.Issued(pair, now))
 	assert.False(t, authority.Issued(pair, now.Add(2*year)))
-	assert.False(t, authority.Issued(pki.Pair{Certificate: pair.Certificate, Key: otherKey}, now))
+	assert.False(t, authority.Issued(pki.Pair{Certificate: pair.Certificate, Key: other.Key}, now))
 	assert.False(t, namesake.Issued(pair, now))
 }
 
