@@ -31,9 +31,15 @@ func (c *Clock) Uptime() time.Duration { return c.scheduler.elapsed - c.started 
 
 // Go implements [actions.Clock]. The task starts once the caller waits.
 func (c *Clock) Go(body func()) {
-	if !c.stopped {
-		c.scheduler.waiting = append(c.scheduler.waiting, &task{clock: c, body: body})
+	if c.stopped {
+		return
 	}
+	s, t := c.scheduler, new(task)
+	if last := len(s.idle) - 1; last >= 0 {
+		t, s.idle = s.idle[last], s.idle[:last]
+	}
+	t.clock, t.body, t.until = c, body, 0
+	s.waiting = append(s.waiting, t)
 }
 
 // Wait implements [actions.Clock]. Only a task may call it.

@@ -39,6 +39,7 @@ func LoseSome(seed uint64) Loss {
 func (v *Volume) Cut(loss Loss) {
 	if v.volatile {
 		clear(v.root.entries)
+		v.shape++
 	}
 	for _, n := range v.dirty {
 		n.cut(loss)

@@ -16,6 +16,10 @@ type namespace struct {
 	clock   actions.Clock
 	mounts  []mount // the first is the root
 	watches []watch
+	// dirs remembers where the paths of directories lead, for as long as shape is
+	// the sum of the volumes' shapes.
+	dirs  map[string]place
+	shape uint64
 }
 
 type mount struct {
@@ -44,12 +48,48 @@ const maxSymlinks = 40
 
 // find resolves name. Only its last element may be missing.
 func (ns *namespace) find(name string, follow bool) (place, error) {
+	if dir, base := path.Split(name); base != "" && base != "." && base != ".." {
+		switch p, direct := ns.directory(dir); {
+		case direct && p.node == nil && p.dir.entries[p.name] == nil: // no file has taken its place
+			return place{}, syscall.ENOENT
+		case direct && p.node != nil:
+			if ns.step(&p, name, base); p.node == nil || p.node.mode&fs.ModeSymlink == 0 || !follow {
+				return p, nil
+			}
+		}
+	}
+	return ns.resolve(name, follow)
+}
+
+// directory is the short cut that most lookups take. It reports whether dir,
+// which ends in a slash, is a clean path that passes through directories alone,
+// to its end or until one is missing.
+func (ns *namespace) directory(dir string) (p place, direct bool) {
+	shape := uint64(0)
+	for i := range ns.mounts {
+		shape += 1 + ns.mounts[i].volume.shape
+	}
+	if shape != ns.shape {
+		ns.shape, ns.dirs = shape, make(map[string]place, len(ns.dirs))
+	}
+	if p, known := ns.dirs[dir]; known {
+		return p, true
+	}
+	if !path.IsAbs(dir) || path.Clean(dir) != dir[:len(dir)-1] {
+		return p, false
+	}
+	if p, _ = ns.descend(dir[:len(dir)-1]); p.node != nil && !p.node.mode.IsDir() {
+		return p, false
+	}
+	ns.dirs[dir] = p
+	return p, true
+}
+
+func (ns *namespace) resolve(name string, follow bool) (place, error) {
 	if !path.IsAbs(name) {
 		return place{}, syscall.ENOENT
 	}
-	if strings.Contains(name, "/.") || strings.Contains(name, "//") || strings.HasSuffix(name, "/") {
-		name = path.Clean(name) // which is too slow to do for nothing
-	}
+	name = path.Clean(name)
 	for range maxSymlinks {
 		p, err := ns.descend(name)
 		if err != nil || p.node == nil || p.node.mode&fs.ModeSymlink == 0 || (p.path == name && !follow) {
@@ -77,15 +117,20 @@ func (ns *namespace) descend(name string) (place, error) {
 			return p, syscall.ENOTDIR
 		}
 		element, _, _ := strings.Cut(name[start:], "/")
-		p.path, p.slot, p.mounted = name[:start+len(element)], slot{p.node, element}, false
-		p.node = p.dir.entries[element]
-		for i := range ns.mounts {
-			if m := &ns.mounts[i]; m.path == p.path {
-				p.volume, p.node, p.mounted = m.volume, m.root, true
-			}
-		}
+		ns.step(&p, name[:start+len(element)], element)
 	}
 	return p, nil
+}
+
+// step moves p from a directory to an entry of it, whose whole path is name.
+func (ns *namespace) step(p *place, name, element string) {
+	p.path, p.slot, p.mounted = name, slot{p.node, element}, false
+	p.node = p.dir.entries[element]
+	for i := range ns.mounts {
+		if m := &ns.mounts[i]; m.path == name {
+			p.volume, p.node, p.mounted = m.volume, m.root, true
+		}
+	}
 }
 
 // existing is find for a file that must exist.
@@ -133,7 +178,7 @@ func (f *FS) MountPoints() ([]string, error) {
 
 // Cut calls [Volume.Cut] on every mounted volume and undoes the bind mounts.
 func (f *FS) Cut(loss Loss) {
-	f.mounts = slices.DeleteFunc(f.mounts, func(m mount) bool { return m.bind })
+	f.mounts, f.shape = slices.DeleteFunc(f.mounts, func(m mount) bool { return m.bind }), 0
 	for _, m := range f.mounts {
 		m.volume.Cut(loss)
 	}

@@ -31,6 +31,7 @@ type Scheduler struct {
 	elapsed time.Duration
 	turns   int
 	waiting []*task // longest waiting first
+	idle    []*task
 	running *task
 	timers  []timer // soonest first
 	reap    bool    // a clock has stopped since its tasks were last looked for
@@ -82,7 +83,10 @@ func (s *Scheduler) Close() {
 		t.clock.Stop()
 	}
 	s.endStopped()
-	s.timers = nil
+	for _, t := range s.idle {
+		t.stop()
+	}
+	s.timers, s.idle = nil, nil
 }
 
 // drain runs everything that is ready at this instant.
@@ -107,6 +111,8 @@ func (s *Scheduler) drain() error {
 		s.running = nil
 		if waits {
 			s.waiting = append(s.waiting, t)
+		} else {
+			s.idle = append(s.idle, t)
 		}
 	}
 }

@@ -13,9 +13,11 @@ type task struct {
 	clock *Clock
 	body  func()
 
-	resume func() (struct{}, bool)
+	// These outlast the body. A finished task is given another, so that its stack
+	// does not have to grow again.
+	resume func() (waits, _ bool)
 	stop   func()
-	yield  func(struct{}) bool
+	yield  func(waits bool) bool
 
 	until      time.Duration
 	done, wake <-chan struct{}
@@ -39,11 +41,11 @@ func (t *task) turn() bool {
 	if t.resume == nil {
 		t.resume, t.stop = iter.Pull(t.run)
 	}
-	_, waits := t.resume()
+	waits, _ := t.resume()
 	return waits
 }
 
-func (t *task) run(yield func(struct{}) bool) {
+func (t *task) run(yield func(bool) bool) {
 	defer func() {
 		// The panic goes on in the scheduler's goroutine, without this stack.
 		if cause := recover(); cause != nil && !t.clock.stopped {
@@ -51,13 +53,15 @@ func (t *task) run(yield func(struct{}) bool) {
 		}
 	}()
 	t.yield = yield
-	t.body()
+	for t.body(); yield(false); {
+		t.body()
+	}
 }
 
 // pause gives the turn back. Goexit ends a task because, unlike a panic, it
 // cannot be recovered from.
 func (t *task) pause() {
-	if !t.yield(struct{}{}) {
+	if !t.yield(true) {
 		runtime.Goexit()
 	}
 }

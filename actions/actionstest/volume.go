@@ -15,6 +15,7 @@ type Volume struct {
 	root     *inode
 	volatile bool
 	numbers  uint64 // the last inode number given out
+	shape    uint64 // goes up whenever a directory comes or goes
 	// renames and dirty are what a cut can lose, oldest first.
 	renames        []rename
 	dirty          []*inode
@@ -145,6 +146,9 @@ func (v *Volume) bind(s slot, n *inode, from slot) {
 
 func (v *Volume) set(s slot, n *inode) (was *inode) {
 	was = s.dir.entries[s.name]
+	if n != nil && n.mode.IsDir() || was != nil && was.mode.IsDir() {
+		v.shape++
+	}
 	if n == nil {
 		delete(s.dir.entries, s.name)
 	} else {

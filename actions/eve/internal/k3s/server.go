@@ -135,7 +135,7 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 
 // awaitConditions waits out what would make a start fail, or do harm.
 func (s *Steps) awaitConditions(ctx context.Context) error {
-	return s.Await(ctx, time.Second, func() string {
+	return s.Await(ctx, 5*time.Second, func() string { // only the clock changes unannounced
 		stage := s.Memory().Stage
 		switch {
 		case stage == actions.StageLeaving:
