@@ -71,6 +71,7 @@ type CloudKubelet interface {
 	ImportImages(context.Context) error
 	Configure(context.Context) error
 	ForgetKubelet(context.Context) error
+	ConfirmKubelet(context.Context) error
 }
 
 // CloudCluster takes the steps that need the Kubernetes API.

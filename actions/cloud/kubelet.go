@@ -173,6 +173,15 @@ func (n *Node) kubeletArgs(env *kubeenv.Env) []string {
 // ForgetKubelet implements [actions.CloudKubelet].
 func (n *Node) ForgetKubelet(context.Context) error { return files.Remove(n.host.FS, launchedFile) }
 
+// ConfirmKubelet implements [actions.CloudKubelet]. A kubelet that was restarting
+// by itself can have caught the files half changed.
+func (n *Node) ConfirmKubelet(context.Context) error {
+	if n.Observe().KubeletStale {
+		return errors.New("the kubelet was started on an earlier configuration")
+	}
+	return nil
+}
+
 // Programs declares the daemons: containerd, as the image configures it, and the kubelet.
 func (n *Node) Programs() []actions.Program {
 	socket := func() string {
@@ -188,7 +197,8 @@ func (n *Node) Programs() []actions.Program {
 				return actions.Command{Path: "containerd", Args: []string{"--address", socket()}, Log: containerdLog}, nil
 			},
 			Health: func(ctx context.Context) error {
-				_, err := n.run(ctx, "ctr", "--address", socket(), "--connect-timeout", "1s", "--timeout", "10s", "version")
+				// Not "version", which fails for good once a power cut has emptied containerd's UUID.
+				_, err := n.run(ctx, "ctr", "--address", socket(), "--connect-timeout", "1s", "--timeout", "10s", "namespaces", "list")
 				return err
 			},
 			Diagnose: func() string { return n.lastLine(containerdLog) },

@@ -7,7 +7,6 @@
 package cloud
 
 import (
-	"context"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -96,8 +95,9 @@ func applying(b *builder) {
 	b.State(StopKubelet).In(Applying).Stops(Kubelet).Do(do.ForgetKubelet).
 		Doc("Stop a kubelet that runs on another configuration. Its pods go on.").
 		On(fsm.Done).To(StartKubelet)
-	b.State(StartKubelet).In(Applying).Needs(Containerd, Kubelet).Deadline(2 * time.Minute).Do(proceed).
-		Doc("Wait until the kubelet is healthy.").
+	b.State(StartKubelet).In(Applying).Needs(Containerd, Kubelet).Deadline(2 * time.Minute).Do(do.ConfirmKubelet).
+		Doc("Wait until the kubelet is healthy, on the present configuration.").
+		On(fsm.Failed).To(Configure).
 		On(fsm.Done).If(Server.Yes()).To(ControlPlane).
 		On(fsm.Done).If(Server.No()).To(Register)
 
@@ -114,9 +114,6 @@ func applying(b *builder) {
 		Doc("Wait until the Node is Ready in this boot, and kube-proxy with it.").
 		On(fsm.Done).To(Commit)
 }
-
-// proceed is the action of a state that only waits for its needs.
-func proceed(actions.Cloud, context.Context) error { return nil }
 
 func running(b *builder) {
 	b.State(Commit).Retry(retryFirst, retryMax).Uninterruptible().Do(do.Commit).

@@ -23,7 +23,10 @@ import (
 )
 
 // The lab's releases. They have the same programs, under different image tags.
-const FirstRelease, NextRelease = "lab.1", "lab.2"
+const (
+	FirstRelease = "lab.1"
+	NextRelease  = "lab.2"
+)
 
 // PauseImage is busybox, asleep.
 const PauseImage = "localhost/pause:lab"

@@ -15,10 +15,11 @@ import (
 )
 
 const (
-	// StateDisk and LocalSSD are files that say what is on each: nothing, if empty.
-	StateDisk, LocalSSD = "/dev/disk/by-id/google-master-pd", "/dev/disk/by-id/google-local-ssd-0"
-	stateDir            = "/mnt/disks/master-pd"
-	formatted           = "ext4"
+	// StateDisk, like localSSD, is a file that says what is on it: nothing, if empty.
+	StateDisk = "/dev/disk/by-id/google-master-pd"
+	localSSD  = "/dev/disk/by-id/google-local-ssd-0"
+	stateDir  = "/mnt/disks/master-pd"
+	formatted = "ext4"
 )
 
 // Instance is a machine whose image has containerd, and whose firewall drops.
@@ -83,7 +84,7 @@ func (i *Instance) volumes() map[string]*actionstest.Volume {
 	if i.isServer() {
 		return map[string]*actionstest.Volume{StateDisk: i.Disks.Zvol}
 	}
-	return map[string]*actionstest.Volume{LocalSSD: i.Disks.Zvol}
+	return map[string]*actionstest.Volume{localSSD: i.Disks.Zvol}
 }
 
 // tools returns the programs that run to an end.

@@ -24,8 +24,10 @@ import (
 const (
 	// MetadataHost is the only name under which the model's metadata server answers.
 	MetadataHost = "metadata.sim.test"
-	// BrokenFlag keeps a component from starting, and IdleFlag makes a kubelet healthy and useless.
-	BrokenFlag, IdleFlag = "--no-such-flag", "--idle"
+	// BrokenFlag keeps a component from starting.
+	BrokenFlag = "--no-such-flag"
+	// IdleFlag makes a kubelet healthy and useless.
+	IdleFlag = "--idle"
 
 	tampered = "tampered"
 )
