@@ -53,9 +53,10 @@ spec: {minAvailable: 3, selector: {matchLabels: {app: web}}}
 // RBAC and profile, of which only the time window is changed.
 func TestMaintenance_RebootsAClusterOneNodeAtATime(t *testing.T) {
 	l := up(t, "--nodes", "3", "--overlay", maintenanceOverlay(t))
-	l.formCluster()
+	l.run("cluster", "create")
 	first, boots := l.node("node1"), map[string]string{}
 	for _, n := range l.threeNodes() {
+		n.awaitRunning("cluster")
 		n.sh(userCtr + "images import /etc/nodemaint/image.tar && sync -f /var/lib")
 		boots[n.name] = n.bootID()
 	}
@@ -82,7 +83,8 @@ func TestMaintenance_RebootsAClusterOneNodeAtATime(t *testing.T) {
 func maintenanceOverlay(t *testing.T) string {
 	overlay := t.TempDir()
 	deploy := filepath.Join(overlay, "etc/nodemaint")
-	write(t, filepath.Join(overlay, "etc/nodefsm/config.yaml"), "maintenance: {reboot: true}\n")
+	write(t, filepath.Join(overlay, "etc/nodefsm/config.yaml"),
+		"maintenance: {reboot: true}\naddOns: {kubevirt: false, longhorn: false, descheduler: false}\n")
 	require.NoError(t, os.CopyFS(deploy, os.DirFS(nodemaintDeploy)))
 	write(t, filepath.Join(deploy, "reboot.yaml"), shippedProfile(t))
 	write(t, filepath.Join(deploy, "web.yaml"), budgetedWorkload)

@@ -71,20 +71,21 @@ func (c *Controller) lead(ctx context.Context, leading func() bool) {
 	defer c.current.Store(nil)
 	defer context.AfterFunc(ctx, t.queue.ShutDown)()
 	for name, closed := t.queue.Get(); !closed && ctx.Err() == nil; name, closed = t.queue.Get() {
-		if config := c.config(); config != nil {
-			t.handle(ctx, name, config)
-		}
+		t.handle(ctx, name, c.config())
 		t.queue.Done(name)
 	}
 }
 
-// handle gives a node its pass, and arranges for the next.
+// handle gives a node its pass, and arranges for the next. Without a config it
+// does neither: every node is woken when there is one again.
 func (t *term) handle(ctx context.Context, name string, config *maintconfig.Config) {
 	defer t.trackMaintenance(name)
 	node := t.view.Get(name)
 	if node == nil {
 		t.infos.remove(name)
 		t.queue.Forget(name)
+	}
+	if node == nil || config == nil {
 		return
 	}
 	info := nodeInfo{Node: name, Labels: map[string]string{}, Updated: time.Now().UTC(), Profiles: []profileInfo{}}
