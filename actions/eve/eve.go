@@ -122,9 +122,6 @@ func (a adopter) LoadRecord(context.Context) error {
 
 // TakeOver mends the markers that another program has left at odds with k3s's data.
 func (a adopter) TakeOver(context.Context) error {
-	if err := a.k3s.FinishRollBack(); err != nil {
-		return err
-	}
 	switch disk, err := readDisk(a.Device); {
 	case err != nil, disk.Leaving:
 		return err

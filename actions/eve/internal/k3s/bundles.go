@@ -68,8 +68,9 @@ func (s *Steps) noteBundle(version string) error {
 func (s *Steps) bundleOf(version string) string {
 	notes, _ := files.List(s.FS, usedDir) // without notes, k3s's own link stands
 	for _, note := range notes {
-		if s.Text(note) == version {
-			return path.Base(note)
+		// A runner that was killed may have left the draft of a note.
+		if name := path.Base(note); s.Text(note) == version && files.Present(s.FS, path.Join(dataDir, name)) {
+			return name
 		}
 	}
 	return ""

@@ -18,7 +18,6 @@ const (
 	backupBinary = backupDir + "/k3s"
 	backupBundle = backupDir + "/bundle" // holds its name
 	backupDB     = backupDir + "/db"
-	failedDB     = backupDir + "/db.failed"
 )
 
 // BackUpK3s implements [actions.Updater]. A member's etcd is not kept: its peers
@@ -94,25 +93,24 @@ func (s *Steps) RollBackK3s(context.Context) error {
 	if err := s.putBack(); err != nil {
 		return err
 	}
-	found, err := s.has(backupDB, device.DBDir)
-	if err != nil {
+	return errors.Join(s.putBackDatastore(), s.Sync())
+}
+
+// putBackDatastore moves the saved one in. There is a datastore at every moment,
+// and never one beside the log of another.
+func (s *Steps) putBackDatastore() error {
+	const saved = backupDB + "/state.db"
+	if pending, err := files.Exists(s.FS, saved); err != nil {
 		return err
-	}
-	if saved, live := found[0], found[1]; saved && live {
-		if err := errors.Join(files.Remove(s.FS, failedDB), files.Rename(s.FS, device.DBDir, failedDB)); err != nil {
+	} else if pending {
+		if err := errors.Join(files.Remove(s.FS, device.SQLiteFile+"-wal", device.SQLiteFile+"-shm"), s.Sync()); err != nil {
+			return err
+		}
+		if err := files.Rename(s.FS, saved, device.SQLiteFile); err != nil {
 			return err
 		}
 	}
-	return errors.Join(s.FinishRollBack(), s.Sync())
-}
-
-// FinishRollBack moves the saved datastore in, if the live one has been moved out.
-func (s *Steps) FinishRollBack() error {
-	found, err := s.has(backupDB, device.DBDir)
-	if saved, live := found[0], found[1]; err != nil || !saved || live {
-		return err
-	}
-	return files.Rename(s.FS, backupDB, device.DBDir)
+	return files.IgnoreMissing(files.Rename(s.FS, saved+"-wal", device.SQLiteFile+"-wal"))
 }
 
 // RejectUpdate implements [actions.Updater].
