@@ -8,10 +8,9 @@ type Memory struct {
 	// Committed says that a conversion has taken a step which only leaving undoes.
 	Committed bool `json:"committed,omitempty"`
 	// Cluster is the last one that the node was asked into. It outlasts the loss
-	// of /var/lib, and is forgotten on leaving.
+	// of /var/lib. After leaving, only its ID and Peers are kept.
 	Cluster Cluster `json:"cluster,omitzero"`
-	// Formed says that the node has been a member of Cluster, which therefore
-	// must not be founded again.
+	// Formed says that Cluster is known to exist, and must not be founded again.
 	Formed bool `json:"formed,omitempty"`
 	// JoinedAs is the address by which etcd knows this member.
 	JoinedAs netip.Addr `json:"joinedAs,omitzero"`

@@ -7,7 +7,9 @@ type Observation struct {
 	BootID string
 	Disk   Disk
 	Wish   Wish
-	// StagedK3s is the wanted release of k3s if it is downloaded, verified and
+	// WantedK3s is the controller's release of k3s, else the built-in one.
+	WantedK3s string
+	// StagedK3s is that release if it is downloaded, verified and
 	// not installed yet, else empty.
 	StagedK3s string
 	// Override is a digest of the operator's k3s configuration if that is valid
@@ -44,8 +46,12 @@ type Disk struct {
 	// ClusterID is that of the saved join parameters.
 	ClusterID ClusterID
 
-	// The datastores of k3s.
+	// SQLite is k3s's standalone datastore, and Etcd that of a cluster's member.
 	SQLite, Etcd bool
+	// Founded says that the node has once founded an etcd.
+	Founded bool
+	// OwnEtcd says that a standalone node runs on an etcd that its operator made.
+	OwnEtcd bool
 	// Snapshot says that there is a usable copy of /var/lib to return to.
 	Snapshot bool
 	// HalfRestored says that /var/lib lacks essentials that the snapshot has.

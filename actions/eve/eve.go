@@ -129,11 +129,16 @@ func (a adopter) TakeOver(context.Context) error {
 		if err := a.Mark(device.Initialized, device.ClusterMode); err != nil {
 			return err
 		}
+	case disk.Initialized && !disk.Cluster && disk.Base:
+		if err := a.Unmark(device.BaseMode, device.LaterBaseMode); err != nil { // a restore over the live tree has left it
+			return err
+		}
 	case !disk.Initialized:
 		stale := a.Unmark(device.ClusterMode, device.Transition, device.BaseMode, device.LaterBaseMode)
 		if err := errors.Join(stale, files.Remove(a.FS, device.JoinFile)); err != nil {
 			return err
 		}
 	}
-	return a.k3s.AdoptOverride()
+	a.k3s.AdoptOverride()
+	return nil
 }

@@ -64,7 +64,7 @@ func (s Support) varLib(e evidence) {
 		s.copyText(e, string(marker))
 	}
 	staged, _ := afero.Glob(s.d.FS, path.Join(device.VarLib, "k3s/staged/*/k3s")) // the pattern is well formed
-	s.standIn(e, slices.Concat(staged, snapshot.Compared(), []string{device.EtcdWAL, device.Tombstone})...)
+	s.standIn(e, slices.Concat(staged, snapshot.Compared(), []string{device.EtcdWAL, device.Tombstone, device.MigratedFile, device.WatchCacheDropIn})...)
 
 	saved, _ := snapshot.Find(s.d.FS) // one that cannot be read is left out
 	if saved.Dir == "" {

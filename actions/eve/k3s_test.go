@@ -157,10 +157,10 @@ func TestPrepareK3s_MendsWhatACutLeavesAndKeepsTheRest(t *testing.T) {
 
 func TestPrepareK3s_AMemberWaitsForItsParametersAndItsTurn(t *testing.T) {
 	withK3s(t, func(r *rig) {
-		r.write(k3sDir+"/server/db/etcd/member/wal/0.wal", "x", "/var/lib/cluster-startup-rank", "2\n", "/etc/kube/04-multinode-watch-cache.yaml", "cache")
+		r.write(k3sDir+"/server/db/etcd/member/wal/0.wal", "x", "/var/lib/cluster-startup-rank", "2\n", "/etc/kube/04-multinode-watch-cache.yaml", "cache", "/var/lib/edge-node-cluster-mode", "")
 		assert.Contains(t, r.stuck(r.prepareK3s), "this node has etcd data")
 		r.memory = actions.Memory{Stage: actions.StageMember, Cluster: actions.Cluster{ID: "ours"}}
-		assert.Contains(t, r.stuck(r.prepareK3s), "the join parameters")
+		assert.Contains(t, r.stuck(r.prepareK3s), "pillar to publish")
 
 		r.write("/var/lib/nodefsm/join.json", `{"id":"ours","type":2,"address":"192.0.2.12/28","joinServer":"192.0.2.11","interface":"eth1","token":"t"}`)
 		began := r.clock.Uptime()
@@ -200,5 +200,43 @@ func TestContainerd_UsesAndNotesPillarsProxy(t *testing.T) {
 		r.write("/run/kube/mgmtproxy-disable", "")
 		command, _ = containerd.Prepare(r.ctx)
 		assert.Empty(t, command.Env)
+	})
+}
+
+func TestInstallK3s_TakesTheReleaseThatReplacesABadOne(t *testing.T) {
+	withK3s(t, func(r *rig) {
+		r.write(actions.K3sVersionTopic, `{"K3sVersion":"`+newer+`"}`)
+		r.publish("https://", newer, newer)
+		r.twice(r.StageK3s, r.InstallK3s)
+		assert.Equal(t, newer+" "+newer, r.text(actions.K3sBinary)+" "+r.text(actions.K3sBundleBin+"/containerd"))
+		assert.Empty(t, r.Observe().StagedK3s)
+	})
+}
+
+func TestRollBack_NeverPutsBackADatastoreThatWasUsedSince(t *testing.T) {
+	withK3s(t, func(r *rig) {
+		r.write(actions.K3sVersionTopic, `{"K3sVersion":"`+newer+`"}`)
+		r.publish("https://", newer, newer)
+		r.memory.K3s.Trying = newer
+		r.twice(r.StageK3s, r.BackUpK3s)
+		r.clock.Wait(r.ctx, 48*time.Hour, nil)
+		r.write(sqlite, "two days under the script")
+		r.twice(r.SwitchK3s, r.RollBackK3s)
+		assert.Equal(t, "two days under the script", r.text(sqlite))
+	})
+}
+
+func TestVerifyK3s_AReadyFromBeforeTheRestartProvesNothing(t *testing.T) {
+	withK3s(t, func(r *rig) {
+		beat := func() {
+			require.NoError(t, r.api.Put(actions.Ref{Kind: "v1/Node"}, fmt.Sprintf(
+				`{"status":{"conditions":[{"type":"Ready","status":"True","lastHeartbeatTime":%q}]}}`, r.clock.Now().Format(time.RFC3339))))
+		}
+		beat()
+		r.clock.Wait(r.ctx, 5*time.Second, nil)
+		r.twice(r.prepareK3s)
+		assert.Contains(t, r.stuck(r.VerifyK3s), "the restarted kubelet")
+		beat()
+		r.twice(r.VerifyK3s)
 	})
 }

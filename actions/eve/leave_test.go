@@ -1,6 +1,7 @@
 package eve_test
 
 import (
+	"net/netip"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,8 +22,10 @@ func (r *rig) enterCluster() {
 func TestLeave_ReturnsToTheSnapshotOnlyWhenAskedAndOnce(t *testing.T) {
 	withK3s(t, func(r *rig) {
 		require.NoError(t, files.Remove(r.fs, "/var/lib/all_components_initialized"))
+		r.write(k3sDir+"/server/token", "token\n")
 		r.twice(r.TakeSnapshot)
 		want := r.tree("/var/lib")
+		r.write("/persist/vault/kube-save-var-lib/edge-node-cluster-mode", "") // as a race in the script can leave it
 		delete(want, "node-labels-initialized")
 		r.enterCluster()
 
@@ -40,21 +43,39 @@ func TestLeave_ReturnsToTheSnapshotOnlyWhenAskedAndOnce(t *testing.T) {
 func TestLeave_TheGoDaemonsSnapshotGoesOverTheLiveTree(t *testing.T) {
 	withK3s(t, func(r *rig) {
 		want := r.tree("/var/lib")
-		want["rancher/k3s/server/db/state.db"] = "saved"
-		r.write("/persist/kube-save-var-lib/rancher/k3s/server/db/state.db", "saved")
+		for _, name := range []string{"rancher/k3s/server/db/state.db", "rancher/k3s/server/token"} {
+			want[name] = "saved"
+			r.write("/persist/kube-save-var-lib/"+name, "saved")
+		}
 		r.enterCluster()
 		r.twice(r.RecordLeave, r.RestoreSnapshot, r.WipeReplicas)
 		assert.Equal(t, want, r.tree("/var/lib"))
 	})
 }
 
-func TestLeave_WithNoSnapshotKeepsOnlyTheBinary(t *testing.T) {
+func TestLeave_WithNoUsableSnapshotKeepsOnlyTheBinary(t *testing.T) {
 	withK3s(t, func(r *rig) {
+		r.write("/persist/kube-save-var-lib/rancher/k3s/server/db/state.db", "nothing opens this")
 		r.enterCluster()
 		r.twice(r.RecordLeave, r.RestoreSnapshot, r.WipeReplicas)
 		assert.Equal(t, map[string]string{"k3s/bin/k3s": builtIn}, r.tree("/var/lib"))
 		r.requested = nil
 		r.twice(r.InstallK3s)
 		assert.Empty(t, r.requested)
+	})
+}
+
+func TestAcceptWish_AFounderThatHasLeftJoinsAPeerThatStillServes(t *testing.T) {
+	const id = "11111111-1111-4111-8111-111111111111"
+	withK3s(t, func(r *rig) {
+		r.write(actions.ClusterConfigTopic, `{"ClusterID":{"UUID":"`+id+`"}}`, actions.ClusterStatusTopic, `{"ClusterID":{"UUID":"`+id+`"},
+			"ClusterInterface":"eth1","ClusterIPIsReady":true,"BootstrapNode":true,"EncryptedClusterToken":"password",
+			"ClusterIPPrefix":{"IP":"192.0.2.11","Mask":"////8A=="},"JoinServerIP":"192.0.2.11"}`)
+		r.memory = actions.Memory{Stage: actions.StagePending, Cluster: actions.Cluster{ID: id}, Peers: []netip.Addr{netip.MustParseAddr("192.0.2.12")}}
+		for _, answer := range []string{"", "cluster:" + id} {
+			r.published["http://192.0.2.12:12346/status"] = answer
+			r.twice(r.AcceptWish)
+			assert.Equal(t, answer != "", r.memory.Formed)
+		}
 	})
 }

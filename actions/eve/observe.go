@@ -42,10 +42,11 @@ func (o *observer) Observe() actions.Observation {
 	seen := actions.Observation{BootID: o.BootID(), AddOns: o.Settings.AddOns, RebootRequest: o.maintainer.Request()}
 	seen.AddOns.KubeVirt = o.WantsKubeVirt()
 	_, _, nameErr := pillar.DeviceName(o.FS)
-	_, versionErr := pillar.K3sVersion(o.FS)
+	var versionErr error
+	seen.WantedK3s, versionErr = o.k3s.WantedVersion()
 	_, vncErr := upkeep.ReadVNCRequest(o.FS)
 	wish, wishErr := o.Wish()
-	problems := []error{nameErr, wishErr, versionErr, vncErr}
+	problems := []error{nameErr, wishErr, versionErr, vncErr, wish.Caveat()}
 
 	if o.Mounted() {
 		var diskErr, overrideErr error
@@ -55,6 +56,11 @@ func (o *observer) Observe() actions.Observation {
 		seen.Override, overrideErr = o.k3s.ChangedOverride()
 		seen.StagedK3s = o.k3s.Staged()
 		seen.JoinHopeless = o.Memory().Stage == actions.StageJoining && o.k3s.Hopeless()
+		if seen.Disk.OwnEtcd && wish.ID != "" {
+			wishErr = pillar.Unusable(device.EtcdDir, "this standalone node runs on an etcd of its own, so it can neither found nor join; "+
+				"to return it to its snapshot, which deletes its data, create %s and reboot", device.Leaving)
+			problems = append(problems, wishErr)
+		}
 		problems = append(problems, diskErr, overrideErr, o.drift(wish))
 	}
 
@@ -134,14 +140,15 @@ func readDisk(d *device.Device) (actions.Disk, error) {
 	saved, _ := d.SavedJoin() // an unusable one names no cluster
 	disk.ClusterID = saved.ID
 
-	var sqliteErr, etcdErr, aheadErr error
-	disk.SQLite, sqliteErr = files.Exists(d.FS, device.SQLiteFile)
-	disk.Etcd, etcdErr = files.Exists(d.FS, device.EtcdWAL)
+	store, storeErr := d.Datastore()
+	disk.SQLite, disk.Etcd, disk.Founded, disk.OwnEtcd = store.SQLite, store.Member, store.Migrated, store.OwnEtcd
+
+	var aheadErr error
 	copied, snapshotErr := snapshot.Find(d.FS)
 	if disk.Snapshot = copied.Dir != ""; !disk.Initialized {
 		disk.HalfRestored, aheadErr = copied.Ahead(d.FS)
 	}
-	for _, err := range []error{listErr, sqliteErr, etcdErr, snapshotErr, aheadErr} {
+	for _, err := range []error{listErr, storeErr, snapshotErr, aheadErr} {
 		if err != nil {
 			return actions.Disk{}, fmt.Errorf("read the markers: %w", err)
 		}

@@ -32,6 +32,7 @@ type rig struct {
 	clock *actionstest.Clock
 	disk  *actionstest.Volume
 	fs    *actionstest.FS
+	api   actionstest.Kubernetes
 	node  *eve.Node
 
 	memory    actions.Memory
@@ -54,7 +55,7 @@ func withRig(t *testing.T, test func(*rig), configure ...func(*actions.Settings)
 			change(&settings)
 		}
 		r.node = eve.New(actions.Host{
-			FS: r.fs, Clock: clock, Launcher: r, Network: r, Kubernetes: new(actionstest.Kubernetes), Changes: new(actions.Signal), Arch: "arm64",
+			FS: r.fs, Clock: clock, Launcher: r, Network: r, Kubernetes: &r.api, Changes: new(actions.Signal), Arch: "arm64",
 		}, settings, r, zap.NewNop())
 		r.EVE = r.node.Steps
 		r.write("/dev/null", "", "/var/lib/.keep", "", "/run/eve.persist_type", "ext4\n", "/usr/bin/eve-bridge", "", "/usr/libexec/cni/dhcp", "")

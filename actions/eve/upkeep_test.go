@@ -34,6 +34,10 @@ func TestRotateLogs_KeepsThreeCopiesAndTenArchives(t *testing.T) {
 		assert.Subset(t, sizes, map[string]int{"k3s.log": 0, "k3s.log.1": len(full), "multus.log": len(full) - 1, "k3s-2026-01-12T00-00-00.000.log.gz": 0})
 		assert.Equal(t, "one two", r.text(dir+"k3s.log.2")+" "+r.text(dir+"k3s.log.3"))
 		assert.Len(t, sizes, 5+10)
+
+		r.write(dir+"k3s.log", strings.Repeat("\x00", len(full))+"k3s goes on at its old offset")
+		r.twice(r.RotateLogs)
+		assert.Equal(t, "one", r.text(dir+"k3s.log.2"))
 	})
 }
 

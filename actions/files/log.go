@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -15,9 +16,15 @@ const logLimit, logCopies = 5 << 20, 3
 // empties the log in place, because its writer keeps it open. No signal is sent:
 // SIGHUP would kill k3s. If there is no room for the copy, the log is emptied
 // all the same.
+//
+// A writer that does not append goes on at its old offset, as k3s does once it
+// has rotated its log by itself. Such a log is left to its writer from then on.
 func RotateLog(ctx context.Context, fsys actions.FS, name string) error {
 	if info, err := fsys.Stat(name); err != nil || info.Size() <= logLimit {
 		return IgnoreMissing(err)
+	}
+	if sparse, err := startsWithHole(fsys, name); sparse || err != nil {
+		return err
 	}
 	for n := logCopies - 1; n > 0; n-- {
 		if err := fsys.Rename(fmt.Sprint(name, ".", n), fmt.Sprint(name, ".", n+1)); IgnoreMissing(err) != nil {
@@ -33,4 +40,15 @@ func RotateLog(ctx context.Context, fsys actions.FS, name string) error {
 		return err
 	}
 	return errors.Join(copied, f.Close())
+}
+
+func startsWithHole(fsys actions.FS, name string) (bool, error) {
+	f, err := fsys.Open(name)
+	if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	var start, hole [512]byte
+	_, err = io.ReadFull(f, start[:])
+	return start == hole, err
 }

@@ -24,6 +24,9 @@ type Plan struct {
 	// Path lists the states to pass, and last the one to rest in. It is empty for
 	// a node at rest.
 	Path []PlannedState `json:"path"`
+	// K3s is the wanted release. A plan runs no program, so it cannot tell whether
+	// that is the installed one; an update is on the path only once it is staged.
+	K3s string `json:"k3s"`
 	// WishWaitsFor completes "waiting for" while the cluster wish is unknown.
 	WishWaitsFor string            `json:"wishWaitsFor,omitempty"`
 	Problems     []actions.Problem `json:"problems"`
@@ -68,7 +71,7 @@ func plan(fsys actions.FS, opts Options, observe func(actions.Recall) actions.Ob
 	forecast, err := lifecycle.Plan(machine.Table, s)
 
 	p := Plan{
-		State: forecast.Start.Name, Facts: forecast.Facts, Path: []PlannedState{},
+		State: forecast.Start.Name, Facts: forecast.Facts, Path: []PlannedState{}, K3s: s.WantedK3s,
 		WishWaitsFor: s.Wish.Why, Problems: append([]actions.Problem{}, s.Problems...),
 	}
 	if files.IgnoreMissing(recordErr) != nil {

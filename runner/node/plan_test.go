@@ -102,6 +102,7 @@ func planFor(t *testing.T, contents tree, record runner.Record[actions.Memory], 
 func TestPlan_FromMarkersAlone(t *testing.T) {
 	founder, joiner := wish(ours, true, actions.ReplicatedCluster), wish(ours, false, actions.ReplicatedCluster)
 	midJoin, unlabelled := markers("edge-node-cluster-mode"), tree{"/var/lib/node-labels-initialized": absentFile}
+	noCluster := tree{actions.ClusterConfigTopic: `{"ClusterID":{"UUID":"00000000-0000-0000-0000-000000000000"}}`}
 	inVault := tree{}
 	for name, content := range standalone() {
 		inVault[strings.Replace(name, "/var/lib/", "/persist/vault/kube/", 1)] = content
@@ -132,6 +133,12 @@ func TestPlan_FromMarkersAlone(t *testing.T) {
 		"marked, and in doubt":        {standalone().with(midJoin, joiner, tree{actions.ClusterStatusTopic: absentFile}), "accept-wish"},
 		"join under way":              {member().with(joiner, tree{"/var/lib/transition-to-cluster": "1700000000 2"}), "join rewire running"},
 		"migration cut short":         {member().with(founder, unlabelled), "accept-wish found-etcd rewire running"},
+		"on an etcd of its own":       {standalone().with(tree{etcd: "data", sqlite: absentFile}), ""},
+		"own etcd, and a wish":        {standalone().with(joiner, tree{etcd: "data", sqlite: absentFile}), ""},
+		"dismissed, marker cleared":   {standalone().with(tree{etcd: "data", "/var/lib/rancher/k3s/server/db/etcd/tombstone": ""}), leaving},
+		"a leftover base marker":      {standalone().with(markers("base-k3s-mode")), ""},
+		"later image before pillar":   {member().with(tree{"/etc/kube/04-multinode-watch-cache.yaml": ""}, noCluster), ""},
+		"founder that lost its etcd":  {standalone().with(midJoin, founder, tree{sqlite: absentFile, sqlite + ".migrated": "data"}), joining},
 		"half restored":               {markers("k3s_installed_unpacked").with(tree{saved: "data", sqlite: "da"}), "finish-restore running"},
 		"a new override":              {standalone().with(tree{"/persist/vault/k3s-user-override.yaml": "debug: true"}), "stage-override verify-override keep-override running"},
 		"a staged release":            {standalone().with(markers("k3s/staged/v1.34.2+k3s1/k3s")), "back-up-k3s switch-k3s verify-k3s finish-update running"},

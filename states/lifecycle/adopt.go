@@ -27,7 +27,7 @@ func (s Situation) found() Found {
 		return FoundInstalling
 	case !d.Initialized:
 		return FoundBlank
-	case d.Cluster || d.Base:
+	case d.Cluster:
 		return FoundConverting
 	}
 	return FoundStandalone
@@ -102,8 +102,11 @@ func (s Situation) adopted() actions.Memory {
 		m = actions.Memory{Cluster: actions.Cluster{ID: d.ClusterID}}
 	}
 	m.Stage, m.Committed, m.Reboots = actions.StageStandalone, entering, max(m.Reboots, d.JoinReboots)
-	if found == FoundMember {
+	switch {
+	case found == FoundMember:
 		m.Stage, m.Formed = actions.StageMember, true
+	case found == FoundConverting && d.Founded:
+		m.Formed = true // it has lost the etcd that it founded
 	}
 	return m
 }

@@ -75,12 +75,13 @@ func firstBoot(b *builder) {
 	b.State(FirstBoot).Resumable().Retry(retryFirst, retryMax).
 		Doc("Make a blank node a working standalone one.")
 
-	b.State(K3sInstall).In(FirstBoot).Breakpoint("k3s-install").Do(do.InstallK3s).
+	b.State(K3sInstall).In(FirstBoot).Stops(K3s, Containerd).Breakpoint("k3s-install").Do(do.InstallK3s).
 		Doc("Download k3s, check its digest and unpack it.").
 		On(fsm.Done).To(NodeReady)
 
-	b.State(AddOns).In(FirstBoot).Needs(Containerd, K3s).Wants(DHCP).Deadline(15 * time.Minute).
-		Doc("Apply the add-ons back to back, then await them together.")
+	b.State(AddOns).In(FirstBoot).Needs(Containerd, K3s).Wants(DHCP).Deadline(15*time.Minute).
+		Doc("Apply the add-ons back to back, then await them together.").
+		On(fsm.Changed).If(fsm.Is(K3sFailing), ReleaseStaged.Yes()).To(K3sInstall)
 
 	b.State(NodeReady).In(AddOns).Do(do.ReadyNode).
 		Doc("Import the boot image, wait until the Node is Ready, and label it.").

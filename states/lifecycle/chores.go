@@ -30,6 +30,9 @@ func nodeChores(b *builder) {
 	b.Chore("k3s-release", do.StageK3s).If(fsm.Is(PhaseSteady)).Every(10*time.Minute).
 		Files(actions.K3sVersionTopic, actions.K3sBinary).
 		Doc("Download and verify the wanted release of k3s, while the old one runs.")
+
+	b.Chore("k3s-rescue", do.StageK3s).If(fsm.Is(PhaseInstalling), fsm.Is(K3sFailing)).Files(actions.K3sVersionTopic).
+		Doc("Do the same during first boot, in place of a release that will not start.")
 }
 
 func clusterChores(b *builder) {

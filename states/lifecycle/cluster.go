@@ -173,12 +173,15 @@ func clusterToSingle(b *builder) {
 		On(fsm.Done).To(WipeReplicas)
 
 	b.State(WipeReplicas).In(ClusterToSingle).Destructive().Do(do.WipeReplicas).
-		Doc("Delete the Longhorn replicas, which no volume refers to any more.").
-		On(fsm.Done).If(fsm.Is(FoundStandalone)).To(Running).
-		On(fsm.Done).If(fsm.Is(FoundBlank)).To(K3sInstall).
-		On(fsm.Done).If(fsm.Not(FoundStandalone, FoundBlank)).To(Adopt)
+		Doc("Delete the Longhorn replicas, which no volume refers to any more.")
 
 	b.State(FinishRestore).In(ClusterToSingle).Stops(K3s, Containerd).Do(do.FinishRestore).
-		Doc("Restore a /var/lib that is lost or was left half copied. The replicas stay.").
-		On(fsm.Done).To(Running)
+		Doc("Restore a /var/lib that is lost or was left half copied. The replicas stay.")
+
+	for _, last := range []fsm.State{WipeReplicas, FinishRestore} {
+		b.State(last).
+			On(fsm.Done).If(fsm.Is(FoundStandalone)).To(Running).
+			On(fsm.Done).If(fsm.Is(FoundBlank)).To(K3sInstall).
+			On(fsm.Done).If(fsm.Not(FoundStandalone, FoundBlank)).To(Adopt)
+	}
 }

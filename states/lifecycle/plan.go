@@ -61,8 +61,10 @@ func Plan(table *fsm.Table, s Situation) (Forecast, error) {
 func (s Situation) afterAction() Situation {
 	d := &s.Disk
 	switch s.State.Name {
+	case Adopt:
+		d.Base = d.Base && (d.Cluster || d.Etcd)
 	case K3sInstall:
-		d.K3s = true
+		d.K3s, s.StagedK3s = true, ""
 	case Multus:
 		d.Multus = true
 	case DebugUser:

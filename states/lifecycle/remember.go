@@ -57,7 +57,9 @@ func rememberCluster(s Situation, m actions.Memory, step fsm.Step) actions.Memor
 	case RecordLeave:
 		m.Stage = actions.StageLeaving
 	case LeaveReboot, Restore:
-		m = actions.Memory{Stage: actions.StageLeaving, BootID: s.BootID, Override: m.Override}
+		m = actions.Memory{
+			Stage: actions.StageLeaving, BootID: s.BootID, Override: m.Override, Cluster: actions.Cluster{ID: m.Cluster.ID}, Peers: m.Peers,
+		}
 	}
 	return m
 }

@@ -1,6 +1,8 @@
 package lifecycle
 
 import (
+	"cmp"
+
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 )
@@ -74,7 +76,8 @@ func (s Situation) cluster() actions.Cluster {
 }
 
 func (s Situation) entry() Entry {
-	if c := s.cluster(); c.Role == actions.Founding && (!s.Memory.Formed || c.ID != s.Memory.Cluster.ID) {
+	c, m := s.cluster(), s.Memory
+	if exists := m.Formed && c.ID == cmp.Or(m.Cluster.ID, c.ID); c.Role == actions.Founding && !exists {
 		return ByFounding
 	}
 	return ByJoining

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"net/netip"
+	"slices"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 )
@@ -69,5 +71,25 @@ func AwaitNodeReady(ctx context.Context, host actions.Host, name, bootID string)
 			return ref.String() + " to be Ready"
 		}
 		return ""
+	}, Only(ref))
+}
+
+// AwaitHeartbeat waits until a Node's kubelet has reported it Ready since a
+// given time. The condition outlives a kubelet that is restarted.
+func AwaitHeartbeat(ctx context.Context, host actions.Host, name string, since time.Time) error {
+	type beat struct {
+		Type, Status      string
+		LastHeartbeatTime time.Time
+	}
+	fresh := func(b beat) bool {
+		return b.Type == "Ready" && b.Status == "True" && !b.LastHeartbeatTime.Before(since.Truncate(time.Second))
+	}
+	ref := NodeRef(name)
+	return Await(ctx, host, actions.Forever, func() string {
+		node, err := Get[struct{ Status struct{ Conditions []beat } }](ctx, host.Kubernetes, ref)
+		if slices.ContainsFunc(node.Status.Conditions, fresh) {
+			return ""
+		}
+		return Explain("the restarted kubelet to report "+ref.String()+" as Ready", err)
 	}, Only(ref))
 }

@@ -93,7 +93,12 @@ func (s Steps) listCgroup() error {
 // AwaitIdentity implements [actions.Booter]. A rename takes effect at the next boot.
 func (s Steps) AwaitIdentity(ctx context.Context) error {
 	var id device.Identity
+	patience := s.Clock.Uptime() + time.Minute
 	err := s.Await(ctx, time.Second, func() string {
+		// The copy in /persist is then a leftover, from before any rename.
+		if s.LaterImage() && !files.Present(s.FS, pillar.LaterNodeInfoTopic) && s.Clock.Uptime() < patience {
+			return "the controller to name the device, in " + pillar.LaterNodeInfoTopic
+		}
 		name, node, err := pillar.DeviceName(s.FS)
 		if err != nil {
 			return device.Missing("the controller to name the device, in "+pillar.NodeInfoTopic, err)

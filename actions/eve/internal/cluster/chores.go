@@ -11,7 +11,6 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/kube"
 )
 
@@ -64,9 +63,9 @@ func (s Steps) RememberPeers(ctx context.Context) error {
 		})
 	}
 
-	// Releases that ship this drop-in stagger the starts of their members.
+	// Later releases stagger the starts of their members.
 	complete := len(peers) >= 2 || join.Type != actions.ReplicatedCluster
-	if err != nil || !files.Present(s.FS, device.WatchCacheDropIn) || join.Worker || !complete || s.Has(device.StartupRank) {
+	if err != nil || !s.LaterImage() || join.Worker || !complete || s.Has(device.StartupRank) {
 		return err
 	}
 	rank, _ := slices.BinarySearchFunc(peers, own, netip.Addr.Compare)

@@ -37,6 +37,12 @@ func (s Steps) AcceptWish(ctx context.Context) error {
 	if _, err := files.Exists(s.FS, device.EtcdWAL); err != nil {
 		return err // the way on depends on it
 	}
+	// A founder that has left by itself is asked back: its cluster may have lived on.
+	if m := s.Memory(); wish.Role == actions.Founding && !m.Formed && len(m.Peers) > 0 && s.HasServer(ctx) {
+		if err := s.Amend(func(m actions.Memory) actions.Memory { m.Formed = true; return m }); err != nil {
+			return err
+		}
+	}
 	return s.save(wish)
 }
 

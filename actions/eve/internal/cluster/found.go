@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -15,7 +14,8 @@ import (
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
-const rotateAttempts, rotatePause = 3, 5 * time.Second
+// k3s gets a few attempts before it is restarted, and many once it has been.
+const fewAttempts, manyAttempts, rotatePause = 3, 120, 5 * time.Second
 
 // RotateToken implements [actions.Founder]. It fails only if k3s keeps refusing,
 // which a restart may cure.
@@ -24,6 +24,10 @@ const rotateAttempts, rotatePause = 3, 5 * time.Second
 // its datastore. So both tokens are written down first, k3s is started with each
 // in turn for as long as that note exists, and only exit status 0 removes it.
 func (s Steps) RotateToken(ctx context.Context) error {
+	attempts := fewAttempts
+	if k3s.ConfiguredToken(s.FS) != "" && files.Present(s.FS, device.RotationFile) {
+		attempts = manyAttempts
+	}
 	var rotation device.Rotation
 	if err := s.Await(ctx, rotatePause, func() (missing string) {
 		var err error
@@ -40,7 +44,7 @@ func (s Steps) RotateToken(ctx context.Context) error {
 			break
 		}
 		actions.Waiting(ctx, fmt.Sprintf("k3s to rotate its token (%v)", err))
-		if paused := actions.Sleep(ctx, s.Clock, rotatePause); paused != nil || attempt == rotateAttempts {
+		if paused := actions.Sleep(ctx, s.Clock, rotatePause); paused != nil || attempt == attempts {
 			return fmt.Errorf("rotate the token: %w", err)
 		}
 	}
@@ -92,5 +96,5 @@ func (s Steps) ConfirmFounding(ctx context.Context) error {
 	if err := s.Mark(device.StaleLeases, device.ClusterMode); err != nil {
 		return err
 	}
-	return errors.Join(files.Remove(s.FS, device.RotationFile), files.Remove(s.FS, k3s.PartialEtcdDir))
+	return files.Remove(s.FS, device.RotationFile)
 }

@@ -23,6 +23,7 @@ const (
 	TokenFile    = ServerDir + "/token"
 	DBDir        = ServerDir + "/db"
 	SQLiteFile   = DBDir + "/state.db"
+	MigratedFile = SQLiteFile + ".migrated"
 	EtcdDir      = DBDir + "/etcd"
 	// EtcdWAL is what makes k3s take the node for an etcd member.
 	EtcdWAL   = EtcdDir + "/member/wal"

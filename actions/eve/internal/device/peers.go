@@ -34,6 +34,13 @@ func (d *Device) AwaitServer(ctx context.Context) (netip.Addr, error) {
 	}
 }
 
+// HasServer is [Device.AwaitServer] that asks only once.
+func (d *Device) HasServer(ctx context.Context) bool {
+	defer d.setForeign(false)
+	_, missing := d.findServer(ctx)
+	return missing == ""
+}
+
 func (d *Device) findServer(ctx context.Context) (server netip.Addr, missing string) {
 	join, err := d.Join()
 	if err != nil {

@@ -33,13 +33,14 @@ func (d *Device) Redact(text string) string {
 	if slices.ContainsFunc([]string{"PRIVATE KEY", "K10", "LS0tLS1"}, func(sign string) bool { return strings.Contains(text, sign) }) {
 		text = secretShape.ReplaceAllString(text, hidden)
 	}
+	var pairs []string
 	for _, secret := range d.secrets() {
 		// An error may quote it, and a log line the error.
 		for _, form := range []string{secret, escaped(secret), escaped(escaped(secret)), url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret))} {
-			text = strings.ReplaceAll(text, form, hidden)
+			pairs = append(pairs, form, hidden)
 		}
 	}
-	return text
+	return strings.NewReplacer(pairs...).Replace(text)
 }
 
 func escaped(text string) string {

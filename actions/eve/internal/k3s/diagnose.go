@@ -86,8 +86,8 @@ func causeIn(log []byte, node string) cause {
 
 // lastRun returns the end of what the last start has logged.
 func (s *Steps) lastRun(limit int64) ([]byte, error) {
-	last := s.noteStart(func(*start) {})
-	if info, err := s.FS.Stat(logFile); err == nil && last.made && info.Size() >= last.logOffset {
+	last := s.last()
+	if info, err := s.FS.Stat(logFile); err == nil && !last.at.IsZero() && info.Size() >= last.logOffset {
 		return files.Tail(s.FS, logFile, min(limit, info.Size()-last.logOffset))
 	}
 	log, err := files.Tail(s.FS, logFile, limit)
@@ -108,7 +108,7 @@ func (s *Steps) diagnose() string {
 
 // Hopeless implements [actions.Observation.JoinHopeless].
 func (s *Steps) Hopeless() bool {
-	return s.noteStart(func(*start) {}).cause.lasting || s.FacesForeignCluster() || s.ClockFault() != ""
+	return s.last().cause.lasting || s.FacesForeignCluster() || s.ClockFault() != ""
 }
 
 // saveCrashLog keeps a failed start's log. The logs chore prunes these.

@@ -109,7 +109,7 @@ func (s *Steps) inputs() string {
 		join, _ = s.Join() // a start would wait for them
 	}
 	override, _ := s.override()
-	return digest(fmt.Append(override, join.Address, join.JoinServer, join.Interface, string(join.Token), s.noteStart(func(*start) {}).deletions))
+	return digest(fmt.Append(override, join.Address, join.JoinServer, join.Interface, string(join.Token), s.last().deletions))
 }
 
 // ConfiguredToken returns the token that k3s was last started with, or "" if it

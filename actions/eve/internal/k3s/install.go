@@ -36,10 +36,15 @@ var (
 // InstallK3s implements [actions.Installer]. A binary gets to its place only
 // once it is verified, so one that is there and runs is kept.
 func (s *Steps) InstallK3s(ctx context.Context) error {
-	if done, err := files.Exists(s.FS, string(device.K3sUnpacked)); done || err != nil {
+	// A release is staged when the controller replaces one that will not start.
+	replace := s.Staged() != ""
+	if done, err := files.Exists(s.FS, string(device.K3sUnpacked)); done && !replace || err != nil {
 		return err
 	}
-	if _, err := s.versionOf(ctx, actions.K3sBinary); err != nil {
+	if err := s.Unmark(device.K3sUnpacked); err != nil {
+		return err
+	}
+	if _, err := s.versionOf(ctx, actions.K3sBinary); err != nil || replace {
 		version, err := s.WantedVersion()
 		if err != nil {
 			return err

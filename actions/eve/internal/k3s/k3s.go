@@ -11,7 +11,6 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/kube"
 )
 
@@ -36,7 +35,7 @@ func New(d *device.Device) *Steps { return &Steps{Device: d} }
 
 // VerifyK3s implements [actions.Updater]. The runner cancels it if k3s fails meanwhile.
 func (s *Steps) VerifyK3s(ctx context.Context) error {
-	if err := kube.AwaitNodeReady(ctx, s.Host, s.Identity().Node, s.BootID()); err != nil {
+	if err := kube.AwaitHeartbeat(ctx, s.Host, s.Identity().Node, s.last().at); err != nil {
 		return err
 	}
 	actions.Waiting(ctx, "k3s to stay healthy for "+probation.String())
@@ -52,15 +51,4 @@ func (s *Steps) tolerate(what string, err error) {
 	if err != nil {
 		s.Log.Warn("going on without", zap.String("what", what), zap.Error(err))
 	}
-}
-
-// has is for the decisions that must not take an unreadable disk for an empty one.
-func (s *Steps) has(names ...string) (found []bool, err error) {
-	found = make([]bool, len(names))
-	for i, name := range names {
-		if found[i], err = files.Exists(s.FS, name); err != nil {
-			break
-		}
-	}
-	return found, err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -79,8 +80,8 @@ func (s *Steps) ChangedOverride() (string, error) {
 	return s.digestOfOverride(wanted), nil
 }
 
-// override returns the one to start k3s with. A node that is installing or
-// joining has no working k3s to lose, so a correction reaches it at once.
+// override returns the one to start k3s with. A node that is installing,
+// founding or joining has no working k3s to lose, so a correction reaches it at once.
 func (s *Steps) override() ([]byte, error) {
 	m := s.Memory()
 	if m.Override.Trying != "" {
@@ -88,26 +89,25 @@ func (s *Steps) override() ([]byte, error) {
 			return trial, nil
 		}
 	}
-	if !s.Has(device.Initialized) || m.Stage == actions.StageJoining {
+	good, err := files.Read(s.FS, device.GoodOverride, device.OverrideLimit)
+	if errors.Is(err, fs.ErrNotExist) || !s.Has(device.Initialized) || m.Stage == actions.StageFounding || m.Stage == actions.StageJoining {
 		if wanted, err := s.wantedOverride(); err == nil && digest(wanted) != m.Override.Rejected {
 			return wanted, nil
 		}
 	}
-	good, err := files.Read(s.FS, device.GoodOverride, device.OverrideLimit)
 	return good, files.IgnoreMissing(err)
 }
 
 // AdoptOverride takes the override that a node has been running with as good,
 // the first time that the node is seen.
-func (s *Steps) AdoptOverride() error {
-	if seen, err := files.Exists(s.FS, device.GoodOverride); seen || err != nil {
-		return err
+func (s *Steps) AdoptOverride() {
+	if seen, err := files.Exists(s.FS, device.GoodOverride); !seen && err == nil {
+		var wanted []byte
+		if s.Has(device.Initialized) {
+			wanted, _ = s.wantedOverride() // k3s cannot have run with an unusable one
+		}
+		s.tolerate("a copy of the override", files.Write(s.FS, device.GoodOverride, wanted, 0o600))
 	}
-	if wanted, _ := s.wantedOverride(); len(wanted) > 0 && s.Has(device.Initialized) {
-		return files.Write(s.FS, device.GoodOverride, wanted, 0o600)
-	}
-	s.tolerate("a note that there is no override", files.Write(s.FS, device.GoodOverride, nil, 0o600))
-	return nil
 }
 
 // StageOverride implements [actions.Overrider]. If the file has changed again

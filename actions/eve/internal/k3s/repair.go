@@ -50,7 +50,7 @@ func (s *Steps) repair() error {
 	if files.Present(s.FS, device.RotationFile) {
 		doomed = append(doomed, passwdFile) // it may hold either token
 	}
-	doomed = append(doomed, s.noteStart(func(*start) {}).cause.stale...)
+	doomed = append(doomed, s.last().cause.stale...)
 	errs = append(errs, files.Remove(s.FS, doomed...))
 	if !files.Present(s.FS, serverCA+".crt") || !files.Present(s.FS, serverCA+".key") {
 		errs = append(errs, files.Remove(s.FS, certificateCache))

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// PartialEtcdDir holds the etcd of a migration that was cut short.
-	PartialEtcdDir = device.EtcdDir + ".partial"
+	// partialEtcdDir keeps the etcd of the last migration that was cut short.
+	partialEtcdDir = device.EtcdDir + ".partial"
 
 	logFile     = device.LogDir + "/k3s.log"
 	startedFlag = device.RunDir + "/k3s-started"
@@ -27,7 +27,8 @@ const (
 
 // start is what is known of this runner's last start of k3s.
 type start struct {
-	made bool
+	// at is the wall time, or zero if there has been no start.
+	at time.Time
 	// logOffset is where its output begins.
 	logOffset int64
 	served    bool
@@ -129,7 +130,9 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	if info, err := s.FS.Stat(logFile); err == nil {
 		offset = info.Size()
 	}
-	s.noteStart(func(last *start) { last.made, last.served, last.logOffset, last.nodeDue = true, false, offset, 0 })
+	s.noteStart(func(last *start) {
+		last.at, last.served, last.logOffset, last.nodeDue = s.Clock.Now(), false, offset, 0
+	})
 	return command, files.Update(s.FS, startedFlag, nil, 0o644)
 }
 
@@ -137,12 +140,13 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 func (s *Steps) awaitConditions(ctx context.Context) error {
 	return s.Await(ctx, 5*time.Second, func() string { // only the clock changes unannounced
 		stage := s.Memory().Stage
+		store, _ := s.Datastore() // configure insists on knowing
 		switch {
 		case stage == actions.StageLeaving:
 			return "the return to a single node"
-		case !stage.Clustered() && files.Present(s.FS, device.EtcdWAL):
+		case !stage.Clustered() && store.Member:
 			return "the cluster wish, since this node has etcd data"
-		case files.Present(s.FS, device.Tombstone) && !s.stillWanted():
+		case store.Removed && !s.stillWanted():
 			return "the cluster wish, since this member has been removed from etcd"
 		case s.Network.Accepts(ctx, device.ContainerdSocket) != nil:
 			return "containerd"
@@ -165,26 +169,25 @@ func (s *Steps) stillWanted() bool {
 // configure decides between resuming, founding, joining and standing alone.
 func (s *Steps) configure(ctx context.Context) (c config, err error) {
 	stage := s.Memory().Stage
-	found, err := s.has(device.EtcdWAL, device.Tombstone, device.SQLiteFile)
+	store, err := s.Datastore()
 	if err != nil {
 		return c, err
 	}
-	etcd, removed, sqlite := found[0], found[1], found[2]
-	if segments, err := files.List(s.FS, device.EtcdWAL); etcd && err == nil && len(segments) == 0 && stage == actions.StageJoining {
+	if segments, err := files.List(s.FS, device.EtcdWAL); store.Member && err == nil && len(segments) == 0 && stage == actions.StageJoining {
 		if err := files.Remove(s.FS, device.EtcdDir+"/member"); err != nil {
 			return c, err
 		}
-		etcd = false // a cut came before etcd's first write
+		store.Member = false // a cut came before etcd's first write
 	}
 
 	switch {
-	case !stage.Clustered() && etcd:
+	case !stage.Clustered() && store.Member:
 		return c, errors.New("will not start an etcd member without its join parameters")
 	case !stage.Clustered():
-		c.token, err = s.standaloneToken(sqlite)
-	case stage == actions.StageFounding && !removed:
-		err = s.prepareMigration(etcd, sqlite)
-	case !etcd || removed:
+		c.token, err = s.standaloneToken(store.SQLite || store.OwnEtcd)
+	case stage == actions.StageFounding && !store.Removed:
+		err = s.prepareMigration(store)
+	case !store.Member || store.Removed:
 		// k3s joins whoever answers, so the cluster ID is checked before every such start.
 		c.server, err = s.AwaitServer(ctx)
 	}
@@ -206,17 +209,17 @@ func (s *Steps) configure(ctx context.Context) (c config, err error) {
 // prepareMigration lets k3s migrate again if it was cut short: it never retries,
 // and would serve the partial copy. Nobody can have joined, since k3s renames
 // the SQLite file before it serves.
-func (s *Steps) prepareMigration(etcd, sqlite bool) error {
-	if !sqlite {
+func (s *Steps) prepareMigration(store device.Datastore) error {
+	if !store.SQLite {
 		return nil
 	}
-	if err := s.Unmark(device.LabelsDone); err != nil || !etcd {
+	if err := s.Unmark(device.LabelsDone); err != nil || !store.Member {
 		return err
 	}
-	if err := files.Remove(s.FS, PartialEtcdDir); err != nil {
+	if err := files.Remove(s.FS, partialEtcdDir); err != nil {
 		return err
 	}
-	return files.Rename(s.FS, device.EtcdDir, PartialEtcdDir)
+	return files.Rename(s.FS, device.EtcdDir, partialEtcdDir)
 }
 
 // firstStartOfBoot drops kubelet state that another release may have written,
@@ -246,17 +249,25 @@ func (s *Steps) standaloneToken(hasDatastore bool) (pillar.Token, error) {
 		}
 		return s.keptToken(hasDatastore)
 	}
-	last := s.noteStart(func(last *start) { last.newToken = last.newToken != (last.made && !last.served) })
-	if last.newToken {
+	s.noteStart(func(last *start) {
+		if failed := !last.at.IsZero() && !last.served; failed {
+			last.newToken = !last.newToken
+		}
+	})
+	if s.last().newToken {
 		return rotation.New, nil
 	}
 	return rotation.Old, nil
 }
 
-// noteStart changes what is known of the last start, and returns that.
-func (s *Steps) noteStart(change func(*start)) start {
+func (s *Steps) last() start {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lastStart
+}
+
+func (s *Steps) noteStart(change func(*start)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(&s.lastStart)
-	return s.lastStart
 }

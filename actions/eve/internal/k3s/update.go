@@ -18,6 +18,7 @@ const (
 	backupBinary = backupDir + "/k3s"
 	backupBundle = backupDir + "/bundle" // holds its name
 	backupDB     = backupDir + "/db"
+	savedDB      = backupDB + "/state.db"
 )
 
 // BackUpK3s implements [actions.Updater]. A member's etcd is not kept: its peers
@@ -46,7 +47,7 @@ func (s *Steps) BackUpK3s(ctx context.Context) error {
 // bundle is whole, and an attempt that was cut short is undone first.
 func (s *Steps) SwitchK3s(ctx context.Context) error {
 	version := s.Memory().K3s.Trying
-	if err := s.putBack(); err != nil {
+	if err := errors.Join(s.dropStaleBackup(), s.putBack()); err != nil {
 		return err
 	}
 	if err := s.pruneBundles(); err != nil {
@@ -99,18 +100,28 @@ func (s *Steps) RollBackK3s(context.Context) error {
 // putBackDatastore moves the saved one in. There is a datastore at every moment,
 // and never one beside the log of another.
 func (s *Steps) putBackDatastore() error {
-	const saved = backupDB + "/state.db"
-	if pending, err := files.Exists(s.FS, saved); err != nil {
+	if pending, err := files.Exists(s.FS, savedDB); err != nil {
 		return err
 	} else if pending {
 		if err := errors.Join(files.Remove(s.FS, device.SQLiteFile+"-wal", device.SQLiteFile+"-shm"), s.Sync()); err != nil {
 			return err
 		}
-		if err := files.Rename(s.FS, saved, device.SQLiteFile); err != nil {
+		if err := files.Rename(s.FS, savedDB, device.SQLiteFile); err != nil {
 			return err
 		}
 	}
-	return files.IgnoreMissing(files.Rename(s.FS, saved+"-wal", device.SQLiteFile+"-wal"))
+	return files.IgnoreMissing(files.Rename(s.FS, savedDB+"-wal", device.SQLiteFile+"-wal"))
+}
+
+// dropStaleBackup forgets the saved datastore if the live one has been used
+// since, as it has if EVE fell back to cluster-init.sh in between.
+func (s *Steps) dropStaleBackup() error {
+	live, liveErr := s.FS.Stat(device.SQLiteFile)
+	saved, savedErr := s.FS.Stat(savedDB)
+	if liveErr != nil || savedErr != nil || live.ModTime().Equal(saved.ModTime()) {
+		return errors.Join(files.IgnoreMissing(liveErr), files.IgnoreMissing(savedErr))
+	}
+	return files.Remove(s.FS, savedDB+"-wal", backupDB) // the log first: alone, it would be put back
 }
 
 // RejectUpdate implements [actions.Updater].

@@ -13,7 +13,11 @@ import (
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
-const zeroUUID = "00000000-0000-0000-0000-000000000000"
+const (
+	zeroUUID = "00000000-0000-0000-0000-000000000000"
+
+	highAvailability actions.ClusterType = 3
+)
 
 var (
 	interfaceShape = regexp.MustCompile(`^[[:graph:]]{1,64}$`)
@@ -52,6 +56,18 @@ type Join struct {
 	LoadBalancer LoadBalancer `json:"loadBalancer,omitzero"`
 	// Later says that the config came from [actions.LaterClusterConfigTopic].
 	Later bool `json:"later,omitempty"`
+}
+
+// Caveat says what is amiss with a wish that is followed all the same.
+func (j Join) Caveat() error {
+	if j.Type != highAvailability {
+		return nil
+	}
+	path := actions.ClusterConfigTopic
+	if j.Later {
+		path = actions.LaterClusterConfigTopic
+	}
+	return Unusable(path, "ClusterType 3 has no behaviour of its own: the add-ons stay, and are not updated")
 }
 
 // LoadBalancer is a range of service addresses on an interface.
@@ -98,7 +114,7 @@ type clusterStatus struct {
 // which is [Pending] or joins some [*InputError], the wish is unknown.
 //
 // Later releases of EVE publish the config anew at each boot, so there a missing
-// one means nothing. expectLater says that the node is known to run such a release.
+// one means nothing, nor does a stale "no cluster" at the old path. expectLater says that the node is known to run such a release.
 func ReadJoin(fsys actions.FS, expectLater bool) (Join, error) {
 	later, configPath := files.Present(fsys, LaterNodeInfoTopic) || files.Present(fsys, actions.LaterClusterConfigTopic), actions.ClusterConfigTopic
 	if later {
@@ -111,7 +127,7 @@ func ReadJoin(fsys actions.FS, expectLater bool) (Join, error) {
 	}
 
 	switch {
-	case errors.Is(configErr, fs.ErrNotExist) && (later || expectLater), isFalse(config.Initialized):
+	case errors.Is(configErr, fs.ErrNotExist) && later, configID == "" && expectLater && !later, isFalse(config.Initialized):
 		return Join{}, Pending("pillar to publish " + actions.LaterClusterConfigTopic)
 	case configID == "" && statusID == "":
 		return Join{}, nil
@@ -130,6 +146,9 @@ func ReadJoin(fsys actions.FS, expectLater bool) (Join, error) {
 		return Join{}, Pending("pillar's status, of cluster " + statusID + ", to follow its config, of cluster " + configID)
 	}
 	join.Type, join.Native, join.Later = config.clusterType(fsys), config.EnableNativeK8SOrchestration, later
+	if join.Type < 0 || join.Type > highAvailability {
+		return Join{}, Unusable(configPath, "ClusterType %d is not one that EVE defines", join.Type)
+	}
 	if uuid, ok := config.TieBreakerNodeID.value(); ok {
 		join.TieBreaker = uuid
 	}

@@ -136,7 +136,7 @@ func (s Steps) TakeSnapshot(ctx context.Context) error {
 }
 
 // RestoreSnapshot replaces /var/lib, but for the marker that asks for this. With
-// no snapshot it leaves a blank node. The snapshot is only read.
+// no snapshot it leaves a blank node. A usable snapshot is only read.
 func (s Steps) RestoreSnapshot(ctx context.Context) error {
 	if asked, err := files.Exists(s.FS, string(device.Leaving)); !asked {
 		return errors.Join(fmt.Errorf("will not restore without %s", device.Leaving), err)
@@ -153,7 +153,7 @@ func (s Steps) FinishRestore(ctx context.Context) error {
 }
 
 func (s Steps) restore(ctx context.Context) error {
-	saved, err := Find(s.FS)
+	saved, err := s.openable()
 	if err != nil {
 		return err
 	}
@@ -172,10 +172,40 @@ func (s Steps) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := files.Copy(ctx, s.FS, saved.Dir, device.VarLib, saved.CopyOf(string(device.Initialized))); err != nil {
+	// The script could begin a conversion before it had taken its copy.
+	skip := []string{saved.CopyOf(device.EtcdDir + "/member")}
+	for _, m := range append(clusterMarkers(), device.Initialized) {
+		skip = append(skip, saved.CopyOf(string(m)))
+	}
+	if err := files.Copy(ctx, s.FS, saved.Dir, device.VarLib, skip...); err != nil {
 		return err
 	}
 	return s.Mark(device.Initialized)
+}
+
+// openable is [Find] that sets aside a copy with no key to its datastore.
+func (s Steps) openable() (Snapshot, error) {
+	saved, err := Find(s.FS)
+	if err != nil || saved.Dir == "" {
+		return saved, err
+	}
+	token, tokenErr := sizeOf(s.FS, saved.CopyOf(device.TokenFile))
+	passwd, passwdErr := sizeOf(s.FS, saved.CopyOf(device.CredDir+"/passwd"))
+	if err := errors.Join(tokenErr, passwdErr); err != nil || token+passwd > 0 {
+		return saved, err
+	}
+	aside := saved.Dir + ".incomplete"
+	if err := errors.Join(files.Remove(s.FS, aside), files.Rename(s.FS, saved.Dir, aside)); err != nil {
+		return saved, err
+	}
+	return s.openable()
+}
+
+func clusterMarkers() []device.Marker {
+	return []device.Marker{
+		device.ClusterMode, device.Transition, device.BaseMode, device.LaterBaseMode, device.StorageRemoved,
+		device.StaleLeases, device.StartupRank, device.KubeVIPApplied,
+	}
 }
 
 // clearForOverlay removes all that is the cluster's, and keeps the programs. A
@@ -184,6 +214,5 @@ func (s Steps) clearForOverlay() error {
 	return errors.Join(
 		files.Remove(s.FS, device.DBDir, device.TLSDir, device.CredDir, device.OwnDir,
 			device.RegistrationCopy, device.SavedNodePassword, actions.DebugKubeconfigFile),
-		s.Unmark(device.ClusterMode, device.Transition, device.BaseMode, device.LaterBaseMode, device.StorageRemoved,
-			device.StaleLeases, device.StartupRank, device.KubeVIPApplied, device.AppliedVersion, device.GatesMigrated))
+		s.Unmark(append(clusterMarkers(), device.AppliedVersion, device.GatesMigrated)...))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
@@ -106,6 +107,9 @@ func (s *Server) startKubelet() error {
 		s.Links["cni0"] = nil
 	}
 	s.Datastore.kick()
+	if s.Datastore.Get(ref).Condition("Ready") { // a kubelet reports at its start, though nothing has changed
+		_ = s.Datastore.Patch(ref, s.nodeConditions(true))
+	}
 	return s.Datastore.Patch(ref, kube.Doc{"metadata": kube.Doc{"labels": labels}, "status": kube.Doc{
 		"addresses": []any{kube.Doc{"type": "InternalIP", "address": s.NodeIP.String()}},
 		"nodeInfo":  kube.Doc{"bootID": s.ID, "kubeletVersion": s.Build},
@@ -123,7 +127,9 @@ func (s *Server) mountPodVolume() error {
 }
 
 func (s *Server) nodeConditions(ready bool) kube.Doc {
-	conditions := []any{kube.Condition("Ready", ready)}
+	condition := kube.Condition("Ready", ready)
+	condition["lastHeartbeatTime"] = s.Now().UTC().Format(time.RFC3339)
+	conditions := []any{condition}
 	if s.Cluster != nil {
 		conditions = append(conditions, kube.Condition("EtcdIsVoter", true))
 	}

@@ -1,0 +1,39 @@
+package device
+
+import (
+	"errors"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// Datastore is what k3s has on disk.
+type Datastore struct {
+	SQLite bool
+	// Migrated says that the SQLite data was once moved to an etcd that this node founded.
+	Migrated bool
+	// Member says that k3s would start as a member of a cluster's etcd.
+	Member bool
+	// Removed says that the cluster has dismissed that member.
+	Removed bool
+	// OwnEtcd says that there is an etcd with no sign of a cluster, as an
+	// operator's "cluster-init" leaves one. It is the standalone node's data.
+	OwnEtcd bool
+}
+
+// Datastore fails rather than take anything unreadable for absent.
+func (d *Device) Datastore() (Datastore, error) {
+	var errs []error
+	has := func(name string) bool {
+		found, err := files.Exists(d.FS, name)
+		errs = append(errs, err)
+		return found
+	}
+	store := Datastore{SQLite: has(SQLiteFile), Migrated: has(MigratedFile), Removed: has(Tombstone)}
+	if has(EtcdWAL) {
+		converted := has(string(ClusterMode)) || has(string(Transition)) || has(JoinFile) && !has(string(LabelsDone))
+		store.Member = converted || store.Removed || d.Memory().Stage != actions.StageStandalone || !has(string(Initialized))
+		store.OwnEtcd = !store.Member
+	}
+	return store, errors.Join(errs...)
+}
