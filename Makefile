@@ -50,7 +50,7 @@ down: build
 
 # EVE_ROOTFS=DIR adds a first boot with that directory as the overlay.
 e2e: lab-deps build
-	EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) $(GO) test -tags lab -count 1 -timeout 25m -v $(ARGS) $(E2E) ./actions/ignition ./actions/cloud/internal/disks
+	EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) $(GO) test -tags lab -count 1 -timeout 25m -v $(ARGS) $(E2E) ./actions/ignition ./actions/cloud/...
 
 # Checks the stand-in for k3s, or with K3S=PATH a real one.
 conformance: lab-deps build
