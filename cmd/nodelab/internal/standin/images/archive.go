@@ -56,11 +56,13 @@ func Names() []string {
 	return names
 }
 
-// Contents are the static programs that the images are made of.
+// Contents are the programs that the images are made of.
 type Contents struct {
 	Nodelab, Busybox []byte
 	// Applets are the names that busybox answers to.
 	Applets []string
+	// Libraries are those of Nodelab, by absolute path. Busybox is static.
+	Libraries map[string][]byte
 }
 
 // Write writes all the images as one Docker archive. No two archives share a
@@ -70,6 +72,9 @@ func Write(w io.Writer, contents Contents) error {
 		dir("bin", 0o755), dir("tmp", 0o1777), dir("usr/local/sbin", 0o755),
 		file("serial", []byte(rand.Text())), file("bin/nodelab", contents.Nodelab), file("bin/busybox", contents.Busybox),
 		link(multusEntrypoint, "bin/nodelab"),
+	}
+	for _, name := range slices.Sorted(maps.Keys(contents.Libraries)) {
+		entries = append(entries, file(name[1:], contents.Libraries[name]))
 	}
 	programs := Programs()
 	for _, name := range slices.Sorted(maps.Keys(programs)) {

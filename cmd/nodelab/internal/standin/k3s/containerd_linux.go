@@ -138,13 +138,14 @@ func (socket imageStore) load(ctx context.Context) error {
 
 func buildImages(ctx context.Context) (io.Reader, error) {
 	self, selfErr := os.ReadFile(nodelab)
+	libraries, librariesErr := images.Libraries(self)
 	busybox, busyboxErr := os.ReadFile(ToolsDir + "/busybox")
 	applets, err := runTool(ctx, nil, "busybox", "--list")
-	if err := errors.Join(selfErr, busyboxErr, err); err != nil {
+	if err := errors.Join(selfErr, librariesErr, busyboxErr, err); err != nil {
 		return nil, err
 	}
 	var archive bytes.Buffer
-	return &archive, images.Write(&archive, images.Contents{Nodelab: self, Busybox: busybox, Applets: strings.Fields(applets)})
+	return &archive, images.Write(&archive, images.Contents{Nodelab: self, Busybox: busybox, Applets: strings.Fields(applets), Libraries: libraries})
 }
 
 // syncFilesystem syncs the node's disk, and not the host's as sync(2) would.
