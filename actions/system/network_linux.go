@@ -1,6 +1,7 @@
 package system
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -16,21 +17,36 @@ import (
 )
 
 func (network) Listening(port uint16) (bool, error) {
-	const listenState = "0A"
-	suffix := fmt.Sprintf(":%04X", port)
 	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
-		sockets, err := os.ReadFile(table)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) { // a kernel may lack IPv6
-			return false, err
-		}
-		for line := range strings.Lines(string(sockets)) {
-			// The columns are number, local address, remote address and state.
-			if f := strings.Fields(line); len(f) > 3 && f[3] == listenState && strings.HasSuffix(f[1], suffix) {
-				return true, nil
-			}
+		found, err := listensIn(table, port)
+		if found || err != nil && !errors.Is(err, fs.ErrNotExist) { // a kernel may lack IPv6
+			return found, err
 		}
 	}
 	return false, nil
+}
+
+// listensIn reads no further than the listeners, which the kernel lists first.
+// For the rest it would walk a hash table that grows with the machine's memory.
+func listensIn(table string, port uint16) (bool, error) {
+	const listenState, lineSize = "0A", 256
+	file, err := os.Open(table)
+	if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	lines := bufio.NewScanner(file)
+	lines.Buffer(make([]byte, lineSize), bufio.MaxScanTokenSize)
+	lines.Scan() // the heading
+	for suffix := fmt.Sprintf(":%04X", port); lines.Scan(); {
+		// The columns are number, local address, remote address and state.
+		if f := strings.Fields(lines.Text()); len(f) < 4 || f[3] != listenState {
+			break
+		} else if strings.HasSuffix(f[1], suffix) {
+			return true, nil
+		}
+	}
+	return false, lines.Err()
 }
 
 func (network) DefaultAddress() (netip.Addr, error) {

@@ -28,7 +28,9 @@ func (w watcher) Watch(ctx context.Context, paths []string, changed *actions.Sig
 	}
 	s := &watchSet{inotify: inotify}
 	for _, path := range paths {
-		s.paths = append(s.paths, filepath.Clean(path))
+		if path = filepath.Clean(path); !slices.Contains(s.paths, path) {
+			s.paths = append(s.paths, path)
+		}
 	}
 	recheck := w.recheck.Next()
 	if _, err := s.arm(); err != nil {

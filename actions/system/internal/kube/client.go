@@ -83,11 +83,8 @@ func failedChecks(report string) string {
 
 // Get implements [actions.Kubernetes].
 func (c *Client) Get(ctx context.Context, ref actions.Ref) (object json.RawMessage, err error) {
-	err = c.onObject(ctx, "get", ref, func(ctx context.Context, objects dynamic.ResourceInterface) error {
-		got, err := objects.Get(ctx, ref.Name, metav1.GetOptions{})
-		if err == nil {
-			object, err = json.Marshal(got.Object)
-		}
+	err = c.call(ctx, "get "+ref.String(), callLimit, func(ctx context.Context, s *session) error {
+		object, err = s.get(ctx, ref)
 		return err
 	})
 	return object, err

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	"github.com/nodefsm/nodefsm/actions"
 )
@@ -24,19 +25,53 @@ type resource struct {
 // collection returns the objects of a kind in a namespace, or in all if that is
 // empty. A kind that has no namespaces ignores it.
 func (s *session) collection(ctx context.Context, kind actions.Kind, namespace string) (dynamic.ResourceInterface, error) {
-	r, ok := s.known(kind)
-	if !ok {
-		if err := s.discover(ctx, kind.APIVersion()); err != nil && !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("look up %s: %w", kind.APIVersion(), err)
-		}
-		if r, ok = s.known(kind); !ok {
-			return nil, fmt.Errorf("kind %s %w", kind, actions.ErrNotFound)
-		}
+	r, err := s.resourceOf(ctx, kind)
+	if err != nil {
+		return nil, err
 	}
 	if !r.namespaced {
 		namespace = ""
 	}
 	return s.dynamic.Resource(r.GroupVersionResource).Namespace(namespace), nil
+}
+
+// get returns an object as the server sent it. The dynamic client would decode
+// all of it, only for it to be encoded again.
+func (s *session) get(ctx context.Context, ref actions.Ref) (json.RawMessage, error) {
+	r, err := s.resourceOf(ctx, ref.Kind)
+	if err != nil {
+		return nil, err
+	}
+	return body(impatient{s.rest}.Get().AbsPath(pathOf(r.GroupVersion())).
+		NamespaceIfScoped(namespaceOf(ref), r.namespaced).Resource(r.Resource).Name(ref.Name).Do(ctx))
+}
+
+func pathOf(version schema.GroupVersion) string {
+	if version.Group == "" {
+		return "/api/" + version.Version
+	}
+	return "/apis/" + version.String()
+}
+
+// body is Result.Raw with the server's own words in the error.
+func body(result rest.Result) ([]byte, error) {
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	return result.Raw()
+}
+
+func (s *session) resourceOf(ctx context.Context, kind actions.Kind) (resource, error) {
+	r, ok := s.known(kind)
+	if !ok {
+		if err := s.discover(ctx, kind.APIVersion()); err != nil && !apierrors.IsNotFound(err) {
+			return r, fmt.Errorf("look up %s: %w", kind.APIVersion(), err)
+		}
+		if r, ok = s.known(kind); !ok {
+			return r, fmt.Errorf("kind %s %w", kind, actions.ErrNotFound)
+		}
+	}
+	return r, nil
 }
 
 func namespaceOf(ref actions.Ref) string { return cmp.Or(ref.Namespace, metav1.NamespaceDefault) }
@@ -55,17 +90,12 @@ func (s *session) discover(ctx context.Context, apiVersion string) error {
 	if err != nil {
 		return err
 	}
-	root := "/apis"
-	if version.Group == "" {
-		root = "/api"
-	}
-	result := s.rest.Get().AbsPath(root, apiVersion).Do(ctx)
-	if err := result.Error(); err != nil {
+	answer, err := body(s.rest.Get().AbsPath(pathOf(version)).Do(ctx))
+	if err != nil {
 		return err
 	}
-	body, _ := result.Raw()
 	var list metav1.APIResourceList
-	if err := json.Unmarshal(body, &list); err != nil {
+	if err := json.Unmarshal(answer, &list); err != nil {
 		return err
 	}
 	s.mu.Lock()
