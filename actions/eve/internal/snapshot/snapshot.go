@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -157,7 +158,12 @@ func (s Steps) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.Unmark(device.Initialized); err != nil {
+	// Markers go before their work does, and come back after it.
+	markers := []device.Marker{device.Initialized, device.MultusDone, device.DebugUserDone, device.KubeVirtDone, device.LonghornDone}
+	if saved.Whole {
+		markers = append(markers, device.K3sUnpacked)
+	}
+	if err := s.Unmark(markers...); err != nil {
 		return err
 	}
 	actions.Waiting(ctx, "the copy of the snapshot")
@@ -174,13 +180,14 @@ func (s Steps) restore(ctx context.Context) error {
 	}
 	// The script could begin a conversion before it had taken its copy.
 	skip := []string{saved.CopyOf(device.EtcdDir + "/member")}
-	for _, m := range append(clusterMarkers(), device.Initialized) {
+	for _, m := range append(clusterMarkers(), markers...) {
 		skip = append(skip, saved.CopyOf(string(m)))
 	}
 	if err := files.Copy(ctx, s.FS, saved.Dir, device.VarLib, skip...); err != nil {
 		return err
 	}
-	return s.Mark(device.Initialized)
+	markers = slices.DeleteFunc(markers[1:], func(m device.Marker) bool { return !files.Present(s.FS, saved.CopyOf(string(m))) })
+	return s.Mark(append(markers, device.Initialized)...)
 }
 
 // openable is [Find] that sets aside a copy with no key to its datastore.

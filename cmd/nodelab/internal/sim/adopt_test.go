@@ -3,6 +3,7 @@ package sim_test
 import (
 	"context"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -58,9 +59,13 @@ func (l legacy) prepare(w *sim.World) {
 	if l.edit != nil {
 		l.edit(n, disk)
 	}
-	if l.stale {
+	if n.InheritMarkers(); l.stale {
 		machine.Must(disk.Publish(record, old))
 	}
+}
+
+func (l legacy) scenario() sim.Scenario {
+	return sim.Scenario{Name: l.name, From: l.from, Prepare: l.prepare, Play: (*sim.World).PowerOn}
 }
 
 func until(state fsm.State) func(*sim.World, *sim.Node) {
@@ -165,7 +170,7 @@ func leavingLegacies() []legacy {
 }
 
 func legacies() []legacy {
-	return append(append(installingLegacies(), standaloneLegacies()...), append(clusterLegacies(), leavingLegacies()...)...)
+	return slices.Concat(installingLegacies(), standaloneLegacies(), clusterLegacies(), leavingLegacies())
 }
 
 // The world's own checks see to the user's data, and to the mode that the node ends in.
@@ -203,6 +208,12 @@ func TestAdopt_EveryKindOfNode(t *testing.T) {
 			settle(t, w)
 		})
 	}
+}
+
+func TestAdopt_CutWhileFinishingARestore(t *testing.T) {
+	all := leavingLegacies()
+	s := all[slices.IndexFunc(all, func(l legacy) bool { return l.name == "restore cut in the copy" })].scenario()
+	sweepSteps(t, s, "create /var/lib/rancher/k3s/server/token", "remove /var/lib/rancher/k3s/server/db/state.db")
 }
 
 func TestAdopt_StopFlagIsHonouredAtBothPaths(t *testing.T) {

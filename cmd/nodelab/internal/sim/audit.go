@@ -91,10 +91,30 @@ func (n *Node) checkRestored(doing string) {
 }
 
 // auditMarkers checks that each marker on a disk has its work there too (I7).
-// While a node is leaving, its markers mean nothing.
+// One that another program set in vain is passed over for as long as it stays so.
 func (n *Node) auditMarkers(disk machine.Files) {
+	var inherited []string
+	for _, marker := range n.falseMarkers(disk) {
+		if inherited = append(inherited, marker.name); !slices.Contains(n.ledger.inherited, marker.name) {
+			n.violate("I7", "has the marker %s, but %s", marker.name, marker.flaw)
+		}
+	}
+	n.ledger.inherited = inherited
+}
+
+// InheritMarkers says that the markers now on the disks are another program's.
+func (n *Node) InheritMarkers() {
+	for _, marker := range n.falseMarkers(n.Offline()) {
+		n.ledger.inherited = append(n.ledger.inherited, marker.name)
+	}
+}
+
+type falseMarker struct{ name, flaw string }
+
+// falseMarkers finds none while a node is leaving, when its markers mean nothing.
+func (n *Node) falseMarkers(disk machine.Files) (found []falseMarker) {
 	if disk.Exists(leavingMarker) {
-		return
+		return nil
 	}
 	store := n.storeOnDisk(disk)
 	lacks := func(kind actions.Kind, name string) string {
@@ -131,9 +151,10 @@ func (n *Node) auditMarkers(disk machine.Files) {
 			continue
 		}
 		if flaw := claim.flaw(); flaw != "" {
-			n.violate("I7", "has the marker %s, but %s", claim.marker, flaw)
+			found = append(found, falseMarker{claim.marker, flaw})
 		}
 	}
+	return found
 }
 
 func installFlaw(disk machine.Files) string {

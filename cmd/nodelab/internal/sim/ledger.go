@@ -42,6 +42,8 @@ type ledger struct {
 	// approvedBoot is the boot that a maintenance profile has allowed to end.
 	approvedBoot string
 
+	inherited []string // markers that another program has set in vain
+
 	retryReboots int
 	restoring    bool // the datastore has been removed, and the restore not checked since
 	noSnapshot   bool

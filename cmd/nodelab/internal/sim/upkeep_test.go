@@ -92,6 +92,16 @@ func TestUpdate_IsTriedAgainOnlyWhenAnOperatorAsks(t *testing.T) {
 	}
 }
 
+func TestUpdate_OfAMemberKeepsItsCluster(t *testing.T) {
+	for _, name := range []string{"k3s-update", "k3s-rollback", "override"} {
+		t.Run(name, func(t *testing.T) {
+			s := scenario(t, name)
+			s.From = sim.Cluster(2)
+			assert.NoError(t, simulator().Play(sim.Run{Scenario: s}).Err())
+		})
+	}
+}
+
 func TestUpdate_UnavailableReleaseNeverStopsK3s(t *testing.T) {
 	for name, releases := range map[string]eve.Releases{"down": {Down: true}, "tampered": {Tampered: true}, "missing": {Missing: []string{sim.NextK3s}}} {
 		t.Run(name, func(t *testing.T) {
