@@ -92,10 +92,16 @@ func machineNamed(name string) *fsm.Table {
 
 // screen describes w. Only a terminal gets colours and folded lines.
 func screen(w io.Writer, now time.Time) report.Screen {
-	s := report.Screen{Now: now}
-	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		s.Width, _, _ = term.GetSize(int(f.Fd())) // an unknown width is zero
-		s.Colour = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	width, _, isTerminal := terminal(w)
+	return report.Screen{Now: now, Width: width, Colour: isTerminal && os.Getenv("NO_COLOR") == ""}
+}
+
+// terminal reports whether w obeys escape sequences, and its size if that is known.
+func terminal(w io.Writer) (width, height int, ok bool) {
+	f, isFile := w.(*os.File)
+	if !isFile || os.Getenv("TERM") == "dumb" {
+		return 0, 0, false
 	}
-	return s
+	width, height, err := term.GetSize(int(f.Fd()))
+	return width, height, err == nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/internal/report"
@@ -85,7 +86,7 @@ func (s site) look(ctx context.Context) (look, error) {
 		return look{}, err
 	}
 	return look{Store: s.stored(p), Remedies: []report.Remedy{report.NoRunner()}, Status: node.Status{
-		Machine: p.machine().Name(), Services: map[string]node.ServiceStatus{},
+		Machine: p.machine().Name(), Services: map[string]node.ServiceStatus{}, Problems: []actions.Problem{},
 		Status: runner.Status{In: []fsm.State{}, WaitingFor: "a runner: none is running", Chores: map[string]runner.ChoreStatus{}},
 	}}, nil
 }
@@ -133,9 +134,11 @@ func (s site) watch(ctx context.Context, w io.Writer, asJSON bool) error {
 			return err
 		}
 		var frame bytes.Buffer
+		_, height, isTerminal := terminal(w)
 		switch to := screen(w, clock.Now()); {
 		case err != nil: // the runner is on its way down or up
-		case to.Colour && !asJSON:
+		case isTerminal && !asJSON:
+			to.Height = height - 1 // or the first line would scroll away
 			frame.WriteString("\x1b[H\x1b[2J")
 			shown, err = l.gist(), l.print(&frame, to)
 		case bytes.Equal(shown, l.gist()):

@@ -17,6 +17,8 @@ type Screen struct {
 	Colour bool
 	// Width is where long lines are folded. Zero means nowhere.
 	Width int
+	// Height is how many lines are shown. Zero means all.
+	Height int
 	// Now is what ages are counted from, in the zone that times are shown in.
 	Now time.Time
 }
@@ -127,7 +129,11 @@ func (p *page) paint(text string, t tone) string {
 
 func (p *page) writeTo(w io.Writer) error {
 	p.flush()
-	_, err := io.WriteString(w, p.out.String())
+	lines := strings.SplitAfter(p.out.String(), "\n")
+	if p.Height > 0 {
+		lines = lines[:min(len(lines), p.Height)]
+	}
+	_, err := io.WriteString(w, strings.Join(lines, ""))
 	return err
 }
 

@@ -25,6 +25,7 @@ func troubled() node.Status {
 			WaitingFor: "k3s, which is in a crash loop", LastError: "no progress in 5m0s", Failures: 1, NextRetry: noon().Add(12 * time.Second),
 			Exits: []fsm.Exit{
 				{On: fsm.Done, To: "rewire"},
+				{On: fsm.Changed, To: "record-leave", HeldBy: make([]fsm.Unmet, 2)},
 				{On: fsm.Changed, To: "record-leave", HeldBy: []fsm.Unmet{{Fact: "cluster-wish", Is: "joiner", Allowed: []string{"leave"}}}},
 			},
 			Chores: map[string]runner.ChoreStatus{
@@ -84,6 +85,10 @@ func TestColourChangesNothingElse(t *testing.T) {
 	coloured := render(t, Screen{Colour: true})
 	assert.Contains(t, coloured, "\x1b[31mback-off\x1b[0m")
 	assert.Equal(t, render(t, Screen{}), regexp.MustCompile("\x1b\\[\\d+m").ReplaceAllString(coloured, ""))
+}
+
+func TestAScreenThatIsRedrawnKeepsItsFirstLines(t *testing.T) {
+	assert.Equal(t, strings.Join(strings.SplitAfter(render(t, Screen{}), "\n")[:3], ""), render(t, Screen{Height: 3}))
 }
 
 func TestHistory(t *testing.T) {

@@ -118,7 +118,16 @@ func steps(s node.Status, machine *fsm.Table) string {
 	return join(" ", names...)
 }
 
-func (p *page) exits(exits []fsm.Exit) {
+// exits shows, of several rules for one way out, the one that is nearest to holding.
+func (p *page) exits(all []fsm.Exit) {
+	var exits []fsm.Exit
+	for _, exit := range all {
+		if i := slices.IndexFunc(exits, func(e fsm.Exit) bool { return e.On == exit.On && e.To == exit.To }); i < 0 {
+			exits = append(exits, exit)
+		} else if len(exit.HeldBy) < len(exits[i].HeldBy) {
+			exits[i] = exit
+		}
+	}
 	if len(exits) > 0 {
 		p.section("Ways out")
 	}

@@ -31,6 +31,7 @@ func TestNode(t *testing.T) {
 	l.step("first boot leaves what EVE needs", checkInstalled)
 	l.step("a killed k3s is replaced", checkKilledK3s)
 	l.step("a restarted runner adopts k3s", checkKilledRunner)
+	l.step("an operator's tools work, also with no runner", checkOperator)
 	l.step("after a cut it boots offline and reinstalls nothing", checkOfflineBoot)
 }
 

@@ -126,7 +126,7 @@ func TestScrub(t *testing.T) {
 		assert.NotContains(t, got, "SECRET", line)
 		assert.Regexp(t, `(?s)^before\n.*\nand after\n$`, got)
 	}
-	const harmless = "Token rotated successfully.\n--tls-private-key-file=/var/lib/a.key\nget https://a.example:443/b@sha256:0123\n"
+	const harmless = "invalid bearer token, context canceled\n--tls-private-key-file=/var/lib/a.key\nget https://a.example:443/b@sha256:0123\n"
 	assert.Equal(t, harmless, scrub(harmless))
 }
 

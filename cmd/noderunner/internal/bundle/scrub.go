@@ -11,7 +11,7 @@ const hidden = "[redacted]"
 var (
 	// labelled is a value that its name, flag or place in a URL gives away.
 	labelled = regexp.MustCompile(`(?i)((?:token|secret|password|passphrase|(?:access|api|join|secret|auth)[-_]?key)\\?["']?\s*[:=]\s*\\?["']?` +
-		`|--[a-z0-9-]*(?:token|secret|password|-key) +\\?["']?|bearer )[^\s"'\\]{6,}`)
+		`|--[a-z0-9-]*(?:token|secret|password|-key) +\\?["']?|bearer )[^\s"'\\]{8,}`)
 	urlPassword = regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+@`)
 	shaped      = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----.*|K10[0-9a-f]{8,}::[^\s"']+|LS0tLS1CRUdJTi[\w+/=]{16,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`)
 	keyLine     = regexp.MustCompile(`^\s*[A-Za-z0-9+/]{40,}=*\s*$`)
