@@ -3,13 +3,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
-	"io"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
+	"github.com/spf13/afero"
 	"github.com/spf13/cobra"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -46,17 +46,15 @@ func (c choice) load(root actions.FS) (profile, config.Config, error) {
 	if i < 0 {
 		return profile{}, config.Config{}, cli.UsageErrorf("unknown profile %q: want %s", c.profile, strings.Join(profileNames(), " or "))
 	}
-	p, name := profiles()[i], c.file
-	var f io.ReadCloser
-	var err error
-	if name != "" {
-		f, err = os.Open(name)
-	} else if f, err = root.Open(config.DefaultFile); errors.Is(err, fs.ErrNotExist) {
-		return p, config.Default(), nil
-	} else {
-		name = config.DefaultFile
+	p, name := profiles()[i], cmp.Or(c.file, config.DefaultFile)
+	var from afero.Fs = root
+	if c.file != "" {
+		from = afero.NewOsFs()
 	}
-	if err != nil {
+	f, err := from.Open(name)
+	if c.file == "" && errors.Is(err, fs.ErrNotExist) {
+		return p, config.Default(), nil
+	} else if err != nil {
 		return p, config.Config{}, err
 	}
 	defer f.Close()

@@ -46,7 +46,7 @@ func newRoot(s site) *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	add("Run a node:", runCommand(), configCommand(s), kubeEnvCommand())
+	add("Run a node:", runCommand(s), configCommand(s), kubeEnvCommand())
 	add("See where it stands:", statusCommand(s), waitCommand(s), historyCommand(s), planCommand(s), doctorCommand(s), bundleCommand(s))
 	add("Step in:", retryCommand(s), pauseCommand(s), resumeCommand(s), k3sCommand(s))
 	return root

@@ -34,7 +34,7 @@ func TestWrongUsage(t *testing.T) {
 			"":                                 "a command is needed",
 			"stauts":                           "unknown command",
 			"wait":                             `"for" not set`,
-			"wait --for runing":                `no state "runing"`,
+			"wait --for asleep":                `no state "asleep"`,
 			"wait --for running --timeout=-1s": "negative",
 			"history --since yesterday":        `--since "yesterday" is neither`,
 			"config --profile mainframe":       `unknown profile "mainframe": want eve or cloud`,

@@ -17,7 +17,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/node"
 )
 
-func runCommand() *cobra.Command {
+func runCommand(s site) *cobra.Command {
 	var chosen choice
 	cmd := &cobra.Command{
 		Use: "run", Short: "Run the daemon", Args: cobra.NoArgs,
@@ -28,11 +28,11 @@ refuses, and touches nothing.`,
   noderunner run --config /etc/nodefsm/lab.yaml
   noderunner run --profile cloud --kube-env /etc/kube-env.yaml`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			p, cfg, err := chosen.load(system.NewFS("/"))
+			p, cfg, err := chosen.load(s.files())
 			if err != nil {
 				return err
 			}
-			host := system.New(p.system)
+			host := s.host(p.system)
 			assemble := func(opts node.Options) (*node.Node, error) { return p.assemble(host, opts, cmd.Flags()) }
 			d, err := newDaemon(host, p.machine(), cfg, assemble, logFile(p.logFile), cmd.ErrOrStderr())
 			if err != nil {

@@ -54,8 +54,8 @@ func (s site) at(root string) (site, error) {
 	_, err := os.ReadDir(root)
 	return site{
 		host: func(c system.Config) actions.Host {
-			real := s.host(c)
-			return actions.Host{FS: system.NewFS(root), Clock: real.Clock, Arch: real.Arch, Changes: real.Changes}
+			here := s.host(c)
+			return actions.Host{FS: system.NewFS(root), Clock: here.Clock, Arch: here.Arch, Changes: here.Changes}
 		},
 		ask: func(context.Context, control.Command) (node.Status, error) {
 			return node.Status{}, control.ErrNotRunning

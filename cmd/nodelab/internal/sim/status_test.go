@@ -81,10 +81,10 @@ func laterTroubles() []trouble {
 		{"Disk full", "at first boot", sim.Blank(1), `no space left|disk is full`,
 			fillIn(func(w *sim.World, n *sim.Node) { w.PowerOn(); w.Reach(n, lifecycle.NodeReady) })},
 		{"Disk full", "before a conversion", sim.Standalone(1), `^accept-wish: waiting for the store to become writable`,
-			fillIn(func(w *sim.World, _ *sim.Node) {
+			fillIn(func(w *sim.World, n *sim.Node) {
 				w.Start()
 				w.CreateCluster(eve.Replicated)
-				w.Await("the config", func() bool { return w.Nodes[0].Config != nil })
+				w.Await("the config", func() bool { return n.Config != nil })
 			})},
 		{"Founder unreachable", "before a join", sim.Standalone(2), `^await-peer: waiting for node \S+ to serve cluster \S+: it is unreachable on port 12346$`,
 			func(w *sim.World, n *sim.Node) func() {
@@ -111,11 +111,9 @@ func statusOf(t *testing.T, n *sim.Node) string {
 }
 
 func TestStatusAloneTellsTheCause(t *testing.T) {
-	simulator := sim.New()
 	for _, trouble := range append(bootTroubles(), laterTroubles()...) {
 		t.Run(trouble.cause+" "+trouble.when, func(t *testing.T) {
-			w := simulator.World(trouble.from)
-			defer w.Close()
+			w := world(t, trouble.from)
 			n := w.Nodes[len(w.Nodes)-1]
 			cure := trouble.begin(w, n)
 
@@ -129,7 +127,6 @@ func TestStatusAloneTellsTheCause(t *testing.T) {
 				require.Regexp(t, `^  `+trouble.cause+`: .*\n$`, advice, status)
 				assert.LessOrEqual(t, strings.Count(status, "\n"), 36, "it must fit a screen:\n%s", status)
 			}
-			t.Log("\n" + statusOf(t, n))
 
 			cure()
 			w.Settle()

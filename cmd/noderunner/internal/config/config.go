@@ -142,6 +142,8 @@ func (f *file) yamlError(err error) {
 			m.text = fmt.Sprintf("unknown key %.60q; `noderunner config` prints the known ones", match[1])
 		} else if match := wrongType.FindStringSubmatch(m.text); match != nil {
 			m.text = "want " + describe(match[1])
+		} else if strings.HasSuffix(m.text, "cannot start any token") {
+			m.text += ", such as a tab where YAML wants spaces"
 		}
 		f.mistakes = append(f.mistakes, m)
 	}
@@ -152,7 +154,7 @@ func describe(goType string) string {
 	case goType == "bool":
 		return "true or false"
 	case goType == "int":
-		return "a whole number"
+		return "a whole number, without quotes"
 	case goType == "time.Duration":
 		return "a duration with its unit, such as 90s or 5m"
 	case goType == "string", goType == "fsm.State":

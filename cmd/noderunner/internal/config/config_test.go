@@ -66,7 +66,7 @@ func TestRead_NamesTheLineOfEachMistake(t *testing.T) {
 		"\naddons: {}":                              `f.yaml:2: unknown key "addons"`,
 		"versions:\n  k8s: v1":                      `f.yaml:2: unknown key "k8s"`,
 		"events: true\nevents: false":               `f.yaml:2: mapping key "events" already defined`,
-		"versions:\n\tk3s: x":                       "f.yaml:2: found character that cannot start any token",
+		"versions:\n\tk3s: x":                       "f.yaml:2: found character that cannot start any token, such as a tab",
 		"- a":                                       "f.yaml:1: want keys and values",
 		"events: true\n---\nevents: false":          "f.yaml:3: a second YAML document",
 		"addOns:\n  longhorn: maybe":                "f.yaml:2: want true or false",
