@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"path"
+	"syscall"
 	"testing"
 	"time"
 
@@ -40,10 +41,19 @@ func BenchmarkAfter100000Transitions(b *testing.B) {
 	here := site{host: func(system.Config) actions.Host { return actions.Host{Clock: actions.NewSystemClock()} }}
 	for _, command := range []string{"history", "status"} {
 		b.Run(command, func(b *testing.B) {
+			before := processorTime(b)
 			for b.Loop() {
 				require.Contains(b, runAt(context.Background(), here, []string{"noderunner", command, "--root", root}).out, "accept-wish")
 			}
+			b.ReportMetric(float64((processorTime(b)-before).Milliseconds())/float64(b.N), "cpu-ms/op")
 			b.ReportMetric(float64(size>>10), "KiB-of-journal")
 		})
 	}
+}
+
+// processorTime, unlike the time that passes, is the same on a busy machine.
+func processorTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

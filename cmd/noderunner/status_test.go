@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/runner"
 )
 
@@ -204,5 +205,21 @@ func TestK3s_FailuresAndTheFlagOfLaterReleases(t *testing.T) {
 		got := r.run("k3s-stop")
 		assert.Equal(t, result{1, "Failed to stop k3s\n", got.errors}, got)
 		assert.Equal(t, "Status: Running (PIDs: 412)\nStop Flag: Present (/run/kube/k3s-stop)\n", r.ok("k3s-status"))
+	})
+}
+
+func TestTheCommandsFindACloudNodeByItsStore(t *testing.T) {
+	withRig(t, func(r *rig) {
+		const journal = "/var/lib/nodefsm/journal.jsonl"
+		r.remove("/persist")
+		r.write(journal, `{"machine":"cloud","from":"one","on":"done","to":"running"}`+"\n")
+		assert.Contains(t, r.ok("noderunner history"), "done -> running")
+		r.ok("noderunner pause")
+		assert.Regexp(t, `(?s)store in /var/lib/nodefsm\n.*one to running.*Paused`, r.run("noderunner status").out)
+
+		r.after(time.Second, func() {
+			require.NoError(t, files.Append(r.host.FS, journal, `{"machine":"cloud","from":"running","on":"changed","to":"other"}`+"\n"))
+		})
+		assert.Contains(t, r.ok("noderunner wait --for running --timeout 2s"), "running has been passed")
 	})
 }
