@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -30,14 +31,31 @@ const (
 	ctrLimit      = 10 * time.Minute
 )
 
-// ctr runs an image command, and returns the words of its output.
+var lostBlob = regexp.MustCompile(`blob (sha256:[0-9a-f]+) expected at`)
+
+// ctr runs a command, and returns the words of its output.
 func (s *Steps) ctr(ctx context.Context, args ...string) ([]string, error) {
-	all := append([]string{"ctr", "-a", device.ContainerdSocket, "-n", "k8s.io", "images"}, args...)
+	all := append([]string{"ctr", "-a", device.ContainerdSocket, "-n", "k8s.io"}, args...)
 	output, err := s.d.Run(ctx, ctrLimit, actions.Command{Path: actions.K3sBinary, Args: all})
 	if err != nil {
-		return nil, fmt.Errorf("ctr images %s: %w", strings.Join(args, " "), err)
+		return nil, fmt.Errorf("ctr %s: %w", strings.Join(args, " "), err)
 	}
 	return strings.Fields(string(output)), nil
+}
+
+// importArchive imports durably. A power cut during an import can leave containerd
+// with the record of a blob and not its file, and then every import fails until
+// that record is removed.
+func (s *Steps) importArchive(ctx context.Context, archive string) error {
+	_, err := s.ctr(ctx, "images", "import", archive)
+	if err == nil {
+		return s.d.FS.SyncAll(device.Vault)
+	}
+	if lost := lostBlob.FindStringSubmatch(err.Error()); lost != nil {
+		_, removeErr := s.ctr(ctx, "content", "rm", lost[1])
+		return errors.Join(err, removeErr)
+	}
+	return err
 }
 
 // KeepBootImage keeps the boot image under the release's tag and as latest, and
@@ -69,7 +87,7 @@ func (s *Steps) collected(ctx context.Context, image string) bool {
 
 func (s *Steps) installBootImage(ctx context.Context, current string) error {
 	const latest = bootImage + "latest"
-	images, err := s.ctr(ctx, "list", "-q")
+	images, err := s.ctr(ctx, "images", "list", "-q")
 	if err != nil {
 		return err
 	}
@@ -86,12 +104,12 @@ func (s *Steps) installBootImage(ctx context.Context, current string) error {
 	})
 	// While another tag is left, latest may still be that one.
 	if !hasLatest || len(stale) > 0 {
-		if _, err := s.ctr(ctx, "tag", "--force", current, latest); err != nil {
+		if _, err := s.ctr(ctx, "images", "tag", "--force", current, latest); err != nil {
 			return err
 		}
 	}
 	for _, image := range stale {
-		if _, err := s.ctr(ctx, "rm", image); err != nil {
+		if _, err := s.ctr(ctx, "images", "rm", image); err != nil {
 			return err
 		}
 	}
@@ -107,10 +125,10 @@ func (s *Steps) importBootImage(ctx context.Context, as string) (string, error) 
 	if len(tags) == 0 || !strings.HasPrefix(tags[0], bootImage) {
 		return "", fmt.Errorf("%s: holds %.80q, not the boot image", bootArchive, tags)
 	}
-	if _, err := s.ctr(ctx, "import", bootArchive); err != nil || tags[0] == as {
+	if err := s.importArchive(ctx, bootArchive); err != nil || tags[0] == as {
 		return as, err
 	}
-	_, err = s.ctr(ctx, "tag", "--force", tags[0], as)
+	_, err = s.ctr(ctx, "images", "tag", "--force", tags[0], as)
 	return tags[0], err
 }
 
@@ -123,7 +141,7 @@ func (s *Steps) ImportImages(ctx context.Context) error {
 	if len(archives) == 0 {
 		return err
 	}
-	images, err := s.ctr(ctx, "list", "-q")
+	images, err := s.ctr(ctx, "images", "list", "-q")
 	if err != nil {
 		return err
 	}
@@ -131,7 +149,7 @@ func (s *Steps) ImportImages(ctx context.Context) error {
 	for _, archive := range archives {
 		tags, err := s.archiveTags(archive)
 		if err == nil && (len(tags) == 0 || slices.ContainsFunc(tags, func(tag string) bool { return !hasImage(images, tag) })) {
-			_, err = s.ctr(ctx, "import", archive)
+			err = s.importArchive(ctx, archive)
 		}
 		failures = append(failures, err)
 	}

@@ -1,6 +1,8 @@
 package addons
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"testing"
 
@@ -31,6 +33,21 @@ func TestKeepBootImage_AfterTheKubeletCollectsIt(t *testing.T) {
 		assert.Empty(t, r.do((*Steps).KeepBootImage))
 		r.images = nil
 		r.put(r.nodeRef(), `{"status": {"images": []}}`)
+		r.do((*Steps).KeepBootImage)
+		assert.Contains(t, r.images, bootImage+"16.1.0")
+	})
+}
+
+func TestKeepBootImage_AfterACutHasLostABlob(t *testing.T) {
+	withRig(t, func(r *rig) {
+		lost := true
+		r.onRun = func(_ context.Context, line string) error {
+			if lost = lost && !strings.HasSuffix(line, " content rm sha256:3d32"); lost && strings.Contains(line, " import ") {
+				return errors.New("ctr: rpc error: code = NotFound desc = blob sha256:3d32 expected at /blobs/sha256/3d32: blob not found: not found")
+			}
+			return nil
+		}
+		require.ErrorContains(t, r.KeepBootImage(r.ctx), "blob not found")
 		r.do((*Steps).KeepBootImage)
 		assert.Contains(t, r.images, bootImage+"16.1.0")
 	})

@@ -77,6 +77,7 @@ func withRig(t *testing.T, test func(r *rig)) {
 		for name, content := range image() {
 			r.write(name, content)
 		}
+		require.NoError(t, r.fs.MkdirAll(device.Vault, 0o700))
 		r.newCA("Zmlyc3Q=")
 		r.put(namespaceRef(systemNamespace), `{}`)
 		r.addNode(nodeName)
