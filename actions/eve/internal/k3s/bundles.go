@@ -41,6 +41,32 @@ func (s *Steps) unpack(ctx context.Context, binary string) error {
 	return s.Sync()
 }
 
+// ensureBundle unpacks k3s if its bundle is missing, and afresh if that is suspect
+// or has no marker. k3s never checks a bundle again, and a cut can hollow one
+// that it has unpacked by itself.
+func (s *Steps) ensureBundle(ctx context.Context, suspect bool) error {
+	vouched, err := files.Exists(s.FS, string(device.K3sUnpacked))
+	if _, missing := s.FS.Stat(containerdBinary); err != nil || vouched && !suspect && missing == nil {
+		return err
+	}
+	if _, err := s.versionOf(ctx, actions.K3sBinary); err != nil {
+		return err // then the bundle could not be had again
+	}
+	if err := s.Unmark(device.K3sUnpacked); err != nil {
+		return err
+	}
+	if name := s.currentBundle(); name != "" {
+		if err := files.Remove(s.FS, path.Join(dataDir, name)); err != nil {
+			return err
+		}
+	}
+	if err := s.unpack(ctx, actions.K3sBinary); err != nil {
+		return err
+	}
+	s.tolerate("the marker of the bundle", s.Mark(device.K3sUnpacked))
+	return nil
+}
+
 // currentBundle returns the name of the bundle in use, or "".
 func (s *Steps) currentBundle() string {
 	target, err := s.FS.Readlink(currentLink)

@@ -51,7 +51,7 @@ func explain(line, node string) cause {
 		return cause{lasting: true, text: "the disk is full: " + said(line)}
 	case has("newer than datastore"):
 		return cause{text: said(line), stale: credFile.FindAllString(line, -1)}
-	case has("exec format error") && bundlePath.MatchString(line):
+	case (has("exec format error") || has("exec "+dataDir) && has("no such file")) && bundlePath.MatchString(line):
 		return cause{text: "k3s's unpacked programs are damaged: " + said(line), stale: []string{bundlePath.FindString(line)}}
 	case has("could not restore state from checkpoint"):
 		return cause{text: said(line), stale: []string{cpuManagerState}}

@@ -78,16 +78,44 @@ func wholeness(name string) func([]byte) bool {
 // ClockFault says, after "waiting for", why k3s would not work at the present
 // wall time. Nothing is ever deleted because of it.
 func (s *Steps) ClockFault() string {
-	// Certificates made before this would have expired by the true date.
-	earliest, what := time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC), "all releases of k3s that EVE runs"
-	content, _ := files.Read(s.FS, serverCA+".crt", 1<<20) // without one, the floor above applies
-	if block, _ := pem.Decode(content); block != nil {
-		if ca, err := x509.ParseCertificate(block.Bytes); err == nil {
-			earliest, what = ca.NotBefore, "k3s's certificates"
-		}
+	earliest, what := plausibleDate(), "all releases of k3s that EVE runs"
+	if ca := s.authority(); ca != nil && (ca.NotBefore.After(earliest) || s.Has(device.Initialized)) {
+		earliest, what = ca.NotBefore, "k3s's certificates"
 	}
 	if now := s.Clock.Now(); now.Before(earliest) {
 		return fmt.Sprintf("the clock to be set: it says %s, and %s date from %s", now.UTC().Format(time.DateOnly), what, earliest.UTC().Format(time.RFC3339))
 	}
 	return ""
+}
+
+// plausibleDate is a floor for the clock. Certificates made long before it have
+// expired by the true date.
+func plausibleDate() time.Time { return time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC) }
+
+// authority returns k3s's server CA, or nil if there is none to read.
+func (s *Steps) authority() *x509.Certificate {
+	content, _ := files.Read(s.FS, serverCA+".crt", 1<<20)
+	block, _ := pem.Decode(content)
+	if block == nil {
+		return nil
+	}
+	ca, _ := x509.ParseCertificate(block.Bytes)
+	return ca
+}
+
+// setAsideStillborn lets k3s begin afresh if its very first start, under a wrong
+// clock, made a CA that has expired. Nothing has been installed on it yet.
+func (s *Steps) setAsideStillborn() error {
+	ca := s.authority()
+	if ca == nil || ca.NotBefore.After(plausibleDate()) || s.Clock.Now().Before(ca.NotAfter) {
+		return nil
+	}
+	for _, sign := range []string{string(device.MultusDone), string(device.Initialized), device.EtcdWAL} {
+		if used, err := files.Exists(s.FS, sign); used || err != nil {
+			return err
+		}
+	}
+	const aside = device.ServerDir + ".expired"
+	s.Log.Warn("setting aside a k3s whose CA was made under a wrong clock", zap.String("path", aside))
+	return errors.Join(files.Remove(s.FS, aside), files.Rename(s.FS, device.ServerDir, aside))
 }

@@ -36,14 +36,9 @@ func (s *Steps) Containerd() actions.Program {
 				Path: containerdBinary, Args: []string{"--config", "/etc/containerd/config-k3s.toml"},
 				Env: env, Log: device.LogDir + "/containerd-user.log",
 			}
-			// k3s never checks a bundle again, and a cut can hollow one that it unpacked by itself.
-			if vain++; vain == suspectAfter+1 && s.currentBundle() != "" {
-				s.tolerate("removing a suspect bundle", files.Remove(s.FS, path.Join(dataDir, s.currentBundle())))
-			}
-			if _, err := s.FS.Stat(containerdBinary); err != nil {
-				if err := s.unpack(ctx, actions.K3sBinary); err != nil {
-					return command, err
-				}
+			vain++
+			if err := s.ensureBundle(ctx, vain == suspectAfter+1); err != nil {
+				return command, err
 			}
 			return command, errors.Join(s.linkPrograms(), s.noteBundle(""), files.MakeDir(s.FS, path.Dir(device.ContainerdSocket)))
 		},

@@ -112,6 +112,7 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	if err := s.awaitConditions(ctx); err != nil {
 		return command, err
 	}
+	s.tolerate("a fresh start", s.setAsideStillborn())
 	c, err := s.configure(ctx)
 	if err != nil {
 		return command, err

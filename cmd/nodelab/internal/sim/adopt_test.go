@@ -191,6 +191,7 @@ func TestAdopt_EveryKindOfNode(t *testing.T) {
 					assert.Regexp(t, "^("+l.installs+")$", m[1], "it is installed again")
 				}
 			}
+			assert.True(t, n.Exists("/var/lib/k3s_installed_unpacked"), "the script would hang without it")
 			if identity != "" && !l.newIdentity {
 				assert.Equal(t, identity, n.Text(caKey))
 			}

@@ -90,6 +90,20 @@ func TestF11_ClockAheadAtFirstStart(t *testing.T) {
 	assert.Equal(t, identity, n.Text(caKey))
 }
 
+func TestF11_ClockFallsTo1970AsTheCAIsMade(t *testing.T) {
+	w := world(t, sim.Blank(1))
+	n := w.Nodes[0]
+	w.PowerOn()
+	w.Await("k3s to pass its own check of the clock", func() bool { return n.Server() != nil })
+	n.SetNow(time.Unix(0, 0))
+	pass(t, w, time.Minute)
+	expired := n.Text(caKey)
+	require.NotEmpty(t, expired)
+	n.SetNow(w.Site.Now())
+	settle(t, w)
+	assert.Equal(t, expired, n.Text(k3s.ServerDir+".expired/tls/server-ca.key"), "no key is deleted")
+}
+
 func TestF11_JumpNeitherFiresNorStallsARetryReboot(t *testing.T) {
 	for _, jump := range []time.Duration{-30 * time.Minute, 24 * time.Hour} {
 		w := world(t, sim.Standalone(2))
