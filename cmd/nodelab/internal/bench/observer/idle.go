@@ -53,6 +53,12 @@ type Usage struct {
 
 // Idle waits until noderunner has settled, and watches it for [IdleTime].
 func Idle(ctx context.Context) (Usage, error) {
+	// The descheduler's one run of a boot can come a minute after all else.
+	if _, err := os.Stat("/etc/descheduler-job.yaml"); err == nil {
+		if _, err := awaitFile(ctx, "/run/nodefsm/descheduler-ran"); err != nil {
+			return Usage{}, err
+		}
+	}
 	for {
 		u, err := watch(ctx, quietTime)
 		if err != nil {
