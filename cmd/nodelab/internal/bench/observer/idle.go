@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// IdleTime is how long [Idle] watches, and Pods how many [Crowd] creates.
+	// IdleTime is how long [Idle] watches.
 	IdleTime = 120 * time.Second
-	Pods     = 2000
+	// Pods is how many [Crowd] creates.
+	Pods = 2000
 
 	// quietTime without a write or a process shows that a boot's work is over.
 	quietTime = 5 * time.Second
