@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -138,6 +139,7 @@ func startProcess(t testing.TB, program string, args ...string) process {
 	defer log.Close()
 	p := process{exec.Command(program, args...), log.Name()}
 	p.Stdout, p.Stderr = log, log
+	p.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a test that times out runs no cleanup
 	require.NoError(t, p.Start())
 	t.Cleanup(func() {
 		p.kill()

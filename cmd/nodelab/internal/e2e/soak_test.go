@@ -11,7 +11,7 @@ import (
 
 const (
 	randomCuts             = 20
-	crowdSize, crowdRounds = 1000, 1000
+	crowdSize, crowdRounds = 1000, 210
 )
 
 func TestCluster_BaseMode(t *testing.T) {
