@@ -103,8 +103,14 @@ func (n *Node) auditMarkers(disk machine.Files) {
 }
 
 // InheritMarkers says that the markers now on the disks are another program's.
+// With the cluster marker, it has begun to act on the node's wish.
 func (n *Node) InheritMarkers() {
-	for _, marker := range n.falseMarkers(n.Offline()) {
+	disk := n.Offline()
+	if disk.Exists(clusterMarker) && n.Wish != nil {
+		n.published(n.Wish)
+		n.ledger.invited = true
+	}
+	for _, marker := range n.falseMarkers(disk) {
 		n.ledger.inherited = append(n.ledger.inherited, marker.name)
 	}
 }

@@ -77,6 +77,7 @@ func leaveToOthers(w *World) {
 	founder.Disown(GoDaemon)
 	machine.Must(joiner.Disown(OlderScript).Publish(clusterMarker, ""))
 	joiner.Want(founder.Wish)
+	joiner.InheritMarkers()
 }
 
 func k3sUpdate(w *World) {
