@@ -68,7 +68,7 @@ If no runner is running, show what its store says and exit with status 1.`,
 	return cmd
 }
 
-// look is a status. With no runner, its state is empty and it has no services.
+// look is a status. With no runner, its state is the stored one, and it has no services.
 type look struct {
 	Live bool `json:"live"`
 	node.Status
@@ -85,9 +85,14 @@ func (s site) look(ctx context.Context) (look, error) {
 	if err != nil {
 		return look{}, err
 	}
-	return look{Store: s.stored(p), Remedies: []report.Remedy{report.NoRunner()}, Status: node.Status{
-		Machine: p.machine().Name(), Services: map[string]node.ServiceStatus{}, Problems: []actions.Problem{},
-		Status: runner.Status{In: []fsm.State{}, WaitingFor: "a runner: none is running", Chores: map[string]runner.ChoreStatus{}},
+	stored, table := s.stored(p), p.machine()
+	state, _ := table.Spec(stored.State)
+	return look{Store: stored, Remedies: []report.Remedy{report.NoRunner()}, Status: node.Status{
+		Machine: table.Name(), Services: map[string]node.ServiceStatus{}, Problems: []actions.Problem{},
+		Status: runner.Status{
+			State: stored.State, In: append([]fsm.State{}, state.In...),
+			WaitingFor: "a runner: the daemon is not running", Chores: map[string]runner.ChoreStatus{},
+		},
 	}}, nil
 }
 

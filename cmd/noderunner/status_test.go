@@ -5,6 +5,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -40,14 +41,14 @@ func TestStatus_LiveAndThenFromTheStore(t *testing.T) {
 		r.stop()
 		text, asJSON := r.run("noderunner status"), r.run("noderunner status --json")
 		assert.Equal(t, []int{1, 1}, []int{text.status, asJSON.status})
-		assert.Equal(t, "no runner is running: this is from the store in /persist/nodefsm", firstLine(text.out))
+		assert.Equal(t, "the daemon is not running: this is from the store in /persist/nodefsm", firstLine(text.out))
 		assert.Regexp(t, `Stored state +running\n`, text.out)
 		dead := decode[look](t, asJSON.out)
 		assert.EqualValues(t, "running", dead.Store.State)
 		assert.False(t, dead.Live || dead.Ready)
-		assert.Empty(t, dead.State)
+		assert.EqualValues(t, "running", dead.State)
 		assert.Empty(t, dead.Services)
-		assert.NotRegexp(t, `"state": "running"|healthy`, asJSON.out)
+		assert.NotContains(t, asJSON.out, "healthy")
 
 		r.write("/persist/nodefsm/state.json", "{")
 		assert.Contains(t, r.run("noderunner status").out, "state.json: unusable record")
@@ -65,11 +66,12 @@ func TestStatus_WatchAddsEachChangeAndOutlastsTheRunner(t *testing.T) {
 
 		var states []string
 		for line := range strings.Lines(runAt(ctx, r.site(), []string{"noderunner", "status", "--watch", "--json"}).out) {
-			states = append(states, string(decode[look](t, line).State))
+			l := decode[look](t, line)
+			states = append(states, fmt.Sprint(l.State, " live=", l.Live))
 		}
 		require.Less(t, len(states), 6)
-		assert.Equal(t, []string{"running", ""}, states[:2])
-		assert.Equal(t, "vault-wait", states[len(states)-1])
+		assert.Equal(t, []string{"running live=true", "running live=false"}, states[:2])
+		assert.Equal(t, "vault-wait live=true", states[len(states)-1])
 	})
 }
 

@@ -63,6 +63,8 @@ func NewEVE(host actions.Host, opts Options) (*Node, error) {
 }
 
 // A machine never changes and takes milliseconds to check, so nodes share the stock ones.
+//
+//nolint:gochecknoglobals // constants that Go cannot declare as such
 var stockLifecycle, stockService = sync.OnceValue(lifecycle.Machine), sync.OnceValue(service.Machine)
 
 func (o Options) lifecycle() (*fsm.Machine[actions.EVE], error) {

@@ -23,7 +23,7 @@ type Stored struct {
 // Stored prints the status of a node whose runner is not running.
 func (screen Screen) Stored(w io.Writer, s Stored) error {
 	p := &page{Screen: screen}
-	p.line(text("no runner is running: this is from the store in %s", s.Dir).in(bad))
+	p.line(text("the daemon is not running: this is from the store in %s", s.Dir).in(bad))
 	p.section("")
 	p.row(cell{"Stored state", faint}, text("%s", cmp.Or(s.State, "none")))
 	if s.Flaw != "" {
