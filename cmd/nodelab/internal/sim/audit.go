@@ -108,7 +108,7 @@ func (n *Node) InheritMarkers() {
 	disk := n.Offline()
 	if disk.Exists(clusterMarker) && n.Wish != nil {
 		n.published(n.Wish)
-		n.ledger.invited = true
+		n.Config, n.ledger.invited = n.Wish, true
 	}
 	for _, marker := range n.falseMarkers(disk) {
 		n.ledger.inherited = append(n.ledger.inherited, marker.name)
