@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// StateDisk, like localSSD, is a file that says what is on it: nothing, if empty.
+	// StateDisk is a file, like localSSD, that says what is on it: nothing, if empty.
 	StateDisk = "/dev/disk/by-id/google-master-pd"
 	localSSD  = "/dev/disk/by-id/google-local-ssd-0"
 	stateDir  = "/mnt/disks/master-pd"
