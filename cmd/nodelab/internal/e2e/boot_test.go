@@ -25,6 +25,7 @@ const (
 
 // TestNode follows one node through its first boot and the accidents after it.
 func TestNode(t *testing.T) {
+	t.Parallel()
 	l := up(t, "--sealed", "--no-wait")
 	l.step("status names the sealed vault", checkSealed)
 	l.step("a cut in first boot resumes at the stored state", checkResume)
@@ -37,6 +38,7 @@ func TestNode(t *testing.T) {
 
 // TestUp boots as `make up` does, on EVE's own manifests if it is given them.
 func TestUp(t *testing.T) {
+	t.Parallel()
 	overlay := os.Getenv("EVE_ROOTFS")
 	t.Logf("overlay, from EVE_ROOTFS: %q", overlay)
 	l := newLab(t)
@@ -183,6 +185,7 @@ func checkOfflineBoot(t *testing.T, l lab) {
 // TestFirstBoot_CutAtRandom cuts each first boot once, at a moment drawn evenly
 // from the time that one takes.
 func TestFirstBoot_CutAtRandom(t *testing.T) {
+	t.Parallel()
 	span := patience // until a boot has been timed
 	for cuts := 0; cuts < randomCuts && !t.Failed(); {
 		moment := rand.N(span).Round(time.Millisecond)

@@ -18,6 +18,7 @@ const (
 func (l lab) threeNodes() []node { return []node{l.node("node1"), l.node("node2"), l.node("node3")} }
 
 func TestCluster(t *testing.T) {
+	t.Parallel()
 	l := up(t, "--nodes", "3")
 	l.step("three nodes become one cluster without a reboot", func(t *testing.T, l lab) {
 		l.node("node1").sh("kubectl create configmap before --from-literal made=alone")

@@ -21,6 +21,7 @@ import (
 
 // TestConformance checks the stand-in for k3s, or the k3s that $K3S names.
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	for _, c := range conformance.Cases() {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()

@@ -22,6 +22,7 @@ const (
 
 // TestUpdates changes, on one node, the settings that the controller has for k3s.
 func TestUpdates(t *testing.T) {
+	t.Parallel()
 	l := up(t)
 	n := l.node("node1")
 	n.runPod("workload")
