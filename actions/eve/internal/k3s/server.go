@@ -77,6 +77,10 @@ func (s *Steps) health(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if !s.last().served {
+		// k3s has just rewritten it in place, and a snapshot must not get what a cut leaves of that.
+		s.tolerate("syncing the token", errors.Join(files.SyncDir(s.FS, device.TokenFile), files.SyncDir(s.FS, device.ServerDir)))
+	}
 	s.noteStart(func(last *start) { last.served, last.cause = true, cause{} })
 	return s.checkRegistered(ctx)
 }

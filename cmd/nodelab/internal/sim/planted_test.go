@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 	"testing"
 
@@ -71,26 +72,26 @@ func (r runHook) Run(ctx context.Context, c actions.Command) ([]byte, error) {
 	return r.Launcher.Run(ctx, c)
 }
 
-// requireCaught checks that a bug shows only once the power is cut, and that
-// the sweep then names the invariant.
-func requireCaught(t *testing.T, invariant string, bug func(*sim.Node, *sim.Assembly)) {
+// requireCaught checks that a bug shows only once there is a fault, and that the
+// sweep then names the invariant. For speed it keeps to the effects near the bug.
+func requireCaught(t *testing.T, invariant, near string, bug func(*sim.Node, *sim.Assembly)) {
 	t.Helper()
-	s, firstBoot := simulator(), scenario(t, "first-boot")
-	require.NoError(t, s.Play(sim.Run{Scenario: firstBoot, Tamper: bug}).Err())
-	report := s.Sweep(firstBoot, sim.Sweep{Tamper: bug, FailFast: true})
-	require.NotEmpty(t, report.Failures)
-	assert.Equal(t, invariant, report.Failures[0].Invariant, report.Failures[0].Message)
-	assert.Contains(t, report.Failures[0].Replay, "nodelab simulate first-boot --fault ")
+	firstBoot := scenario(t, "first-boot")
+	require.NoError(t, simulator().Play(sim.Run{Scenario: firstBoot, Tamper: bug}).Err())
+	report := simulator().Sweep(firstBoot, sim.Sweep{Tamper: bug, Only: func(p sim.Point) bool { return strings.Contains(p.What, near) }})
+	i := slices.IndexFunc(report.Failures, func(f sim.Failure) bool { return f.Invariant == invariant })
+	require.GreaterOrEqual(t, i, 0, "%+v", report)
+	assert.Contains(t, report.Failures[i].Replay, "nodelab simulate first-boot --fault ")
 }
 
 func TestSweep_CatchesAMissingFsync(t *testing.T) {
-	requireCaught(t, "I7", func(_ *sim.Node, a *sim.Assembly) {
+	requireCaught(t, "I7", "sync /persist/nodefsm/journal", func(_ *sim.Node, a *sim.Assembly) {
 		a.Host.FS = unsynced{a.Host.FS}
 	})
 }
 
 func TestSweep_CatchesAMarkerWrittenBeforeItsWork(t *testing.T) {
-	requireCaught(t, "I7", func(_ *sim.Node, a *sim.Assembly) {
+	requireCaught(t, "I7", "apply Namespace", func(_ *sim.Node, a *sim.Assembly) {
 		host := a.Host
 		a.Host.Kubernetes = applyHook{host.Kubernetes, func(_ context.Context, ref actions.Ref) error {
 			if ref != kube.Ref(kube.Namespace, "longhorn-system") {
@@ -102,7 +103,7 @@ func TestSweep_CatchesAMarkerWrittenBeforeItsWork(t *testing.T) {
 }
 
 func TestSweep_CatchesAnActionThatIsNotIdempotent(t *testing.T) {
-	requireCaught(t, "I1", func(_ *sim.Node, a *sim.Assembly) {
+	requireCaught(t, "I1", "kubevirt_initialized", func(_ *sim.Node, a *sim.Assembly) {
 		api := a.Host.Kubernetes
 		a.Host.Kubernetes = applyHook{api, func(ctx context.Context, ref actions.Ref) error {
 			if _, err := api.Get(ctx, ref); err == nil && ref.Kind == kube.CDI {

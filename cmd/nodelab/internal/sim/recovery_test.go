@@ -41,6 +41,22 @@ func TestF9_FileOfK3sDamagedByACut(t *testing.T) {
 	}
 }
 
+func TestF9_SnapshotGetsNoTokenThatACutHasEmptied(t *testing.T) {
+	w := world(t, sim.Blank(1))
+	n := w.Nodes[0]
+	w.PowerOn()
+	w.Reach(n, "addons-ready")
+	record := n.Text(sim.StoreDir + "/state.json")
+	w.Reach(n, "snapshot")
+	n.Shutdown()
+	// k3s starts once more, with nothing left to install or to sync.
+	require.NoError(t, n.Offline().Publish(sim.StoreDir+"/state.json", record))
+	n.PowerOn()
+	w.Reach(n, "snapshot")
+	n.Cut(actionstest.LoseData())
+	settle(t, w)
+}
+
 func TestF10_KubeletStateOfThePreviousRelease(t *testing.T) {
 	w := world(t, sim.Standalone(1))
 	n := w.Nodes[0]

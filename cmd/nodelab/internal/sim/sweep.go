@@ -19,8 +19,6 @@ type Sweep struct {
 	Stride int
 	// Only, if set, keeps the sweep to the side effects that it accepts.
 	Only func(Point) bool
-	// FailFast takes the runs in no order, until one breaks an invariant.
-	FailFast bool
 	// Tamper is the worlds'.
 	Tamper func(*Node, *Assembly)
 }
@@ -59,10 +57,7 @@ func (s *Simulator) Sweep(scenario Scenario, how Sweep) Report {
 			runs = append(runs, Run{Scenario: scenario, Tamper: how.Tamper, Faults: faults})
 		}
 	}
-	if how.FailFast {
-		rand.New(rand.NewPCG(how.Seed, 2)).Shuffle(len(runs), func(i, j int) { runs[i], runs[j] = runs[j], runs[i] })
-	}
-	report := s.playAll(scenario, runs, how.FailFast)
+	report := s.playAll(scenario, runs)
 	report.Points = len(w.injector.points)
 	return report
 }
@@ -110,31 +105,28 @@ func (s *Simulator) Explore(scenario Scenario, first uint64, count int) Report {
 	for i := range runs {
 		runs[i] = Run{Scenario: scenario, Seed: first + uint64(i)}
 	}
-	return s.playAll(scenario, runs, false)
+	return s.playAll(scenario, runs)
 }
 
 // Report plays one run.
-func (s *Simulator) Report(r Run) Report { return s.playAll(r.Scenario, []Run{r}, false) }
+func (s *Simulator) Report(r Run) Report { return s.playAll(r.Scenario, []Run{r}) }
 
 // playAll uses every processor, and reports in the order of the runs.
-func (s *Simulator) playAll(scenario Scenario, runs []Run, failFast bool) Report {
+func (s *Simulator) playAll(scenario Scenario, runs []Run) Report {
 	violations := make([]*Violation, len(runs))
-	var next, played, points atomic.Int64
+	var next, points atomic.Int64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < int64(len(runs)); i = next.Add(1) - 1 {
 				w := s.Play(runs[i])
-				if violations[i] = w.violation; w.violation != nil && failFast {
-					next.Store(int64(len(runs)))
-				}
-				played.Add(1)
+				violations[i] = w.violation
 				points.Add(int64(w.injector.effects))
 			}
 		})
 	}
 	workers.Wait()
-	report := Report{Name: scenario.Name, Points: int(points.Load()), Runs: int(played.Load())}
+	report := Report{Name: scenario.Name, Points: int(points.Load()), Runs: len(runs)}
 	for i, v := range violations {
 		if v != nil {
 			report.Failures = append(report.Failures, Failure{v.Invariant, v.Message, runs[i].Command()})
