@@ -156,6 +156,7 @@ func TestLimit_HoldsWhileTheWatchLags(t *testing.T) {
 
 	b.edit("n1", notDue)
 	b.pass("n1")
+	require.NotZero(t, b.queue.Len())
 	next, _ := b.queue.Get()
 	assert.Equal(t, "n2", next, "the next node is woken")
 }
