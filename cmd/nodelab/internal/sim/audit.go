@@ -17,7 +17,10 @@ import (
 
 // A node keeps the copy of /var/lib that it returns to in SnapshotDir. Until
 // April 2026, EVE put it in OlderSnapshotDir.
-const SnapshotDir, OlderSnapshotDir = "/persist/vault/kube-save-var-lib", "/persist/kube-save-var-lib"
+const (
+	SnapshotDir      = "/persist/vault/kube-save-var-lib"
+	OlderSnapshotDir = "/persist/kube-save-var-lib"
+)
 
 const (
 	varLib            = "/var/lib"

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 }
 
 // simulator is shared, so that each origin is prepared once.
-var simulator = sync.OnceValue(sim.New)
+var simulator = sync.OnceValue(sim.New) //nolint:gochecknoglobals // a cache that changes no result
 
 func scenario(t testing.TB, name string) sim.Scenario {
 	t.Helper()

@@ -57,7 +57,7 @@ func (f *Fleet) launch(p *machine.Process) {
 	}
 	config, err := f.readConfig(p.Machine)
 	if err != nil && args[0] != "check-config" {
-		p.Exit(fmt.Errorf("level=fatal msg=%q", err))
+		p.Exit(fmt.Errorf("level=fatal msg=%q", err.Error()))
 		return
 	}
 	unpack(p, func() {
@@ -84,7 +84,7 @@ func unpack(p *machine.Process, then func()) {
 	dir := BundleDir(p.Build)
 	run := func() {
 		if err := Unpacked(p.Files, p.Build); err != nil {
-			p.Exit(fmt.Errorf("level=fatal msg=%q", err))
+			p.Exit(fmt.Errorf("level=fatal msg=%q", err.Error()))
 			return
 		}
 		then()
