@@ -25,6 +25,8 @@ instances:
   - {type: eviction, name: drain, config: {action: drain}}
   - {type: eviction, name: uncordon, config: {action: uncordon}}
   - {type: alterAnnotation, name: approve, config: {key: nodefsm.github.io/reboot-approved, value: "true"}}
+  # An approval that is left from an abandoned round must not count before the drain.
+  - {type: alterAnnotation, name: revoke, config: {key: nodefsm.github.io/reboot-approved, remove: true}}
 profiles:
 - name: reboot
   operational:
@@ -33,7 +35,7 @@ profiles:
   maintenance-required:
     transitions:
     - {check: "!needed", next: operational}
-    - {check: window && turn && ready && not_alone, trigger: cordon, next: in-maintenance}
+    - {check: window && turn && ready && not_alone, trigger: revoke && cordon, next: in-maintenance}
   in-maintenance:
     enter: drain && approve
     transitions:

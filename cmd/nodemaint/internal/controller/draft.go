@@ -41,8 +41,8 @@ func newDraft(stored *cluster.Node, config *maintconfig.Config) *draft {
 
 // busy reports whether a profile other than the named one is in maintenance.
 func (d *draft) busy(except string) bool {
-	return slices.ContainsFunc(d.profiles, func(p *maintconfig.Profile) bool {
-		return p.Name != except && d.Record.Profiles[p.Name].Current == maintenance.InMaintenance
+	return slices.ContainsFunc(d.Profiles(), func(name string) bool {
+		return name != except && d.Record.Profiles[name].Current == maintenance.InMaintenance
 	})
 }
 
@@ -70,7 +70,7 @@ func (d *draft) readCordon() {
 		d.cordoners = strings.Split(text, maintconfig.Separator)
 	}
 	for _, name := range slices.Clone(d.cordoners) {
-		if !slices.ContainsFunc(d.profiles, func(p *maintconfig.Profile) bool { return p.Name == name }) {
+		if !d.Has(name) {
 			d.uncordon(name)
 		}
 	}
@@ -111,9 +111,10 @@ func (d *draft) editFinalizer(e maintconfig.Edit) {
 // merge patch that turns stored, and only that version of it, into the draft. It
 // returns nil if they do not differ.
 func (d *draft) patch(stored *cluster.Node) ([]byte, error) {
+	// An attached profile that the config lacks for the moment keeps the node where it is.
 	rank := 0
-	for _, p := range d.profiles {
-		rank = max(rank, slices.Index(maintenance.States(), d.Record.Profiles[p.Name].Current))
+	for _, name := range d.Profiles() {
+		rank = max(rank, slices.Index(maintenance.States(), d.Record.Profiles[name].Current))
 	}
 	d.Labels[cluster.StateLabel] = string(maintenance.States()[rank])
 	edit(d.Annotations, maintconfig.Edit{

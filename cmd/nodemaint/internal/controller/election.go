@@ -65,6 +65,7 @@ func (c *Controller) campaign(ctx context.Context, port string) error {
 		c.lead(term, func() bool { return lock.renewedWithin(renewDeadline) })
 		c.Log.Info("no longer leading")
 	}
+	lock.resigning.Store(true)
 	resign()
 	<-resigned
 	return nil
@@ -75,6 +76,8 @@ func (c *Controller) campaign(ctx context.Context, port string) error {
 type timedLock struct {
 	resourcelock.Interface
 	renewed atomic.Pointer[time.Time]
+	// resigning is set once the last pass has ended.
+	resigning atomic.Bool
 }
 
 func (l *timedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
@@ -89,6 +92,10 @@ func (l *timedLock) write(ctx context.Context, record resourcelock.LeaderElectio
 	began := time.Now()
 	if record.HolderIdentity != l.Identity() { // a release
 		l.renewed.Store(nil)
+		// After a failed renewal a write may be under way, so the lease is left to run out.
+		if !l.resigning.Load() {
+			return errLeaseLapsed
+		}
 		return write(ctx, record)
 	}
 	err := write(ctx, record)

@@ -43,6 +43,9 @@ func (p *pass) write(ctx context.Context) error {
 	if err != nil || patch == nil {
 		return err
 	}
+	// The client's retries must end within what is left of the lease.
+	ctx, cancel := context.WithTimeout(ctx, p.LeaseDuration/3)
+	defer cancel()
 	node, err := p.Client.CoreV1().Nodes().Patch(ctx, p.stored.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	if err != nil {
 		// Even a conflict may be the client's own retry meeting a write that succeeded.
