@@ -65,10 +65,7 @@ func (n *Node) stage(ctx context.Context, env *kubeenv.Env, scratch string) erro
 	if err != nil {
 		return fmt.Errorf("the release %s: %w", env.Release.URLs[0], err)
 	}
-	if env.Server != nil {
-		_, err = n.addOns(env)
-	}
-	return err
+	return nil
 }
 
 func (n *Node) unpack(ctx context.Context, archive kubeenv.Archive, scratch string) error {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
@@ -97,11 +98,32 @@ func (n *Node) StagePush(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", n.source(), err)
 		}
 	}
+	if err := n.keepsStateDisk(k.env(), env); err != nil {
+		return err
+	}
 	if err := n.stage(ctx, env, pushScratch); err != nil {
 		return err
 	}
+	if env.Server != nil { // not at boot, where a bad add-on must not keep the control plane down
+		if _, err := n.addOns(env); err != nil {
+			return err
+		}
+	}
 	n.learn(func(k *known) { k.staged = env })
 	return nil
+}
+
+// keepsStateDisk refuses another state disk once one is mounted, even if no
+// kube-env is proven yet: the next boot would not find what is written to it.
+func (n *Node) keepsStateDisk(now, next *kubeenv.Env) error {
+	if now == nil || now.Server == nil || next.Server == nil || now.Server.StateDisk == next.Server.StateDisk {
+		return nil
+	}
+	mounts, err := n.host.FS.MountPoints()
+	if slices.Contains(mounts, stateDir) {
+		return fmt.Errorf("%s: STATE_DISK cannot change while %s is mounted", n.source(), now.Server.StateDisk)
+	}
+	return err
 }
 
 // AcceptPush implements [actions.CloudSettings].
