@@ -37,6 +37,27 @@ func (f lineFilter) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
+// lossy drops lines rather than wait for a reader that has stalled.
+type lossy chan string
+
+func newLossy(w io.Writer) lossy {
+	lines := make(lossy, 256)
+	go func() {
+		for line := range lines {
+			_, _ = io.WriteString(w, line) // there is nowhere to report it
+		}
+	}()
+	return lines
+}
+
+func (l lossy) Write(line []byte) (int, error) {
+	select {
+	case l <- string(line):
+	default:
+	}
+	return len(line), nil
+}
+
 // logFile opens its file for each line, since EVE may empty the directory at any time.
 type logFile string
 

@@ -34,7 +34,7 @@ refuses, and touches nothing.`,
 			}
 			host := s.host(p.system)
 			assemble := func(opts node.Options) (*node.Node, error) { return p.assemble(host, opts, cmd.Flags()) }
-			d, err := newDaemon(host, p.machine(), cfg, assemble, logFile(p.logFile), cmd.ErrOrStderr())
+			d, err := newDaemon(host, p.machine(), cfg, assemble, logFile(p.logFile), newLossy(cmd.ErrOrStderr()))
 			if err != nil {
 				return err
 			}

@@ -88,7 +88,7 @@ func (s site) look(ctx context.Context) (look, error) {
 	stored, table := s.stored(p), p.machine()
 	state, _ := table.Spec(stored.State)
 	return look{Store: stored, Remedies: []report.Remedy{report.NoRunner()}, Status: node.Status{
-		Machine: table.Name(), Services: map[string]node.ServiceStatus{}, Problems: []actions.Problem{},
+		Machine: table.Name(), Paused: stored.Paused, Services: map[string]node.ServiceStatus{}, Problems: []actions.Problem{},
 		Status: runner.Status{
 			State: stored.State, In: append([]fsm.State{}, state.In...),
 			WaitingFor: "a runner: the daemon is not running", Chores: map[string]runner.ChoreStatus{},

@@ -220,8 +220,8 @@ func TestTheCommandsFindACloudNodeByItsStore(t *testing.T) {
 		assert.Regexp(t, `(?s)store in /var/lib/nodefsm\n.*one to running.*Paused`, r.run("noderunner status").out)
 
 		r.after(time.Second, func() {
-			require.NoError(t, files.Append(r.host.FS, journal, `{"machine":"cloud","from":"running","on":"changed","to":"other"}`+"\n"))
+			require.NoError(t, files.Append(r.host.FS, journal, `{"machine":"cloud","from":"disks","on":"done","to":"other"}`+"\n"))
 		})
-		assert.Contains(t, r.ok("noderunner wait --for running --timeout 2s"), "running has been passed")
+		assert.Contains(t, r.ok("noderunner wait --for disks --timeout 2s"), "disks has been passed")
 	})
 }

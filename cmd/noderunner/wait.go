@@ -97,7 +97,7 @@ func (s site) wait(ctx context.Context, progress io.Writer, target fsm.State, ti
 			return nil
 		}
 		for _, t := range trails {
-			if t.left(target) {
+			if target != lifecycle.Running && t.left(target) { // that is left also with k3s down
 				fmt.Fprintf(progress, "%s has been passed\n", target)
 				return nil
 			}
