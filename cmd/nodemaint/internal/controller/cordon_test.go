@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -77,4 +78,19 @@ func TestCordon_StaysUntilItsLastHolderLetsGo(t *testing.T) {
 	b.edit("n1", func(n *corev1.Node) { delete(n.Labels, "urgent") })
 	b.settle("n1")
 	assert.False(t, b.nodes["n1"].Spec.Unschedulable)
+}
+
+func TestCordon_OutlastsAnAttachedProfileThatTheConfigLacks(t *testing.T) {
+	b := newBench(t, round, noHook)
+	b.add("n1", "os", labels{"due": ""})
+	b.settle("n1")
+	before := b.state("n1")
+	require.NotEqual(t, operational, before)
+	b.edit("n1", func(n *corev1.Node) {
+		n.Labels[cluster.ProfileLabel], n.Annotations[cordonAnnotation] = "misspelt", "misspelt"
+		n.Annotations[cluster.RecordAnnotation] = strings.ReplaceAll(n.Annotations[cluster.RecordAnnotation], `"os"`, `"misspelt"`)
+	})
+	b.settle("n1")
+	assert.Equal(t, before, b.state("n1"))
+	assert.True(t, b.nodes["n1"].Spec.Unschedulable)
 }
