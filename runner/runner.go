@@ -14,8 +14,12 @@ import (
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
-// resync is how often the facts are observed even though nothing was notified.
-const resync = time.Minute
+const (
+	// resync is how often the facts are observed even though nothing was notified.
+	resync = time.Minute
+	// stallAfter is how long the loop may go without a turn before status says so.
+	stallAfter = 5 * resync
+)
 
 // Config is what a [Runner] runs, and on what.
 type Config[E any] struct {
@@ -82,10 +86,11 @@ type Runner[E any] struct {
 
 	// mu guards what Status reads: visit, facts and the chores. Only the loop
 	// writes them, so it reads them without the lock.
-	mu    sync.Mutex
-	visit visit
-	facts fsm.Facts
-	hurry bool // Retry was called
+	mu         sync.Mutex
+	visit      visit
+	facts      fsm.Facts
+	observedAt time.Duration // uptime
+	hurry      bool          // Retry was called
 }
 
 // New returns a runner in the machine's initial state.
@@ -97,7 +102,7 @@ func New[E any](cfg Config[E]) *Runner[E] {
 		cfg.Log = zap.NewNop()
 	}
 	cfg.Log = cfg.Log.Named(cfg.Name)
-	r := &Runner[E]{cfg: cfg}
+	r := &Runner[E]{cfg: cfg, observedAt: cfg.Clock.Uptime()}
 	for _, spec := range cfg.Machine.Chores() {
 		r.chores = append(r.chores, &chore{spec: spec})
 	}
@@ -146,7 +151,7 @@ func (r *Runner[E]) observe() {
 				c.hurry()
 			}
 		}
-		r.facts, r.hurry = facts, false
+		r.facts, r.observedAt, r.hurry = facts, r.cfg.Clock.Uptime(), false
 	})
 }
 

@@ -198,6 +198,24 @@ func TestRun_AChangeCancelsTheActionAndWaitsForIt(t *testing.T) {
 	})
 }
 
+func TestStatus_SaysThatTheLoopHasStalled(t *testing.T) {
+	inBakery(t, func(b *bakery) {
+		b.bake = func(context.Context) error { return actions.Sleep(b.ctx, b.clock, 30*time.Minute) } // deaf to its own context
+		b.order()
+		b.pass(20 * time.Minute)
+		assert.False(t, b.requireIn("bake").Stalled, "a long action is no stall")
+
+		b.ordered = false
+		b.pass(6 * time.Minute)
+		status := b.requireIn("bake")
+		assert.True(t, status.Stalled)
+		assert.Contains(t, status.WaitingFor, "stalled")
+
+		b.pass(5 * time.Minute)
+		assert.False(t, b.requireIn("idle").Stalled)
+	})
+}
+
 func TestRun_NeedsGateTheActionAndNeverTheRules(t *testing.T) {
 	inBakery(t, func(b *bakery) {
 		b.oven = "the oven to heat"

@@ -17,6 +17,9 @@ type Status struct {
 	// at work, or if there is nothing to do.
 	WaitingFor string `json:"waitingFor"`
 	LastError  string `json:"lastError"`
+	// Stalled says that the loop itself has not turned for five minutes, as when
+	// a disk hangs. All else is then as old as that.
+	Stalled bool `json:"stalled,omitempty"`
 	// Failures counts the failed attempts in this state.
 	Failures int `json:"failures,omitempty"`
 	// NextRetry is set during a back-off.
@@ -50,7 +53,7 @@ func (r *Runner[E]) State() fsm.State {
 // Status describes the machine. It may be called at any time.
 func (r *Runner[E]) Status() Status {
 	r.mu.Lock()
-	v, facts, chores := r.visit, r.facts, map[string]ChoreStatus{}
+	v, facts, observedAt, chores := r.visit, r.facts, r.observedAt, map[string]ChoreStatus{}
 	for _, c := range r.chores {
 		status := ChoreStatus{Ran: c.ran, Running: c.task != nil, WaitingFor: c.task.waitingFor(), HeldBy: c.spec.If.Unmet(facts)}
 		if status.OK = c.err == nil || len(status.HeldBy) > 0; !status.OK {
@@ -69,6 +72,9 @@ func (r *Runner[E]) Status() Status {
 	}
 	if v.task == nil && v.retryAt > uptime {
 		status.NextRetry = now.Add(v.retryAt - uptime)
+	}
+	if status.Stalled = uptime-observedAt > stallAfter; status.Stalled {
+		status.WaitingFor = "a stalled runner: a disk, or an action that was cancelled, does not return"
 	}
 	return status
 }

@@ -21,7 +21,7 @@ const imageAddOns = "/etc/kubernetes/addons"
 
 // ApplyAddOns implements [actions.CloudCluster]. It does not wait for their
 // pods, which may need a worker.
-func (n *Node) ApplyAddOns(ctx context.Context) error {
+func (n *instance) ApplyAddOns(ctx context.Context) error {
 	env := n.env()
 	c, err := n.components(env)
 	if err != nil {
@@ -51,7 +51,7 @@ func (n *Node) ApplyAddOns(ctx context.Context) error {
 }
 
 // applyAddOn leaves alone an object that its manifest offers for users to edit.
-func (n *Node) applyAddOn(ctx context.Context, item kube.Item) error {
+func (n *instance) applyAddOn(ctx context.Context, item kube.Item) error {
 	var object kube.Object
 	if json.Unmarshal(item.JSON, &object) == nil && object.Labels["addonmanager.kubernetes.io/mode"] == "EnsureExists" {
 		if exists, err := kube.Exists(ctx, n.host.Kubernetes, item.Ref); exists || err != nil {
@@ -95,7 +95,7 @@ func (c components) proxyDaemonSet() kube.Manifest {
 
 // addOns reads the templates that kube-env turns on, then the plain manifests
 // of the release and of the image.
-func (n *Node) addOns(env *kubeenv.Env) (all kube.Manifest, err error) {
+func (n *instance) addOns(env *kubeenv.Env) (all kube.Manifest, err error) {
 	type source struct {
 		dir      string
 		required bool
@@ -127,7 +127,7 @@ func (n *Node) addOns(env *kubeenv.Env) (all kube.Manifest, err error) {
 	return all, nil
 }
 
-func (n *Node) readManifests(dir string, fill *strings.Replacer) (all kube.Manifest, err error) {
+func (n *instance) readManifests(dir string, fill *strings.Replacer) (all kube.Manifest, err error) {
 	names, err := files.List(n.host.FS, dir)
 	if err != nil {
 		return nil, err

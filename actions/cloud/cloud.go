@@ -3,7 +3,6 @@
 package cloud
 
 import (
-	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/pki"
 )
 
 // Kubeconfig is where a [Node] needs its host's Kubernetes edge to look. It is
@@ -37,8 +37,37 @@ type Config struct {
 	Proxy string
 }
 
-// Node is a cloud node's steps over one host.
+// Node is a cloud node's steps and daemons.
 type Node struct {
+	Steps actions.Cloud
+	// Programs are containerd, as the image configures it, and the kubelet.
+	Programs []actions.Program
+
+	instance *instance
+}
+
+// New returns the node on host. It touches nothing.
+func New(host actions.Host, cfg Config) *Node {
+	n := &instance{host: host, cfg: cfg}
+	return &Node{
+		Steps:    actions.Cloud{CloudObserver: n, CloudSettings: n, CloudHost: n, CloudKubelet: n, CloudCluster: n},
+		Programs: n.programs(), instance: n,
+	}
+}
+
+// Name returns the name of the Kubernetes Node, or "" until a kube-env is loaded.
+func (n *Node) Name() string {
+	if env := n.instance.env(); env != nil {
+		return n.instance.name(env)
+	}
+	return ""
+}
+
+// Forgive lets a kube-env that was rolled back be tried again.
+func (n *Node) Forgive() error { return n.instance.forgive() }
+
+// instance implements every part of [actions.Cloud].
+type instance struct {
 	host actions.Host
 	cfg  Config
 
@@ -58,21 +87,13 @@ type known struct {
 	renewAt time.Time
 }
 
-// New returns the node on host. It touches nothing.
-func New(host actions.Host, cfg Config) *Node { return &Node{host: host, cfg: cfg} }
-
-// Steps returns what the machine runs.
-func (n *Node) Steps() actions.Cloud {
-	return actions.Cloud{CloudObserver: n, CloudSettings: n, CloudHost: n, CloudKubelet: n, CloudCluster: n}
-}
-
-func (n *Node) know() known {
+func (n *instance) know() known {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.known
 }
 
-func (n *Node) learn(change func(*known)) {
+func (n *instance) learn(change func(*known)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	change(&n.known)
@@ -86,18 +107,10 @@ func (k known) env() *kubeenv.Env {
 	return k.proven
 }
 
-func (n *Node) env() *kubeenv.Env { return n.know().env() }
-
-// Name returns the name of the Kubernetes Node, or "" until a kube-env is loaded.
-func (n *Node) Name() string {
-	if env := n.env(); env != nil {
-		return n.name(env)
-	}
-	return ""
-}
+func (n *instance) env() *kubeenv.Env { return n.know().env() }
 
 // Observe implements [actions.CloudObserver].
-func (n *Node) Observe() actions.CloudObservation {
+func (n *instance) Observe() actions.CloudObservation {
 	k := n.know()
 	env := k.env()
 	if env == nil {
@@ -113,9 +126,9 @@ func (n *Node) Observe() actions.CloudObservation {
 	}
 }
 
-// Redactor returns [Node.Redact] for the kube-env that is stored in fsys, if any.
+// Redactor returns [actions.CloudObserver.Redact] for the kube-env that is stored in fsys, if any.
 func Redactor(fsys actions.FS) func(string) string {
-	n := New(actions.Host{FS: fsys}, Config{})
+	n := &instance{host: actions.Host{FS: fsys}}
 	// What cannot be read cannot be searched for.
 	n.known.proven, _ = n.load(provenFile)
 	n.known.trial, _ = n.load(trialFile)
@@ -123,8 +136,7 @@ func Redactor(fsys actions.FS) func(string) string {
 }
 
 // Redact implements [actions.CloudObserver].
-func (n *Node) Redact(text string) string {
-	const mask = "[redacted]"
+func (n *instance) Redact(text string) string {
 	k := n.know()
 	for _, env := range []*kubeenv.Env{k.proven, k.trial, k.staged} {
 		if env == nil {
@@ -136,19 +148,15 @@ func (n *Node) Redact(text string) string {
 		}
 		for _, token := range tokens {
 			if token != "" {
-				text = strings.ReplaceAll(text, token, mask)
+				text = strings.ReplaceAll(text, token, pki.Redacted)
 			}
 		}
 	}
-	if !strings.Contains(text, "-----BEGIN") && !strings.Contains(text, "LS0tLS1CRUdJTi") {
-		return text
-	}
-	// A PEM block, as it is or in base64.
-	return regexp.MustCompile(`(?s)-----BEGIN.*?(-----END[^-]*-----|$)|LS0tLS1CRUdJTi[\w+/=]*`).ReplaceAllString(text, mask)
+	return pki.Redact(text)
 }
 
 // text returns a file's content without surrounding space, or "" if it cannot be read.
-func (n *Node) text(name string) string {
+func (n *instance) text(name string) string {
 	content, _ := files.Read(n.host.FS, name, smallFile)
 	return strings.TrimSpace(string(content))
 }

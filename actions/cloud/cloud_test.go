@@ -18,7 +18,7 @@ import (
 )
 
 // withFile runs a test on a host that has a worker's kube-env in a file, and no network.
-func withFile(t *testing.T, test func(ctx context.Context, fsys actions.FS, n *cloud.Node, text string)) {
+func withFile(t *testing.T, test func(ctx context.Context, fsys actions.FS, n actions.Cloud, text string)) {
 	pair, err := pki.NewAuthority("kubelet", time.Now(), time.Hour)
 	require.NoError(t, err)
 	text := fmt.Sprintf("KUBERNETES_MASTER_NAME: api.test\nSERVER_BINARY_TAR_URL: https://mirror.test/k.tar.gz\n"+
@@ -27,12 +27,12 @@ func withFile(t *testing.T, test func(ctx context.Context, fsys actions.FS, n *c
 	actionstest.Run(t, func(ctx context.Context, clock *actionstest.Clock) {
 		fsys := actionstest.NewFS(clock, actionstest.NewDisk())
 		require.NoError(t, files.Write(fsys, "/kube-env", []byte(text), 0o600))
-		test(ctx, fsys, cloud.New(actions.Host{FS: fsys, Clock: clock}, cloud.Config{KubeEnv: "/kube-env"}), text)
+		test(ctx, fsys, cloud.New(actions.Host{FS: fsys, Clock: clock}, cloud.Config{KubeEnv: "/kube-env"}).Steps, text)
 	})
 }
 
 func TestFile_AnEditIsAPush(t *testing.T) {
-	withFile(t, func(ctx context.Context, fsys actions.FS, n *cloud.Node, text string) {
+	withFile(t, func(ctx context.Context, fsys actions.FS, n actions.Cloud, text string) {
 		require.NoError(t, n.LoadKubeEnv(ctx))
 		require.NoError(t, n.CheckKubeEnv(ctx))
 		assert.Equal(t, actions.CloudObservation{Loaded: true, Trying: true}, n.Observe())
@@ -52,7 +52,7 @@ func TestFile_AnEditIsAPush(t *testing.T) {
 }
 
 func TestSecretsAreNeitherDescribedNorLeftInText(t *testing.T) {
-	withFile(t, func(ctx context.Context, fsys actions.FS, n *cloud.Node, text string) {
+	withFile(t, func(ctx context.Context, fsys actions.FS, n actions.Cloud, text string) {
 		description, err := cloud.Describe(fsys, "/kube-env")
 		require.NoError(t, err)
 		assert.Contains(t, description, "APIHost: api.test")

@@ -31,7 +31,7 @@ const cniConfig = `{"cniVersion": "1.0.0", "name": "pods", "plugins": [
 `
 
 // AwaitControlPlane implements [actions.CloudCluster].
-func (n *Node) AwaitControlPlane(ctx context.Context) error {
+func (n *instance) AwaitControlPlane(ctx context.Context) error {
 	c, err := n.components(n.env())
 	if err != nil {
 		return err
@@ -40,7 +40,7 @@ func (n *Node) AwaitControlPlane(ctx context.Context) error {
 }
 
 // awaitPods waits until the API shows static pods ready, as they are now configured.
-func (n *Node) awaitPods(ctx context.Context, node string, wanted []pods.Pod) error {
+func (n *instance) awaitPods(ctx context.Context, node string, wanted []pods.Pod) error {
 	return kube.Await(ctx, n.host, actions.Forever, func() string {
 		if err := n.host.Kubernetes.Ready(ctx); err != nil {
 			return kube.Explain("the API server, whose log is under /var/log/pods on the server", err)
@@ -58,7 +58,7 @@ func (n *Node) awaitPods(ctx context.Context, node string, wanted []pods.Pod) er
 }
 
 // Register implements [actions.CloudCluster].
-func (n *Node) Register(ctx context.Context) error {
+func (n *instance) Register(ctx context.Context) error {
 	env := n.env()
 	ref := kube.NodeRef(n.name(env))
 	var node kube.Node
@@ -87,7 +87,7 @@ func (n *Node) Register(ctx context.Context) error {
 
 // setLabels does what the kubelet does only when it creates its Node, and also
 // removes the labels that an earlier kube-env had.
-func (n *Node) setLabels(ctx context.Context, env *kubeenv.Env, node kube.Node) error {
+func (n *instance) setLabels(ctx context.Context, env *kubeenv.Env, node kube.Node) error {
 	labels := map[string]*string{}
 	for name := range strings.FieldsSeq(node.Annotations[labelsKey]) {
 		labels[name] = nil
@@ -104,7 +104,7 @@ func (n *Node) setLabels(ctx context.Context, env *kubeenv.Env, node kube.Node) 
 }
 
 // AwaitReady implements [actions.CloudCluster].
-func (n *Node) AwaitReady(ctx context.Context) error {
+func (n *instance) AwaitReady(ctx context.Context) error {
 	c, err := n.components(n.env())
 	if err != nil {
 		return err
@@ -122,7 +122,7 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 
 // awaitHeartbeat waits until the present kubelet has called its Node Ready. What
 // its predecessor said proves nothing about a push.
-func (n *Node) awaitHeartbeat(ctx context.Context, ref actions.Ref) error {
+func (n *instance) awaitHeartbeat(ctx context.Context, ref actions.Ref) error {
 	type condition struct {
 		Type, Status      string
 		LastHeartbeatTime time.Time

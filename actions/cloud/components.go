@@ -18,7 +18,7 @@ type components struct {
 	images  map[string][]string
 }
 
-func (n *Node) components(env *kubeenv.Env) (components, error) {
+func (n *instance) components(env *kubeenv.Env) (components, error) {
 	address, err := n.host.Network.DefaultAddress()
 	if err != nil {
 		return components{}, err

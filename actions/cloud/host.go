@@ -26,13 +26,13 @@ const (
 	unsettled = "\nThis Kubernetes node is being set up, or is stuck. To see which:\n  noderunner status\n\n"
 )
 
-func (n *Node) run(ctx context.Context, program string, args ...string) (string, error) {
+func (n *instance) run(ctx context.Context, program string, args ...string) (string, error) {
 	out, err := n.host.Launcher.Run(ctx, actions.Command{Path: program, Args: args})
 	return strings.TrimSpace(string(out)), err
 }
 
 // AwaitNetwork implements [actions.CloudHost].
-func (n *Node) AwaitNetwork(ctx context.Context) error {
+func (n *instance) AwaitNetwork(ctx context.Context) error {
 	n.announce(unsettled)
 	err := actions.Await(ctx, n.host.Clock, n.host.Changes, time.Second, func() string {
 		if _, err := n.host.Network.DefaultAddress(); err != nil {
@@ -49,16 +49,16 @@ func (n *Node) AwaitNetwork(ctx context.Context) error {
 	return err
 }
 
-func (n *Node) shortName() string {
+func (n *instance) shortName() string {
 	short, _, _ := strings.Cut(n.text(hostnameFile), ".")
 	return strings.ToLower(short)
 }
 
 // name returns that of the Node.
-func (n *Node) name(env *kubeenv.Env) string { return cmp.Or(env.Kubelet.Name, n.shortName()) }
+func (n *instance) name(env *kubeenv.Env) string { return cmp.Or(env.Kubelet.Name, n.shortName()) }
 
 // MountDisks implements [actions.CloudHost].
-func (n *Node) MountDisks(ctx context.Context) error {
+func (n *instance) MountDisks(ctx context.Context) error {
 	wanted, err := disks.LocalSSDs(n.host.FS)
 	if err != nil {
 		return err
@@ -78,24 +78,24 @@ func (n *Node) MountDisks(ctx context.Context) error {
 }
 
 // SetFirewall implements [actions.CloudHost].
-func (n *Node) SetFirewall(ctx context.Context) error {
+func (n *instance) SetFirewall(ctx context.Context) error {
 	env := n.env()
 	return firewall.Rules{Pods: env.PodRange, Direct: env.NoMasquerade, ConcealMetadata: env.ConcealMetadata}.Apply(ctx, n.host.Launcher)
 }
 
 // announce sets the message of the day. An image whose /etc is read-only does without.
-func (n *Node) announce(message string) {
+func (n *instance) announce(message string) {
 	_ = files.Update(n.host.FS, "/etc/motd", []byte(message), 0o644)
 }
 
-func (n *Node) welcome(ctx context.Context, env *kubeenv.Env) {
+func (n *instance) welcome(ctx context.Context, env *kubeenv.Env) {
 	version, _ := n.run(ctx, binary(env, "kubelet"), "--version") // it worked when the release was staged
 	n.announce(fmt.Sprintf("\nThis node runs %s.\n  Its state:           noderunner status\n  Source and licences: %s/kubernetes\n\n",
 		version, releaseDir(env.Release)))
 }
 
 // RotateLogs implements [actions.CloudHost].
-func (n *Node) RotateLogs(ctx context.Context) (err error) {
+func (n *instance) RotateLogs(ctx context.Context) (err error) {
 	for _, log := range []string{LogFile, containerdLog, kubeletLog} {
 		err = errors.Join(err, files.RotateLog(ctx, n.host.FS, log))
 	}
@@ -106,7 +106,7 @@ const scriptStarted, scriptSucceeded = "has not finished", "succeeded"
 
 // RunUserScript implements [actions.CloudHost]. The start is recorded first, so
 // that a script which reboots the node does not run again.
-func (n *Node) RunUserScript(ctx context.Context) error {
+func (n *instance) RunUserScript(ctx context.Context) error {
 	script := n.env().Attributes.UserScript
 	if started, err := files.Exists(n.host.FS, actions.CloudScriptResult); err != nil || started || strings.TrimSpace(script) == "" {
 		return err
@@ -131,7 +131,7 @@ func (n *Node) RunUserScript(ctx context.Context) error {
 }
 
 // ReportUserScript implements [actions.CloudHost].
-func (n *Node) ReportUserScript(context.Context) error {
+func (n *instance) ReportUserScript(context.Context) error {
 	if result := n.text(actions.CloudScriptResult); result != "" && result != scriptSucceeded {
 		return fmt.Errorf("the start-up script %s; see %s, and delete %s to run it again at the next boot or push",
 			result, scriptLog, actions.CloudScriptResult)

@@ -26,7 +26,7 @@ const (
 
 // images returns, for each NAME.tar of the release that the node has a use for,
 // NAME and the references to the images in it, of which the first is a tag.
-func (n *Node) images(env *kubeenv.Env) (map[string][]string, error) {
+func (n *instance) images(env *kubeenv.Env) (map[string][]string, error) {
 	entries, err := files.List(n.host.FS, binary(env, ""))
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (n *Node) images(env *kubeenv.Env) (map[string][]string, error) {
 }
 
 // references returns the tags and IDs of the images in a Docker archive.
-func (n *Node) references(file string) (references []string, err error) {
+func (n *instance) references(file string) (references []string, err error) {
 	f, err := n.host.FS.Open(file)
 	if err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func (n *Node) references(file string) (references []string, err error) {
 }
 
 // ImportImages implements [actions.CloudKubelet].
-func (n *Node) ImportImages(ctx context.Context) error {
+func (n *instance) ImportImages(ctx context.Context) error {
 	env := n.env()
 	images, err := n.images(env)
 	if err != nil {
@@ -129,7 +129,7 @@ func (n *Node) ImportImages(ctx context.Context) error {
 
 // undoImport removes what an unfinished import has left. containerd records a
 // layer durably before its files are, and would use the empty ones for good.
-func (n *Node) undoImport(ctr func(...string) ([]string, error)) error {
+func (n *instance) undoImport(ctr func(...string) ([]string, error)) error {
 	names := strings.Fields(n.text(importingFile))
 	if len(names) == 0 {
 		return nil

@@ -31,7 +31,7 @@ const (
 )
 
 // Configure implements [actions.CloudKubelet].
-func (n *Node) Configure(ctx context.Context) error {
+func (n *instance) Configure(ctx context.Context) error {
 	env := n.env()
 	c, err := n.components(env)
 	if err != nil {
@@ -56,7 +56,7 @@ func (n *Node) Configure(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) writeStaticPods(ctx context.Context, wanted []pods.Pod) error {
+func (n *instance) writeStaticPods(ctx context.Context, wanted []pods.Pod) error {
 	file := func(name string) string { return path.Join(manifestsDir, name+".json") }
 	if err := files.MakeDir(n.host.FS, manifestsDir); err != nil {
 		return err
@@ -84,7 +84,7 @@ func (n *Node) writeStaticPods(ctx context.Context, wanted []pods.Pod) error {
 
 // outdateCutOffKubelet has a running kubelet restarted if the API is down. One that
 // has never reached the API replaces no static pod, not even a broken API server.
-func (n *Node) outdateCutOffKubelet(ctx context.Context) error {
+func (n *instance) outdateCutOffKubelet(ctx context.Context) error {
 	if n.text(launchedFile) == "" || n.host.Kubernetes.Ready(ctx) == nil {
 		return nil
 	}
@@ -92,7 +92,7 @@ func (n *Node) outdateCutOffKubelet(ctx context.Context) error {
 }
 
 // fingerprint sums up words and the content of files.
-func (n *Node) fingerprint(words, paths []string) string {
+func (n *instance) fingerprint(words, paths []string) string {
 	for _, name := range paths {
 		words = append(words, n.text(name))
 	}
@@ -101,7 +101,7 @@ func (n *Node) fingerprint(words, paths []string) string {
 
 // podFingerprint covers the files that the pod's arguments name, since its
 // program may read them only once.
-func (n *Node) podFingerprint(pod pods.Pod) string {
+func (n *instance) podFingerprint(pod pods.Pod) string {
 	var named []string
 	for _, arg := range pod.Command {
 		_, value, _ := strings.Cut(arg, "=")
@@ -116,7 +116,7 @@ func (n *Node) podFingerprint(pod pods.Pod) string {
 	return n.fingerprint(words, named)
 }
 
-func (n *Node) kubeletFingerprint(env *kubeenv.Env) string {
+func (n *instance) kubeletFingerprint(env *kubeenv.Env) string {
 	identity := bootstrapKubeconfig
 	if env.Server != nil {
 		identity = kubeletKubeconfig
@@ -142,7 +142,7 @@ func kubeletConfiguration(env *kubeenv.Env) ([]byte, error) {
 	return json.MarshalIndent(config, "", "  ")
 }
 
-func (n *Node) kubeletArgs(env *kubeenv.Env) []string {
+func (n *instance) kubeletArgs(env *kubeenv.Env) []string {
 	k := env.Kubelet
 	args := []string{
 		"--config=" + kubeletConfig, "--hostname-override=" + n.name(env),
@@ -171,19 +171,18 @@ func (n *Node) kubeletArgs(env *kubeenv.Env) []string {
 }
 
 // ForgetKubelet implements [actions.CloudKubelet].
-func (n *Node) ForgetKubelet(context.Context) error { return files.Remove(n.host.FS, launchedFile) }
+func (n *instance) ForgetKubelet(context.Context) error { return files.Remove(n.host.FS, launchedFile) }
 
 // ConfirmKubelet implements [actions.CloudKubelet]. A kubelet that was restarting
 // by itself can have caught the files half changed.
-func (n *Node) ConfirmKubelet(context.Context) error {
+func (n *instance) ConfirmKubelet(context.Context) error {
 	if n.Observe().KubeletStale {
 		return errors.New("the kubelet was started on an earlier configuration")
 	}
 	return nil
 }
 
-// Programs declares the daemons: containerd, as the image configures it, and the kubelet.
-func (n *Node) Programs() []actions.Program {
+func (n *instance) programs() []actions.Program {
 	socket := func() string {
 		if env := n.env(); env != nil {
 			return env.RuntimeSocket
@@ -218,7 +217,7 @@ func (n *Node) Programs() []actions.Program {
 	}
 }
 
-func (n *Node) prepareKubelet(context.Context) (actions.Command, error) {
+func (n *instance) prepareKubelet(context.Context) (actions.Command, error) {
 	env := n.env()
 	keys, err := files.List(n.host.FS, kubeletKeys)
 	// The kubelet syncs none of its keys, and does not start if a power cut has emptied one.
@@ -233,7 +232,7 @@ func (n *Node) prepareKubelet(context.Context) (actions.Command, error) {
 	return actions.Command{Path: binary(env, "kubelet"), Args: n.kubeletArgs(env), Log: kubeletLog}, err
 }
 
-func (n *Node) lastLine(log string) string {
+func (n *instance) lastLine(log string) string {
 	tail, _ := files.Tail(n.host.FS, log, 1024) // with no log there is nothing to say
 	lines := strings.Split(strings.TrimSpace(string(tail)), "\n")
 	return lines[len(lines)-1]

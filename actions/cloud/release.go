@@ -31,7 +31,7 @@ func binary(env *kubeenv.Env, name string) string {
 }
 
 // InstallRelease implements [actions.CloudKubelet].
-func (n *Node) InstallRelease(ctx context.Context) error {
+func (n *instance) InstallRelease(ctx context.Context) error {
 	env := n.env()
 	if err := n.stage(ctx, env, bootScratch); err != nil {
 		return err
@@ -45,7 +45,7 @@ func (n *Node) InstallRelease(ctx context.Context) error {
 }
 
 // stage puts the archives on disk, and checks that they have all that env needs.
-func (n *Node) stage(ctx context.Context, env *kubeenv.Env, scratch string) error {
+func (n *instance) stage(ctx context.Context, env *kubeenv.Env, scratch string) error {
 	for _, archive := range []kubeenv.Archive{env.Release, env.Manifests} {
 		if len(archive.URLs) == 0 || files.Present(n.host.FS, releaseDir(archive)) {
 			continue
@@ -68,7 +68,7 @@ func (n *Node) stage(ctx context.Context, env *kubeenv.Env, scratch string) erro
 	return nil
 }
 
-func (n *Node) unpack(ctx context.Context, archive kubeenv.Archive, scratch string) error {
+func (n *instance) unpack(ctx context.Context, archive kubeenv.Archive, scratch string) error {
 	packed, tree := scratch+"/archive.tar.gz", scratch+"/tree"
 	var failures []string
 	for _, mirror := range archive.URLs {
@@ -97,7 +97,7 @@ func (n *Node) unpack(ctx context.Context, archive kubeenv.Archive, scratch stri
 }
 
 // download verifies against hash, or else against the one beside the file.
-func (n *Node) download(ctx context.Context, url, hash, target string) error {
+func (n *instance) download(ctx context.Context, url, hash, target string) error {
 	fetcher := fetch.Fetcher{Host: n.host, Sources: n.cfg.Sources, Proxy: n.cfg.Proxy}
 	published := func(suffix string) error {
 		_, err := fetcher.Read(ctx, url+suffix, 4096, func(content []byte) error {
@@ -119,7 +119,7 @@ func (n *Node) download(ctx context.Context, url, hash, target string) error {
 
 // prune removes the archives that env does not use. Each is renamed first, so
 // that a part of one is never taken for the whole.
-func (n *Node) prune(env *kubeenv.Env) error {
+func (n *instance) prune(env *kubeenv.Env) error {
 	dirs, err := files.List(n.host.FS, releasesDir)
 	if err := errors.Join(err, files.Remove(n.host.FS, bootScratch)); err != nil {
 		return err

@@ -23,7 +23,7 @@ const (
 )
 
 // LoadKubeEnv implements [actions.CloudSettings]. Only a first boot needs the source.
-func (n *Node) LoadKubeEnv(ctx context.Context) error {
+func (n *instance) LoadKubeEnv(ctx context.Context) error {
 	proven, provenErr := n.load(provenFile)
 	trial, trialErr := n.load(trialFile)
 	if err := errors.Join(provenErr, trialErr); err != nil {
@@ -43,7 +43,7 @@ func (n *Node) LoadKubeEnv(ctx context.Context) error {
 }
 
 // load returns nil for a file that is missing or of no use: the source has a better one.
-func (n *Node) load(name string) (*kubeenv.Env, error) {
+func (n *instance) load(name string) (*kubeenv.Env, error) {
 	content, err := files.Read(n.host.FS, name, smallFile)
 	var a kubeenv.Attributes
 	if err != nil || json.Unmarshal(content, &a) != nil {
@@ -58,24 +58,25 @@ func encode(a kubeenv.Attributes) []byte {
 	return encoded
 }
 
-func (n *Node) saveTrial(env *kubeenv.Env) error {
+func (n *instance) saveTrial(env *kubeenv.Env) error {
 	return files.Write(n.host.FS, trialFile, encode(env.Attributes), 0o600)
 }
 
-func (n *Node) rejected(a kubeenv.Attributes) bool { return n.text(rejectedFile) == string(encode(a)) }
+func (n *instance) rejected(a kubeenv.Attributes) bool {
+	return n.text(rejectedFile) == string(encode(a))
+}
 
-// Forgive lets a kube-env that was rolled back be tried again.
-func (n *Node) Forgive() error { return files.Remove(n.host.FS, rejectedFile) }
+func (n *instance) forgive() error { return files.Remove(n.host.FS, rejectedFile) }
 
 // CheckKubeEnv implements [actions.CloudSettings].
-func (n *Node) CheckKubeEnv(ctx context.Context) error {
+func (n *instance) CheckKubeEnv(ctx context.Context) error {
 	a, err := n.published(ctx)
 	if old := n.know().offer; err != nil || old != nil && *old == a {
 		return err
 	}
 	// A kube-env that was rolled back gets another chance if it is pushed anew.
 	if !n.rejected(a) {
-		if err := n.Forgive(); err != nil {
+		if err := n.forgive(); err != nil {
 			return err
 		}
 	}
@@ -84,7 +85,7 @@ func (n *Node) CheckKubeEnv(ctx context.Context) error {
 }
 
 // StagePush implements [actions.CloudSettings].
-func (n *Node) StagePush(ctx context.Context) error {
+func (n *instance) StagePush(ctx context.Context) error {
 	k := n.know()
 	if n.rejected(*k.offer) {
 		return fmt.Errorf("%s: rolled back, because the node did not come up with it; the history says why", n.source())
@@ -115,7 +116,7 @@ func (n *Node) StagePush(ctx context.Context) error {
 
 // keepsStateDisk refuses another state disk once one is mounted, even if no
 // kube-env is proven yet: the next boot would not find what is written to it.
-func (n *Node) keepsStateDisk(now, next *kubeenv.Env) error {
+func (n *instance) keepsStateDisk(now, next *kubeenv.Env) error {
 	if now == nil || now.Server == nil || next.Server == nil || now.Server.StateDisk == next.Server.StateDisk {
 		return nil
 	}
@@ -127,7 +128,7 @@ func (n *Node) keepsStateDisk(now, next *kubeenv.Env) error {
 }
 
 // AcceptPush implements [actions.CloudSettings].
-func (n *Node) AcceptPush(context.Context) error {
+func (n *instance) AcceptPush(context.Context) error {
 	k := n.know()
 	if k.proven != nil && k.proven.CanBecome(k.staged) != nil {
 		// The first kube-env was proven meanwhile. Staging again reports that.
@@ -143,7 +144,7 @@ func (n *Node) AcceptPush(context.Context) error {
 }
 
 // Commit implements [actions.CloudSettings].
-func (n *Node) Commit(ctx context.Context) error {
+func (n *instance) Commit(ctx context.Context) error {
 	if err := n.endTrial(provenFile, func(k *known) { k.proven = k.env() }); err != nil {
 		return err
 	}
@@ -153,9 +154,9 @@ func (n *Node) Commit(ctx context.Context) error {
 }
 
 // RollBack implements [actions.CloudSettings].
-func (n *Node) RollBack(context.Context) error { return n.endTrial(rejectedFile, func(*known) {}) }
+func (n *instance) RollBack(context.Context) error { return n.endTrial(rejectedFile, func(*known) {}) }
 
-func (n *Node) endTrial(as string, change func(*known)) error {
+func (n *instance) endTrial(as string, change func(*known)) error {
 	if n.know().trial == nil {
 		return nil
 	}

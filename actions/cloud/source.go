@@ -18,7 +18,7 @@ import (
 // Describe checks a kube-env file, and returns how it is read, as YAML without
 // its keys, certificates and tokens.
 func Describe(fsys actions.FS, name string) (string, error) {
-	n := New(actions.Host{FS: fsys}, Config{KubeEnv: name})
+	n := &instance{host: actions.Host{FS: fsys}, cfg: Config{KubeEnv: name}}
 	env, err := n.read(context.Background())
 	if err != nil {
 		return "", err
@@ -27,7 +27,7 @@ func Describe(fsys actions.FS, name string) (string, error) {
 	return string(description), err
 }
 
-func (n *Node) read(ctx context.Context) (*kubeenv.Env, error) {
+func (n *instance) read(ctx context.Context) (*kubeenv.Env, error) {
 	a, err := n.published(ctx)
 	if err != nil {
 		return nil, err
@@ -36,7 +36,7 @@ func (n *Node) read(ctx context.Context) (*kubeenv.Env, error) {
 }
 
 // source names where kube-env comes from.
-func (n *Node) source() string {
+func (n *instance) source() string {
 	if n.cfg.KubeEnv != "" {
 		return n.cfg.KubeEnv
 	}
@@ -44,7 +44,7 @@ func (n *Node) source() string {
 }
 
 // published returns the attributes as their source has them now.
-func (n *Node) published(ctx context.Context) (a kubeenv.Attributes, err error) {
+func (n *instance) published(ctx context.Context) (a kubeenv.Attributes, err error) {
 	if n.cfg.KubeEnv != "" {
 		content, err := files.Read(n.host.FS, n.cfg.KubeEnv, kubeenv.Limit)
 		if err == nil {
@@ -68,7 +68,7 @@ func (n *Node) published(ctx context.Context) (a kubeenv.Attributes, err error) 
 	return a, nil
 }
 
-func (n *Node) attribute(ctx context.Context, name string) (string, error) {
+func (n *instance) attribute(ctx context.Context, name string) (string, error) {
 	if n.cfg.MetadataHost == "" {
 		return "", errors.New("neither a kube-env file nor a metadata server is configured")
 	}
@@ -98,7 +98,7 @@ func asText(name string, content []byte) (string, error) {
 	return string(content), nil
 }
 
-func (n *Node) parse(a kubeenv.Attributes) (*kubeenv.Env, error) {
+func (n *instance) parse(a kubeenv.Attributes) (*kubeenv.Env, error) {
 	env, err := kubeenv.Parse(a)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", n.source(), err)

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"io"
 
 	"go.uber.org/zap"
@@ -15,16 +14,7 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/noderunner/internal/metrics"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
-	"github.com/nodefsm/nodefsm/runner/control"
 	"github.com/nodefsm/nodefsm/runner/node"
-)
-
-// The commands of the control socket. Each is answered with the status.
-const (
-	askStatus control.Command = "status"
-	askRetry  control.Command = "retry"
-	askPause  control.Command = "pause"
-	askResume control.Command = "resume"
 )
 
 // daemon is a node with all that tells of it: its log, metrics and Events.
@@ -71,19 +61,4 @@ func (d *daemon) run(ctx context.Context) {
 	}
 	d.node.Run(ctx)
 	d.log.Info("the runner stops, and leaves the services running")
-}
-
-func (d *daemon) answer(c control.Command) (status node.Status, err error) {
-	switch c {
-	case askStatus:
-	case askRetry:
-		err = d.node.Retry()
-	case askPause:
-		err = d.node.Pause()
-	case askResume:
-		err = d.node.Resume()
-	default:
-		err = fmt.Errorf("unknown command %q", c)
-	}
-	return d.node.Status(), err
 }

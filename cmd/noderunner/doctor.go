@@ -72,6 +72,6 @@ func (s site) examine(ctx context.Context, p patient) []actions.Finding {
 		own = []actions.Finding{actions.ExamineSpace(host.FS, path.Dir(p.storeDir))}
 	}
 	return slices.Concat(own,
-		[]actions.Finding{doctor.Config(p.configErr), doctor.Runner(s.ask(ctx, askStatus))},
+		[]actions.Finding{doctor.Config(p.configErr), doctor.Runner(s.ask(ctx, node.AskStatus))},
 		doctor.Store(host.FS, p.storeDir, host.Clock.Now()))
 }

@@ -103,7 +103,7 @@ func (s site) stopK3s(ctx context.Context, clock actions.Clock, support eve.Supp
 		return err
 	}
 	for began := clock.Uptime(); ctx.Err() == nil; clock.Wait(ctx, waitEvery, nil) {
-		status, err := s.ask(ctx, askStatus)
+		status, err := s.ask(ctx, node.AskStatus)
 		switch k3s := status.Services[string(lifecycle.K3s)]; {
 		case errors.Is(err, control.ErrNotRunning):
 			return support.StopK3s(ctx)

@@ -13,12 +13,6 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 )
 
-// runDir holds what one boot remembers: the lock, the socket and the daemons' identities.
-const (
-	runDir = "/run/nodefsm"
-	socket = runDir + "/control.sock"
-)
-
 func main() { os.Exit(cli.Run(newProgram(thisMachine(), os.Args))) }
 
 // newProgram returns the command that goes by the program's name, given its arguments.

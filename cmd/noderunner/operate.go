@@ -19,7 +19,7 @@ func retryCommand(s site) *cobra.Command {
 let a change that was rolled back be tried again.`,
 		Example: "  noderunner retry && noderunner status --watch",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			status, err := s.ask(cmd.Context(), askRetry)
+			status, err := s.ask(cmd.Context(), node.AskRetry)
 			if err == nil {
 				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Retrying, in %s.\n", status.State)
 			}
@@ -36,7 +36,7 @@ way is finished. Services and chores go on, and a node that reboots still gets
 as far as the state that it was in. It works with no runner running too.`,
 		Example: "  noderunner pause",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return s.operate(cmd, askPause, node.Offline.Pause, "Paused")
+			return s.operate(cmd, node.AskPause, node.Offline.Pause, "Paused")
 		},
 	}
 }
@@ -46,7 +46,7 @@ func resumeCommand(s site) *cobra.Command {
 		Use: "resume", Short: "Let a paused machine go on", Args: cobra.NoArgs,
 		Example: "  noderunner resume && noderunner wait --for running",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return s.operate(cmd, askResume, node.Offline.Resume, "Resumed")
+			return s.operate(cmd, node.AskResume, node.Offline.Resume, "Resumed")
 		},
 	}
 }

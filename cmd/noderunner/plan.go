@@ -3,6 +3,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/nodefsm/nodefsm/runner/node"
@@ -23,6 +25,9 @@ program, and takes the cluster wish as settled and k3s as healthy.`,
 			s, err := s.at(root)
 			if err != nil {
 				return err
+			}
+			if found, err := s.profile(); err == nil && !found.isEVE() {
+				return fmt.Errorf("cannot plan for a %s node, only for an EVE one", found.name)
 			}
 			p, cfg, err := chosen.load(s.files())
 			if err != nil {

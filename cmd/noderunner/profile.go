@@ -13,6 +13,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/node"
 	cloudstates "github.com/nodefsm/nodefsm/states/cloud"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
@@ -49,7 +50,7 @@ func eveProfile() profile {
 	return profile{
 		name: "eve", machine: lifecycleTable, storeDir: node.EVEStoreDir, logFile: eve.LogFile,
 		logs:   []string{path.Dir(eve.LogFile) + "/*"},
-		system: system.Config{RunDir: runDir, Kubeconfig: actions.KubeconfigFile, EtcdURL: eve.EtcdURL, EtcdTLSDir: eve.EtcdTLSDir},
+		system: system.Config{RunDir: node.RunDir, Kubeconfig: actions.KubeconfigFile, EtcdURL: eve.EtcdURL, EtcdTLSDir: eve.EtcdTLSDir},
 		assemble: func(host actions.Host, opts node.Options, flags *pflag.FlagSet) (*node.Node, error) {
 			if flags.Changed(kubeEnvFlag) {
 				return nil, cli.UsageErrorf("--%s needs --profile cloud", kubeEnvFlag)
@@ -60,3 +61,12 @@ func eveProfile() profile {
 }
 
 func (p profile) isEVE() bool { return p.storeDir == node.EVEStoreDir }
+
+// storedMode is the mode that a runner would start in.
+func (p profile) storedMode(fsys actions.FS) string {
+	if !p.isEVE() {
+		return string(lifecycle.Cluster)
+	}
+	record, _ := runner.ReadRecord[actions.Memory](fsys, p.storeDir) // status shows its flaws
+	return string(lifecycle.Situation{Memory: record.Payload}.Mode())
+}

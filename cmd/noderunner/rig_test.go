@@ -122,7 +122,7 @@ func (r *rig) site() site {
 			if r.daemon == nil {
 				return node.Status{}, control.ErrNotRunning
 			}
-			return r.daemon.answer(c)
+			return r.daemon.node.Answer(c)
 		},
 	}
 }

@@ -6,14 +6,11 @@ import (
 	"context"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 
 	"github.com/nodefsm/nodefsm/actions/system"
-	"github.com/nodefsm/nodefsm/runner/control"
 	"github.com/nodefsm/nodefsm/runner/node"
 )
 
@@ -47,10 +44,9 @@ refuses, and touches nothing.`,
 	return cmd
 }
 
-// serve runs the node as its only runner. A node without its control socket is
-// still a working node, so that failing is no reason to stop.
+// serve runs the node as its only runner.
 func serve(ctx context.Context, d *daemon) error {
-	lock, err := system.Lock(filepath.Join(runDir, "lock"))
+	lock, err := system.Lock(node.LockFile)
 	if err != nil {
 		return err
 	}
@@ -59,15 +55,7 @@ func serve(ctx context.Context, d *daemon) error {
 	defer stop()
 	// Nothing restarts a runner, so it outlives its terminal and its log collector.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
-	listener, err := control.Listen(socket)
-	go func() {
-		if err == nil {
-			err = control.Serve(ctx, listener, d.answer)
-		}
-		if err != nil {
-			d.log.Error("no control socket", zap.Error(err))
-		}
-	}()
+	go d.node.Serve(ctx)
 	d.run(ctx)
 	return nil
 }

@@ -33,7 +33,7 @@ type site struct {
 
 func thisMachine() site {
 	return site{host: system.New, ask: func(ctx context.Context, c control.Command) (node.Status, error) {
-		return control.Call[node.Status](ctx, socket, c)
+		return control.Call[node.Status](ctx, node.Socket, c)
 	}}
 }
 

@@ -77,7 +77,7 @@ type look struct {
 }
 
 func (s site) look(ctx context.Context) (look, error) {
-	status, err := s.ask(ctx, askStatus)
+	status, err := s.ask(ctx, node.AskStatus)
 	if !errors.Is(err, control.ErrNotRunning) {
 		return look{Live: true, Status: status, Remedies: report.Remedies(status)}, err
 	}
@@ -87,10 +87,15 @@ func (s site) look(ctx context.Context) (look, error) {
 	}
 	stored, table := s.stored(p), p.machine()
 	state, _ := table.Spec(stored.State)
+	var since time.Time
+	if stored.Last != nil {
+		since = stored.Last.Time
+	}
 	return look{Store: stored, Remedies: []report.Remedy{report.NoRunner()}, Status: node.Status{
-		Machine: table.Name(), Paused: stored.Paused, Services: map[string]node.ServiceStatus{}, Problems: []actions.Problem{},
+		Machine: table.Name(), Mode: p.storedMode(s.files()), Paused: stored.Paused,
+		Services: map[string]node.ServiceStatus{}, Problems: []actions.Problem{},
 		Status: runner.Status{
-			State: stored.State, In: append([]fsm.State{}, state.In...),
+			State: stored.State, In: append([]fsm.State{}, state.In...), Since: since,
 			WaitingFor: "a runner: the daemon is not running", Chores: map[string]runner.ChoreStatus{},
 		},
 	}}, nil

@@ -16,6 +16,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/runner/node"
 )
 
 func decode[T any](t testing.TB, text string) (value T) {
@@ -47,11 +48,26 @@ func TestStatus_LiveAndThenFromTheStore(t *testing.T) {
 		assert.EqualValues(t, "running", dead.Store.State)
 		assert.False(t, dead.Live || dead.Ready)
 		assert.EqualValues(t, "running", dead.State)
+		assert.Equal(t, "single", dead.Mode)
+		assert.WithinDuration(t, live.Since, dead.Since, time.Second)
 		assert.Empty(t, dead.Services)
 		assert.NotContains(t, asJSON.out, "healthy")
 
 		r.write("/persist/nodefsm/state.json", "{")
 		assert.Contains(t, r.run("noderunner status").out, "state.json: unusable record")
+	})
+}
+
+func TestStatus_KnowsAMemberBeforeItsVaultIsOpen(t *testing.T) {
+	withRig(t, func(r *rig) {
+		store := runner.NewStore[actions.Memory](r.host.FS, node.EVEStoreDir, nil)
+		require.NoError(t, store.Amend(func(actions.Memory) actions.Memory { return actions.Memory{Stage: actions.StageMember} }))
+		assert.Equal(t, "cluster", decode[look](t, r.run("noderunner status --json").out).Mode)
+
+		r.failure = errors.New("no key")
+		r.start()
+		live := decode[look](t, r.ok("noderunner status --json"))
+		assert.Equal(t, "vault-wait in cluster", fmt.Sprint(live.State, " in ", live.Mode))
 	})
 }
 
@@ -216,6 +232,7 @@ func TestTheCommandsFindACloudNodeByItsStore(t *testing.T) {
 		r.remove("/persist")
 		r.write(journal, `{"machine":"cloud","from":"one","on":"done","to":"running"}`+"\n")
 		assert.Contains(t, r.ok("noderunner history"), "done -> running")
+		assert.Contains(t, r.run("noderunner plan").errors, "cannot plan for a cloud node")
 		r.ok("noderunner pause")
 		assert.Regexp(t, `(?s)store in /var/lib/nodefsm\n.*one to running.*Paused`, r.run("noderunner status").out)
 

@@ -19,6 +19,7 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/internal/report"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/runner/node"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
@@ -76,7 +77,7 @@ func (s site) wait(ctx context.Context, progress io.Writer, target fsm.State, ti
 	}
 	shown := "no answer from the runner"
 	for ; ctx.Err() == nil; clock.Wait(ctx, waitEvery, nil) {
-		status, err := s.ask(ctx, askStatus)
+		status, err := s.ask(ctx, node.AskStatus)
 		line := "waiting for the runner to answer"
 		switch t := trails[status.Machine]; {
 		case errors.Is(err, fs.ErrPermission):

@@ -42,7 +42,7 @@ func NewCloud(host actions.Host, c CloudOptions, opts Options) (*Node, error) {
 		return nil, err
 	}
 	instance := cloud.New(host, cloud.Config{KubeEnv: c.KubeEnv, MetadataHost: c.MetadataHost, Sources: opts.settings().Sources, Proxy: c.Proxy})
-	steps := instance.Steps()
+	steps := instance.Steps
 	if c.Replace != nil {
 		c.Replace(&steps)
 	}
@@ -52,7 +52,7 @@ func NewCloud(host actions.Host, c CloudOptions, opts Options) (*Node, error) {
 		o.Staged = o.Staged && !n.paused() // a pause holds pushes back, and nothing else
 		return cloudstates.Facts(o)
 	}
-	n.services = newSupervisor(n, instance.Programs())
+	n.services = newSupervisor(n, instance.Programs)
 	n.profile = profile{
 		table: machine.Table, redact: steps.Redact, forgive: instance.Forgive,
 		breakpoint: func(string) string { return "" },

@@ -107,7 +107,11 @@ func (n *eveNode) k3sHealth() lifecycle.K3sHealth {
 }
 
 func (n *eveNode) describe(status *Status) {
-	s := n.last.Load()
+	s := *n.last.Load()
+	if s.Stored.Name == "" { // the record is loaded only once the vault is open
+		record, _ := runner.ReadRecord[actions.Memory](n.host.FS, EVEStoreDir)
+		s.Memory = record.Payload
+	}
 	status.Mode, status.WishWaitsFor = string(s.Mode()), s.Wish.Why
 	status.Problems = append(status.Problems, s.Problems...)
 }

@@ -12,14 +12,14 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/pki"
 )
 
 // shortestSetting keeps the likes of "false" from being taken for a secret.
 const shortestSetting = 6
 
 var (
-	secretShape = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)` +
-		`|K10[0-9a-f]{8,}::[^\s"']+|LS0tLS1CRUdJTi[A-Za-z0-9+/=]{16,}`) // the last is any PEM block in base64
+	tokenShape = regexp.MustCompile(`K10[0-9a-f]{8,}::[^\s"']+`)
 	// secretName matches the settings of k3s, and the flags it passes on, that hold a secret.
 	secretName = regexp.MustCompile(`(?i)(token|secret|password|passphrase|(access|api|join|secret|auth)-?key)\+?$`)
 )
@@ -29,15 +29,12 @@ func (d *Device) Redact(text string) string {
 	if text == "" {
 		return ""
 	}
-	const hidden = "[redacted]"
-	if slices.ContainsFunc([]string{"PRIVATE KEY", "K10", "LS0tLS1"}, func(sign string) bool { return strings.Contains(text, sign) }) {
-		text = secretShape.ReplaceAllString(text, hidden)
-	}
+	text = tokenShape.ReplaceAllString(pki.Redact(text), pki.Redacted)
 	var pairs []string
 	for _, secret := range d.secrets() {
 		// An error may quote it, and a log line the error.
 		for _, form := range []string{secret, escaped(secret), escaped(escaped(secret)), url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret))} {
-			pairs = append(pairs, form, hidden)
+			pairs = append(pairs, form, pki.Redacted)
 		}
 	}
 	return strings.NewReplacer(pairs...).Replace(text)

@@ -72,7 +72,10 @@ func (x *Exporter) Handler(status func() node.Status) http.Handler {
 		x.write(w, status())
 	})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		status() // a runner that is wedged does not answer
+		if status().Stalled {
+			http.Error(w, "the runner has stalled", http.StatusServiceUnavailable)
+			return
+		}
 		fmt.Fprintln(w, "ok")
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {

@@ -81,6 +81,7 @@ func TestProbes(t *testing.T) {
 		assert.Equal(t, c.want, get("/readyz", s).Code, c)
 		assert.Equal(t, http.StatusOK, get("/healthz", s).Code)
 	}
+	assert.Equal(t, http.StatusServiceUnavailable, get("/healthz", node.Status{Status: runner.Status{Stalled: true}}).Code)
 }
 
 func TestServe_WaitsForAnAddressThatIsTaken(t *testing.T) {

@@ -1,0 +1,36 @@
+package pki
+
+import (
+	"regexp"
+	"strings"
+)
+
+// Redacted stands in the place of a secret.
+const Redacted = "[redacted]"
+
+// keyLimit is more than the PEM of any key in use.
+const keyLimit = 8 << 10
+
+var (
+	keyHead    = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----`)
+	keyTail    = regexp.MustCompile(`-----END [A-Z ]*PRIVATE KEY-----`)
+	encodedPEM = regexp.MustCompile(`LS0tLS1CRUdJTi[\w+/=]*`)
+)
+
+// Redact removes private keys from text, and any PEM block in base64. Of a key
+// that never ends it removes as much as a key could fill.
+func Redact(text string) string {
+	var kept strings.Builder
+	for head := keyHead.FindStringIndex(text); head != nil; head = keyHead.FindStringIndex(text) {
+		kept.WriteString(text[:head[0]] + Redacted)
+		text = text[head[1]:]
+		end := min(len(text), keyLimit)
+		if tail := keyTail.FindStringIndex(text[:end]); tail != nil {
+			end = tail[1]
+		} else if next := keyHead.FindStringIndex(text); next != nil {
+			end = min(end, next[0])
+		}
+		text = text[end:]
+	}
+	return encodedPEM.ReplaceAllString(kept.String()+text, Redacted)
+}
