@@ -7,7 +7,7 @@ GO ?= $(or $(shell command -v go),$(wildcard /usr/local/go/bin/go),go)
 TAGS := lab,soak,browser
 E2E := ./cmd/nodelab/internal/e2e
 
-.PHONY: build dist bench test test-browser lint docs docs-check lab-deps up down e2e conformance soak
+.PHONY: build dist bench test cover race test-browser lint docs docs-check lab-deps up down e2e conformance soak
 
 # Every binary, into bin/.
 build:
@@ -17,9 +17,17 @@ build:
 dist:
 	GO=$(GO) .ci/dist
 
-# Needs only Go: no root, no network.
+# Needs only Go, and no root.
 test:
 	$(GO) test ./...
+
+# The same tests, failing if they cover under 85% of a part of the library.
+cover:
+	GO=$(GO) .ci/cover
+
+# The same tests under the race detector, which needs a C compiler.
+race:
+	CGO_ENABLED=1 $(GO) test -race -timeout 1h $(ARGS) ./...
 
 # Opens the HTML diagram in Chromium.
 test-browser:

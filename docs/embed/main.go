@@ -13,7 +13,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/actions/eve"
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/node"
@@ -44,7 +43,7 @@ func main() {
 }
 
 func run(log *zap.Logger) error {
-	host := system.New(system.Config{RunDir: node.RunDir, Kubeconfig: actions.KubeconfigFile, EtcdURL: eve.EtcdURL, EtcdTLSDir: eve.EtcdTLSDir})
+	host := system.New(node.EVESystem())
 	n, err := node.NewEVE(host, node.Options{Log: log, Extend: func(b *fsm.Builder[actions.EVE]) { extend(b, host.Kubernetes) }})
 	if err != nil {
 		return err // the host is no EVE node, or the table has a flaw
