@@ -5,7 +5,7 @@ import "context"
 // The files whose changes wake a cloud node's chores.
 const (
 	// CloudOffer holds a digest of the kube-env that was last seen published.
-	CloudOffer = "/run/nodefsm/kube-env.digest"
+	CloudOffer = RunDir + "/kube-env.digest"
 	// CloudScriptResult says how the user's start-up script went.
 	CloudScriptResult = "/home/kubernetes/user-script.result"
 )

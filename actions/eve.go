@@ -157,7 +157,6 @@ type ClusterChores interface {
 // AddOnChores is the upkeep of what runs on Kubernetes.
 type AddOnChores interface {
 	KeepNodeLabels(context.Context) error
-	KeepMultus(context.Context) error
 	KeepDebugUser(context.Context) error
 	KeepBootImage(context.Context) error
 	ImportImages(context.Context) error

@@ -6,6 +6,13 @@ import (
 	"net/netip"
 )
 
+const (
+	// RunDir holds what a runner remembers for one boot.
+	RunDir = "/run/nodefsm"
+	// BootIDFile tells one boot from another.
+	BootIDFile = "/proc/sys/kernel/random/boot_id"
+)
+
 // Host is everything that an action may touch.
 type Host struct {
 	FS         FS

@@ -38,6 +38,8 @@ type Command struct {
 // which may hold a secret.
 type ExitError struct {
 	Path string
+	// Code is the exit status, or -1 after a signal.
+	Code int
 	// Status is like "exit status 1" or "signal: killed".
 	Status string
 	// Stderr is the last line that the program wrote there.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"reflect"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -210,11 +211,16 @@ func (r RuleBuilder[E]) To(target State) *StateBuilder[E] {
 	return r.state
 }
 
-// nameOf returns the last part of a function's name, for documentation.
+// compilerSuffix ends the names of literals and method values.
+var compilerSuffix = regexp.MustCompile(`(\.func\d+(\.\d+)*)+$|-fm$`)
+
+// nameOf returns the last part of a function's name, for documentation. A
+// literal goes by the function that holds it.
 func nameOf[E any](action Action[E]) string {
 	if action == nil {
 		return ""
 	}
 	name := runtime.FuncForPC(reflect.ValueOf(action).Pointer()).Name()
+	name = compilerSuffix.ReplaceAllString(name, "")
 	return name[strings.LastIndex(name, ".")+1:]
 }

@@ -113,6 +113,9 @@ func (r *Runner[E]) stopChores(cause error) {
 }
 
 func (r *Runner[E]) stamps(paths []string) []stamp {
+	if r.cfg.FS == nil {
+		return nil
+	}
 	stamps := make([]stamp, len(paths))
 	for i, path := range paths {
 		if info, err := r.cfg.FS.Stat(path); err == nil {

@@ -36,7 +36,7 @@ type Config[E any] struct {
 
 	// Name tells instances of one machine apart. It defaults to the machine's.
 	Name string
-	// FS holds the files that wake chores.
+	// FS holds the files that wake chores. Without it none does.
 	FS  actions.FS
 	Log *zap.Logger
 	// Keeper makes resumable states durable.

@@ -281,6 +281,18 @@ func TestChores_WakeByPeriodAndFileWhileTheirGuardHolds(t *testing.T) {
 	})
 }
 
+func TestChores_NeedNoFileSystem(t *testing.T) {
+	inBakery(t, func(b *bakery) {
+		r := runner.New(runner.Config[*bakery]{
+			Machine: bakeryMachine(), Env: b, Clock: b.clock, Changes: &b.changes,
+			Observe: func(*bakery) fsm.Facts { return fsm.Facts{"ordered": "no", "stored": "no"} },
+		})
+		b.clock.Go(func() { r.Run(b.ctx) })
+		b.pass(0)
+		assert.True(t, r.Status().Chores["sweep"].Ran)
+	})
+}
+
 func TestChores_AFailureShowsUntilItHeals(t *testing.T) {
 	inBakery(t, func(b *bakery) {
 		b.sweep = b.forever

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
@@ -109,11 +108,11 @@ func (n *instance) AwaitReady(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := kube.AwaitNodeReady(ctx, n.host, c.node, n.text(bootIDFile)); err != nil {
+	if err := kube.AwaitNodeReady(ctx, n.host, c.node, n.text(actions.BootIDFile)); err != nil {
 		return err
 	}
 	if k := n.know(); k.trial != nil && k.proven != nil {
-		if err := n.awaitHeartbeat(ctx, kube.NodeRef(c.node)); err != nil {
+		if err := n.awaitHeartbeat(ctx, c.node); err != nil {
 			return err
 		}
 	}
@@ -122,24 +121,10 @@ func (n *instance) AwaitReady(ctx context.Context) error {
 
 // awaitHeartbeat waits until the present kubelet has called its Node Ready. What
 // its predecessor said proves nothing about a push.
-func (n *instance) awaitHeartbeat(ctx context.Context, ref actions.Ref) error {
-	type condition struct {
-		Type, Status      string
-		LastHeartbeatTime time.Time
-	}
+func (n *instance) awaitHeartbeat(ctx context.Context, node string) error {
 	launched, err := n.host.FS.Stat(launchedFile)
 	if err != nil {
 		return err
 	}
-	return kube.Await(ctx, n.host, actions.Forever, func() string {
-		node, err := kube.Get[struct {
-			Status struct{ Conditions []condition }
-		}](ctx, n.host.Kubernetes, ref)
-		if slices.ContainsFunc(node.Status.Conditions, func(c condition) bool {
-			return c.Type == "Ready" && c.Status == "True" && !c.LastHeartbeatTime.Before(launched.ModTime().Truncate(time.Second))
-		}) {
-			return ""
-		}
-		return kube.Explain("the restarted kubelet to report "+ref.String()+" Ready", err)
-	}, kube.Only(ref))
+	return kube.AwaitHeartbeat(ctx, n.host, node, launched.ModTime())
 }

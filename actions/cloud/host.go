@@ -17,7 +17,6 @@ import (
 
 const (
 	hostnameFile = "/proc/sys/kernel/hostname"
-	bootIDFile   = "/proc/sys/kernel/random/boot_id"
 	// stateDir holds what a server must not lose: etcd's data and its keys.
 	stateDir   = "/mnt/disks/master-pd"
 	scriptFile = home + "/user-script"

@@ -1,12 +1,9 @@
 package cloud
 
 import (
-	"archive/tar"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"path"
 	"slices"
@@ -15,6 +12,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/imagetar"
 )
 
 const (
@@ -61,23 +59,15 @@ func (n *instance) references(file string) (references []string, err error) {
 		return nil, err
 	}
 	defer f.Close()
-	entries := tar.NewReader(f)
-	for name := ""; name != "manifest.json"; {
-		header, err := entries.Next()
-		if err != nil {
-			return nil, fmt.Errorf("no manifest.json: %w", err)
-		}
-		name = path.Clean(header.Name)
+	manifest, err := imagetar.Read(f)
+	if err != nil {
+		return nil, err
 	}
-	var manifest []struct {
-		RepoTags []string
-		Config   string
-	}
-	if json.NewDecoder(io.LimitReader(entries, smallFile)).Decode(&manifest) != nil || len(manifest) == 0 || len(manifest[0].RepoTags) == 0 {
-		return nil, errors.New("its manifest.json names no image")
+	if len(manifest) == 0 || len(manifest[0].RepoTags) == 0 {
+		return nil, errors.New("no manifest.json names an image in it")
 	}
 	for _, image := range manifest {
-		references = append(append(references, image.RepoTags...), "sha256:"+strings.TrimSuffix(path.Base(image.Config), ".json"))
+		references = append(append(references, image.RepoTags...), image.ID())
 	}
 	return references, nil
 }

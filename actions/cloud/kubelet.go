@@ -24,7 +24,7 @@ const (
 	kubeletConfig = home + "/kubelet-config.yaml"
 	manifestsDir  = "/etc/kubernetes/manifests"
 	// launchedFile holds the fingerprint of the kubelet that was last started in this boot.
-	launchedFile = "/run/nodefsm/kubelet.fingerprint"
+	launchedFile = actions.RunDir + "/kubelet.fingerprint"
 	healthPort   = "10248"
 
 	kubeletLog, containerdLog = "/var/log/kubelet.log", "/var/log/containerd.log"

@@ -164,7 +164,7 @@ func (n *instance) endTrial(as string, change func(*known)) error {
 	if err := files.IgnoreMissing(n.host.FS.Rename(trialFile, as)); err != nil {
 		return err
 	}
-	if err := files.SyncDir(n.host.FS, path.Dir(as)); err != nil {
+	if err := files.Sync(n.host.FS, path.Dir(as)); err != nil {
 		return err
 	}
 	n.learn(func(k *known) { change(k); k.trial = nil })

@@ -31,15 +31,18 @@ type Daemon struct {
 	program actions.Program
 	process actions.Daemon
 
-	mu     sync.Mutex
-	status Status
-	// launch describes the last start by this runner.
-	launch struct {
-		made   bool
-		config string
-		epoch  time.Time // the wall time at uptime zero
-	}
+	mu        sync.Mutex
+	status    Status
+	launch    launch
 	healthyAt time.Duration // uptime; zero if the last start has not been healthy
+}
+
+// launch describes the last start by this runner.
+type launch struct {
+	made    bool
+	config  string
+	epoch   time.Time // the wall time at uptime zero
+	failure string    // why the program could not be run
 }
 
 // Status is a daemon's recent history.
@@ -78,9 +81,9 @@ func (d *Daemon) Forgive() {
 // since the last start.
 func (d *Daemon) Outdated() bool {
 	d.mu.Lock()
-	launch := d.launch
+	last := d.launch
 	d.mu.Unlock()
-	return launch.made && (launch.config != ask(d.program.Config) || d.epoch().Sub(launch.epoch).Abs() > clockJump)
+	return last.made && (last.config != ask(d.program.Config) || d.epoch().Sub(last.epoch).Abs() > clockJump)
 }
 
 // Launch implements [actions.Service].
@@ -93,10 +96,10 @@ func (d *Daemon) Launch(ctx context.Context) error {
 	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 		return err
 	}
-	d.locked(func() { d.launch.made, d.launch.config, d.launch.epoch, d.healthyAt = true, config, d.epoch(), 0 })
+	d.locked(func() { d.launch, d.healthyAt = launch{made: true, config: config, epoch: d.epoch()}, 0 })
 	if err := d.process.Start(command); err != nil {
 		// The next state finds no process, so this counts as any other failed start.
-		d.locked(func() { d.status.Cause = err.Error() })
+		d.locked(func() { d.launch.failure = err.Error() })
 	}
 	return nil
 }
@@ -184,7 +187,7 @@ func (d *Daemon) noteFailure(hung bool) Status {
 	if s.Failures > 0 {
 		s.RetryAt += min(pauseFirst<<min(s.Failures-1, 10), pauseMax)
 	}
-	s.Restarts, s.Failures, s.Cause = s.Restarts+1, s.Failures+1, cmp.Or(cause, exit, s.Cause, "it exited")
+	s.Restarts, s.Failures, s.Cause = s.Restarts+1, s.Failures+1, cmp.Or(d.launch.failure, cause, exit, s.Cause, "it exited")
 	return *s
 }
 

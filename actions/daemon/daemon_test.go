@@ -23,11 +23,11 @@ type rig struct {
 	changes actions.Signal
 	daemon  *daemon.Daemon
 
-	process      actions.Process
-	stubborn     bool
-	health       error
-	config, hint string
-	signals      []string
+	process       actions.Process
+	stubborn      bool
+	health, start error
+	config, hint  string
+	signals       []string
 }
 
 func (r *rig) Daemon(string) actions.Daemon { return r }
@@ -36,8 +36,10 @@ func (r *rig) Terminate() error             { return r.signal("TERM", !r.stubbor
 func (r *rig) Kill() error                  { return r.signal("KILL", true) }
 
 func (r *rig) Start(actions.Command) error {
-	r.process = actions.Process{PID: 7, Remains: true}
-	return nil
+	if r.start == nil {
+		r.process = actions.Process{PID: 7, Remains: true}
+	}
+	return r.start
 }
 
 func (r *rig) signal(name string, fatal bool) error {
@@ -77,6 +79,18 @@ func TestRecover_BacksOffUntilTheDaemonHasBeenStable(t *testing.T) {
 		assert.Zero(t, r.crash(2*time.Minute))
 		status := r.daemon.Status()
 		assert.Equal(t, daemon.Status{Restarts: 11, Failures: 1, Cause: "signal: killed", RetryAt: status.RetryAt}, status)
+	})
+}
+
+func TestRecover_AProgramThatCannotBeRunIsTheCause(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.crash(0)
+		r.start = errors.New("executable file not found")
+		require.NoError(t, errors.Join(r.daemon.Launch(r.ctx), r.daemon.Recover(r.ctx)))
+		assert.Equal(t, "executable file not found", r.daemon.Status().Cause)
+		r.start = nil
+		r.crash(0)
+		assert.Equal(t, "signal: killed", r.daemon.Status().Cause)
 	})
 }
 

@@ -10,8 +10,6 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/maintenance"
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
@@ -24,7 +22,7 @@ func ObserveCopy(host actions.Host, settings actions.Settings, recall actions.Re
 	}
 	d := &device.Device{Host: host, Recall: recall, Settings: settings, Log: zap.NewNop(), Copied: true}
 	d.Arch = cmp.Or(d.Text(archFile), host.Arch)
-	return (&observer{Device: d, k3s: k3s.New(d), maintainer: &maintenance.Steps{Device: d}}).Observe()
+	return observeOnce(d)
 }
 
 // unmounted reads /var/lib from its place in the vault.

@@ -1,10 +1,9 @@
-// Package eve implements [actions.EVE] over an [actions.Host]. It is the only
-// part of the library that knows an EVE node's paths, markers and programs.
+// Package eve implements [actions.EVE] over an [actions.Host]. It knows an EVE
+// node's markers, topics and programs.
 package eve
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"go.uber.org/zap"
@@ -19,7 +18,6 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/snapshot"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/upkeep"
-	"github.com/nodefsm/nodefsm/actions/files"
 )
 
 // What a caller needs to know to build the host and the log.
@@ -103,42 +101,3 @@ type nodeChores struct {
 
 func (c nodeChores) KeepCNI(ctx context.Context) error          { return c.k3s.KeepCNI(ctx) }
 func (c nodeChores) KeepNodePassword(ctx context.Context) error { return c.k3s.KeepNodePassword(ctx) }
-
-// adopter implements [actions.Adopter].
-type adopter struct {
-	*device.Device
-	k3s *k3s.Steps
-}
-
-func (a adopter) LoadRecord(context.Context) error {
-	if _, err := readDisk(a.Device); err != nil {
-		return err
-	}
-	if err := (boot.Steps{Device: a.Device}).NoteInitialVersion(); err != nil {
-		a.Log.Warn("cannot record the initial k3s version", zap.Error(err))
-	}
-	return a.Load()
-}
-
-// TakeOver mends the markers that another program has left at odds with k3s's data.
-func (a adopter) TakeOver(context.Context) error {
-	switch disk, err := readDisk(a.Device); {
-	case err != nil, disk.Leaving:
-		return err
-	case disk.Etcd && (!disk.Initialized || !disk.Cluster):
-		if err := a.Mark(device.Initialized, device.ClusterMode); err != nil {
-			return err
-		}
-	case disk.Initialized && !disk.Cluster && disk.Base:
-		if err := a.Unmark(device.BaseMode, device.LaterBaseMode); err != nil { // a restore over the live tree has left it
-			return err
-		}
-	case !disk.Initialized:
-		stale := a.Unmark(device.ClusterMode, device.Transition, device.BaseMode, device.LaterBaseMode)
-		if err := errors.Join(stale, files.Remove(a.FS, device.JoinFile)); err != nil {
-			return err
-		}
-	}
-	a.k3s.AdoptOverride()
-	return nil
-}

@@ -33,7 +33,7 @@ type evidence map[string][]byte
 // and a line of text stands for each file whose presence or size is what counts.
 func (s Support) Evidence() map[string][]byte {
 	e := evidence{archFile: []byte(s.d.Arch + "\n")}
-	for _, name := range []string{device.PersistTypeFile, device.ReleaseFile, hostNameFile, device.BootIDFile} {
+	for _, name := range []string{device.PersistTypeFile, device.ReleaseFile, hostNameFile, actions.BootIDFile} {
 		s.copyText(e, name)
 	}
 	maps.Copy(e, pillar.Censor(s.d.FS, device.JoinFile))

@@ -2,8 +2,6 @@ package eve
 
 import (
 	"cmp"
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -14,10 +12,9 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/addons"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/maintenance"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/snapshot"
-	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/pki"
 )
 
 // Examine checks the host, inputs, programs, disks, clock and snapshot. It only
@@ -27,7 +24,7 @@ func (s Support) Examine() []actions.Finding {
 	if host.Verdict == actions.Failed {
 		return []actions.Finding{host}
 	}
-	seen := (&observer{Device: s.d, k3s: s.k3s, maintainer: &maintenance.Steps{Device: s.d}}).Observe()
+	seen := observeOnce(s.d)
 	findings := slices.Concat(
 		[]actions.Finding{host, s.examineIdentity(), s.examineVault()},
 		examineInputs(seen),
@@ -151,13 +148,8 @@ func (s Support) examineSnapshot(disk actions.Disk) actions.Finding {
 
 func (s Support) checkAuthority(saved snapshot.Snapshot) error {
 	name := saved.CopyOf(device.TLSDir + "/server-ca")
-	certificate, certificateErr := files.Read(s.d.FS, name+".crt", 1<<20)
-	key, keyErr := files.Read(s.d.FS, name+".key", 1<<20)
-	if err := errors.Join(certificateErr, keyErr); err != nil {
-		return err
-	}
-	if _, err := tls.X509KeyPair(certificate, key); err != nil {
-		return fmt.Errorf("%s.crt and its key are damaged: %w", name, err)
+	if _, err := pki.Load(s.d.FS, name+".crt", name+".key"); err != nil {
+		return fmt.Errorf("the CA certificate and its key are damaged: %w", err)
 	}
 	return nil
 }

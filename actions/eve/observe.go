@@ -155,3 +155,8 @@ func readDisk(d *device.Device) (actions.Disk, error) {
 	}
 	return disk, nil
 }
+
+// observeOnce looks at a node as a runner that has just started would.
+func observeOnce(d *device.Device) actions.Observation {
+	return (&observer{Device: d, k3s: k3s.New(d), maintainer: &maintenance.Steps{Device: d}}).Observe()
+}

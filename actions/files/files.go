@@ -126,6 +126,30 @@ func Mirror(fsys actions.FS, source, target string, limit int64, perm fs.FileMod
 	return Update(fsys, target, content, perm)
 }
 
+// MirrorProgram is [Mirror] for a file too large to compare: it writes only if
+// size or time differ, and keeps the mode. It passes over all but a regular file.
+func MirrorProgram(fsys actions.FS, source, target string) error {
+	want, err := fsys.Stat(source)
+	if err != nil || !want.Mode().IsRegular() {
+		return err
+	}
+	if have, err := fsys.Stat(target); err == nil && have.Size() == want.Size() && have.ModTime().Equal(want.ModTime()) {
+		return nil
+	}
+	f, err := fsys.Open(source)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := WriteFunc(fsys, target, want.Mode()&fs.ModePerm, func(w io.Writer) error {
+		_, err := io.Copy(w, f)
+		return err
+	}); err != nil {
+		return err
+	}
+	return fsys.Chtimes(target, want.ModTime(), want.ModTime())
+}
+
 // Append adds text to the end of a file, making the file if need be.
 func Append(fsys actions.FS, name, text string) error {
 	f, err := fsys.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
@@ -133,7 +157,7 @@ func Append(fsys actions.FS, name, text string) error {
 		return err
 	}
 	_, err = f.WriteString(text)
-	return errors.Join(err, f.Sync(), f.Close(), SyncDir(fsys, path.Dir(name)))
+	return errors.Join(err, f.Sync(), f.Close(), Sync(fsys, path.Dir(name)))
 }
 
 // Link makes name a symbolic link to target in one step, unless it is already.
@@ -162,9 +186,9 @@ func Rename(fsys actions.FS, from, to string) error {
 		return err
 	}
 	if path.Dir(from) == path.Dir(to) {
-		return SyncDir(fsys, path.Dir(to))
+		return Sync(fsys, path.Dir(to))
 	}
-	return errors.Join(SyncDir(fsys, path.Dir(to)), SyncDir(fsys, path.Dir(from)))
+	return errors.Join(Sync(fsys, path.Dir(to)), Sync(fsys, path.Dir(from)))
 }
 
 // MakeDir makes a directory and its parents, unless they exist.
@@ -178,16 +202,16 @@ func MakeDir(fsys actions.FS, dir string) error {
 	if err := fsys.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := SyncDir(fsys, path.Dir(dir)); err != nil {
+	if err := Sync(fsys, path.Dir(dir)); err != nil {
 		_ = fsys.Remove(dir) // or the next attempt would take it for durable
 		return err
 	}
 	return nil
 }
 
-// SyncDir makes the names in a directory durable.
-func SyncDir(fsys actions.FS, dir string) error {
-	f, err := fsys.Open(dir)
+// Sync makes a file's content durable, or the names in a directory.
+func Sync(fsys actions.FS, name string) error {
+	f, err := fsys.Open(name)
 	if err != nil {
 		return err
 	}

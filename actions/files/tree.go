@@ -49,7 +49,7 @@ func Remove(fsys actions.FS, names ...string) error {
 		if err := removeTree(fsys, name, mounts); err != nil {
 			return err
 		}
-		if err := SyncDir(fsys, path.Dir(name)); err != nil {
+		if err := Sync(fsys, path.Dir(name)); err != nil {
 			return err
 		}
 	}
@@ -84,7 +84,7 @@ func removeTree(fsys actions.FS, name string, mounts []string) error {
 			}
 		}
 		if slices.ContainsFunc(mounts, func(m string) bool { return strings.HasPrefix(m, name+"/") }) {
-			return SyncDir(fsys, name)
+			return Sync(fsys, name)
 		}
 	}
 	return IgnoreMissing(fsys.Remove(name))

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/nodefsm/nodefsm/actions"
 )
 
 // identity tells a daemon's first process from every other that ever has its
@@ -19,7 +21,7 @@ type identity struct {
 }
 
 func bootID() (string, error) {
-	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	id, err := os.ReadFile(actions.BootIDFile)
 	return string(bytes.TrimSpace(id)), err
 }
 

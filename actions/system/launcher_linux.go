@@ -82,7 +82,7 @@ func (l *launcher) Run(ctx context.Context, c actions.Command) ([]byte, error) {
 	case err != nil && ctx.Err() != nil:
 		return nil, fmt.Errorf("run %s: %w", c.Path, context.Cause(ctx))
 	case errors.As(err, &exit):
-		return stdout.bytes(), &actions.ExitError{Path: c.Path, Status: exit.String(), Stderr: stderr.lastLine()}
+		return stdout.bytes(), &actions.ExitError{Path: c.Path, Code: exit.ExitCode(), Status: exit.String(), Stderr: stderr.lastLine()}
 	case err != nil:
 		return nil, fmt.Errorf("run %s: %w", c.Path, err)
 	case stdout.total > maxStdout:

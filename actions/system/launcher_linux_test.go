@@ -33,7 +33,7 @@ func TestRun_InputOutputAndEnvironment(t *testing.T) {
 
 func TestRun_FailureHasTheLastLineAndNoArguments(t *testing.T) {
 	_, err := run(t.Context(), script(`head -c 300000 /dev/zero >&2; printf '\nfirst\r\nlast\r\n\n' >&2; exit 2`, "secret"))
-	assert.Equal(t, &actions.ExitError{Path: "sh", Status: "exit status 2", Stderr: "last"}, err)
+	assert.Equal(t, &actions.ExitError{Path: "sh", Code: 2, Status: "exit status 2", Stderr: "last"}, err)
 }
 
 func TestRun_MissingProgram(t *testing.T) {

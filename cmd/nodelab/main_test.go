@@ -23,7 +23,7 @@ func invoke(root *cobra.Command, line string) (status int, output string) {
 
 func TestRun_WrongUsage(t *testing.T) {
 	t.Setenv("NODELAB_DIR", t.TempDir())
-	cases := map[string]string{"": "a command is needed", "frob": `unknown command "frob"`}
+	cases := map[string]string{"": "a command is needed", "frob": `unknown command "frob"`, "simulate --sweep --count 2": "[count sweep]"}
 	if runtime.GOOS == "linux" {
 		cases["up --nodes 0"] = "from 1 to 9"
 		cases["up --profile moon"] = `--profile is "moon"`

@@ -23,7 +23,7 @@ import (
 
 func bundleCommand(s site) *cobra.Command {
 	var output string
-	var chosen choice
+	var chosen configFlags
 	cmd := &cobra.Command{
 		Use: "bundle", Short: "Write an archive for support, without secrets", Args: cobra.NoArgs,
 		Long: `Write a .tar.gz of the record, journal, logs, markers and inputs, with reports of
@@ -36,7 +36,7 @@ laid out as the node's root, so status, history and plan read it with --root.`,
 			if _, err := s.profile(); err != nil {
 				return err
 			}
-			b := s.bundle(cmd.Context(), s.patient(chosen))
+			b := s.bundle(cmd.Context(), s.subject(chosen))
 			if output == "-" {
 				return b.Write(cmd.OutOrStdout())
 			}
@@ -57,7 +57,7 @@ laid out as the node's root, so status, history and plan read it with --root.`,
 	return cmd
 }
 
-func (s site) bundle(ctx context.Context, p patient) bundle.Bundle {
+func (s site) bundle(ctx context.Context, p subject) bundle.Bundle {
 	host := s.host(p.system)
 	b := bundle.Bundle{
 		FS: host.FS, StoreDir: p.storeDir, Logs: p.logs, Limit: bundle.DefaultLimit, Time: host.Clock.Now(),

@@ -25,7 +25,7 @@ func cloudProfile() profile {
 	return profile{
 		name: "cloud", machine: cloudTable, storeDir: node.CloudStoreDir, logFile: cloud.LogFile, assemble: newCloud,
 		logs:   []string{cloud.LogFile + "*", "/var/log/kubelet.log*", "/var/log/containerd.log*"},
-		system: system.Config{RunDir: node.RunDir, Kubeconfig: cloud.Kubeconfig},
+		system: node.CloudSystem(),
 	}
 }
 

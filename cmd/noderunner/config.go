@@ -17,17 +17,17 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/noderunner/internal/config"
 )
 
-// choice is what the flags --profile and --config say. The zero value is the
+// configFlags is what the flags --profile and --config say. The zero value is the
 // default profile with its default file.
-type choice struct{ profile, file string }
+type configFlags struct{ profile, file string }
 
-func (c *choice) addProfileFlag(cmd *cobra.Command) {
+func (c *configFlags) addProfileFlag(cmd *cobra.Command) {
 	names := profileNames()
 	cmd.Flags().StringVar(&c.profile, "profile", names[0], "the kind of node: "+strings.Join(names, " or "))
 	_ = cmd.RegisterFlagCompletionFunc("profile", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
 }
 
-func (c *choice) addConfigFlag(cmd *cobra.Command) {
+func (c *configFlags) addConfigFlag(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&c.file, "config", "", "the configuration `file` (default "+config.DefaultFile+", if it exists)")
 	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
 }
@@ -41,7 +41,7 @@ func profileNames() (names []string) {
 
 // load returns the profile and its configuration. The default file is looked for
 // in the node's root, and a named one where the user stands.
-func (c choice) load(root actions.FS) (profile, config.Config, error) {
+func (c configFlags) load(root actions.FS) (profile, config.Config, error) {
 	i := slices.IndexFunc(profiles(), func(p profile) bool { return p.name == c.profile || c.profile == "" })
 	if i < 0 {
 		return profile{}, config.Config{}, cli.UsageErrorf("unknown profile %q: want %s", c.profile, strings.Join(profileNames(), " or "))
@@ -63,7 +63,7 @@ func (c choice) load(root actions.FS) (profile, config.Config, error) {
 }
 
 func configCommand(s site) *cobra.Command {
-	var chosen choice
+	var chosen configFlags
 	cmd := &cobra.Command{
 		Use: "config", Short: "Check the configuration, and print it with its defaults", Args: cobra.NoArgs,
 		Long: `Print the configuration that a runner started now would use, with every default

@@ -18,7 +18,7 @@ import (
 
 func doctorCommand(s site) *cobra.Command {
 	var asJSON bool
-	var chosen choice
+	var chosen configFlags
 	cmd := &cobra.Command{
 		Use: "doctor", Short: "Check the host, inputs, programs, disks, clock and snapshot", Args: cobra.NoArgs,
 		Long: `Check what the node depends on, and give a remedy for each flaw. It changes
@@ -27,7 +27,7 @@ does not count.`,
 		Example: `  noderunner doctor
   noderunner doctor --json | jq '.[] | select(.verdict != "ok")'`,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			findings := s.examine(cmd.Context(), s.patient(chosen))
+			findings := s.examine(cmd.Context(), s.subject(chosen))
 			if asJSON {
 				err = printJSON(cmd.OutOrStdout(), findings)
 			} else {
@@ -44,15 +44,15 @@ does not count.`,
 	return cmd
 }
 
-// patient is a node that is looked into whatever state its configuration is in.
-type patient struct {
+// subject is a node that is looked into whatever state its configuration is in.
+type subject struct {
 	profile
 	// config is the default one if there is a configErr.
 	config    config.Config
 	configErr error
 }
 
-func (s site) patient(chosen choice) patient {
+func (s site) subject(chosen configFlags) subject {
 	if p, err := s.profile(); err == nil {
 		chosen.profile = p.name
 	}
@@ -60,10 +60,10 @@ func (s site) patient(chosen choice) patient {
 	if err != nil {
 		cfg = config.Default()
 	}
-	return patient{p, cfg, err}
+	return subject{p, cfg, err}
 }
 
-func (s site) examine(ctx context.Context, p patient) []actions.Finding {
+func (s site) examine(ctx context.Context, p subject) []actions.Finding {
 	host := s.host(p.system)
 	var own []actions.Finding
 	if p.isEVE() {

@@ -38,24 +38,44 @@ func (f lineFilter) Write(line []byte) (int, error) {
 }
 
 // lossy drops lines rather than wait for a reader that has stalled.
-type lossy chan string
+type lossy chan lossyLine
+
+type lossyLine struct {
+	text    string
+	written chan struct{}
+}
 
 func newLossy(w io.Writer) lossy {
-	lines := make(lossy, 256)
+	l := make(lossy, 256)
 	go func() {
-		for line := range lines {
-			_, _ = io.WriteString(w, line) // there is nowhere to report it
+		for line := range l {
+			_, _ = io.WriteString(w, line.text) // there is nowhere to report it
+			close(line.written)
 		}
 	}()
-	return lines
+	return l
+}
+
+func (l lossy) offer(text string) (written <-chan struct{}) {
+	line := lossyLine{text, make(chan struct{})}
+	select {
+	case l <- line:
+	default:
+	}
+	return line.written
 }
 
 func (l lossy) Write(line []byte) (int, error) {
-	select {
-	case l <- string(line):
-	default:
-	}
+	l.offer(string(line))
 	return len(line), nil
+}
+
+// flush gives the reader some time to take what has been written.
+func (l lossy) flush(patience time.Duration) {
+	select {
+	case <-l.offer(""):
+	case <-time.After(patience):
+	}
 }
 
 // logFile opens its file for each line, since EVE may empty the directory at any time.

@@ -33,7 +33,8 @@ func pauseCommand(s site) *cobra.Command {
 		Use: "pause", Short: "Hold the machine before its next state", Args: cobra.NoArgs,
 		Long: `Hold the machine until "noderunner resume", also across reboots. An action under
 way is finished. Services and chores go on, and a node that reboots still gets
-as far as the state that it was in. It works with no runner running too.`,
+as far as the state that it was in. It works with no runner running too.
+On a cloud node it holds back only a changed kube-env.`,
 		Example: "  noderunner pause",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return s.operate(cmd, node.AskPause, node.Offline.Pause, "Paused")

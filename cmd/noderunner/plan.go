@@ -13,7 +13,7 @@ import (
 func planCommand(s site) *cobra.Command {
 	var root string
 	var asJSON bool
-	var chosen choice
+	var chosen configFlags
 	cmd := &cobra.Command{
 		Use: "plan", Short: "Show what the runner would do, changing nothing", Args: cobra.NoArgs,
 		Long: `Show the facts, the states that an EVE node would pass if every action succeeded,

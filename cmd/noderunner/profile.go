@@ -50,7 +50,7 @@ func eveProfile() profile {
 	return profile{
 		name: "eve", machine: lifecycleTable, storeDir: node.EVEStoreDir, logFile: eve.LogFile,
 		logs:   []string{path.Dir(eve.LogFile) + "/*"},
-		system: system.Config{RunDir: node.RunDir, Kubeconfig: actions.KubeconfigFile, EtcdURL: eve.EtcdURL, EtcdTLSDir: eve.EtcdTLSDir},
+		system: node.EVESystem(),
 		assemble: func(host actions.Host, opts node.Options, flags *pflag.FlagSet) (*node.Node, error) {
 			if flags.Changed(kubeEnvFlag) {
 				return nil, cli.UsageErrorf("--%s needs --profile cloud", kubeEnvFlag)
@@ -60,13 +60,13 @@ func eveProfile() profile {
 	}
 }
 
-func (p profile) isEVE() bool { return p.storeDir == node.EVEStoreDir }
+func (p profile) isEVE() bool { return p.name == eveProfile().name }
 
 // storedMode is the mode that a runner would start in.
-func (p profile) storedMode(fsys actions.FS) string {
+func (p profile) storedMode(fsys actions.FS) lifecycle.Mode {
 	if !p.isEVE() {
-		return string(lifecycle.Cluster)
+		return lifecycle.Cluster
 	}
 	record, _ := runner.ReadRecord[actions.Memory](fsys, p.storeDir) // status shows its flaws
-	return string(lifecycle.Situation{Memory: record.Payload}.Mode())
+	return lifecycle.Situation{Memory: record.Payload}.Mode()
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +16,7 @@ import (
 )
 
 func runCommand(s site) *cobra.Command {
-	var chosen choice
+	var chosen configFlags
 	cmd := &cobra.Command{
 		Use: "run", Short: "Run the daemon", Args: cobra.NoArgs,
 		Long: `Run the daemon, until SIGTERM. The node's services go on running after that,
@@ -31,7 +32,9 @@ refuses, and touches nothing.`,
 			}
 			host := s.host(p.system)
 			assemble := func(opts node.Options) (*node.Node, error) { return p.assemble(host, opts, cmd.Flags()) }
-			d, err := newDaemon(host, p.machine(), cfg, assemble, logFile(p.logFile), newLossy(cmd.ErrOrStderr()))
+			stderr := newLossy(cmd.ErrOrStderr())
+			defer stderr.flush(time.Second)
+			d, err := newDaemon(host, p.machine(), cfg, assemble, logFile(p.logFile), stderr)
 			if err != nil {
 				return err
 			}

@@ -5,19 +5,15 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"path"
-	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/system"
-	"github.com/nodefsm/nodefsm/cmd/internal/report"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/control"
@@ -88,20 +84,4 @@ func machineNamed(name string) *fsm.Table {
 		}
 	}
 	return nil
-}
-
-// screen describes w. Only a terminal gets colours and folded lines.
-func screen(w io.Writer, now time.Time) report.Screen {
-	width, _, isTerminal := terminal(w)
-	return report.Screen{Now: now, Width: width, Colour: isTerminal && os.Getenv("NO_COLOR") == ""}
-}
-
-// terminal reports whether w obeys escape sequences, and its size if that is known.
-func terminal(w io.Writer) (width, height int, ok bool) {
-	f, isFile := w.(*os.File)
-	if !isFile || os.Getenv("TERM") == "dumb" {
-		return 0, 0, false
-	}
-	width, height, err := term.GetSize(int(f.Fd()))
-	return width, height, err == nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/node"
+	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
 func decode[T any](t testing.TB, text string) (value T) {
@@ -48,7 +49,7 @@ func TestStatus_LiveAndThenFromTheStore(t *testing.T) {
 		assert.EqualValues(t, "running", dead.Store.State)
 		assert.False(t, dead.Live || dead.Ready)
 		assert.EqualValues(t, "running", dead.State)
-		assert.Equal(t, "single", dead.Mode)
+		assert.Equal(t, lifecycle.Single, dead.Mode)
 		assert.WithinDuration(t, live.Since, dead.Since, time.Second)
 		assert.Empty(t, dead.Services)
 		assert.NotContains(t, asJSON.out, "healthy")
@@ -62,7 +63,7 @@ func TestStatus_KnowsAMemberBeforeItsVaultIsOpen(t *testing.T) {
 	withRig(t, func(r *rig) {
 		store := runner.NewStore[actions.Memory](r.host.FS, node.EVEStoreDir, nil)
 		require.NoError(t, store.Amend(func(actions.Memory) actions.Memory { return actions.Memory{Stage: actions.StageMember} }))
-		assert.Equal(t, "cluster", decode[look](t, r.run("noderunner status --json").out).Mode)
+		assert.Equal(t, lifecycle.Cluster, decode[look](t, r.run("noderunner status --json").out).Mode)
 
 		r.failure = errors.New("no key")
 		r.start()

@@ -71,15 +71,15 @@ func (s site) wait(ctx context.Context, progress io.Writer, target fsm.State, ti
 		ctx, cancel = actions.WithTimeout(ctx, clock, timeout)
 		defer cancel()
 	}
-	trails := map[string]*trail{}
+	tails := map[string]*journalTail{}
 	for _, p := range profiles() {
-		trails[p.machine().Name()] = follow(s.journal(p), p.machine())
+		tails[p.machine().Name()] = follow(s.journal(p), p.machine())
 	}
 	shown := "no answer from the runner"
 	for ; ctx.Err() == nil; clock.Wait(ctx, waitEvery, nil) {
 		status, err := s.ask(ctx, node.AskStatus)
 		line := "waiting for the runner to answer"
-		switch t := trails[status.Machine]; {
+		switch t := tails[status.Machine]; {
 		case errors.Is(err, fs.ErrPermission):
 			return err
 		case ctx.Err() != nil:
@@ -97,7 +97,7 @@ func (s site) wait(ctx context.Context, progress io.Writer, target fsm.State, ti
 		if status.State == target && (status.Ready || target != lifecycle.Running) || slices.Contains(status.In, target) {
 			return nil
 		}
-		for _, t := range trails {
+		for _, t := range tails {
 			if target != lifecycle.Running && t.left(target) { // that is left also with k3s down
 				fmt.Fprintf(progress, "%s has been passed\n", target)
 				return nil
@@ -110,34 +110,34 @@ func (s site) wait(ctx context.Context, progress io.Writer, target fsm.State, ti
 	return context.Cause(ctx)
 }
 
-// trail reads what is added to a journal. That shows the states which came and
+// journalTail reads what is added to a journal. That shows the states which came and
 // went between two looks, or just before the runner ended.
-type trail struct {
+type journalTail struct {
 	journal *runner.Journal
 	machine *fsm.Table
 	size    int64
 	last    runner.Entry
 }
 
-func follow(journal *runner.Journal, machine *fsm.Table) *trail {
-	t := &trail{journal: journal, machine: machine}
+func follow(journal *runner.Journal, machine *fsm.Table) *journalTail {
+	t := &journalTail{journal: journal, machine: machine}
 	t.news()
 	return t
 }
 
-func (t *trail) has(state fsm.State) bool {
+func (t *journalTail) has(state fsm.State) bool {
 	_, known := t.machine.Spec(state)
 	return known
 }
 
-func (t *trail) left(state fsm.State) bool {
+func (t *journalTail) left(state fsm.State) bool {
 	return slices.ContainsFunc(t.news(), func(e runner.Entry) bool {
 		from, _ := t.machine.Spec(e.From)
 		return e.Machine == t.machine.Name() && from.Is(state)
 	})
 }
 
-func (t *trail) news() []runner.Entry {
+func (t *journalTail) news() []runner.Entry {
 	info, err := t.journal.FS.Stat(path.Join(t.journal.Dir, runner.JournalFile))
 	if err != nil || info.Size() == t.size {
 		return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
 	cloudstates "github.com/nodefsm/nodefsm/states/cloud"
+	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
 // CloudStoreDir holds a cloud node's journal, and no secret.
@@ -27,11 +28,13 @@ type CloudOptions struct {
 }
 
 // NewCloud returns a node that is described by a kube-env. It touches nothing.
-// The host's Kubernetes edge must read [cloud.Kubeconfig]. Of the settings in
-// opts only the sources of downloads apply.
+// Of the settings in opts only the sources of downloads apply.
 func NewCloud(host actions.Host, c CloudOptions, opts Options) (*Node, error) {
 	if c.KubeEnv == "" && c.MetadataHost == "" {
 		return nil, errors.New("a cloud node needs a kube-env file or a metadata server")
+	}
+	if opts.Extend != nil || opts.Replace != nil {
+		return nil, errors.New("a cloud node takes Extend and Replace from its CloudOptions")
 	}
 	b := cloudstates.Declare()
 	if c.Extend != nil {
@@ -56,11 +59,14 @@ func NewCloud(host actions.Host, c CloudOptions, opts Options) (*Node, error) {
 	n.profile = profile{
 		table: machine.Table, redact: steps.Redact, forgive: instance.Forgive,
 		breakpoint: func(string) string { return "" },
-		describe:   func(s *Status) { s.Mode, s.Node = "cluster", instance.Name() },
+		describe:   func(s *Status) { s.Mode, s.Node = lifecycle.Cluster, instance.Name() },
 		main: runner.New(runner.Config[actions.Cloud]{
 			Machine: machine, Env: steps, Observe: observe, Clock: host.Clock, Changes: host.Changes, FS: host.FS,
 			Log: n.log, Services: n.services, Operator: operator{n}, Observer: n.record,
 		}),
 	}
-	return n, n.services.check(machine.Table)
+	if err := n.services.check(machine.Table); err != nil {
+		return nil, err
+	}
+	return n, nil
 }

@@ -6,16 +6,15 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/runner/control"
 )
 
 const (
-	// RunDir holds what one boot remembers, such as the daemons' identities.
-	RunDir = "/run/nodefsm"
 	// LockFile is locked by a node's one runner, for as long as it runs.
-	LockFile = RunDir + "/lock"
+	LockFile = actions.RunDir + "/lock"
 	// Socket is where noderunner's commands look for that runner.
-	Socket = RunDir + "/control.sock"
+	Socket = actions.RunDir + "/control.sock"
 )
 
 // The commands of the control socket. Each is answered with the [Status].

@@ -59,7 +59,10 @@ func NewEVE(host actions.Host, opts Options) (*Node, error) {
 			Log: n.log, Keeper: n.store, Services: n.services, Operator: operator{n.Node}, Observer: n.record,
 		}),
 	}
-	return n.Node, n.services.check(machine.Table)
+	if err := n.services.check(machine.Table); err != nil {
+		return nil, err
+	}
+	return n.Node, nil
 }
 
 // A machine never changes and takes milliseconds to check, so nodes share the stock ones.
@@ -112,7 +115,7 @@ func (n *eveNode) describe(status *Status) {
 		record, _ := runner.ReadRecord[actions.Memory](n.host.FS, EVEStoreDir)
 		s.Memory = record.Payload
 	}
-	status.Mode, status.WishWaitsFor = string(s.Mode()), s.Wish.Why
+	status.Mode, status.WishWaitsFor = s.Mode(), s.Wish.Why
 	status.Problems = append(status.Problems, s.Problems...)
 }
 

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -23,8 +24,12 @@ import (
 	"github.com/nodefsm/nodefsm/runner"
 )
 
-// pauseFile, in a node's store, keeps a pause across reboots.
-const pauseFile = "paused"
+const (
+	// PauseFile, in a node's store, keeps a pause across reboots.
+	PauseFile = "paused"
+	// everyStep names the breakpoint that is a pause.
+	everyStep = "wait"
+)
 
 // Options adapt a node. The zero value is EVE's own behaviour, with no log.
 type Options struct {
@@ -32,11 +37,14 @@ type Options struct {
 	Settings *actions.Settings
 	// Deadlines replace those of the named states, which must have one.
 	Deadlines map[fsm.State]time.Duration
-	Log       *zap.Logger
+	// Log gets errors as they are. Ours quote no secret; to be as sure of a
+	// program's last words, pass its lines through [Node.Redact].
+	Log *zap.Logger
 	// Observer hears of every entry in the journal. It must be quick, and may be
 	// called from several goroutines.
 	Observer func(runner.Entry)
-	// Extend adds states and chores to the EVE lifecycle.
+	// Extend adds states and chores to the EVE lifecycle. A cloud node takes
+	// this and Replace from its [CloudOptions].
 	Extend func(*fsm.Builder[actions.EVE])
 	// Replace swaps some of the EVE steps for others.
 	Replace func(*actions.EVE)
@@ -112,7 +120,7 @@ func (n *Node) Retry() error {
 // Services and chores go on, and a start still gets as far as the stored state.
 func (n *Node) Pause() error {
 	defer n.host.Changes.Notify()
-	if err := files.Update(n.host.FS, path.Join(n.journal.Dir, pauseFile), nil, 0o644); err != nil {
+	if err := files.Update(n.host.FS, path.Join(n.journal.Dir, PauseFile), nil, 0o644); err != nil {
 		return err
 	}
 	n.note("an operator pauses the machine")
@@ -122,14 +130,14 @@ func (n *Node) Pause() error {
 // Resume undoes [Node.Pause].
 func (n *Node) Resume() error {
 	defer n.host.Changes.Notify()
-	if err := files.Remove(n.host.FS, path.Join(n.journal.Dir, pauseFile)); err != nil {
+	if err := files.Remove(n.host.FS, path.Join(n.journal.Dir, PauseFile)); err != nil {
 		return err
 	}
 	n.note("an operator resumes the machine")
 	return nil
 }
 
-func (n *Node) paused() bool { return files.Present(n.host.FS, path.Join(n.journal.Dir, pauseFile)) }
+func (n *Node) paused() bool { return files.Present(n.host.FS, path.Join(n.journal.Dir, PauseFile)) }
 
 // operator implements [runner.Operator].
 type operator struct{ *Node }
@@ -150,7 +158,7 @@ func (o operator) Pausing(state fsm.Spec) string {
 	case o.paused():
 		return `an operator to run "noderunner resume"`
 	}
-	return o.breakpoint("wait")
+	return o.breakpoint(everyStep)
 }
 
 func (n *Node) note(text string) {
@@ -160,8 +168,8 @@ func (n *Node) note(text string) {
 
 // record journals an entry. Nothing depends on that, so a failure is only logged.
 func (n *Node) record(e runner.Entry) {
-	id, _ := files.Read(n.host.FS, "/proc/sys/kernel/random/boot_id", 64)
-	e.Boot, e.Error = string(id[:min(len(id), 36)]), n.redact(e.Error)
+	id, _ := files.Read(n.host.FS, actions.BootIDFile, 64)
+	e.Boot, e.Error = strings.TrimSpace(string(id)), n.redact(e.Error)
 	to, _ := n.table.Spec(e.To)
 	if err := n.journal.Append(e, e.Machine == n.table.Name() && (to.Resumable || to.Resting || e.Note != "")); err != nil {
 		n.log.Warn("cannot write the journal", zap.Error(err))

@@ -7,6 +7,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/states/lifecycle"
 	"github.com/nodefsm/nodefsm/states/service"
 )
 
@@ -17,8 +18,8 @@ type Status struct {
 	Machine string `json:"machine"`
 	// Node is the Kubernetes Node's name, once that is known.
 	Node string `json:"node,omitempty"`
-	// Mode is "single" or "cluster".
-	Mode string `json:"mode"`
+	// Mode is always a cluster on a cloud node.
+	Mode lifecycle.Mode `json:"mode"`
 	// Ready says that the state's services are as it needs them.
 	Ready    bool                     `json:"ready"`
 	Paused   bool                     `json:"paused"`

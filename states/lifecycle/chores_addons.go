@@ -19,7 +19,7 @@ func addOnChores(b *builder) {
 
 	chore("node-labels", do.KeepNodeLabels).
 		Doc("Keep the labels by which pillar and Longhorn know the Node.")
-	chore("multus", do.KeepMultus).
+	chore("multus", do.InstallMultus).
 		Doc("Apply Multus if its marker is missing.")
 	chore("debug-user", do.KeepDebugUser).Every(time.Hour).Files(actions.KubeconfigFile, actions.DebugKubeconfigFile).
 		Doc("Keep a debug user that the present CA has signed.")

@@ -70,7 +70,7 @@ func (Found) Fact() fsm.Fact {
 		FoundConverting, FoundJoining, FoundMember, FoundLeaving, FoundHalfRestored)
 }
 
-// Lacks is the first add-on that the node is to have and has no marker for.
+// Lacks is the first add-on without its marker. KubeVirt counts only where it is wanted.
 type Lacks string
 
 // The add-ons, in the order of their installation.

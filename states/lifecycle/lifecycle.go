@@ -36,7 +36,8 @@ type (
 // Machine returns the lifecycle.
 func Machine() *fsm.Machine[actions.EVE] { return Declare().MustBuild() }
 
-// Declare returns the lifecycle's declaration, for a caller to add to.
+// Declare returns the lifecycle's declaration, for a caller to add to. A state
+// that comes after adopt must be resumable, as it is in any parent but [EveryStart].
 func Declare() *fsm.Builder[actions.EVE] {
 	b := fsm.New[actions.EVE]("lifecycle", Prereqs)
 	everyStart(b)

@@ -18,27 +18,29 @@ func Remember(s Situation, step fsm.Step) actions.Memory {
 		return m
 	case Adopt:
 		m = s.adopted()
-	case AcceptWish:
-		if m.Cluster.Role == "" && step.On == fsm.Done {
-			m.Cluster = s.Wish.Cluster // adopted in mid-conversion, before the wish was known
-		}
-	}
-	return rememberTrials(s, rememberCluster(s, m, step), step.To)
-}
-
-func rememberCluster(s Situation, m actions.Memory, step fsm.Step) actions.Memory {
-	switch step.To {
-	case Running, K3sInstall:
-		if m.Stage != actions.StageMember {
-			m.Stage, m.Committed = actions.StageStandalone, false
-		}
-	case AcceptWish:
-		if step.From == Running {
+	case Running:
+		// The wish is taken down here, since a caller may add states before accept-wish.
+		if wish := s.wish(); s.Mode() == Single && (wish == WishFounder || wish == WishJoiner) {
 			if s.Wish.Cluster.ID != m.Cluster.ID {
 				m.Formed, m.Peers = false, nil
 			}
 			m.Cluster, m.Reboots = s.Wish.Cluster, 0
 		}
+	case AcceptWish:
+		if m.Cluster.Role == "" && step.On == fsm.Done {
+			m.Cluster = s.Wish.Cluster // adopted in mid-conversion, before the wish was known
+		}
+	}
+	return rememberTrials(s, rememberCluster(s, m, step.To), step.To)
+}
+
+func rememberCluster(s Situation, m actions.Memory, to fsm.State) actions.Memory {
+	switch to {
+	case Running, K3sInstall:
+		if m.Stage != actions.StageMember {
+			m.Stage, m.Committed = actions.StageStandalone, false
+		}
+	case AcceptWish:
 		m.Stage = actions.StagePending
 	case RemoveDescheduler:
 		m.Committed = true

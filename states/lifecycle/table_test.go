@@ -1,11 +1,14 @@
 package lifecycle_test
 
 import (
+	"context"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/fsm/fsmtest"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
@@ -72,4 +75,31 @@ func TestTable_APlantedFlawIsRefused(t *testing.T) {
 	_, err = deadEnd.Build()
 	require.ErrorContains(t, err, "limbo")
 	require.ErrorContains(t, err, "dead end")
+}
+
+func TestDeclare_AStateBeforeAcceptWishKeepsTheWish(t *testing.T) {
+	b := lifecycle.Declare()
+	b.Redirect(lifecycle.AcceptWish, "warn-users")
+	b.State("warn-users").In(lifecycle.Preparing).Doc("Warn.").Do(func(actions.EVE, context.Context) error { return nil }).
+		On(fsm.Done).To(lifecycle.AcceptWish)
+	m := b.MustBuild()
+
+	var s lifecycle.Situation
+	s.Disk = actions.Disk{Known: true, K3s: true, Multus: true, DebugUser: true, Longhorn: true, Initialized: true, SQLite: true, Snapshot: true}
+	s.Wish = actions.Wish{Known: true, Cluster: actions.Cluster{ID: "c", Role: actions.Founding}}
+	forecast, err := lifecycle.Plan(m.Table, s)
+	require.NoError(t, err)
+	var path []fsm.State
+	for _, state := range forecast.Path {
+		path = append(path, state.Name)
+	}
+	assert.Equal(t, []fsm.State{"warn-users", "accept-wish", "rotate-token", "stop-standalone", "found-etcd", "rewire", "running"}, path)
+}
+
+func TestEveryFactIsInTheGlossary(t *testing.T) {
+	page, err := os.ReadFile("../../docs/glossary.md")
+	require.NoError(t, err)
+	for _, fact := range lifecycle.Machine().Facts() {
+		assert.Contains(t, string(page), "| `"+fact.Name+"` |")
+	}
 }

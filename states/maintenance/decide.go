@@ -8,7 +8,7 @@ import (
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
-// The names of these two facts have a hyphen, which no condition can.
+// The names of these two facts have a hyphen, which keeps them apart from any check's.
 type (
 	entryDone    fsm.State
 	otherProfile string

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -15,10 +14,11 @@ type Node struct {
 	Metadata
 	// InternalIP is the first one that the kubelet reports, if any.
 	InternalIP netip.Addr
-	// Ready may date from an earlier boot than the present one. BootID tells.
-	Ready    bool
-	BootID   string
-	Cordoned bool
+	// Ready may date from an earlier boot or kubelet. BootID and Heartbeat tell.
+	Ready     bool
+	Heartbeat time.Time
+	BootID    string
+	Cordoned  bool
 	// PodCIDR is the range of addresses given to its pods, if any.
 	PodCIDR string
 }
@@ -42,7 +42,7 @@ func (n *Node) UnmarshalJSON(raw []byte) error {
 	}
 	status := served.Status
 	*n = Node{Metadata: served.Metadata, Ready: status.Conditions.Hold("Ready"), BootID: status.NodeInfo.BootID, Cordoned: served.Spec.Unschedulable}
-	n.PodCIDR = served.Spec.PodCIDR
+	n.PodCIDR, n.Heartbeat = served.Spec.PodCIDR, status.Conditions.find("Ready").LastHeartbeatTime
 	for _, entry := range status.Addresses {
 		if address, err := netip.ParseAddr(entry.Address); err == nil && entry.Type == "InternalIP" {
 			n.InternalIP = address
@@ -62,34 +62,24 @@ func Nodes(ctx context.Context, api actions.Kubernetes) ([]Node, error) {
 
 // AwaitNodeReady waits until a Node's kubelet has reported it Ready in the given boot.
 func AwaitNodeReady(ctx context.Context, host actions.Host, name, bootID string) error {
-	ref := NodeRef(name)
-	return Await(ctx, host, actions.Forever, func() string {
-		switch node, err := Get[Node](ctx, host.Kubernetes, ref); {
-		case err != nil:
-			return Explain(ref.String()+" to register", err)
-		case !node.Ready || node.BootID != bootID:
-			return ref.String() + " to be Ready"
-		}
-		return ""
-	}, Only(ref))
+	return awaitReady(ctx, host, name, "", func(n Node) bool { return n.BootID == bootID })
 }
 
 // AwaitHeartbeat waits until a Node's kubelet has reported it Ready since a
 // given time. The condition outlives a kubelet that is restarted.
 func AwaitHeartbeat(ctx context.Context, host actions.Host, name string, since time.Time) error {
-	type beat struct {
-		Type, Status      string
-		LastHeartbeatTime time.Time
-	}
-	fresh := func(b beat) bool {
-		return b.Type == "Ready" && b.Status == "True" && !b.LastHeartbeatTime.Before(since.Truncate(time.Second))
-	}
+	return awaitReady(ctx, host, name, ", by the word of the restarted kubelet", func(n Node) bool { return !n.Heartbeat.Before(since.Truncate(time.Second)) })
+}
+
+func awaitReady(ctx context.Context, host actions.Host, name, how string, fresh func(Node) bool) error {
 	ref := NodeRef(name)
 	return Await(ctx, host, actions.Forever, func() string {
-		node, err := Get[struct{ Status struct{ Conditions []beat } }](ctx, host.Kubernetes, ref)
-		if slices.ContainsFunc(node.Status.Conditions, fresh) {
-			return ""
+		switch node, err := Get[Node](ctx, host.Kubernetes, ref); {
+		case err != nil:
+			return Explain(ref.String()+" to register", err)
+		case !node.Ready || !fresh(node):
+			return ref.String() + " to be Ready" + how
 		}
-		return Explain("the restarted kubelet to report "+ref.String()+" as Ready", err)
+		return ""
 	}, Only(ref))
 }

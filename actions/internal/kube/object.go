@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 )
@@ -18,7 +19,6 @@ const (
 	Namespace         actions.Kind = "v1/Namespace"
 	PodKind           actions.Kind = "v1/Pod"
 	ConfigMap         actions.Kind = "v1/ConfigMap"
-	Secret            actions.Kind = "v1/Secret"
 	DaemonSet         actions.Kind = "apps/v1/DaemonSet"
 	Deployment        actions.Kind = "apps/v1/Deployment"
 	Job               actions.Kind = "batch/v1/Job"
@@ -53,17 +53,23 @@ func (m Metadata) Ref(kind actions.Kind) actions.Ref {
 }
 
 // Conditions is an object's status.conditions.
-type Conditions []struct{ Type, Status string }
+type Conditions []Condition
+
+// Condition is one of [Conditions]. Only a Node's have a heartbeat.
+type Condition struct {
+	Type, Status      string
+	LastHeartbeatTime time.Time
+}
+
+func (c Conditions) find(name string) Condition {
+	if i := slices.IndexFunc(c, func(c Condition) bool { return c.Type == name }); i >= 0 {
+		return c[i]
+	}
+	return Condition{}
+}
 
 // Status returns "True", "False" or "Unknown", or "" for a condition that is not there.
-func (c Conditions) Status(name string) string {
-	for _, condition := range c {
-		if condition.Type == name {
-			return condition.Status
-		}
-	}
-	return ""
-}
+func (c Conditions) Status(name string) string { return c.find(name).Status }
 
 // Hold reports whether a condition is true.
 func (c Conditions) Hold(name string) bool { return c.Status(name) == "True" }

@@ -30,7 +30,7 @@ func Run(root *cobra.Command) int {
 	exit := ExitError{Status: usageStatus}
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := cmd.ValidateRequiredFlags()
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		if err == nil {
 			exit.Status = 1
 		}

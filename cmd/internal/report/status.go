@@ -85,7 +85,7 @@ func (p *page) place(s node.Status, machine *fsm.Table) {
 	if slices.Contains(s.In, lifecycle.EveryStart) {
 		s.Mode = "" // the record that tells it has yet to be read
 	}
-	field("Node", cell{text: join(", ", s.Node, prefixed("mode ", s.Mode))})
+	field("Node", cell{text: join(", ", s.Node, prefixed("mode ", string(s.Mode)))})
 	if s.Paused {
 		field("Paused", cell{"by an operator", wary})
 	}

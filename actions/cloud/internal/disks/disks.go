@@ -61,7 +61,7 @@ func (d Disk) formatIfBlank(ctx context.Context, host actions.Host) error {
 	if err == nil {
 		return files.Remove(host.FS, begun)
 	}
-	if exit, ok := errors.AsType[*actions.ExitError](err); !ok || exit.Status != "exit status 2" || exit.Stderr != "" {
+	if exit, ok := errors.AsType[*actions.ExitError](err); !ok || exit.Code != 2 || exit.Stderr != "" {
 		return err
 	}
 	if !zero && !files.Present(host.FS, begun) {

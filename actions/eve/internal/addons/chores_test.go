@@ -17,7 +17,7 @@ import (
 
 func chores() []step {
 	return []step{
-		(*Steps).KeepNodeLabels, (*Steps).KeepMultus, (*Steps).KeepDebugUser, (*Steps).KeepBootImage, (*Steps).ImportImages,
+		(*Steps).KeepNodeLabels, (*Steps).InstallMultus, (*Steps).KeepDebugUser, (*Steps).KeepBootImage, (*Steps).ImportImages,
 		(*Steps).KeepFeatureGates, (*Steps).KeepCDIProxy, (*Steps).RepairLonghorn, (*Steps).KeepNsmounter, (*Steps).KeepStorageManifests,
 		(*Steps).KeepSRIOV, (*Steps).KeepRegistration, (*Steps).KeepKubeVIP, (*Steps).KeepTieBreaker,
 		(*Steps).UpdateComponents, (*Steps).RunDescheduler,
@@ -156,7 +156,7 @@ func TestKeepStorageManifests_ByClusterType(t *testing.T) {
 			r.join(c.clusterType)
 			r.put(named(classKind, "lh-sc-rep1"), `{}`)
 			if c.registered {
-				r.put(addonRef("persist-registration"), `{}`)
+				r.put(device.AddonRef("persist-registration"), `{}`)
 			}
 			r.do((*Steps).KeepStorageManifests)
 			assert.Equal(t, c.classes, r.has(named(classKind, "lh-sc-rep1")), c)

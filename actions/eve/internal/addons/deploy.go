@@ -24,13 +24,7 @@ const (
 const (
 	nvidiaDir    = "/opt/vendor/nvidia"
 	sriovProgram = "/usr/bin/sriov"
-	programLimit = 128 << 20
 )
-
-// addonRef is k3s's record of a manifest in its directory.
-func addonRef(name string) actions.Ref {
-	return actions.Ref{Kind: "k3s.cattle.io/v1/Addon", Namespace: systemNamespace, Name: name}
-}
 
 func deployed(source string) string { return path.Join(device.ManifestsDir, path.Base(source)) }
 
@@ -65,7 +59,7 @@ func (s *Steps) KeepStorageManifests(ctx context.Context) error {
 		return s.dropStorageManifests(ctx)
 	case actions.UnspecifiedCluster:
 		// A controller that sends no type registers only the clusters that it manages from outside.
-		registered, err := kube.Exists(ctx, s.d.Kubernetes, addonRef("persist-registration"))
+		registered, err := s.d.Registered(ctx)
 		if err != nil {
 			return err
 		} else if registered {
@@ -84,7 +78,7 @@ func (s *Steps) dropStorageManifests(ctx context.Context) error {
 	if files.IgnoreMissing(err) != nil {
 		return err
 	}
-	for _, ref := range append([]actions.Ref{addonRef("storage-classes")}, classes.Refs()...) {
+	for _, ref := range append([]actions.Ref{device.AddonRef("storage-classes")}, classes.Refs()...) {
 		exists, err := kube.Exists(ctx, s.d.Kubernetes, ref)
 		if exists {
 			err = kube.Delete(ctx, s.d.Kubernetes, ref)
@@ -105,8 +99,8 @@ func (s *Steps) KeepSRIOV(context.Context) error {
 		return err
 	}
 	err := errors.Join(
-		files.Mirror(s.d.FS, sriovProgram, device.VarLib+"/cni/bin/sriov", programLimit, 0o755),
-		files.Mirror(s.d.FS, sriovProgram, "/opt/cni/bin/sriov", programLimit, 0o755),
+		files.MirrorProgram(s.d.FS, sriovProgram, device.CNIDir+"/sriov"),
+		files.MirrorProgram(s.d.FS, sriovProgram, device.OptCNIDir+"/sriov"),
 		s.deploy(sriovFile),
 	)
 	s.sriovDone.Store(err == nil)

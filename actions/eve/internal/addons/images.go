@@ -1,13 +1,10 @@
 package addons
 
 import (
-	"archive/tar"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/imagetar"
 	"github.com/nodefsm/nodefsm/actions/internal/kube"
 )
 
@@ -27,7 +25,6 @@ const (
 	bootArchive = "/etc/external-boot-image.tar"
 
 	imageArchives = "/images/*.tar"
-	indexLimit    = 1 << 20
 	ctrLimit      = 10 * time.Minute
 )
 
@@ -178,26 +175,10 @@ func (s *Steps) archiveTags(name string) ([]string, error) {
 	return tags, nil
 }
 
-// readTags returns the names in a Docker archive. One in OCI's form alone has none.
-func readTags(archive io.Reader) ([]string, error) {
-	for entries := tar.NewReader(archive); ; {
-		header, err := entries.Next()
-		if errors.Is(err, io.EOF) {
-			return nil, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if path.Clean(header.Name) != "manifest.json" {
-			continue
-		}
-		var images []struct{ RepoTags []string }
-		if err := json.NewDecoder(io.LimitReader(entries, indexLimit)).Decode(&images); err != nil {
-			return nil, fmt.Errorf("manifest.json, of at most %d bytes: %w", indexLimit, err)
-		}
-		var tags []string
-		for _, image := range images {
-			tags = append(tags, image.RepoTags...)
-		}
-		return tags, nil
+func readTags(archive io.Reader) (tags []string, err error) {
+	images, err := imagetar.Read(archive)
+	for _, image := range images {
+		tags = append(tags, image.RepoTags...)
 	}
+	return tags, err
 }

@@ -135,7 +135,7 @@ func (s *Steps) KeepCDIProxy(ctx context.Context) error {
 	if err := s.d.Network.EnsureAddress(podBridge, netip.MustParsePrefix(podProxyAddress+"/32")); err != nil {
 		return err
 	}
-	wanted := importProxy{
+	wanted := importProxy{ // to the letter as EVE's script has it, or a node that it made would be patched
 		HTTPSProxy: "http://" + podProxyAddress + ":5443",
 		NoProxy:    "10.42.0.0/16,10.43.0.0/16,127.0.0.0/8,localhost,.svc,.cluster.local,169.254.0.0/16",
 	}

@@ -41,9 +41,6 @@ func (s *Steps) InstallMultus(ctx context.Context) error {
 	return s.d.Mark(device.MultusDone)
 }
 
-// KeepMultus applies Multus if its marker is missing.
-func (s *Steps) KeepMultus(ctx context.Context) error { return s.InstallMultus(ctx) }
-
 func (s *Steps) applyMultus(ctx context.Context) error {
 	prefix, err := s.multusPrefix(ctx)
 	if err != nil {

@@ -17,6 +17,7 @@ const (
 	nsmounterSource = "/usr/bin/nsmounter"
 	nsmounterTarget = "/usr/local/sbin/nsmounter"
 	nsmounterFlag   = nsmounterTarget + ".updated"
+	programLimit    = 128 << 20
 	kubeconfigEnv   = "KUBECONFIG=" + actions.KubeconfigFile
 )
 

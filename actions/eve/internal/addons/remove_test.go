@@ -51,7 +51,7 @@ func (r *rig) assertKubeVirtGone() {
 func TestRemoval_LeavesABaseNode(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		others := []actions.Ref{named(classKind, "local-path"), named(kube.APIService, "v1beta1.metrics.k8s.io")}
-		for _, ref := range append(others, named(classKind, "lh-sc-rep1"), addonRef("storage-classes")) {
+		for _, ref := range append(others, named(classKind, "lh-sc-rep1"), device.AddonRef("storage-classes")) {
 			r.put(ref, `{}`)
 		}
 		r.do((*Steps).KeepStorageManifests)

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
@@ -35,9 +33,7 @@ type Steps struct{ *device.Device }
 // PrepareHost implements [actions.Booter]. A module or iscsid that fails is
 // logged and no more: k3s is of use without virtual machines or volumes.
 func (s Steps) PrepareHost(ctx context.Context) error {
-	if err := s.NoteInitialVersion(); err != nil {
-		s.Log.Warn("cannot record the initial k3s version", zap.Error(err))
-	}
+	s.Tolerate("a note of the initial k3s version", s.NoteInitialVersion())
 	if files.Present(s.FS, preparedFlag) {
 		return nil
 	}
@@ -52,9 +48,7 @@ func (s Steps) PrepareHost(ctx context.Context) error {
 	for _, optional := range [][]string{
 		{"modprobe", "tun"}, {"modprobe", "vhost_net"}, {"modprobe", "fuse"}, {"modprobe", "iscsi_tcp"}, {"/usr/sbin/iscsid", "start"},
 	} {
-		if err := s.run(ctx, optional...); err != nil {
-			s.Log.Warn("going on without", zap.String("what", strings.Join(optional, " ")), zap.Error(err))
-		}
+		s.Tolerate(strings.Join(optional, " "), s.run(ctx, optional...))
 	}
 	if err := s.run(ctx, "mount", "--make-rshared", "/"); err != nil {
 		return err

@@ -4,8 +4,6 @@ package cluster
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -56,28 +54,3 @@ func (s Steps) save(join pillar.Join) error {
 
 // SyncDatastore implements [actions.Converter].
 func (s Steps) SyncDatastore(context.Context) error { return s.Sync() }
-
-// RecordLeave implements [actions.Leaver]. The registration's source stays if it
-// may already be that of the next cluster.
-func (s Steps) RecordLeave(context.Context) error {
-	registration := []string{device.RegistrationCopy}
-	if next, _ := s.Wish(); next.ID == "" {
-		registration = append(registration, actions.RegistrationFile)
-	}
-	if err := files.Remove(s.FS, registration...); err != nil {
-		return err
-	}
-	return s.Mark(device.Leaving)
-}
-
-// WipeReplicas implements [actions.Leaver]. The marker goes last, and with it
-// the permission to wipe again.
-func (s Steps) WipeReplicas(context.Context) error {
-	if asked, err := files.Exists(s.FS, string(device.Leaving)); !asked {
-		return errors.Join(err, files.SyncDir(s.FS, device.VarLib))
-	}
-	if err := files.Empty(s.FS, device.Volumes+"/replicas"); err != nil {
-		return fmt.Errorf("wipe the replicas: %w", err)
-	}
-	return s.Unmark(device.Leaving)
-}

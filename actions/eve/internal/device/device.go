@@ -61,7 +61,7 @@ func (d *Device) SetIdentity(id Identity) {
 }
 
 // BootID identifies this boot.
-func (d *Device) BootID() string { return d.Text(BootIDFile) }
+func (d *Device) BootID() string { return d.Text(actions.BootIDFile) }
 
 // WantsKubeVirt reports whether a standalone node like this one has KubeVirt and CDI.
 func (d *Device) WantsKubeVirt() bool { return d.Settings.AddOns.KubeVirt && d.Arch == "amd64" }
@@ -140,4 +140,12 @@ func Missing(what string, err error) string {
 		return what
 	}
 	return fmt.Sprintf("%s (%v)", what, err)
+}
+
+// Tolerate logs the failure of something that must not keep k3s down, as most
+// writes to a full disk must not.
+func (d *Device) Tolerate(what string, err error) {
+	if err != nil {
+		d.Log.Warn("going on without", zap.String("what", what), zap.Error(err))
+	}
 }

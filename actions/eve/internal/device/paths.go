@@ -1,5 +1,7 @@
 package device
 
+import "github.com/nodefsm/nodefsm/actions"
+
 // The places on an EVE node that more than one package uses. Those that wake
 // chores are in package actions.
 const (
@@ -11,7 +13,7 @@ const (
 
 	// RunDir is for what one boot remembers, VaultDir for what outlasts a return
 	// to the snapshot, and OwnDir for what goes with k3s's datastore.
-	RunDir   = "/run/nodefsm"
+	RunDir   = actions.RunDir
 	VaultDir = Vault + "/nodefsm"
 	OwnDir   = VarLib + "/nodefsm"
 
@@ -50,6 +52,8 @@ const (
 
 	ReleaseFile     = "/run/eve-release"
 	PersistTypeFile = "/run/eve.persist_type"
-	BootIDFile      = "/proc/sys/kernel/random/boot_id"
 	BreakpointDir   = "/persist/k3s"
 )
+
+// The two directories in which the CNI programs are looked for.
+const CNIDir, OptCNIDir = VarLib + "/cni/bin", "/opt/cni/bin"

@@ -63,7 +63,7 @@ func (s *Steps) ensureBundle(ctx context.Context, suspect bool) error {
 	if err := s.unpack(ctx, actions.K3sBinary); err != nil {
 		return err
 	}
-	s.tolerate("the marker of the bundle", s.Mark(device.K3sUnpacked))
+	s.Tolerate("the marker of the bundle", s.Mark(device.K3sUnpacked))
 	return nil
 }
 

@@ -106,7 +106,7 @@ func (s *Steps) diagnose() string {
 	return c.text
 }
 
-// Hopeless implements [actions.Observation.JoinHopeless].
+// Hopeless gives [actions.Observation.JoinHopeless].
 func (s *Steps) Hopeless() bool {
 	return s.last().cause.lasting || s.FacesForeignCluster() || s.ClockFault() != ""
 }
@@ -122,5 +122,5 @@ func (s *Steps) saveCrashLog(restarts int) {
 			return errors.Join(err, z.Close())
 		})
 	}
-	s.tolerate("a crash log", files.IgnoreMissing(err))
+	s.Tolerate("a crash log", files.IgnoreMissing(err))
 }

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/internal/kube"
@@ -43,12 +41,4 @@ func (s *Steps) VerifyK3s(ctx context.Context) error {
 		return err
 	}
 	return s.Kubernetes.Ready(ctx)
-}
-
-// tolerate logs the failure of something that must not keep k3s down, as most
-// writes to a full disk must not.
-func (s *Steps) tolerate(what string, err error) {
-	if err != nil {
-		s.Log.Warn("going on without", zap.String("what", what), zap.Error(err))
-	}
 }

@@ -63,7 +63,7 @@ func checkOverride(content []byte) error {
 
 func digest(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
 
-// ChangedOverride implements [actions.Observation.Override]. Its error says why
+// ChangedOverride gives [actions.Observation.Override]. Its error says why
 // the operator's file is not in use.
 func (s *Steps) ChangedOverride() (string, error) {
 	wanted, err := s.wantedOverride()
@@ -106,7 +106,7 @@ func (s *Steps) AdoptOverride() {
 		if s.Has(device.Initialized) {
 			wanted, _ = s.wantedOverride() // k3s cannot have run with an unusable one
 		}
-		s.tolerate("a copy of the override", files.Write(s.FS, device.GoodOverride, wanted, 0o600))
+		s.Tolerate("a copy of the override", files.Write(s.FS, device.GoodOverride, wanted, 0o600))
 	}
 }
 
@@ -127,6 +127,6 @@ func (s *Steps) KeepOverride(context.Context) error {
 // RevertOverride implements [actions.Overrider].
 func (s *Steps) RevertOverride(context.Context) error {
 	s.noteWhy(func(m *actions.Memory) *actions.Trial { return &m.Override })
-	s.tolerate("removing the rejected override's copy", files.Remove(s.FS, device.TrialOverride))
+	s.Tolerate("removing the rejected override's copy", files.Remove(s.FS, device.TrialOverride))
 	return nil
 }

@@ -3,7 +3,6 @@ package k3s
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/kube"
 )
 
 // k3s keeps its node password on a file system that is lost at reboot.
@@ -25,7 +25,7 @@ func (s *Steps) keptToken(hasDatastore bool) (pillar.Token, error) {
 		return "", err
 	}
 	if token := s.Token(); token != "" && strings.HasSuffix(string(content), "\n") {
-		s.tolerate("a copy of the token", files.Update(s.FS, device.SavedToken, []byte(token), 0o600))
+		s.Tolerate("a copy of the token", files.Update(s.FS, device.SavedToken, []byte(token), 0o600))
 		return "", nil
 	}
 	saved, err := files.Read(s.FS, device.SavedToken, 4096)
@@ -62,7 +62,7 @@ func (s *Steps) placeNodePassword() error {
 		if err == nil {
 			err = files.Write(s.FS, device.SavedNodePassword, password, 0o600)
 		}
-		s.tolerate("saving the node password", err)
+		s.Tolerate("saving the node password", err)
 	}
 	return files.Update(s.FS, nodePasswordFile, password, 0o600)
 }
@@ -73,7 +73,7 @@ func (s *Steps) KeepNodePassword(ctx context.Context) error {
 		return nil
 	}
 	secret := actions.Ref{Kind: "v1/Secret", Namespace: "kube-system", Name: s.Identity().Node + ".node-password.k3s"}
-	if err := s.Kubernetes.Delete(ctx, secret); err != nil && !errors.Is(err, actions.ErrNotFound) {
+	if err := kube.Delete(ctx, s.Kubernetes, secret); err != nil {
 		return err
 	}
 	if err := s.Sync(); err != nil {

@@ -67,7 +67,7 @@ func (s *Steps) StageK3s(ctx context.Context) error {
 
 func (s *Steps) stage(ctx context.Context, version string) error {
 	if last, _ := pillar.ReadUpdateStatus(s.FS); last.Progress != pillar.DownloadFailed {
-		s.tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.Downloading, ""))
+		s.Tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.Downloading, ""))
 	}
 	err := errors.Join(files.Remove(s.FS, backupDir), s.pruneBundles(), s.checkRoom())
 	if err == nil {
@@ -106,11 +106,8 @@ func (s *Steps) managedFromOutside(ctx context.Context, matters bool) (bool, err
 	if err != nil || join.Type != actions.UnspecifiedCluster {
 		return join.Type != actions.ReplicatedCluster, err
 	}
-	_, err = s.Kubernetes.Get(ctx, actions.Ref{Kind: "k3s.cattle.io/v1/Addon", Namespace: "kube-system", Name: "persist-registration"})
-	if errors.Is(err, actions.ErrNotFound) {
-		return false, nil
-	}
-	return true, err
+	registered, err := s.Registered(ctx)
+	return registered || err != nil, err
 }
 
 // installedVersion returns "" if there is no binary, or one that keeps failing.

@@ -24,7 +24,7 @@ const (
 // BackUpK3s implements [actions.Updater]. A member's etcd is not kept: its peers
 // have moved on by the time it could be put back.
 func (s *Steps) BackUpK3s(ctx context.Context) error {
-	s.tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.InProgress, ""))
+	s.Tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.InProgress, ""))
 	version, _ := s.installedVersion(ctx) // it only saves unpacking again later
 	if err := errors.Join(s.noteBundle(version), files.Remove(s.FS, backupDir)); err != nil {
 		return err
@@ -81,7 +81,7 @@ func (s *Steps) putBack() error {
 
 // FinishUpdate implements [actions.Updater]. If the report fails, staging repeats it.
 func (s *Steps) FinishUpdate(ctx context.Context) error {
-	s.tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.Completed, ""))
+	s.Tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.Completed, ""))
 	return files.Remove(s.FS, stagedDir, backupDir)
 }
 
@@ -90,7 +90,7 @@ func (s *Steps) FinishUpdate(ctx context.Context) error {
 func (s *Steps) RollBackK3s(context.Context) error {
 	s.noteWhy(func(m *actions.Memory) *actions.Trial { return &m.K3s })
 	halfUnpacked, _ := afero.Glob(s.FS, dataDir+"/*-tmp") // the pattern is well formed
-	s.tolerate("freeing room", files.Remove(s.FS, append(halfUnpacked, stagedDir)...))
+	s.Tolerate("freeing room", files.Remove(s.FS, append(halfUnpacked, stagedDir)...))
 	if err := s.putBack(); err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (s *Steps) dropStaleBackup() error {
 
 // RejectUpdate implements [actions.Updater].
 func (s *Steps) RejectUpdate(ctx context.Context) error {
-	s.tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.Failed, rejection(s.Memory().K3s)))
+	s.Tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.Failed, rejection(s.Memory().K3s)))
 	return files.Remove(s.FS, stagedDir, backupDir)
 }
 
@@ -134,7 +134,7 @@ func (s *Steps) RejectUpdate(ctx context.Context) error {
 func (s *Steps) noteWhy(trial func(*actions.Memory) *actions.Trial) {
 	why := s.diagnose()
 	if m := s.Memory(); why != "" && trial(&m).Why == "" {
-		s.tolerate("the reason for going back", s.Amend(func(m actions.Memory) actions.Memory {
+		s.Tolerate("the reason for going back", s.Amend(func(m actions.Memory) actions.Memory {
 			trial(&m).Why = why
 			return m
 		}))

@@ -105,7 +105,7 @@ func (s *Steps) RebootForMaintenance(ctx context.Context) error {
 	}
 	// A sentinel that outlasted the reboot would ask for another, without end.
 	sentinel := s.Settings.Maintenance.Sentinel
-	if err := errors.Join(files.IgnoreMissing(s.FS.Remove(sentinel)), files.IgnoreMissing(files.SyncDir(s.FS, path.Dir(sentinel)))); err != nil {
+	if err := errors.Join(files.IgnoreMissing(s.FS.Remove(sentinel)), files.IgnoreMissing(files.Sync(s.FS, path.Dir(sentinel)))); err != nil {
 		return err
 	}
 	return machine.RebootFor(ctx, "maintenance, asked for by "+sentinel)

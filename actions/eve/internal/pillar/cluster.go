@@ -50,8 +50,6 @@ type Join struct {
 	// TieBreaker is a device's UUID, or empty.
 	TieBreaker string `json:"tieBreaker,omitempty"`
 	Worker     bool   `json:"worker,omitempty"`
-	// Native says that a replicated cluster is also managed from outside.
-	Native bool `json:"native,omitempty"`
 	// LoadBalancer is what kube-vip is to serve. Only a founder is told.
 	LoadBalancer LoadBalancer `json:"loadBalancer,omitzero"`
 	// Later says that the config came from [actions.LaterClusterConfigTopic].
@@ -89,10 +87,9 @@ func (id identifier) value() (uuid string, ok bool) {
 }
 
 type clusterConfig struct {
-	Initialized, Valid           *bool
-	ClusterID, TieBreakerNodeID  identifier
-	ClusterType                  *actions.ClusterType
-	EnableNativeK8SOrchestration bool
+	Initialized, Valid          *bool
+	ClusterID, TieBreakerNodeID identifier
+	ClusterType                 *actions.ClusterType
 }
 
 type clusterStatus struct {
@@ -114,7 +111,8 @@ type clusterStatus struct {
 // which is [Pending] or joins some [*InputError], the wish is unknown.
 //
 // Later releases of EVE publish the config anew at each boot, so there a missing
-// one means nothing, nor does a stale "no cluster" at the old path. expectLater says that the node is known to run such a release.
+// one means nothing, nor does a stale "no cluster" at the old path.
+// expectLater says that the node is known to run such a release.
 func ReadJoin(fsys actions.FS, expectLater bool) (Join, error) {
 	later, configPath := files.Present(fsys, LaterNodeInfoTopic) || files.Present(fsys, actions.LaterClusterConfigTopic), actions.ClusterConfigTopic
 	if later {
@@ -145,7 +143,7 @@ func ReadJoin(fsys actions.FS, expectLater bool) (Join, error) {
 	case configID != statusID:
 		return Join{}, Pending("pillar's status, of cluster " + statusID + ", to follow its config, of cluster " + configID)
 	}
-	join.Type, join.Native, join.Later = config.clusterType(fsys), config.EnableNativeK8SOrchestration, later
+	join.Type, join.Later = config.clusterType(fsys), later
 	if join.Type < 0 || join.Type > highAvailability {
 		return Join{}, Unusable(configPath, "ClusterType %d is not one that EVE defines", join.Type)
 	}

@@ -73,7 +73,7 @@ func TestReadJoin_ALaterReleaseIgnoresItsStaleCopy(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, actions.Founding, join.Role)
 	assert.Equal(t, actions.ReplicatedCluster, join.Type)
-	assert.True(t, join.Native && join.Later)
+	assert.True(t, join.Later)
 	assert.Equal(t, pillar.LoadBalancer{Interface: "eth0", IPPrefix: "192.0.2.200/29"}, join.LoadBalancer)
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
-// Topics that only this package names.
+// The topics that wake no chore. The others are named in package actions.
 const (
 	NodeInfoTopic      = "/persist/status/zedagent/EdgeNodeInfo/global.json"
 	LaterNodeInfoTopic = "/run/zedagent/EdgeNodeInfo/global.json"

@@ -71,10 +71,11 @@ func main() {
 func (b *bench) report(page string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	machine := describeMachine()
 	if err := b.measure(ctx); err != nil {
 		return err
 	}
-	table := b.markdown(describeMachine())
+	table := b.markdown(machine)
 	fmt.Print(table)
 	if page == "" {
 		return nil

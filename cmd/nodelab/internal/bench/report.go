@@ -101,8 +101,8 @@ func describeMachine() string {
 		}
 		return "unknown"
 	}
-	return fmt.Sprintf("%d cores (%s, %s) with %s, at a load average of %s", runtime.NumCPU(), runtime.GOARCH,
-		field("/proc/cpuinfo", `model name\s*: (.*)`), runtime.Version(), field("/proc/loadavg", `^\S+ \S+ (\S+)`))
+	return fmt.Sprintf("%d cores (%s, %s) with %s, at a load average of %s before the first run", runtime.NumCPU(), runtime.GOARCH,
+		field("/proc/cpuinfo", `model name\s*: (.*)`), runtime.Version(), field("/proc/loadavg", `^(\S+)`))
 }
 
 func replaceTable(page, table string) error {

@@ -99,7 +99,9 @@ func (l launcher) Run(ctx context.Context, c actions.Command) ([]byte, error) {
 		return nil, fmt.Errorf("%s: %w", path.Base(c.Path), context.Cause(ctx))
 	}
 	if p.Status != machine.Succeeded {
-		return []byte(p.Stdout), &actions.ExitError{Path: c.Path, Status: p.Status, Stderr: p.Stderr}
+		code := -1
+		_, _ = fmt.Sscanf(p.Status, "exit status %d", &code) // or a signal has ended it
+		return []byte(p.Stdout), &actions.ExitError{Path: c.Path, Code: code, Status: p.Status, Stderr: p.Stderr}
 	}
 	return []byte(p.Stdout), nil
 }

@@ -74,11 +74,14 @@ func (r runHook) Run(ctx context.Context, c actions.Command) ([]byte, error) {
 
 // requireCaught checks that a bug shows only once there is a fault, and that the
 // sweep then names the invariant. For speed it keeps to the effects near the bug.
+// Each gets every kind of loss, or the result would depend on how they are numbered.
 func requireCaught(t *testing.T, invariant, near string, bug func(*sim.Node, *sim.Assembly)) {
 	t.Helper()
 	firstBoot := scenario(t, "first-boot")
 	require.NoError(t, simulator().Play(sim.Run{Scenario: firstBoot, Tamper: bug}).Err())
-	report := simulator().Sweep(firstBoot, sim.Sweep{Tamper: bug, Only: func(p sim.Point) bool { return strings.Contains(p.What, near) }})
+	report := simulator().Sweep(firstBoot, sim.Sweep{
+		Tamper: bug, Exhaustive: true, Only: func(p sim.Point) bool { return strings.Contains(p.What, near) },
+	})
 	i := slices.IndexFunc(report.Failures, func(f sim.Failure) bool { return f.Invariant == invariant })
 	require.GreaterOrEqual(t, i, 0, "%+v", report)
 	assert.Contains(t, report.Failures[i].Replay, "nodelab simulate first-boot --fault ")

@@ -59,8 +59,11 @@ func TestSweep(t *testing.T) {
 	for _, scenario := range sim.Scenarios() {
 		t.Run(scenario.Name, func(t *testing.T) {
 			how := sim.Sweep{}
-			if whole := scenario.Name == "first-boot" || scenario.Name == "reboot"; !whole {
+			if whole := scenario.Name == "first-boot" || scenario.Name == "reboot"; !whole || underRace {
 				how.Stride = 1 + simulator().Report(sim.Run{Scenario: scenario}).Points/sampledPoints
+			}
+			if underRace { // leaves out the faults in every state
+				how.Only = func(sim.Point) bool { return true }
 			}
 			report := simulator().Sweep(scenario, how)
 			requireClean(t, report)

@@ -17,6 +17,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/runner/node"
 )
 
 const (
@@ -74,7 +75,7 @@ func (a *archive) addStore() {
 	}
 	for _, name := range names {
 		base := path.Base(name)
-		if base != runner.StateFile && base != "paused" && !strings.HasPrefix(base, runner.JournalFile) && !strings.HasPrefix(base, runner.StateFile+".") {
+		if base != runner.StateFile && base != node.PauseFile && !strings.HasPrefix(base, runner.JournalFile) && !strings.HasPrefix(base, runner.StateFile+".") {
 			continue
 		}
 		if content, err := files.Read(a.FS, name, storeLimit); err != nil {

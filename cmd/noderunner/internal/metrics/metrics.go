@@ -60,7 +60,7 @@ func (x *Exporter) Observe(e runner.Entry) {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.transitions[label("from", e.From, "on", fsm.State(e.On), "to", e.To)]++
+	x.transitions[label("from", string(e.From), "on", string(e.On), "to", string(e.To))]++
 	x.spent[label("state", e.From)] += e.Took.Seconds()
 }
 

@@ -1,0 +1,91 @@
+package k3s
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// partialEtcdDir keeps the etcd of the last migration that was cut short.
+const partialEtcdDir = device.EtcdDir + ".partial"
+
+// configure decides between resuming, founding, joining and standing alone.
+func (s *Steps) configure(ctx context.Context) (c config, err error) {
+	stage := s.Memory().Stage
+	store, err := s.Datastore()
+	if err != nil {
+		return c, err
+	}
+	if segments, err := files.List(s.FS, device.EtcdWAL); store.Member && err == nil && len(segments) == 0 && stage == actions.StageJoining {
+		if err := files.Remove(s.FS, device.EtcdDir+"/member"); err != nil {
+			return c, err
+		}
+		store.Member = false // a cut came before etcd's first write
+	}
+
+	switch {
+	case !stage.Clustered() && store.Member:
+		return c, errors.New("will not start an etcd member without its join parameters")
+	case !stage.Clustered():
+		c.token, err = s.standaloneToken(store.SQLite || store.OwnEtcd)
+	case stage == actions.StageFounding && !store.Removed:
+		err = s.prepareMigration(store)
+	case !store.Member || store.Removed:
+		// k3s joins whoever answers, so the cluster ID is checked before every such start.
+		c.server, err = s.AwaitServer(ctx)
+	}
+	if err != nil {
+		return c, err
+	}
+	if stage.Clustered() {
+		if c.join, err = s.Join(); err != nil {
+			return c, err
+		}
+		if stage != actions.StageFounding {
+			c.server = cmp.Or(c.server, c.join.JoinServer)
+		}
+	}
+	c.override, err = s.override()
+	return c, err
+}
+
+// prepareMigration lets k3s migrate again if it was cut short: it never retries,
+// and would serve the partial copy. Nobody can have joined, since k3s renames
+// the SQLite file before it serves.
+func (s *Steps) prepareMigration(store device.Datastore) error {
+	if !store.SQLite {
+		return nil
+	}
+	if err := s.Unmark(device.LabelsDone); err != nil || !store.Member {
+		return err
+	}
+	if err := files.Remove(s.FS, partialEtcdDir); err != nil {
+		return err
+	}
+	return files.Rename(s.FS, device.EtcdDir, partialEtcdDir)
+}
+
+// standaloneToken returns the token to configure, if the token file will not do.
+func (s *Steps) standaloneToken(hasDatastore bool) (pillar.Token, error) {
+	rotation, err := pillar.ReadJSON[device.Rotation](s.FS, device.RotationFile)
+	if err != nil {
+		if err = files.IgnoreMissing(err); err != nil {
+			return "", err
+		}
+		return s.keptToken(hasDatastore)
+	}
+	s.noteStart(func(last *start) {
+		if failed := !last.at.IsZero() && !last.served; failed {
+			last.newToken = !last.newToken
+		}
+	})
+	if s.last().newToken {
+		return rotation.New, nil
+	}
+	return rotation.Old, nil
+}

@@ -1,0 +1,54 @@
+package k3s
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/kube"
+)
+
+// registerLimit is how long kubelet gets to register, once the API answers.
+const registerLimit = 2 * time.Minute
+
+func (s *Steps) health(ctx context.Context) error {
+	err := s.Kubernetes.Ready(ctx)
+	if err != nil {
+		return err
+	}
+	if !s.last().served {
+		// k3s has just rewritten it in place, and a snapshot must not get what a cut leaves of that.
+		s.Tolerate("syncing the token", errors.Join(files.Sync(s.FS, device.TokenFile), files.Sync(s.FS, device.ServerDir)))
+	}
+	s.noteStart(func(last *start) { last.served, last.cause = true, cause{} })
+	return s.checkRegistered(ctx)
+}
+
+// checkRegistered fails once a standalone node's Node is gone. zedkube deletes it
+// when a cluster is withdrawn, joined or not, and kubelet registers only at a start.
+func (s *Steps) checkRegistered(ctx context.Context) error {
+	if s.Memory().Stage.Clustered() || !s.Has(device.Initialized) {
+		return nil
+	}
+	_, err := s.Kubernetes.Get(ctx, kube.NodeRef(s.Identity().Node))
+	now, gone := s.Clock.Uptime(), false
+	s.noteStart(func(last *start) {
+		switch {
+		case err == nil:
+			last.nodeDue = now
+		case last.nodeDue == 0:
+			last.nodeDue = now + registerLimit
+		case errors.Is(err, actions.ErrNotFound) && now > last.nodeDue:
+			gone = true
+			last.deletions++
+		}
+	})
+	if gone {
+		return fmt.Errorf("its Node has been deleted: %w", err)
+	}
+	return nil
+}
