@@ -52,6 +52,7 @@ type Ref struct {
 	Namespace, Name string
 }
 
+// String names the object for people.
 func (r Ref) String() string {
 	return fmt.Sprintf("%s %s", r.Kind.Name(), path.Join(r.Namespace, r.Name))
 }

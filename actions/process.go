@@ -46,6 +46,7 @@ type ExitError struct {
 	Stderr string
 }
 
+// Error says how the program ended.
 func (e *ExitError) Error() string {
 	if e.Stderr == "" {
 		return fmt.Sprintf("%s: %s", path.Base(e.Path), e.Status)

@@ -22,6 +22,7 @@ type Unmet struct {
 	Allowed []string `json:"allowed"`
 }
 
+// String gives the fact, its value and what is wanted instead.
 func (u Unmet) String() string {
 	return fmt.Sprintf("%s is %s, not %s", u.Fact, cmp.Or(u.Is, "unobserved"), strings.Join(u.Allowed, " or "))
 }

@@ -35,6 +35,7 @@ type Problem struct {
 	Example Facts
 }
 
+// Error names the place and the flaw.
 func (p *Problem) Error() string {
 	text := fmt.Sprintf("%s: %s", p.Machine, p.Flaw)
 	if p.State != "" {

@@ -38,6 +38,7 @@ type Rule struct {
 	To   State
 }
 
+// String gives the rule in words.
 func (r Rule) String() string {
 	if len(r.If) == 0 {
 		return fmt.Sprintf("%s on %s to %s", r.From, r.On, r.To)

@@ -63,3 +63,12 @@ func TestSecretsAreNeitherDescribedNorLeftInText(t *testing.T) {
 		assert.NotRegexp(t, "s3cret|LS0t|AAAA", description+redacted)
 	})
 }
+
+func TestFile_AKubeEnvThatTheFirstReleaseProvedNeedsNoSource(t *testing.T) {
+	withFile(t, func(ctx context.Context, fsys actions.FS, n actions.Cloud, text string) {
+		require.NoError(t, files.Remove(fsys, "/kube-env"))
+		require.NoError(t, files.Write(fsys, "/home/kubernetes/kube-env/proven.json", fmt.Appendf(nil, `{"kube-env":%q}`, text), 0o600))
+		require.NoError(t, n.LoadKubeEnv(ctx))
+		assert.Equal(t, actions.CloudObservation{Loaded: true, Proven: true}, n.Observe())
+	})
+}

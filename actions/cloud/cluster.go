@@ -16,7 +16,7 @@ import (
 )
 
 // labelsKey is the annotation that lists the labels which came from kube-env.
-const labelsKey = "nodefsm/labels"
+const labelsKey = "nodefsm.github.io/labels"
 
 // cniFile sorts last, so that any add-on's configuration wins over it.
 const cniFile = "/etc/cni/net.d/99-nodefsm.conflist"

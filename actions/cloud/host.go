@@ -13,6 +13,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/firewall"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/logfile"
 )
 
 const (
@@ -96,7 +97,7 @@ func (n *instance) welcome(ctx context.Context, env *kubeenv.Env) {
 // RotateLogs implements [actions.CloudHost].
 func (n *instance) RotateLogs(ctx context.Context) (err error) {
 	for _, log := range []string{LogFile, containerdLog, kubeletLog} {
-		err = errors.Join(err, files.RotateLog(ctx, n.host.FS, log))
+		err = errors.Join(err, logfile.Rotate(ctx, n.host.FS, log))
 	}
 	return err
 }

@@ -63,7 +63,8 @@ func (n *instance) saveTrial(env *kubeenv.Env) error {
 }
 
 func (n *instance) rejected(a kubeenv.Attributes) bool {
-	return n.text(rejectedFile) == string(encode(a))
+	var rejected kubeenv.Attributes
+	return json.Unmarshal([]byte(n.text(rejectedFile)), &rejected) == nil && rejected == a
 }
 
 func (n *instance) forgive() error { return files.Remove(n.host.FS, rejectedFile) }

@@ -117,7 +117,7 @@ func (d *Daemon) AwaitHealth(ctx context.Context) error {
 			cause := cmp.Or(ask(d.program.Diagnose), err.Error())
 			d.locked(func() { d.status.Cause = cause })
 		}
-		if err := actions.Sleep(ctx, d.host.Clock, min(max(waited/25, 20*time.Millisecond), 5*time.Second)); err != nil {
+		if err := actions.Sleep(ctx, d.host.Clock, min(max(waited/100, 20*time.Millisecond), 5*time.Second)); err != nil {
 			return err
 		}
 	}

@@ -20,14 +20,8 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/upkeep"
 )
 
-// What a caller needs to know to build the host and the log.
-const (
-	// LogFile is the log whose last lines zedkube shows.
-	LogFile = device.LogDir + "/k3s-install.log"
-	// EtcdURL and EtcdTLSDir lead to the etcd member inside k3s.
-	EtcdURL    = "https://127.0.0.1:2379"
-	EtcdTLSDir = device.TLSDir + "/etcd"
-)
+// LogFile is the log whose last lines zedkube shows.
+const LogFile = device.LogDir + "/k3s-install.log"
 
 // Node is an EVE node's steps and daemons.
 type Node struct {

@@ -126,30 +126,6 @@ func Mirror(fsys actions.FS, source, target string, limit int64, perm fs.FileMod
 	return Update(fsys, target, content, perm)
 }
 
-// MirrorProgram is [Mirror] for a file too large to compare: it writes only if
-// size or time differ, and keeps the mode. It passes over all but a regular file.
-func MirrorProgram(fsys actions.FS, source, target string) error {
-	want, err := fsys.Stat(source)
-	if err != nil || !want.Mode().IsRegular() {
-		return err
-	}
-	if have, err := fsys.Stat(target); err == nil && have.Size() == want.Size() && have.ModTime().Equal(want.ModTime()) {
-		return nil
-	}
-	f, err := fsys.Open(source)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	if err := WriteFunc(fsys, target, want.Mode()&fs.ModePerm, func(w io.Writer) error {
-		_, err := io.Copy(w, f)
-		return err
-	}); err != nil {
-		return err
-	}
-	return fsys.Chtimes(target, want.ModTime(), want.ModTime())
-}
-
 // Append adds text to the end of a file, making the file if need be.
 func Append(fsys actions.FS, name, text string) error {
 	f, err := fsys.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)

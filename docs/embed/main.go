@@ -35,7 +35,7 @@ func extend(b *fsm.Builder[actions.EVE], api actions.Kubernetes) {
 }
 
 func main() {
-	log := zap.Must(zap.NewProduction())
+	log := zap.Must(zap.NewProduction()) // to be sure that it gets no token, see Node.Redact
 	if err := run(log); err != nil {
 		log.Error("cannot run", zap.Error(err))
 		os.Exit(1)
@@ -56,7 +56,8 @@ func run(log *zap.Logger) error {
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	go n.Serve(ctx) // for noderunner status, wait, retry, pause and resume
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE) // outlive a terminal or a log collector
+	go n.Serve(ctx)                                                         // for noderunner status, wait, retry, pause and resume
 	n.Run(ctx)
 	return nil
 }

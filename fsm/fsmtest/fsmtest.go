@@ -48,6 +48,7 @@ type Case struct {
 	To fsm.State
 }
 
+// String describes the case, for a failure message.
 func (c Case) String() string {
 	text := fmt.Sprintf("%s on %s", c.At.State, c.On)
 	if len(c.Facts) > 0 {

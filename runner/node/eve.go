@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -78,7 +79,16 @@ func (o Options) lifecycle() (*fsm.Machine[actions.EVE], error) {
 	if o.Extend != nil {
 		o.Extend(b)
 	}
-	return build(b, o.Deadlines)
+	machine, err := build(b, o.Deadlines)
+	if err != nil {
+		return nil, err
+	}
+	for _, state := range machine.States() {
+		if state.Leaf && !state.Resumable && !state.Is(lifecycle.EveryStart) {
+			return nil, fmt.Errorf("state %q would be forgotten in a power cut: make it resumable, or put it in a parent", state.Name)
+		}
+	}
+	return machine, nil
 }
 
 func (o Options) settings() actions.Settings {

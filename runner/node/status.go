@@ -18,7 +18,7 @@ type Status struct {
 	Machine string `json:"machine"`
 	// Node is the Kubernetes Node's name, once that is known.
 	Node string `json:"node,omitempty"`
-	// Mode is always a cluster on a cloud node.
+	// Mode is always a cluster on a cloud node, and empty while the loop is stalled.
 	Mode lifecycle.Mode `json:"mode"`
 	// Ready says that the state's services are as it needs them.
 	Ready    bool                     `json:"ready"`
@@ -43,12 +43,15 @@ type ServiceStatus struct {
 	NextRetry time.Time `json:"nextRetry,omitzero"`
 }
 
-// Status describes the node.
+// Status describes the node. Of a stalled one it says only what needs no disk.
 func (n *Node) Status() Status {
-	status := Status{
-		Status: n.main.Status(), Machine: n.table.Name(), Ready: true, Paused: n.paused(),
-		Services: map[string]ServiceStatus{}, Problems: []actions.Problem{},
+	status := Status{Status: n.main.Status(), Machine: n.table.Name(), Services: map[string]ServiceStatus{}, Problems: []actions.Problem{}}
+	if status.Stalled {
+		status.LastError = "" // the secrets to remove from it are on the disk
+		clear(status.Chores)
+		return status
 	}
+	status.Ready, status.Paused = true, n.paused()
 	state, _ := n.table.Spec(status.State)
 	for _, need := range state.Needs {
 		if need.Demand != fsm.Wanted {

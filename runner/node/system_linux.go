@@ -3,13 +3,15 @@ package node
 import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud"
-	"github.com/nodefsm/nodefsm/actions/eve"
 	"github.com/nodefsm/nodefsm/actions/system"
 )
 
 // EVESystem is what [system.New] needs to make the host of [NewEVE].
 func EVESystem() system.Config {
-	return system.Config{RunDir: actions.RunDir, Kubeconfig: actions.KubeconfigFile, EtcdURL: eve.EtcdURL, EtcdTLSDir: eve.EtcdTLSDir}
+	return system.Config{
+		RunDir: actions.RunDir, Kubeconfig: actions.KubeconfigFile,
+		EtcdURL: "https://127.0.0.1:2379", EtcdTLSDir: "/var/lib/rancher/k3s/server/tls/etcd",
+	}
 }
 
 // CloudSystem is what [system.New] needs to make the host of [NewCloud].

@@ -43,8 +43,8 @@ const (
 	FinishRestore   fsm.State = "finish-restore"
 )
 
-// MaxJoinReboots is how many reboots one join may spend.
-const MaxJoinReboots = 3
+// maxJoinReboots is how many reboots one join may spend.
+const maxJoinReboots = 3
 
 func singleToCluster(b *builder) {
 	b.State(SingleToCluster).Resumable().Retry(retryFirst, retryMax).

@@ -63,7 +63,11 @@ func running(b *builder) {
 		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave).
 		On(fsm.Changed).If(staying, OverrideChanged.Yes()).To(StageOverride).
 		On(fsm.Changed).If(staying, OverrideChanged.No(), ReleaseStaged.Yes()).To(BackUpK3s).
-		On(fsm.Changed).If(clusterWanted(), fsm.Is(Single), OverrideChanged.No(), ReleaseStaged.No()).To(AcceptWish)
+		On(fsm.Changed).If(conversionDue()...).To(AcceptWish)
+}
+
+func conversionDue() fsm.Guard {
+	return fsm.Guard{clusterWanted(), fsm.Is(Single), OverrideChanged.No(), ReleaseStaged.No()}
 }
 
 func clusterWanted() fsm.Cond { return fsm.Is(WishFounder, WishJoiner) }

@@ -20,7 +20,7 @@ func Remember(s Situation, step fsm.Step) actions.Memory {
 		m = s.adopted()
 	case Running:
 		// The wish is taken down here, since a caller may add states before accept-wish.
-		if wish := s.wish(); s.Mode() == Single && (wish == WishFounder || wish == WishJoiner) {
+		if step.To == AcceptWish || conversionDue().Holds(Facts(s)) {
 			if s.Wish.Cluster.ID != m.Cluster.ID {
 				m.Formed, m.Peers = false, nil
 			}

@@ -99,7 +99,7 @@ func (s Situation) lacks() Lacks {
 
 func (s Situation) reboot() Reboot {
 	switch {
-	case s.Memory.Reboots >= MaxJoinReboots:
+	case s.Memory.Reboots >= maxJoinReboots:
 		return RebootsSpent
 	case s.JoinHopeless:
 		return RebootUseless

@@ -103,3 +103,14 @@ func TestEveryFactIsInTheGlossary(t *testing.T) {
 		assert.Contains(t, string(page), "| `"+fact.Name+"` |")
 	}
 }
+
+func TestRemember_AWishThatWaitsForAnOverrideIsNotTakenDown(t *testing.T) {
+	var s lifecycle.Situation
+	s.Disk = actions.Disk{Known: true, Initialized: true, SQLite: true}
+	s.Memory = actions.Memory{Cluster: actions.Cluster{ID: "left"}, Formed: true}
+	s.Wish = actions.Wish{Known: true, Cluster: actions.Cluster{ID: "new", Role: actions.Founding}}
+	s.Override = "digest"
+	m := lifecycle.Remember(s, fsm.Step{From: lifecycle.Running, On: fsm.Changed, To: lifecycle.StageOverride})
+	assert.Equal(t, s.Memory.Cluster, m.Cluster)
+	assert.True(t, m.Formed)
+}

@@ -23,7 +23,7 @@ const ManifestLimit = 8 << 20
 
 // The waits of [Manifest.Apply] poll, since a new kind can be written to some
 // seconds before it can be watched.
-const applyLimit, applyRecheck = 2 * time.Minute, 200 * time.Millisecond
+const applyLimit, applyRecheck = 2 * time.Minute, 25 * time.Millisecond
 
 // Manifest is objects in the order in which they are to be applied.
 type Manifest []Item

@@ -12,8 +12,8 @@ const Redacted = "[redacted]"
 const keyLimit = 8 << 10
 
 var (
-	keyHead    = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----`)
-	keyTail    = regexp.MustCompile(`-----END [A-Z ]*PRIVATE KEY-----`)
+	keyHead    = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----`)
+	keyTail    = regexp.MustCompile(`-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----`)
 	encodedPEM = regexp.MustCompile(`LS0tLS1CRUdJTi[\w+/=]*`)
 )
 
@@ -24,11 +24,13 @@ func Redact(text string) string {
 	for head := keyHead.FindStringIndex(text); head != nil; head = keyHead.FindStringIndex(text) {
 		kept.WriteString(text[:head[0]] + Redacted)
 		text = text[head[1]:]
-		end := min(len(text), keyLimit)
-		if tail := keyTail.FindStringIndex(text[:end]); tail != nil {
+		block := text
+		if next := keyHead.FindStringIndex(text); next != nil {
+			block = text[:next[0]]
+		}
+		end := min(len(block), keyLimit)
+		if tail := keyTail.FindStringIndex(block); tail != nil {
 			end = tail[1]
-		} else if next := keyHead.FindStringIndex(text); next != nil {
-			end = min(end, next[0])
 		}
 		text = text[end:]
 	}

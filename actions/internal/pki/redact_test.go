@@ -16,6 +16,7 @@ func TestRedact(t *testing.T) {
 		"no key":                 {"-----BEGIN CERTIFICATE-----", "-----BEGIN CERTIFICATE-----"},
 		"two keys":               {"a " + head + "ONE" + tail + " b " + head + "TWO" + tail + " c", "a [redacted] b [redacted] c"},
 		"in base64":              {"key: LS0tLS1CRUdJTiBFQw==\nnext", "key: [redacted]\nnext"},
+		"a prefix on each line":  {head + filler + filler + tail + " c", "[redacted] c"},
 		"cut short":              {"a " + head + "ONE", "a [redacted]"},
 		"the log goes on":        {head + filler + "later", "[redacted]later"},
 		"a key across the limit": {head + filler[10:] + head + "TWO" + tail + " c", "[redacted][redacted] c"},

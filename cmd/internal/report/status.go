@@ -10,7 +10,6 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/node"
-	"github.com/nodefsm/nodefsm/states/lifecycle"
 	"github.com/nodefsm/nodefsm/states/service"
 )
 
@@ -82,9 +81,6 @@ func (p *page) place(s node.Status, machine *fsm.Table) {
 		field("Purpose", cell{text: s.Doc})
 	}
 	field("Steps", cell{text: steps(s, machine)})
-	if slices.Contains(s.In, lifecycle.EveryStart) {
-		s.Mode = "" // the record that tells it has yet to be read
-	}
 	field("Node", cell{text: join(", ", s.Node, prefixed("mode ", string(s.Mode)))})
 	if s.Paused {
 		field("Paused", cell{"by an operator", wary})

@@ -2,6 +2,7 @@ package kubeenv_test
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/netip"
 	"os"
@@ -189,4 +190,13 @@ func FuzzParse(f *testing.F) {
 		assert.NotEmpty(t, env.Trusted)
 		assert.True(t, env.Server == nil || env.ServiceRange.IsValid() && env.CA != nil)
 	})
+}
+
+// A node finds its stored attributes and unpacked releases by these names.
+func TestStoredNames(t *testing.T) {
+	var a kubeenv.Attributes
+	require.NoError(t, json.Unmarshal([]byte(`{"kube-env":"a","kube-master-certs":"b","kubelet-config":"c","k8s-user-startup-script":"d"}`), &a))
+	assert.Equal(t, kubeenv.Attributes{KubeEnv: "a", MasterCerts: "b", KubeletConfig: "c", UserScript: "d"}, a)
+	assert.Equal(t, "ba7816bf8f01cfea", kubeenv.Archive{URLs: []string{"a", "b"}, Hash: "abc"}.Key())
+	assert.Equal(t, "1eb7c54d52831bbf", kubeenv.Archive{URLs: []string{"a", "b"}}.Key())
 }

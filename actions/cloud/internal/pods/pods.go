@@ -22,7 +22,7 @@ const (
 	// Namespace holds the pods.
 	Namespace = "kube-system"
 	// FingerprintKey is the annotation that changes with a pod's arguments and files.
-	FingerprintKey = "nodefsm/fingerprint"
+	FingerprintKey = "nodefsm.github.io/fingerprint"
 )
 
 // Pod is one container on the host's network.

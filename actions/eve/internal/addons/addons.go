@@ -25,7 +25,7 @@ const (
 	// keptDir holds the manifests that were downloaded.
 	keptDir = device.VaultDir + "/manifests"
 	// configStamp is the annotation by which a changed configuration restarts its pods.
-	configStamp = "nodefsm.io/config"
+	configStamp = "nodefsm.github.io/config"
 )
 
 // Steps implements [actions.AddOnInstaller], [actions.AddOnRemover] and

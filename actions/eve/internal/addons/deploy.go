@@ -99,8 +99,8 @@ func (s *Steps) KeepSRIOV(context.Context) error {
 		return err
 	}
 	err := errors.Join(
-		files.MirrorProgram(s.d.FS, sriovProgram, device.CNIDir+"/sriov"),
-		files.MirrorProgram(s.d.FS, sriovProgram, device.OptCNIDir+"/sriov"),
+		s.d.MirrorProgram(sriovProgram, device.CNIDir+"/sriov"),
+		s.d.MirrorProgram(sriovProgram, device.OptCNIDir+"/sriov"),
 		s.deploy(sriovFile),
 	)
 	s.sriovDone.Store(err == nil)

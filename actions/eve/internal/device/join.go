@@ -59,7 +59,10 @@ func (d *Device) Token() pillar.Token { return pillar.Token(d.Text(TokenFile)).P
 
 // Rotation is a change of the standalone token that may have stopped halfway,
 // so that either token could be the one which opens the datastore.
-type Rotation struct{ Old, New pillar.Token }
+type Rotation struct {
+	Old pillar.Token `json:"old"`
+	New pillar.Token `json:"new"`
+}
 
 // RotationFile holds a [Rotation] from before its first step until it is known to be whole.
 const RotationFile = OwnDir + "/rotation.json"

@@ -52,7 +52,7 @@ func (s *Steps) copyCNI(dir string) error {
 	sources, err := files.List(s.FS, "/usr/libexec/cni")
 	errs := []error{err}
 	for _, source := range append(sources, "/usr/bin/eve-bridge") {
-		errs = append(errs, files.MirrorProgram(s.FS, source, path.Join(dir, path.Base(source))))
+		errs = append(errs, s.MirrorProgram(source, path.Join(dir, path.Base(source))))
 	}
 	return errors.Join(errs...)
 }

@@ -69,7 +69,10 @@ func (j Join) Caveat() error {
 }
 
 // LoadBalancer is a range of service addresses on an interface.
-type LoadBalancer struct{ Interface, IPPrefix string }
+type LoadBalancer struct {
+	Interface string `json:"interface"`
+	IPPrefix  string `json:"ipPrefix"`
+}
 
 // Pending says, after "waiting for", what pillar has yet to publish.
 type Pending string

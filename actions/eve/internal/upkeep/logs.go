@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/logfile"
 )
 
 const archivesKept = 10
@@ -20,7 +21,7 @@ type Steps struct{ *device.Device }
 func (s Steps) RotateLogs(ctx context.Context) error {
 	var errs []error
 	for _, name := range []string{"k3s.log", "multus.log", "k3s-install.log", "eve-bridge.log", "containerd-user.log", "stale-mount-cleanup.log"} {
-		errs = append(errs, files.RotateLog(ctx, s.FS, path.Join(device.LogDir, name)))
+		errs = append(errs, logfile.Rotate(ctx, s.FS, path.Join(device.LogDir, name)))
 	}
 	return errors.Join(append(errs, s.prune("k3s-????-??-??T*.log.gz"), s.prune("k3s.log.restart.*.gz"))...)
 }

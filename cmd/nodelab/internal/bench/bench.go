@@ -37,7 +37,9 @@ type results struct {
 // timings are what is measured alike of both drivers.
 type timings struct {
 	firstBoot, reboot, kill samples
-	inventory               []string
+	// phases holds the parts of each first boot.
+	phases    [][]observer.Phase
+	inventory []string
 }
 
 // step is one thing done to a lab.
@@ -73,7 +75,7 @@ func (b *bench) runBoth(ctx context.Context, run int) error {
 		slices.Reverse(labs)
 	}
 	if run == b.runs { // in the runner that has done first boot, with all the memory that took
-		labs = append(labs, []step{b.up(runner), b.time(firstBoot, new(samples)), observe(b, idle, &b.idle), observe(b, crowd, &b.crowded)})
+		labs = append(labs, []step{b.up(runner), b.firstBoot(new(timings)), observe(b, idle, &b.idle), observe(b, crowd, &b.crowded)})
 	}
 	for _, steps := range labs {
 		if err := b.inLab(ctx, steps); err != nil {
@@ -89,7 +91,7 @@ func (b *bench) runBoth(ctx context.Context, run int) error {
 // life is what both drivers go through. The disk is synced before the cut, as a reboot would.
 func (b *bench) life(t *timings, blank, installed string) []step {
 	return []step{
-		b.up(blank), b.time(firstBoot, &t.firstBoot), observe(b, inventory, &t.inventory),
+		b.up(blank), b.firstBoot(t), observe(b, inventory, &t.inventory),
 		b.nodelab("exec", floor.Node, "--", "sync", "-f", "/persist"), b.nodelab("cut", floor.Node),
 		b.nodelab("boot", floor.Node, "--entrypoint", entrypoint(installed)), b.time(reboot, &t.reboot),
 		b.time(kill, &t.kill),
@@ -108,6 +110,20 @@ func (b *bench) time(p part, into *samples) step {
 		err := observe(b, p, &took)(ctx)
 		*into = append(*into, took)
 		log.Printf("  %s: %.2f s", p, took.Seconds())
+		return err
+	}
+}
+
+func (b *bench) firstBoot(t *timings) step {
+	return func(ctx context.Context) error {
+		var phases []observer.Phase
+		err := observe(b, firstBoot, &phases)(ctx)
+		var took time.Duration
+		for _, phase := range phases {
+			took += phase.Took
+		}
+		t.firstBoot, t.phases = append(t.firstBoot, took), append(t.phases, phases)
+		log.Printf("  %s: %.2f s", firstBoot, took.Seconds())
 		return err
 	}
 }

@@ -88,8 +88,19 @@ func (r results) markdown(machine string) string {
 		met := map[bool]string{true: "yes", false: "**no**"}[row.met]
 		fmt.Fprintf(&b, "| %s | %s | %s | %s | %s | %s |\n", row.what, row.figure, row.against, row.ratio, row.target, met)
 	}
+	b.WriteString("\n| Part of first boot | `noderunner` | Floor |\n|---|---|---|\n")
+	for i, phase := range r.runner.phases[0] {
+		fmt.Fprintf(&b, "| %s | %s | %s |\n", phase.Name, r.runner.phase(i), r.floor.phase(i))
+	}
 	fmt.Fprintf(&b, "\nMedian (range) of %d, on %s.\n", len(r.runner.firstBoot), machine)
 	return b.String()
+}
+
+func (t timings) phase(i int) (s samples) {
+	for _, run := range t.phases {
+		s = append(s, run[i].Took)
+	}
+	return s
 }
 
 // describeMachine includes the load, which tells a quiet machine from a busy one.

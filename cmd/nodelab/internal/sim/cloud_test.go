@@ -95,6 +95,7 @@ func TestCloud_RefusedPushesTouchNothing(t *testing.T) {
 		"CA_KEY: not the base64":                 {"CA_KEY": "x"},
 		"SERVICE_CLUSTER_IP_RANGE cannot change": {"SERVICE_CLUSTER_IP_RANGE": "10.1.0.0/16"},
 		"its SHA-512 checksum is":                {"SERVER_BINARY_TAR_HASH": strings.Repeat("0", 128)},
+		"STATE_DISK cannot change":               {"STATE_DISK": "/dev/another"},
 		"has no manifest in":                     {"ENABLE_METRICS_SERVER": "true"},
 		"the release https://":                   {"SERVER_BINARY_TAR_URL": "https://mirror.sim.test/v1/manifests.tar.gz", "SERVER_BINARY_TAR_HASH": ""},
 	} {

@@ -22,17 +22,39 @@ import (
 // StartFile is made by the entrypoint, just before it turns into the driver.
 const StartFile = "/run/bench-start"
 
-// FirstBoot returns the time from the driver's start until the snapshot exists
-// and the Node is Ready again.
-func FirstBoot(ctx context.Context) (time.Duration, error) {
-	if _, err := awaitFile(ctx, floor.SnapshotDir); err != nil {
-		return 0, err
+// Phase is a part of first boot.
+type Phase struct {
+	Name string
+	Took time.Duration
+}
+
+// FirstBoot times the way from the driver's start until the snapshot exists and
+// the Node is Ready again.
+func FirstBoot(ctx context.Context) (phases []Phase, err error) {
+	began, err := awaitFile(ctx, StartFile)
+	if err != nil {
+		return nil, err
 	}
-	if err := awaitNode(ctx, time.Now()); err != nil {
-		return 0, err
+	var api *kube.Client
+	const lastManifest = "/api/v1/namespaces/kube-system/configmaps/descheduler-policy-configmap"
+	for _, phase := range []struct {
+		name  string
+		await func() error
+	}{
+		{"Install k3s, and start it", func() (err error) { api, err = floor.Connect(ctx); return err }},
+		{"Await the Node, and apply the add-ons", func() error {
+			return floor.Poll(ctx, func() error { _, err := kube.Read[struct{}](ctx, api, lastManifest); return err })
+		}},
+		{"Await them, stop k3s, and take the snapshot", func() error { _, err := awaitFile(ctx, floor.SnapshotDir); return err }},
+		{"Start k3s again", func() error { return awaitNode(ctx, time.Now()) }},
+	} {
+		if err := phase.await(); err != nil {
+			return nil, fmt.Errorf("%s: %w", phase.name, err)
+		}
+		now := time.Now()
+		phases, began = append(phases, Phase{phase.name, now.Sub(began)}), now
 	}
-	start, err := awaitFile(ctx, StartFile)
-	return time.Since(start), err
+	return phases, nil
 }
 
 // Reboot returns the time from the driver's start until containerd, the DHCP

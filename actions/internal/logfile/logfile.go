@@ -1,4 +1,5 @@
-package files
+// Package logfile bounds logs that another process writes.
+package logfile
 
 import (
 	"context"
@@ -8,30 +9,31 @@ import (
 	"os"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
 )
 
 const logLimit, logCopies = 5 << 20, 3
 
-// RotateLog keeps three numbered copies of a log that has passed 5 MiB. It
+// Rotate keeps three numbered copies of a log that has passed 5 MiB. It
 // empties the log in place, because its writer keeps it open. No signal is sent:
 // SIGHUP would kill k3s. If there is no room for the copy, the log is emptied
 // all the same.
 //
 // A writer that does not append goes on at its old offset, as k3s does once it
 // has rotated its log by itself. Such a log is left to its writer from then on.
-func RotateLog(ctx context.Context, fsys actions.FS, name string) error {
+func Rotate(ctx context.Context, fsys actions.FS, name string) error {
 	if info, err := fsys.Stat(name); err != nil || info.Size() <= logLimit {
-		return IgnoreMissing(err)
+		return files.IgnoreMissing(err)
 	}
 	if sparse, err := startsWithHole(fsys, name); sparse || err != nil {
 		return err
 	}
 	for n := logCopies - 1; n > 0; n-- {
-		if err := fsys.Rename(fmt.Sprint(name, ".", n), fmt.Sprint(name, ".", n+1)); IgnoreMissing(err) != nil {
+		if err := fsys.Rename(fmt.Sprint(name, ".", n), fmt.Sprint(name, ".", n+1)); files.IgnoreMissing(err) != nil {
 			return err
 		}
 	}
-	copied := Copy(ctx, fsys, name, name+".1")
+	copied := files.Copy(ctx, fsys, name, name+".1")
 	if ctx.Err() != nil {
 		return copied
 	}

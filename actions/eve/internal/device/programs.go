@@ -1,0 +1,32 @@
+package device
+
+import (
+	"io"
+	"io/fs"
+
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// MirrorProgram is [files.Mirror] for a file too large to compare: it writes only if
+// size or time differ, and keeps the mode. It passes over all but a regular file.
+func (d *Device) MirrorProgram(source, target string) error {
+	want, err := d.FS.Stat(source)
+	if err != nil || !want.Mode().IsRegular() {
+		return err
+	}
+	if have, err := d.FS.Stat(target); err == nil && have.Size() == want.Size() && have.ModTime().Equal(want.ModTime()) {
+		return nil
+	}
+	f, err := d.FS.Open(source)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := files.WriteFunc(d.FS, target, want.Mode()&fs.ModePerm, func(w io.Writer) error {
+		_, err := io.Copy(w, f)
+		return err
+	}); err != nil {
+		return err
+	}
+	return d.FS.Chtimes(target, want.ModTime(), want.ModTime())
+}
