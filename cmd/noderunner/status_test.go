@@ -72,6 +72,39 @@ func TestStatus_KnowsAMemberBeforeItsVaultIsOpen(t *testing.T) {
 	})
 }
 
+// hangingDisk holds up whatever reads the node, once it hangs.
+type hangingDisk struct {
+	actions.Observer
+	r     *rig
+	hangs bool
+}
+
+func (d *hangingDisk) read() {
+	if d.hangs {
+		d.r.pass(time.Hour)
+	}
+}
+
+func (d *hangingDisk) Observe() actions.Observation { d.read(); return d.Observer.Observe() }
+func (d *hangingDisk) Redact(text string) string    { d.read(); return d.Observer.Redact(text) }
+
+func TestStatus_AnswersWhileTheDiskHangs(t *testing.T) {
+	withRig(t, func(r *rig) {
+		disk := &hangingDisk{r: r}
+		r.replace = func(steps *actions.EVE) { disk.Observer, steps.Observer = steps.Observer, disk }
+		r.start()
+		disk.hangs = true
+		r.pass(10 * time.Minute)
+
+		asked := r.clock.Uptime()
+		live := decode[look](t, r.ok("noderunner status --json"))
+		assert.True(t, live.Stalled)
+		assert.False(t, live.Ready)
+		assert.Contains(t, firstLine(r.ok("noderunner status")), "running: waiting for a stalled runner")
+		assert.Equal(t, asked, r.clock.Uptime())
+	})
+}
+
 func TestStatus_WatchAddsEachChangeAndOutlastsTheRunner(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.start()

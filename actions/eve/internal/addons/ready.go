@@ -3,11 +3,15 @@ package addons
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/internal/kube"
 )
+
+// pullPatience is how long a wait lasts before the pods are listed to explain it.
+const pullPatience = 5 * time.Second
 
 // AwaitAddOns waits for all add-ons at once.
 func (s *Steps) AwaitAddOns(ctx context.Context) error {
@@ -31,7 +35,7 @@ func (s *Steps) AwaitAddOns(ctx context.Context) error {
 		watched = append(watched, inLonghorn(kube.DaemonSet), inLonghorn(engineImageKind), inLonghorn(longhornNodeKind))
 		markers = append(markers, device.LonghornDone)
 	}
-	seen := map[string]bool{}
+	seen, began := map[string]bool{}, s.d.Clock.Uptime()
 	err := kube.Await(ctx, s.d.Host, actions.Forever, func() string {
 		var missing []string
 		for _, ref := range workloads {
@@ -45,8 +49,10 @@ func (s *Steps) AwaitAddOns(ctx context.Context) error {
 		if !seen[what] {
 			seen[what] = true
 			actions.Progressed(ctx)
-		} else if cause := kube.Unpulled(ctx, s.d.Kubernetes, s.d.Identity().Node); cause != "" && what != "" {
-			return what + ": " + cause
+		} else if what != "" && s.d.Clock.Uptime()-began >= pullPatience {
+			if cause := kube.Unpulled(ctx, s.d.Kubernetes, s.d.Identity().Node); cause != "" {
+				return what + ": " + cause
+			}
 		}
 		return what
 	}, watched...)
