@@ -10,6 +10,12 @@ groups:
         annotations:
           summary: "No runner answers on {{ $labels.instance }}, so nothing watches its k3s."
 
+      - alert: NodeRunnerStalled
+        expr: nodefsm_stalled == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The runner on {{ $labels.instance }} hangs. Look for a failing disk."
+
       - alert: NodeStuck
         expr: nodefsm_state_age_seconds{state!="running"} > 1800 unless on (instance) nodefsm_paused == 1
         labels: {severity: critical}

@@ -139,7 +139,7 @@ func (r *Runner[E]) Retry() {
 // ends the action's back-off.
 func (r *Runner[E]) observe() {
 	var facts fsm.Facts
-	if err := protect(func() error { facts = r.cfg.Observe(r.cfg.Env); return nil }); err != nil {
+	if err := protect(r.cfg.Log, func() error { facts = r.cfg.Observe(r.cfg.Env); return nil }); err != nil {
 		r.cfg.Log.Error("cannot observe", zap.Error(err)) // with no facts, no guard holds
 	}
 	r.update(func() {

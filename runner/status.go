@@ -67,7 +67,7 @@ func (r *Runner[E]) Status() Status {
 	now, uptime := r.cfg.Clock.Now(), r.cfg.Clock.Uptime()
 	status := Status{
 		State: v.spec.Name, In: append([]fsm.State{}, v.spec.In...), Doc: v.spec.Doc, Since: now.Add(v.since - uptime),
-		WaitingFor: r.waitingFor(v), LastError: errorText(v.err), Failures: v.failures,
+		LastError: errorText(v.err), Failures: v.failures,
 		Facts: facts, Exits: r.cfg.Machine.Explain(v.spec.Name, facts), Chores: chores,
 	}
 	if v.task == nil && v.retryAt > uptime {
@@ -75,6 +75,8 @@ func (r *Runner[E]) Status() Status {
 	}
 	if status.Stalled = uptime-observedAt > stallAfter; status.Stalled {
 		status.WaitingFor = "a stalled runner: a disk, or an action that was cancelled, does not return"
+	} else {
+		status.WaitingFor = r.waitingFor(v) // which may look at the disk
 	}
 	return status
 }

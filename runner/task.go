@@ -30,7 +30,7 @@ func (r *Runner[E]) start(ctx context.Context, owner zap.Field, action fsm.Actio
 	ctx, cancel := context.WithCancelCause(ctx)
 	t := &task{clock: r.cfg.Clock, log: r.cfg.Log, owner: owner, cancel: cancel, done: make(chan struct{})}
 	r.cfg.Clock.Go(func() {
-		t.err = protect(func() error { return action(r.cfg.Env, actions.WithReporter(ctx, t)) })
+		t.err = protect(t.log, func() error { return action(r.cfg.Env, actions.WithReporter(ctx, t)) })
 		cancel(nil)
 		close(t.done)
 		r.cfg.Changes.Notify()
@@ -85,10 +85,11 @@ func (t *task) progressedAt() time.Duration {
 	return t.progress
 }
 
-// protect turns a panic into an error.
-func protect(f func() error) (err error) {
+// protect turns a panic into an error, and logs where it happened.
+func protect(log *zap.Logger, f func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
+			log.Error("panic", zap.Stack("stack"))
 			err = fmt.Errorf("panic: %v", p)
 		}
 	}()

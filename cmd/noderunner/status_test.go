@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"testing"
 	"time"
@@ -72,26 +73,24 @@ func TestStatus_KnowsAMemberBeforeItsVaultIsOpen(t *testing.T) {
 	})
 }
 
-// hangingDisk holds up whatever reads the node, once it hangs.
+// hangingDisk holds up whatever looks at a file, once it hangs.
 type hangingDisk struct {
-	actions.Observer
+	actions.FS
 	r     *rig
 	hangs bool
 }
 
-func (d *hangingDisk) read() {
+func (d *hangingDisk) Lstat(name string) (fs.FileInfo, error) {
 	if d.hangs {
 		d.r.pass(time.Hour)
 	}
+	return d.FS.Lstat(name)
 }
-
-func (d *hangingDisk) Observe() actions.Observation { d.read(); return d.Observer.Observe() }
-func (d *hangingDisk) Redact(text string) string    { d.read(); return d.Observer.Redact(text) }
 
 func TestStatus_AnswersWhileTheDiskHangs(t *testing.T) {
 	withRig(t, func(r *rig) {
-		disk := &hangingDisk{r: r}
-		r.replace = func(steps *actions.EVE) { disk.Observer, steps.Observer = steps.Observer, disk }
+		disk := &hangingDisk{FS: r.host.FS, r: r}
+		r.host.FS = disk
 		r.start()
 		disk.hangs = true
 		r.pass(10 * time.Minute)
@@ -100,7 +99,7 @@ func TestStatus_AnswersWhileTheDiskHangs(t *testing.T) {
 		live := decode[look](t, r.ok("noderunner status --json"))
 		assert.True(t, live.Stalled)
 		assert.False(t, live.Ready)
-		assert.Contains(t, firstLine(r.ok("noderunner status")), "running: waiting for a stalled runner")
+		assert.Regexp(t, `(?s)^running: waiting for a stalled runner.*hung disk in dmesg`, r.ok("noderunner status"))
 		assert.Equal(t, asked, r.clock.Uptime())
 	})
 }

@@ -54,7 +54,7 @@ func NewEVE(host actions.Host, opts Options) (*Node, error) {
 	n.services = newSupervisor(n.Node, device.Programs)
 	n.profile = profile{
 		table: machine.Table, inputs: device.Inputs(), breakpoint: device.Breakpoint, redact: device.Steps.Redact,
-		describe: func(s *Status) { n.describe(s); s.Node = device.Name() }, forgive: n.forgive,
+		describe: func(s *Status) { n.describeCluster(s); s.Node = device.Name() }, forgive: n.forgiveTrials,
 		main: runner.New(runner.Config[actions.EVE]{
 			Machine: machine, Env: device.Steps, Observe: n.observe, Clock: host.Clock, Changes: host.Changes, FS: host.FS,
 			Log: n.log, Keeper: n.store, Services: n.services, Operator: operator{n.Node}, Observer: n.record,
@@ -85,7 +85,7 @@ func (o Options) lifecycle() (*fsm.Machine[actions.EVE], error) {
 	}
 	for _, state := range machine.States() {
 		if state.Leaf && !state.Resumable && !state.Is(lifecycle.EveryStart) {
-			return nil, fmt.Errorf("state %q would be forgotten in a power cut: make it resumable, or put it in a parent", state.Name)
+			return nil, fmt.Errorf("state %q would be forgotten in a power cut: make it resumable, or put it in a resumable parent", state.Name)
 		}
 	}
 	return machine, nil
@@ -119,7 +119,7 @@ func (n *eveNode) k3sHealth() lifecycle.K3sHealth {
 	return lifecycle.K3sStopped
 }
 
-func (n *eveNode) describe(status *Status) {
+func (n *eveNode) describeCluster(status *Status) {
 	s := *n.last.Load()
 	if s.Stored.Name == "" { // the record is loaded only once the vault is open
 		record, _ := runner.ReadRecord[actions.Memory](n.host.FS, EVEStoreDir)
@@ -129,8 +129,11 @@ func (n *eveNode) describe(status *Status) {
 	status.Problems = append(status.Problems, s.Problems...)
 }
 
-func (n *eveNode) forgive() error {
-	if m := n.Memory(); m.K3s.Rejected == "" && m.Override.Rejected == "" || n.main.State() != lifecycle.Running {
+func (n *eveNode) forgiveTrials() error {
+	if n.main.State() != lifecycle.Running {
+		return nil
+	}
+	if m := n.Memory(); m.K3s.Rejected == "" && m.Override.Rejected == "" {
 		return nil
 	}
 	return n.Amend(func(m actions.Memory) actions.Memory {

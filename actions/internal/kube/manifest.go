@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,8 +23,11 @@ import (
 const ManifestLimit = 8 << 20
 
 // The waits of [Manifest.Apply] poll, since a new kind can be written to some
-// seconds before it can be watched.
-const applyLimit, applyRecheck = 2 * time.Minute, 25 * time.Millisecond
+// seconds before it can be watched. Most are short, so they look often at first.
+const (
+	quickLimit, quickRecheck = 2 * time.Second, 25 * time.Millisecond
+	applyLimit, applyRecheck = 2 * time.Minute, 500 * time.Millisecond
+)
 
 // Manifest is objects in the order in which they are to be applied.
 type Manifest []Item
@@ -159,28 +163,37 @@ func dropNulls(value any) {
 // what it put there would be deleted too.
 func (m Manifest) Apply(ctx context.Context, host actions.Host) error {
 	for _, item := range m {
-		var err error
-		overdue := await(ctx, host, applyLimit, applyRecheck, func() string {
-			if item.Kind == Namespace || item.Kind == CRD {
-				var old Object
-				if old, err = Get[Object](ctx, host.Kubernetes, item.Ref); IgnoreNotFound(err) != nil {
-					return ""
-				} else if old.Deleting() {
-					return item.String() + " to finish terminating"
-				}
-			}
-			if err = host.Kubernetes.Apply(ctx, item.Ref, item.JSON); errors.Is(err, actions.ErrNotFound) {
-				return "the API to serve the kind and namespace of " + item.String()
-			}
-			return ""
-		})
-		if overdue != nil {
-			return overdue
-		} else if err != nil {
+		var failure error
+		try := func() (missing string) {
+			missing, failure = item.tryApply(ctx, host.Kubernetes)
+			return missing
+		}
+		err := await(ctx, host, quickLimit, quickRecheck, try)
+		if errors.Is(err, ErrOverdue) {
+			err = await(ctx, host, applyLimit, applyRecheck, try)
+		}
+		if err = cmp.Or(err, failure); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// tryApply applies the object, or says what it has to wait for.
+func (i Item) tryApply(ctx context.Context, api actions.Kubernetes) (missing string, err error) {
+	if i.Kind == Namespace || i.Kind == CRD {
+		old, err := Get[Object](ctx, api, i.Ref)
+		if IgnoreNotFound(err) != nil {
+			return "", err
+		}
+		if old.Deleting() {
+			return i.String() + " to finish terminating", nil
+		}
+	}
+	if err = api.Apply(ctx, i.Ref, i.JSON); errors.Is(err, actions.ErrNotFound) {
+		return "the API to serve the kind and namespace of " + i.String(), nil
+	}
+	return "", err
 }
 
 // Patch merges the objects into existing ones, leaving their other fields alone.

@@ -30,6 +30,8 @@ func symptoms() []symptom {
 			`free some space on the file system that is named; "noderunner doctor" shows what is left. Then run "noderunner retry".`}},
 		{`read-only file system|input/output error`, Remedy{"Disk failing",
 			`look for file system and device errors in dmesg. The runner keeps its place, and goes on once the disk can be written.`}},
+		{`a stalled runner`, Remedy{"Runner stalled",
+			`look for a hung disk in dmesg. If there is none, send "noderunner bundle" to support and reboot the node; it keeps its place.`}},
 		{`clock to be set|clock is wrong|has expired or is not yet valid`, Remedy{"Clock wrong",
 			`compare "date -u" with the true time, and check the device's NTP servers. The runner goes on by itself once the clock is right.`}},
 		{`vault to be unsealed|vault is still sealed`, Remedy{"Vault sealed",

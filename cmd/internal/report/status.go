@@ -10,6 +10,7 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/node"
+	"github.com/nodefsm/nodefsm/states/lifecycle"
 	"github.com/nodefsm/nodefsm/states/service"
 )
 
@@ -81,6 +82,9 @@ func (p *page) place(s node.Status, machine *fsm.Table) {
 		field("Purpose", cell{text: s.Doc})
 	}
 	field("Steps", cell{text: steps(s, machine)})
+	if s.Mode == lifecycle.Single && slices.Contains(s.In, lifecycle.EveryStart) {
+		s.Mode = "" // a member that has yet to be adopted looks the same
+	}
 	field("Node", cell{text: join(", ", s.Node, prefixed("mode ", string(s.Mode)))})
 	if s.Paused {
 		field("Paused", cell{"by an operator", wary})

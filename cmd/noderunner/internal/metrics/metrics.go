@@ -119,6 +119,7 @@ func (x *Exporter) write(w io.Writer, s node.Status) {
 	gauge("build_info", "The version of noderunner, and its main machine.", label("machine", s.Machine, "version", cli.Version()), 1)
 	gauge("ready", "Whether the node is running, with the services that this needs.", "", number(ready(s)))
 	gauge("paused", "Whether an operator has paused the machine.", "", number(s.Paused))
+	gauge("stalled", "Whether the runner's loop hangs. Pauses, inputs, services and chores are then unknown.", "", number(s.Stalled))
 	gauge("state_age_seconds", "Time in the current state, which the label names.", state, x.clock.Now().Sub(s.Since).Round(time.Millisecond).Seconds())
 	gauge("state_failures", "Failed attempts in the current state.", state, float64(s.Failures))
 	gauge("unusable_inputs", "Inputs that cannot be used.", "", float64(len(s.Problems)))
