@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -70,7 +71,7 @@ func Run(ctx context.Context, blank bool) error {
 			return err
 		}
 		if blank {
-			if err := errors.Join(installAddOns(ctx), stop(ctx, k3s), shell(takeSnapshot)); err != nil {
+			if err := errors.Join(installAddOns(ctx), stop(k3s), shell(takeSnapshot)); err != nil {
 				return err
 			}
 		}
@@ -85,19 +86,14 @@ func start(path string, args ...string) (*exec.Cmd, error) {
 	return cmd, cmd.Start()
 }
 
-// stop ends k3s in order. Its first process only keeps the log; when that dies
-// the server gets SIGTERM.
-func stop(ctx context.Context, k3s *exec.Cmd) error {
-	if err := k3s.Process.Signal(syscall.SIGTERM); err != nil {
+// stop ends k3s in order, and fails if it ends otherwise. The signal goes to the
+// server, the child of a process that only keeps its log. If that parent died,
+// each of its threads would signal the server, and a second signal cuts the stop short.
+func stop(k3s *exec.Cmd) error {
+	if err := shell(`pkill -TERM -P "$1"`, strconv.Itoa(k3s.Process.Pid)); err != nil {
 		return err
 	}
-	_ = k3s.Wait() // it dies of the signal
-	return Poll(ctx, func() error {
-		if syscall.Kill(-k3s.Process.Pid, 0) == nil {
-			return errors.New("k3s still runs")
-		}
-		return nil
-	})
+	return k3s.Wait()
 }
 
 func shell(script string, args ...string) error {
