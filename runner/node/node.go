@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	// PauseFile, in a node's store, keeps a pause across reboots.
+	// PauseFile keeps a pause across reboots. It is in a node's store.
 	PauseFile = "paused"
 	// everyStep names the breakpoint that is a pause.
 	everyStep = "wait"

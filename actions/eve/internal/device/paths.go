@@ -56,4 +56,7 @@ const (
 )
 
 // The two directories in which the CNI programs are looked for.
-const CNIDir, OptCNIDir = VarLib + "/cni/bin", "/opt/cni/bin"
+const (
+	CNIDir    = VarLib + "/cni/bin"
+	OptCNIDir = "/opt/cni/bin"
+)
