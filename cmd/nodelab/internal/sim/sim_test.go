@@ -14,7 +14,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	debug.SetGCPercent(sim.GCPercent)
+	if !underRace { // whose shadow memory multiplies the heap again
+		debug.SetGCPercent(sim.GCPercent)
+	}
 	m.Run()
 }
 
