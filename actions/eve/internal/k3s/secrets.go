@@ -43,8 +43,8 @@ func (s *Steps) keptToken(hasDatastore bool) (pillar.Token, error) {
 	return pillar.Token(token), files.Write(s.FS, device.SavedToken, token, 0o600)
 }
 
-// placeNodePassword gives k3s the same password at every boot. A node that had
-// none saved has a Secret that was made for another.
+// placeNodePassword gives k3s the same password at every boot. A full disk does
+// not keep k3s down: KeepNodePassword then saves it later.
 func (s *Steps) placeNodePassword() error {
 	password, err := files.Read(s.FS, device.SavedNodePassword, 4096)
 	if files.IgnoreMissing(err) != nil {
@@ -55,20 +55,33 @@ func (s *Steps) placeNodePassword() error {
 			password = newPassword()
 		}
 		password = append(password, '\n')
-		var err error
-		if files.Present(s.FS, device.SQLiteFile) || files.Present(s.FS, device.EtcdWAL) {
-			err = s.Mark(device.StalePassword)
-		}
-		if err == nil {
-			err = files.Write(s.FS, device.SavedNodePassword, password, 0o600)
-		}
-		s.Tolerate("saving the node password", err)
+		s.Tolerate("saving the node password", s.saveNodePassword(password))
 	}
 	return files.Update(s.FS, nodePasswordFile, password, 0o600)
 }
 
+// saveNodePassword is for a node that has none saved. If it has a datastore, its
+// Secret may have been made for another password.
+func (s *Steps) saveNodePassword(password []byte) error {
+	if files.Present(s.FS, device.SQLiteFile) || files.Present(s.FS, device.EtcdWAL) {
+		if err := s.Mark(device.StalePassword); err != nil {
+			return err
+		}
+	}
+	return files.Write(s.FS, device.SavedNodePassword, password, 0o600)
+}
+
 // KeepNodePassword implements [actions.NodeChores]. k3s makes the Secret again.
 func (s *Steps) KeepNodePassword(ctx context.Context) error {
+	saved, err := files.Read(s.FS, device.SavedNodePassword, 4096)
+	if files.IgnoreMissing(err) != nil {
+		return err
+	}
+	if inUse := s.Text(nodePasswordFile); len(saved) == 0 && inUse != "" {
+		if err := s.saveNodePassword([]byte(inUse + "\n")); err != nil {
+			return err
+		}
+	}
 	if !s.Has(device.StalePassword) {
 		return nil
 	}
