@@ -186,7 +186,11 @@ func (s Steps) restore(ctx context.Context) error {
 	if err := files.Copy(ctx, s.FS, saved.Dir, device.VarLib, skip...); err != nil {
 		return err
 	}
-	markers = slices.DeleteFunc(markers[1:], func(m device.Marker) bool { return !files.Present(s.FS, saved.CopyOf(string(m))) })
+	markers = slices.DeleteFunc(markers[1:], func(m device.Marker) bool {
+		// A snapshot that is not whole has the debug user's marker without the kubeconfig.
+		hollow := m == device.DebugUserDone && !files.Present(s.FS, actions.DebugKubeconfigFile)
+		return hollow || !files.Present(s.FS, saved.CopyOf(string(m)))
+	})
 	return s.Mark(append(markers, device.Initialized)...)
 }
 

@@ -211,10 +211,22 @@ func TestAdopt_EveryKindOfNode(t *testing.T) {
 	}
 }
 
+func adopting(name string) sim.Scenario {
+	all := legacies()
+	return all[slices.IndexFunc(all, func(l legacy) bool { return l.name == name })].scenario()
+}
+
 func TestAdopt_CutWhileFinishingARestore(t *testing.T) {
-	all := leavingLegacies()
-	s := all[slices.IndexFunc(all, func(l legacy) bool { return l.name == "restore cut in the copy" })].scenario()
-	sweepSteps(t, s, "create /var/lib/rancher/k3s/server/token", "remove /var/lib/rancher/k3s/server/db/state.db")
+	sweepSteps(t, adopting("restore cut in the copy"),
+		"create /var/lib/rancher/k3s/server/token", "remove /var/lib/rancher/k3s/server/db/state.db")
+}
+
+func TestAdopt_NodePasswordCannotBeSavedAtFirst(t *testing.T) {
+	sweepSteps(t, adopting("standalone, older snapshot"), "k3s-passwd-secret-stale", "k3s-node-password")
+}
+
+func TestAdopt_SlimSnapshotBringsNoMarkerWithoutItsWork(t *testing.T) {
+	sweepSteps(t, adopting("about to leave, cluster marker cleared"), "debuguser-initialized", "user.yaml")
 }
 
 func TestAdopt_StopFlagIsHonouredAtBothPaths(t *testing.T) {
