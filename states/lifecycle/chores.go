@@ -22,7 +22,7 @@ func nodeChores(b *builder) {
 		Doc("Keep the CNI programs and their links, also after an upgrade from outside.")
 
 	b.Chore("node-password", do.KeepNodePassword).If(resumed, fsm.Is(K3sHealthy)).Deadline(time.Minute).
-		Doc("Delete this node's password Secret once, if it was made for a password that is lost.")
+		Doc("Save the node password if that has failed, and delete its Secret if it was made for one that is lost.")
 
 	b.Chore("vnc-caller", do.WatchVNCCaller).If(resumed).Files(actions.VNCRequestFile).
 		Doc("End a VNC session when the process that asked for it is gone.")
