@@ -19,11 +19,12 @@ dist:
 
 # Needs only Go, and no root.
 test:
-	$(GO) test ./...
+	$(GO) test $(TEST_FLAGS) ./...
 
 # The same tests, failing if they cover under 85% of a part of the library.
-cover:
-	GO=$(GO) .ci/cover
+cover: TEST_FLAGS = -coverpkg ./fsm/...,./states/...,./actions/...,./runner/... -coverprofile cover.out
+cover: test
+	.ci/cover cover.out 85
 
 # The same tests under the race detector, which needs a C compiler.
 race:
