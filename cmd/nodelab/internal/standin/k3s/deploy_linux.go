@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -55,7 +56,7 @@ type deployer struct {
 
 func (d *deployer) scan(ctx context.Context) error {
 	if d.applied == nil {
-		if err := errors.Join(d.api.Ensure(ctx, addonDefinition), d.stage()); err != nil {
+		if err := errors.Join(d.define(ctx), d.stage()); err != nil {
 			return err
 		}
 		d.applied = map[string]string{}
@@ -80,6 +81,18 @@ func (d *deployer) scan(ctx context.Context) error {
 		return nil
 	})
 	return errors.Join(append(errs, err)...)
+}
+
+// define returns once Addons are served, so that the first files of a scan do
+// not fail while later ones succeed.
+func (d *deployer) define(ctx context.Context) error {
+	if err := d.api.Ensure(ctx, addonDefinition); err != nil {
+		return err
+	}
+	return kube.Until(ctx, 20*time.Millisecond, waiting("Waiting for CRD addons.k3s.cattle.io"), func(ctx context.Context) error {
+		_, err := d.api.List(ctx, addonKind, "kube-system", "")
+		return err
+	})
 }
 
 func (d *deployer) stage() error {
