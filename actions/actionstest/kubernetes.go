@@ -18,7 +18,8 @@ import (
 // Kubernetes is an [actions.Kubernetes] in memory that serves every kind and
 // runs no controller. An object with finalizers outlasts its deletion, and so
 // does a namespace or definition until its objects have gone. Apply merges like
-// Patch, and makes what is missing. The zero value is empty and ready to use.
+// Patch, and makes what is missing; a definition that it makes is established at
+// once. The zero value is empty and ready to use.
 type Kubernetes struct {
 	// Hook, if set, is called before each call. An error fails the call.
 	Hook func(Call) error
@@ -110,7 +111,11 @@ func (k *Kubernetes) Apply(ctx context.Context, ref actions.Ref, object json.Raw
 	if err := k.begin(ctx, Call{Verb: "apply", Ref: ref}); err != nil {
 		return err
 	}
-	return k.Put(ref, string(object))
+	_, existed := k.objects[ref]
+	if err := k.Put(ref, string(object)); err != nil || existed || ref.Kind.Name() != "CustomResourceDefinition" {
+		return err
+	}
+	return k.Put(ref, `{"status": {"conditions": [{"type": "Established", "status": "True"}]}}`)
 }
 
 // Patch implements [actions.Kubernetes].

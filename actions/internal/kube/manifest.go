@@ -2,7 +2,6 @@ package kube
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,7 +9,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -21,13 +19,6 @@ import (
 
 // ManifestLimit is the size of the largest manifest, in bytes.
 const ManifestLimit = 8 << 20
-
-// The waits of [Manifest.Apply] poll, since a new kind can be written to some
-// seconds before it can be watched. Most are short, so they look often at first.
-const (
-	quickLimit, quickRecheck = 2 * time.Second, 25 * time.Millisecond
-	applyLimit, applyRecheck = 2 * time.Minute, 500 * time.Millisecond
-)
 
 // Manifest is objects in the order in which they are to be applied.
 type Manifest []Item
@@ -156,44 +147,6 @@ func dropNulls(value any) {
 			dropNulls(field)
 		}
 	}
-}
-
-// Apply applies the objects in order. It waits for a kind that is not served
-// yet, and for a namespace or definition that is still being deleted, since
-// what it put there would be deleted too.
-func (m Manifest) Apply(ctx context.Context, host actions.Host) error {
-	for _, item := range m {
-		var failure error
-		try := func() (missing string) {
-			missing, failure = item.tryApply(ctx, host.Kubernetes)
-			return missing
-		}
-		err := await(ctx, host, quickLimit, quickRecheck, try)
-		if errors.Is(err, ErrOverdue) {
-			err = await(ctx, host, applyLimit, applyRecheck, try)
-		}
-		if err = cmp.Or(err, failure); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// tryApply applies the object, or says what it has to wait for.
-func (i Item) tryApply(ctx context.Context, api actions.Kubernetes) (missing string, err error) {
-	if i.Kind == Namespace || i.Kind == CRD {
-		old, err := Get[Object](ctx, api, i.Ref)
-		if IgnoreNotFound(err) != nil {
-			return "", err
-		}
-		if old.Deleting() {
-			return i.String() + " to finish terminating", nil
-		}
-	}
-	if err = api.Apply(ctx, i.Ref, i.JSON); errors.Is(err, actions.ErrNotFound) {
-		return "the API to serve the kind and namespace of " + i.String(), nil
-	}
-	return "", err
 }
 
 // Patch merges the objects into existing ones, leaving their other fields alone.

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -103,37 +102,6 @@ func TestRead_NamesTheFile(t *testing.T) {
 		require.NoError(t, files.Write(c.FS, "/m.yaml", nil, 0o644))
 		_, err = kube.Read(c.FS, "/m.yaml")
 		require.EqualError(t, err, "/m.yaml: holds no object")
-	})
-}
-
-func TestApply_WaitsForItsKind(t *testing.T) {
-	withCluster(t, func(ctx context.Context, c *cluster) {
-		m := parsed(t, sample)
-		c.api.Hook = func(call actionstest.Call) error {
-			if call.Ref == m[1].Ref && c.Clock.Uptime() < 3*time.Minute {
-				return actions.ErrNotFound
-			}
-			return nil
-		}
-		require.EqualError(t, m.Apply(ctx, c.Host), "still waiting after 2m0s for the API to serve the kind and namespace of Widget shop/w")
-		require.NoError(t, m.Apply(ctx, c.Host))
-		assert.ElementsMatch(t, m.Refs(), c.api.Refs())
-	})
-}
-
-func TestApply_F18_PutsNothingIntoATerminatingNamespace(t *testing.T) {
-	withCluster(t, func(ctx context.Context, c *cluster) {
-		m := parsed(t, sample)
-		require.NoError(t, m.Apply(ctx, c.Host))
-		c.put(m[1].Ref, `{"metadata": {"finalizers": ["example.com/hold"]}}`)
-		require.NoError(t, m.Delete(ctx, &c.api))
-		c.after(ctx, time.Minute, func() { c.put(m[1].Ref, `{"metadata": {"finalizers": null}}`) })
-
-		require.NoError(t, m.Apply(ctx, c.Host))
-		assert.Contains(t, c.waits, "Namespace shop to finish terminating")
-		widget, err := kube.Get[kube.Object](ctx, &c.api, m[1].Ref)
-		require.NoError(t, err)
-		assert.False(t, widget.Deleting())
 	})
 }
 

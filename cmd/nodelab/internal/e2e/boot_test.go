@@ -182,6 +182,26 @@ func checkOfflineBoot(t *testing.T, l lab) {
 	n.awaitPod("probe")
 }
 
+// TestFirstBoot_CutWhileADefinitionIsEstablished widens that moment to 5 s, by
+// telling the API server that it has a peer to wait for.
+func TestFirstBoot_CutWhileADefinitionIsEstablished(t *testing.T) {
+	t.Parallel()
+	l := up(t, "--sealed", "--no-wait")
+	n := l.node("node1")
+	n.sh("mkdir -p /persist/k3s; touch /persist/k3s/wait_kubevirt")
+	l.run("vault", "unseal", "node1")
+	n.awaitState("kubevirt")
+	n.put(overrideFile, "kube-apiserver-arg+: [apiserver-count=2]\n")
+	n.sh("sync -f /persist/vault /persist")
+	n.powerCycle()
+	n.await("kubectl get --raw /readyz", "ok")
+	n.sh("rm /persist/k3s/wait_kubevirt; sync -f /persist")
+	n.await("kubectl get crd kubevirts.kubevirt.io -o jsonpath='{.status.conditions[*].reason}'", "NoConflicts Installing")
+	n.powerCycle()
+	n.awaitState("running")
+	assert.NotContains(t, n.sh("cat /persist/kubelog/k3s-install.log"), "still waiting after")
+}
+
 // TestFirstBoot_CutAtRandom cuts each first boot once, at a moment drawn evenly
 // from the time that one takes.
 func TestFirstBoot_CutAtRandom(t *testing.T) {

@@ -25,10 +25,11 @@ func (s *Store) Reconcile(kubelets Kubelets) {
 	s.operateLonghorn()
 	s.runPods(kubelets)
 	for _, crd := range s.Of(CRD) {
-		if !crd.Condition("Established") {
+		if !crd.Condition("Established") && slices.Contains(s.queued, crd.Ref) {
 			s.update(crd.Ref, At([]any{Condition("Established", true)}, "status", "conditions"))
 		}
 	}
+	s.queued = nil
 	owned := map[actions.Ref][]*Object{}
 	for _, pod := range s.Of(Pod) {
 		owned[pod.Owner] = append(owned[pod.Owner], pod)

@@ -28,6 +28,9 @@ type Store struct {
 
 	objects map[actions.Ref]*Object
 	kinds   map[actions.Kind][]*Object // sorted; replaced, never changed
+	// queued are the definitions written since the store was opened. Kubernetes
+	// establishes no other until a resync, which is not modelled so that a wait for it shows.
+	queued []actions.Ref
 }
 
 // Open returns the datastore as it was at a revision.
@@ -79,6 +82,9 @@ func (s *Store) Put(o *Object) {
 		objects = slices.Insert(objects, i, o)
 	}
 	s.kinds[o.Kind], s.objects[o.Ref] = objects, o
+	if o.Kind == CRD {
+		s.queued = append(s.queued, o.Ref)
+	}
 	s.commit(o, o)
 }
 
