@@ -33,6 +33,11 @@ func labCommands() []*cobra.Command {
 				func(l lab.Lab, args []string) error { return l.Seal(args[0], true) }),
 			labCommand("unseal NODE", "Unseal the vault", 1,
 				func(l lab.Lab, args []string) error { return l.Seal(args[0], false) })),
+		group("proxy", "Switch the management proxy of a node whose EVE has one",
+			labCommand("on NODE", "Let it bind its port", 1,
+				func(l lab.Lab, args []string) error { return l.SwitchProxy(args[0], true) }),
+			labCommand("off NODE", "Keep its port unbound, also in later boots", 1,
+				func(l lab.Lab, args []string) error { return l.SwitchProxy(args[0], false) })),
 		group("releases", "Switch the release server",
 			labCommand("on", "Serve $NODELAB_DIR/releases", 0,
 				func(l lab.Lab, _ []string) error { return l.SwitchReleases(true) }),
@@ -70,12 +75,13 @@ func execCommand() *cobra.Command {
 }
 
 func bootCommand() *cobra.Command {
-	var entrypoint string
+	var opts lab.BootOptions
 	cmd := labCommand("boot NODE", "Power a node on", 1,
-		func(l lab.Lab, args []string) error { return l.Boot(args[0], entrypoint) })
+		func(l lab.Lab, args []string) error { return l.Boot(args[0], opts) })
 	cmd.Example = `  nodelab cut node1 && nodelab boot node1
   nodelab boot node1 --entrypoint 'ip route del default && exec noderunner run'`
-	cmd.Flags().StringVar(&entrypoint, "entrypoint", "", "shell `command` to run in place of the lab's entrypoint, until the next cut")
+	cmd.Flags().StringVar(&opts.Entrypoint, "entrypoint", "", "shell `command` to run in place of the lab's entrypoint, until the next cut")
+	cmd.Flags().StringVar(&opts.Overlay, "overlay", "", "`directory` to use in place of the lab's overlay, in this and all later boots")
 	return cmd
 }
 

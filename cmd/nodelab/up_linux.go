@@ -45,6 +45,8 @@ func upCommand() *cobra.Command {
 	flags.StringVar(&f.Entrypoint, "entrypoint", "", "shell `command` to run in place of \"noderunner run\"")
 	flags.StringVar(&f.K3s, "k3s", "", "`path` of a real k3s to use in place of the stand-in")
 	flags.BoolVar(&f.Sealed, "sealed", false, "keep each vault sealed until \"nodelab vault unseal\"")
+	flags.BoolVar(&f.ProxyOff, "proxy-off", false, "keep each management proxy unbound until \"nodelab proxy on\"")
+	flags.BoolVar(&f.Confined, "confined", false, "run the entrypoint in the cpuset of EVE's kube container, which has one CPU")
 	flags.BoolVar(&f.noWait, "no-wait", false, "return once the nodes are powered on")
 	flags.DurationVar(&f.timeout, "timeout", 15*time.Minute, "how long to wait")
 	return cmd
@@ -57,8 +59,8 @@ func (f upFlags) check() error {
 	if f.Profile != lab.EVE && f.Profile != lab.Cloud {
 		return cli.UsageErrorf("--profile is %q; it must be eve or cloud", f.Profile)
 	}
-	if f.Profile == lab.Cloud && (f.K3s != "" || f.Sealed) {
-		return cli.UsageErrorf("--k3s and --sealed are for the eve profile")
+	if f.Profile == lab.Cloud && (f.K3s != "" || f.Sealed || f.ProxyOff || f.Confined) {
+		return cli.UsageErrorf("--k3s, --sealed, --proxy-off and --confined are for the eve profile")
 	}
 	return nil
 }

@@ -20,9 +20,9 @@ const (
 
 // request and reply are the one exchange on a connection to the supervisor.
 type request struct {
-	Verb       verb
-	Node       string
-	Entrypoint string
+	Verb verb
+	Node string
+	BootOptions
 }
 
 type reply struct {
@@ -31,10 +31,20 @@ type reply struct {
 	Error string
 }
 
-// Boot powers a node on. A non-empty entrypoint replaces the lab's until the
-// node is next powered off.
-func (l Lab) Boot(node, entrypoint string) error {
-	_, err := l.call(request{Verb: verbBoot, Node: node, Entrypoint: entrypoint})
+// BootOptions, where they are not empty, replace what the lab was brought up with.
+type BootOptions struct {
+	// Entrypoint holds until the node is next powered off.
+	Entrypoint string
+	// Overlay holds for all later boots of the node, as an update of EVE does.
+	Overlay string
+}
+
+// Boot powers a node on.
+func (l Lab) Boot(node string, opts BootOptions) (err error) {
+	if opts.Overlay, err = findOverlay(opts.Overlay); err != nil {
+		return err
+	}
+	_, err = l.call(request{Verb: verbBoot, Node: node, BootOptions: opts})
 	return err
 }
 

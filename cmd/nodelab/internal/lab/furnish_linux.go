@@ -37,17 +37,25 @@ func furnish(config nodeConfig) error {
 }
 
 func furnishEVE(config nodeConfig) error {
-	if err := pillar.Onboard(config.Node.Device, config.K3sVersion); err != nil {
+	if err := pillar.Onboard(config.Node.Device, edition(), config.K3sVersion); err != nil {
 		return err
 	}
 	if err := copyTree(standin.Rootfs(), "/"); err != nil {
 		return err
+	}
+	if edition().Proxy { // by then zedkube ran the descheduler, and an overlay cannot delete
+		if err := os.RemoveAll("/etc/descheduler-job.yaml"); err != nil {
+			return err
+		}
 	}
 	if err := standin.Install("/"); err != nil {
 		return fmt.Errorf("install the stand-ins: %w", err)
 	}
 	return nil
 }
+
+// edition is the EVE whose files this boot's overlay holds.
+func edition() pillar.Edition { return pillar.EditionOf(os.DirFS(overlayDir)) }
 
 // hideHost removes what the host may have and EVE's image does not.
 func hideHost() error {

@@ -37,6 +37,7 @@ type nodeConfig struct {
 	Profile          Profile
 	Entrypoint       string
 	K3sVersion       string
+	Confined         bool
 	Authority        string
 	HostPIDNamespace string
 }
@@ -80,7 +81,7 @@ func startNode() (entrypoint int, err error) {
 	runner := []string{"noderunner", "run"}
 	if config.Profile == Cloud {
 		runner = append(runner, "--profile", "cloud")
-	} else if _, err := spawn(selfInNode, agentName); err != nil {
+	} else if err := startEVE(config); err != nil {
 		return 0, err
 	}
 	log.Printf("%s is up", config.Node.Name)
@@ -88,6 +89,21 @@ func startNode() (entrypoint int, err error) {
 		return spawn("/bin/sh", "sh", "-c", config.Entrypoint)
 	}
 	return spawn("/usr/bin/noderunner", runner...)
+}
+
+// startEVE starts what surrounds the kube container.
+func startEVE(config nodeConfig) error {
+	kube, err := makeCPUSets()
+	if err != nil {
+		return fmt.Errorf("make EVE's cpusets: %w", err)
+	}
+	if _, err := spawn(selfInNode, agentName); err != nil || !config.Confined {
+		return err
+	}
+	if kube == nil {
+		return errors.New("a confined node needs the cpuset controller of cgroup version 1")
+	}
+	return kube.Add(os.Getpid()) // for the entrypoint to inherit
 }
 
 func spawn(path string, argv ...string) (pid int, err error) {

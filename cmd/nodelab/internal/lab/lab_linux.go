@@ -39,6 +39,7 @@ type record struct {
 	Profile    Profile
 	Overlay    string
 	Entrypoint string
+	Confined   bool
 	// K3sVersion is set only if it is not the one built into noderunner.
 	K3sVersion string
 	Tools      toolchain.Tools
@@ -189,12 +190,24 @@ func (l Lab) DeleteCluster() error {
 
 // Seal decides whether a node that waits for its vault is kept waiting.
 func (l Lab) Seal(name string, sealed bool) error {
+	if err := l.checkNode(name); err != nil {
+		return err
+	}
+	return l.controller().Seal(name, sealed)
+}
+
+// SwitchProxy decides whether a node's management proxy binds its port, also in later boots.
+func (l Lab) SwitchProxy(name string, on bool) error {
+	if err := l.checkNode(name); err != nil {
+		return err
+	}
+	return l.controller().SwitchProxy(name, on)
+}
+
+func (l Lab) checkNode(name string) error {
 	r, err := l.load()
 	if err == nil {
 		_, err = r.node(name)
 	}
-	if err != nil {
-		return err
-	}
-	return l.controller().Seal(name, sealed)
+	return err
 }

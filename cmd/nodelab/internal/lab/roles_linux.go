@@ -103,7 +103,7 @@ func logged(name string, run program) program {
 
 func runAgent(config nodeConfig, _ []string) error {
 	log.SetPrefix("pillar: ")
-	(&pillar.Agent{Device: config.Node.Device, Kubectl: standin.ToolsDir + "/kubectl"}).Run()
+	(&pillar.Agent{Device: config.Node.Device, Edition: edition(), Kubectl: standin.ToolsDir + "/kubectl"}).Run()
 	return nil
 }
 

@@ -65,13 +65,15 @@ type supervisor struct {
 
 	mu sync.Mutex
 	on map[string]*sandbox.Machine
+	// overlays holds, by node, the last one that a boot has named.
+	overlays map[string]string
 }
 
 func supervise(args []string) (err error) {
 	if _, err := io.ReadFull(os.Stdin, []byte{0}); err != nil || len(args) != 1 {
 		return errors.New("only `nodelab up` starts the supervisor")
 	}
-	s := &supervisor{lab: Lab{Dir: args[0]}, on: map[string]*sandbox.Machine{}}
+	s := &supervisor{lab: Lab{Dir: args[0]}, on: map[string]*sandbox.Machine{}, overlays: map[string]string{}}
 	if s.record, err = s.lab.load(); err != nil {
 		return err
 	}
@@ -142,6 +144,7 @@ func (s *supervisor) do(req request) (pid int, err error) {
 	case req.Verb == verbBoot && on:
 		return 0, fmt.Errorf("%s is already on", n.Name)
 	case req.Verb == verbBoot:
+		s.overlays[n.Name] = cmp.Or(req.Overlay, s.overlays[n.Name])
 		return 0, s.boot(n, cmp.Or(req.Entrypoint, s.record.Entrypoint))
 	case !on:
 		return 0, fmt.Errorf("%s is off; `nodelab boot %[1]s` powers it on", n.Name)
@@ -195,15 +198,15 @@ func (s *supervisor) spec(n node, entrypoint string) (sandbox.Spec, error) {
 	for name, source := range s.record.Tools {
 		binds[path.Join(standin.ToolsDir, name)] = source
 	}
-	if s.record.Overlay != "" {
-		binds[overlayDir] = s.record.Overlay
+	if overlay := cmp.Or(s.overlays[n.Name], s.record.Overlay); overlay != "" {
+		binds[overlayDir] = overlay
 	}
 	host, err := os.Readlink(pidNamespace)
 	if err != nil {
 		return sandbox.Spec{}, err
 	}
 	config, err := json.Marshal(nodeConfig{
-		Node: n, Profile: s.record.Profile, Entrypoint: entrypoint, K3sVersion: s.record.K3sVersion,
+		Node: n, Profile: s.record.Profile, Entrypoint: entrypoint, K3sVersion: s.record.K3sVersion, Confined: s.record.Confined,
 		Authority: string(s.releases.Authority.PEM()), HostPIDNamespace: host,
 	})
 	return sandbox.Spec{

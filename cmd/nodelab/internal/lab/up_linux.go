@@ -31,6 +31,10 @@ type Options struct {
 	K3s string
 	// Sealed starts every node with its vault sealed.
 	Sealed bool
+	// ProxyOff starts every node with its management proxy unbound.
+	ProxyOff bool
+	// Confined runs the entrypoint in the cpuset of EVE's kube container.
+	Confined bool
 }
 
 // Up creates the lab and powers its nodes on. If it fails or ctx ends, it
@@ -63,7 +67,7 @@ func (l Lab) Up(ctx context.Context, opts Options, progress io.Writer) (err erro
 		return err
 	}
 	for _, n := range r.Nodes {
-		if err := errors.Join(context.Cause(ctx), l.Boot(n.Name, "")); err != nil {
+		if err := errors.Join(context.Cause(ctx), l.Boot(n.Name, BootOptions{})); err != nil {
 			return err
 		}
 	}
@@ -72,17 +76,12 @@ func (l Lab) Up(ctx context.Context, opts Options, progress io.Writer) (err erro
 
 // plan checks the options and finds the tools, leaving the lab's directory alone.
 func (l Lab) plan(ctx context.Context, opts Options, progress io.Writer) (r record, err error) {
-	r.Profile, r.Entrypoint = opts.Profile, opts.Entrypoint
+	r.Profile, r.Entrypoint, r.Confined = opts.Profile, opts.Entrypoint, opts.Confined
 	for i := range opts.Nodes {
 		r.Nodes = append(r.Nodes, newNode(byte(i+1)))
 	}
-	if opts.Overlay != "" {
-		if _, err := os.ReadDir(opts.Overlay); err != nil {
-			return r, fmt.Errorf("overlay: %w", err)
-		}
-		if r.Overlay, err = filepath.Abs(opts.Overlay); err != nil {
-			return r, err
-		}
+	if r.Overlay, err = findOverlay(opts.Overlay); err != nil {
+		return r, err
 	}
 	if r.Tools, err = toolchain.Find(ctx, l.Cache, progress); err != nil {
 		return r, err
@@ -102,6 +101,17 @@ func (l Lab) plan(ctx context.Context, opts Options, progress io.Writer) (r reco
 	nest, err := own.Nest()
 	r.Cgroup = nest.Child("nodelab-" + rand.Text()[:8])
 	return r, err
+}
+
+// findOverlay returns the absolute path of a directory, or "" for none.
+func findOverlay(dir string) (string, error) {
+	if dir == "" {
+		return "", nil
+	}
+	if _, err := os.ReadDir(dir); err != nil {
+		return "", fmt.Errorf("overlay: %w", err)
+	}
+	return filepath.Abs(dir)
 }
 
 func findRunner(nodelab string) (string, bool) {
@@ -132,7 +142,8 @@ func (l Lab) create(ctx context.Context, r *record, opts Options) error {
 		if err := os.MkdirAll(l.state(n.Name, "mnt"), 0o755); err != nil {
 			return err
 		}
-		if err := errors.Join(l.disk(n).Format(ctx, diskSize), l.controller().Seal(n.Name, opts.Sealed)); err != nil {
+		controller := l.controller()
+		if err := errors.Join(l.disk(n).Format(ctx, diskSize), controller.Seal(n.Name, opts.Sealed), controller.SwitchProxy(n.Name, !opts.ProxyOff)); err != nil {
 			return err
 		}
 	}

@@ -18,22 +18,27 @@ import (
 // that it withdraws only topics of its own and leaves hand-written ones alone.
 const appliedFile = "/persist/status/lab/cluster-id.json"
 
-// Agent does, inside one node, what zedagent and zedkube do about clusters.
+// Agent does, inside one node, what zedagent and zedkube do about clusters,
+// and is the management proxy.
 type Agent struct {
 	Device  Device
+	Edition Edition
 	Kubectl Kubectl
 
 	// published is the cluster whose topics were published in this boot.
 	published string
 	listener  net.Listener
 	listening string
+	proxies   [2]*http.Server
+	// begun says that the controller has been followed once in this boot.
+	begun bool
 }
 
 // Run follows the controller for as long as the node is on.
 func (a *Agent) Run() {
 	var last string
 	for tick := time.Tick(pollInterval); ; <-tick {
-		err := errors.Join(a.followController(), a.followStatus())
+		err := errors.Join(a.followProxy(), a.followController(), a.followStatus())
 		if err != nil && err.Error() != last {
 			log.Print(err)
 		}
@@ -57,7 +62,12 @@ func (a *Agent) followController() error {
 			return fmt.Errorf("publish cluster %s: %w", wanted.ID, err)
 		}
 	}
-	a.published = wanted.ID
+	if !a.begun && absent(a.Edition.configTopic()) {
+		if err := a.Edition.publishConfig(clusterConfig{}); err != nil {
+			return err
+		}
+	}
+	a.published, a.begun = wanted.ID, true
 	return nil
 }
 
@@ -66,10 +76,10 @@ func (a *Agent) enter(cluster Cluster) error {
 	config := cluster.config(a.Device)
 	return inOrder(
 		func() error { return publish(appliedFile, cluster.ID) },
-		func() error { return publish(clusterConfigTopic, config) },
-		func() error { return publish(clusterStatusTopic, cluster.status(a.Device, false)) },
+		func() error { return a.Edition.publishConfig(config) },
+		func() error { return a.Edition.publishStatus(cluster.status(a.Device, false)) },
 		func() error { return a.changeAddress(netlink.AddrReplace) },
-		func() error { return publish(clusterStatusTopic, cluster.status(a.Device, true)) },
+		func() error { return a.Edition.publishStatus(cluster.status(a.Device, true)) },
 		func() error {
 			if cluster.Type != Base || !config.BootstrapNode {
 				return nil
@@ -82,7 +92,7 @@ func (a *Agent) enter(cluster Cluster) error {
 func (a *Agent) leave() error {
 	log.Print("withdrawing the cluster")
 	return inOrder(
-		func() error { return unpublish(clusterConfigTopic) },
+		func() error { return a.Edition.publishConfig(clusterConfig{}) },
 		func() error {
 			// Like zedkube, carry on: the cluster may have lost its quorum already.
 			if err := a.Kubectl.retire(context.Background(), a.Device); err != nil {

@@ -55,6 +55,10 @@ func (c Controller) clusterFile() string { return filepath.Join(string(c), "clus
 
 func (c Controller) sealFile(node string) string { return filepath.Join(string(c), node+".sealed") }
 
+func (c Controller) proxyOffFile(node string) string {
+	return filepath.Join(string(c), node+".proxy-off")
+}
+
 // Cluster returns the cluster that is wanted, or the zero Cluster.
 func (c Controller) Cluster() (Cluster, error) {
 	var cluster Cluster
@@ -84,11 +88,18 @@ func (c Controller) DeleteCluster() error {
 
 // Seal decides whether vaultmgr keeps a node waiting for its vault. Sealing
 // does not affect a caller that is already past the wait.
-func (c Controller) Seal(node string, sealed bool) error {
-	if sealed {
-		return os.WriteFile(c.sealFile(node), nil, 0o644)
+func (c Controller) Seal(node string, sealed bool) error { return setFlag(c.sealFile(node), sealed) }
+
+// SwitchProxy decides whether a node's management proxy, if it has one, binds its port.
+func (c Controller) SwitchProxy(node string, on bool) error {
+	return setFlag(c.proxyOffFile(node), !on)
+}
+
+func setFlag(path string, set bool) error {
+	if set {
+		return os.WriteFile(path, nil, 0o644)
 	}
-	return os.RemoveAll(c.sealFile(node))
+	return os.RemoveAll(path)
 }
 
 // NewUUID returns a random UUID.

@@ -19,14 +19,17 @@ const pollInterval = 100 * time.Millisecond
 // Onboard writes what EVE has in place before the kube container starts. A
 // non-empty k3sVersion is the controller's k3s.version setting. Topics that
 // survive from an earlier boot are kept.
-func Onboard(device Device, k3sVersion string) error {
+func Onboard(device Device, edition Edition, k3sVersion string) error {
 	errs := []error{
 		os.MkdirAll("/persist/vault/volumes", 0o755),
 		replace("/run/eve.persist_type", []byte("ext4\n")),
 		replace("/run/eve-release", []byte("0.0.0-nodelab\n")),
 	}
-	if absent(nodeInfoTopic) {
-		errs = append(errs, publish(nodeInfoTopic, nodeInfo{DeviceName: device.Name, DeviceID: device.UUID, ProjectName: "lab", ProjectID: zeroUUID}))
+	if edition.Proxy {
+		errs = append(errs, replace(ProxyProgram, nil)) // the agent plays its part
+	}
+	if topic := edition.nodeInfoTopic(); absent(topic) {
+		errs = append(errs, publish(topic, nodeInfo{DeviceName: device.Name, DeviceID: device.UUID, ProjectName: "lab", ProjectID: zeroUUID}))
 	}
 	if k3sVersion != "" && absent(kubeConfigTopic) {
 		errs = append(errs, publish(kubeConfigTopic, kubeConfig{k3sVersion}))

@@ -8,8 +8,6 @@ import (
 )
 
 const (
-	nodeInfoTopic      = "/persist/status/zedagent/EdgeNodeInfo/global.json"
-	clusterConfigTopic = "/persist/status/zedagent/EdgeNodeClusterConfig/global.json"
 	clusterStatusTopic = "/run/zedkube/EdgeNodeClusterStatus/global.json"
 	kubeConfigTopic    = "/persist/status/zedkube/KubeConfig/global.json"
 	updateStatusTopic  = "/persist/status/zedagent/KubeClusterUpdateStatus/global.json"
@@ -79,6 +77,23 @@ type clusterStatus struct {
 	Error                 errorAndTime
 }
 
+type loadBalancer struct{ Interface, IPPrefix string }
+
+type laterConfig struct {
+	Initialized, Valid bool
+	clusterConfig
+	EnableNativeK8SOrchestration bool
+	LBInterfaces                 []loadBalancer
+	MasterNodeIDs                []string
+}
+
+type laterStatus struct {
+	clusterStatus
+	LBInterfaces  []loadBalancer
+	LBIPPrefixes  []string
+	LBConfigError errorAndTime
+}
+
 type updateStatus struct {
 	CurrentNode                  string
 	Component, Status            int
@@ -104,6 +119,13 @@ func (c Cluster) config(device Device) clusterConfig {
 		ClusterType:      c.Type,
 		TieBreakerNodeID: versionedID{UUID: cmp.Or(c.TieBreaker, zeroUUID)},
 	}
+}
+
+func (c clusterConfig) later() laterConfig {
+	if c.ClusterID.UUID == "" {
+		c.ClusterID.UUID, c.TieBreakerNodeID.UUID = zeroUUID, zeroUUID
+	}
+	return laterConfig{Initialized: true, Valid: c.ClusterID.UUID != zeroUUID, clusterConfig: c}
 }
 
 func (c Cluster) status(device Device, addressReady bool) clusterStatus {
