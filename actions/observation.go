@@ -21,6 +21,8 @@ type Observation struct {
 	JoinHopeless bool
 	// RebootRequest is the node's own, for maintenance.
 	RebootRequest RebootRequest
+	// Degraded says what is missing or was lost, in a sentence each.
+	Degraded []string
 	// Problems lists the inputs that cannot be used.
 	Problems []Problem
 }

@@ -54,6 +54,7 @@ func (o *observer) Observe() actions.Observation {
 			diskErr = pillar.Unusable(device.VarLib, "cannot be read: %v", diskErr)
 		}
 		seen.Override, overrideErr = o.k3s.ChangedOverride()
+		seen.Degraded = o.Aside().Losses()
 		seen.StagedK3s = o.k3s.Staged()
 		seen.JoinHopeless = o.Memory().Stage == actions.StageJoining && o.k3s.Hopeless()
 		if seen.Disk.OwnEtcd && wish.ID != "" {

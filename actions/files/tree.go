@@ -29,6 +29,22 @@ func List(fsys actions.FS, dir string) ([]string, error) {
 	return names, err
 }
 
+// Walk visits name and all below it in order, following no link.
+func Walk(fsys actions.FS, name string, visit func(name string, info fs.FileInfo) error) error {
+	info, err := fsys.Lstat(name)
+	if err != nil {
+		return err
+	}
+	if err := visit(name, info); err != nil || !info.IsDir() {
+		return err
+	}
+	entries, err := List(fsys, name)
+	for i := 0; err == nil && i < len(entries); i++ {
+		err = Walk(fsys, entries[i], visit)
+	}
+	return err
+}
+
 // Remove removes files and whole directories; missing ones are no error. It
 // follows no link and enters no mount point: what is mounted below a directory
 // stays, with the directories that lead to it.
@@ -96,6 +112,16 @@ func removeTree(fsys actions.FS, name string, mounts []string) error {
 // either side is left out below its top, as is a file that is one, or that
 // vanishes meanwhile, or that skip names by its source path.
 func Copy(ctx context.Context, fsys actions.FS, source, target string, skip ...string) error {
+	return copier{fsys: fsys, skip: skip}.run(ctx, source, target)
+}
+
+// CopyLinked is [Copy] that gives regular files a further name, as "cp -al" does.
+func CopyLinked(ctx context.Context, fsys actions.FS, source, target string, skip ...string) error {
+	return copier{fsys: fsys, skip: skip, share: true}.run(ctx, source, target)
+}
+
+func (c copier) run(ctx context.Context, source, target string) error {
+	fsys := c.fsys
 	mounts, err := fsys.MountPoints()
 	if err != nil {
 		return err
@@ -106,8 +132,8 @@ func Copy(ctx context.Context, fsys actions.FS, source, target string, skip ...s
 	if err := MakeDir(fsys, path.Dir(target)); err != nil {
 		return err
 	}
-	mounts = slices.DeleteFunc(slices.Clone(mounts), func(m string) bool { return m == source || m == target })
-	c := copier{fsys: fsys, mounts: mounts, skip: skip, linked: map[uint64]string{}}
+	c.mounts = slices.DeleteFunc(slices.Clone(mounts), func(m string) bool { return m == source || m == target })
+	c.linked = map[uint64]string{}
 	if err := c.copy(ctx, source, target); err != nil {
 		return fmt.Errorf("copy %s to %s: %w", source, target, err)
 	}
@@ -117,6 +143,7 @@ func Copy(ctx context.Context, fsys actions.FS, source, target string, skip ...s
 type copier struct {
 	fsys         actions.FS
 	mounts, skip []string
+	share        bool
 	linked       map[uint64]string // the first copy of each file that has several names
 }
 
@@ -133,6 +160,8 @@ func (c copier) copy(ctx context.Context, source, target string) error {
 		err = c.copyDir(ctx, source, target)
 	case slices.Contains(c.mounts, source):
 		return nil
+	case c.share && inode.Mode.IsRegular() && c.fsys.Link(source, target) == nil:
+		return nil // what cannot be linked is copied
 	default:
 		err = c.copyFile(source, target, inode)
 	}

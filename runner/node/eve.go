@@ -126,6 +126,7 @@ func (n *eveNode) describeCluster(status *Status) {
 		s.Memory = record.Payload
 	}
 	status.Mode, status.WishWaitsFor = s.Mode(), s.Wish.Why
+	status.Degraded = append(status.Degraded, s.Degraded...)
 	status.Problems = append(status.Problems, s.Problems...)
 }
 

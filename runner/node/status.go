@@ -26,6 +26,8 @@ type Status struct {
 	Services map[string]ServiceStatus `json:"services"`
 	// WishWaitsFor completes "waiting for" while the cluster wish is unknown.
 	WishWaitsFor string `json:"wishWaitsFor,omitempty"`
+	// Degraded says what is missing or was lost, in a sentence each.
+	Degraded []string `json:"degraded"`
 	// Problems lists the inputs that cannot be used.
 	Problems []actions.Problem `json:"problems"`
 }
@@ -45,7 +47,7 @@ type ServiceStatus struct {
 
 // Status describes the node. Of a stalled one it says only what needs no disk.
 func (n *Node) Status() Status {
-	status := Status{Status: n.main.Status(), Machine: n.table.Name(), Services: map[string]ServiceStatus{}, Problems: []actions.Problem{}}
+	status := Status{Status: n.main.Status(), Machine: n.table.Name(), Services: map[string]ServiceStatus{}, Degraded: []string{}, Problems: []actions.Problem{}}
 	if status.Stalled {
 		status.LastError = "" // the secrets to remove from it are on the disk
 		clear(status.Chores)

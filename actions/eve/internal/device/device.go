@@ -15,6 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/aside"
 	"github.com/nodefsm/nodefsm/actions/internal/fetch"
 )
 
@@ -35,6 +36,7 @@ type Device struct {
 	Copied bool
 
 	mu       sync.Mutex
+	aside    *aside.Place
 	identity Identity
 	foreign  bool // see FacesForeignCluster
 }

@@ -1,0 +1,56 @@
+package actions
+
+import "time"
+
+// Aside describes data that a node has set aside in place of deleting it.
+type Aside struct {
+	// Name is made of the kind and the time, as in leave-20260301-120000.
+	Name string    `json:"name"`
+	Kind AsideKind `json:"kind"`
+	Time time.Time `json:"time"`
+	// About says what the entry is, in words that can follow "it holds".
+	About string `json:"about"`
+
+	// Holds says whose datastore is in it. Cluster is that member's, if known,
+	// and K3s the release that last ran on it.
+	Holds   Holding   `json:"holds,omitempty"`
+	Cluster ClusterID `json:"cluster,omitempty"`
+	K3s     string    `json:"k3s,omitempty"`
+	// Damaged data is not restored, and is the last to be deleted for room.
+	Damaged bool `json:"damaged,omitempty"`
+	// LostSince is set if nobody asked to lose the writes from then until Time.
+	LostSince time.Time `json:"lostSince,omitzero"`
+
+	// Occasion tells one setting aside from another of its kind.
+	Occasion string `json:"occasion,omitempty"`
+	// Paths are the places that a restore replaces. One that ends in a slash
+	// stands for all that is in that directory. Pending are still on their way.
+	Paths   []string `json:"paths"`
+	Pending []string `json:"pending,omitempty"`
+	// Dropped says that files of the entry were deleted for room.
+	Dropped bool `json:"dropped,omitempty"`
+}
+
+// AsideKind says what replaced the data.
+type AsideKind string
+
+// The kinds.
+const (
+	AsideLeave    AsideKind = "leave"
+	AsideJoin     AsideKind = "join"
+	AsideBaseMode AsideKind = "base-mode"
+	AsideRollBack AsideKind = "roll-back"
+	AsideRestore  AsideKind = "restore"
+	AsideSnapshot AsideKind = "snapshot"
+	AsideRepair   AsideKind = "repair"
+)
+
+// Holding says whose datastore an [Aside] holds.
+type Holding string
+
+// What it can hold.
+const (
+	HoldsNoDatastore Holding = ""
+	HoldsStandalone  Holding = "standalone"
+	HoldsMember      Holding = "member"
+)

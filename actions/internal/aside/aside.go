@@ -1,0 +1,245 @@
+// Package aside is the one place for data that a node replaces. Nothing goes
+// there in part or twice, whatever is cut, and all of it can be brought back
+// until it is pruned.
+//
+// Each entry is a directory that holds entry.json, an [actions.Aside], and below
+// files/ the data under its original paths.
+package aside
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+const entryFile, entryLimit = "entry.json", 64 << 10
+
+// Place is a directory of entries. It is safe for concurrent use.
+type Place struct {
+	FS    actions.FS
+	Clock actions.Clock
+	Dir   string
+	// Fixed lists what stays where it is when all of its directory is set aside.
+	Fixed []string
+	// Direct returns the name by which a file can be renamed into Dir, if a bind
+	// mount is in the way of its usual one.
+	Direct func(name string) string
+
+	mu sync.Mutex // held while an entry changes
+}
+
+// Order says what to set aside. Its lists are of [actions.Aside.Paths].
+type Order struct {
+	actions.Aside
+	// Move is taken away, and Copy stays in use. Link stays in use and shares its
+	// files with the entry, which takes no room and outlasts their deletion.
+	Move, Copy, Link []string
+}
+
+// Put sets files aside. Missing ones are no error, and make no entry by themselves.
+//
+// Orders with the same Kind and Occasion share an entry, and each of its paths is
+// taken once: after that Put leaves it alone, whatever it has come to hold. With no
+// Occasion, an order makes a new entry, or finishes one that was interrupted.
+func (p *Place) Put(ctx context.Context, o Order) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.put(ctx, o); err != nil {
+		return fmt.Errorf("set aside %s: %w", o.About, err)
+	}
+	return nil
+}
+
+func (p *Place) put(ctx context.Context, o Order) error {
+	e, err := p.entryFor(o)
+	if err != nil {
+		return err
+	}
+	due := func(places []string) []string {
+		return slices.DeleteFunc(slices.Clone(places), func(place string) bool { return slices.Contains(e.Paths, place) })
+	}
+	if e.Pending = due(slices.Concat(o.Copy, o.Link, o.Move)); len(e.Pending) == 0 {
+		return files.IgnoreMissing(files.Sync(p.FS, p.Path(e.Name))) // the last attempt may have failed at that
+	}
+	if e.Name == "" {
+		if found, err := p.members("", e.Pending); err != nil || len(found) == 0 {
+			return err
+		}
+		e.Name, e.Time = p.newName(e.Kind), p.Clock.Now()
+	}
+	if err := p.write(e); err != nil {
+		return err
+	}
+	copied, err := p.members("", due(o.Copy))
+	linked, linkErr := p.members("", due(o.Link))
+	moved, moveErr := p.members("", due(o.Move))
+	if err := errors.Join(err, linkErr, moveErr); err != nil {
+		return err
+	}
+	for _, name := range slices.Concat(copied, linked, moved) {
+		switch kept := p.File(e, name); {
+		case slices.Contains(copied, name):
+			err = p.duplicate(ctx, files.Copy, name, kept)
+		case slices.Contains(linked, name):
+			err = p.duplicate(ctx, files.CopyLinked, name, kept)
+		default:
+			err = p.move(ctx, name, kept)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	e.Paths, e.Pending = append(e.Paths, e.Pending...), nil
+	return p.write(e)
+}
+
+// entryFor returns the entry that an order continues, or one with no name.
+func (p *Place) entryFor(o Order) (actions.Aside, error) {
+	entries, err := p.List()
+	for _, e := range slices.Backward(entries) {
+		if e.Kind == o.Kind && e.Occasion == o.Occasion && (o.Occasion != "" || len(e.Pending) > 0 && e.About == o.About) {
+			return e, err
+		}
+	}
+	return o.Aside, err
+}
+
+func (p *Place) newName(kind actions.AsideKind) string {
+	for at := p.Clock.Now().UTC(); ; at = at.Add(time.Second) {
+		if name := string(kind) + at.Format("-20060102-150405"); !files.Present(p.FS, p.Path(name)) {
+			return name
+		}
+	}
+}
+
+func (p *Place) write(e actions.Aside) error {
+	content, err := json.MarshalIndent(e, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := files.MakeDir(p.FS, p.Dir); err != nil {
+		return err
+	}
+	if err := p.FS.Chmod(p.Dir, 0o700); err != nil {
+		return err
+	}
+	return files.Write(p.FS, path.Join(p.Path(e.Name), entryFile), append(content, '\n'), 0o600)
+}
+
+// Path returns the directory of an entry.
+func (p *Place) Path(name string) string { return path.Join(p.Dir, name) }
+
+// File returns where an entry keeps the file that had this name.
+func (p *Place) File(e actions.Aside, name string) string {
+	return path.Join(p.Path(e.Name), "files", name)
+}
+
+// List returns the entries, oldest first. One whose description is lost counts
+// as damaged.
+func (p *Place) List() ([]actions.Aside, error) {
+	dirs, err := files.List(p.FS, p.Dir)
+	if err != nil {
+		return nil, err
+	}
+	var entries []actions.Aside
+	for _, dir := range dirs {
+		info, err := p.FS.Lstat(dir)
+		if files.IgnoreMissing(err) != nil {
+			return nil, err
+		} else if err != nil || !info.IsDir() {
+			continue
+		}
+		content, err := files.Read(p.FS, path.Join(dir, entryFile), entryLimit)
+		if files.IgnoreMissing(err) != nil && !errors.Is(err, files.ErrTooLarge) {
+			return nil, err
+		}
+		var e actions.Aside
+		if json.Unmarshal(content, &e) != nil {
+			if !files.Present(p.FS, path.Join(dir, "files")) {
+				continue // cut short before it held anything
+			}
+			e = actions.Aside{Time: info.ModTime(), About: "files whose description is lost", Damaged: true}
+		}
+		e.Name = path.Base(dir)
+		e.Dropped = e.Dropped || files.Present(p.FS, p.doomed(e))
+		entries = append(entries, e)
+	}
+	slices.SortStableFunc(entries, func(a, b actions.Aside) int { return a.Time.Compare(b.Time) })
+	return entries, nil
+}
+
+// Find returns the entry of this name, or an error that is [actions.ErrNotFound].
+func (p *Place) Find(name string) (actions.Aside, error) {
+	entries, err := p.List()
+	if i := slices.IndexFunc(entries, func(e actions.Aside) bool { return e.Name == name }); i >= 0 {
+		return entries[i], nil
+	}
+	return actions.Aside{}, cmp.Or(err, fmt.Errorf("%.80q in %s: %w", name, p.Dir, actions.ErrNotFound))
+}
+
+// Size returns the bytes in an entry's files, as far as they can be read.
+func (p *Place) Size(e actions.Aside) (size int64) {
+	_ = files.Walk(p.FS, p.File(e, ""), func(_ string, info fs.FileInfo) error {
+		if info.Mode().IsRegular() {
+			size += info.Size()
+		}
+		return nil
+	})
+	return size
+}
+
+// BringBack moves an entry's files to where they came from, and removes it. The
+// caller has first set aside what was there. An entry that is gone is no error.
+func (p *Place) BringBack(ctx context.Context, name string) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	e, err := p.Find(name)
+	if errors.Is(err, actions.ErrNotFound) {
+		return files.Remove(p.FS, p.Path(name))
+	}
+	kept, listErr := p.members(p.File(e, ""), e.Paths)
+	if err := cmp.Or(err, listErr); err != nil {
+		return err
+	}
+	// Something else may have run the node since its files were set aside.
+	inTheWay := slices.DeleteFunc(slices.Clone(kept), func(name string) bool { return !files.Present(p.FS, p.File(e, name)) })
+	if err := p.put(ctx, Order{Aside: actions.Aside{Kind: actions.AsideRestore, About: "files that were in the way of " + name}, Move: inTheWay}); err != nil {
+		return err
+	}
+	for _, name := range slices.Backward(kept) { // what went first comes back last
+		if err := p.move(ctx, p.File(e, name), name); err != nil {
+			return fmt.Errorf("bring back %s: %w", name, err)
+		}
+	}
+	return p.remove(e)
+}
+
+// members lists what there is of some places below root, by its name without
+// root. That includes what is half moved.
+func (p *Place) members(root string, places []string) (names []string, err error) {
+	for _, place := range places {
+		entries, err := files.List(p.FS, root+path.Dir(place))
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			name := strings.TrimPrefix(strings.TrimSuffix(entry, goingSuffix), root)
+			all := strings.HasSuffix(place, "/") && !slices.Contains(p.Fixed, name) && !strings.HasSuffix(name, comingSuffix)
+			if (all || name == place) && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names, nil
+}

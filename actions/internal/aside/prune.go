@@ -1,0 +1,113 @@
+package aside
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+const (
+	// Lifetime is how long an entry is kept, if the disk has the room.
+	Lifetime = 7 * 24 * time.Hour
+	// A disk needs room when less than a tenth of it is free, as the kubelet sees it too.
+	roomDivisor = 10
+	// clockTrusted is the uptime by which a wrong clock has been set.
+	clockTrusted = time.Hour
+	// unsetBefore is a year that only a clock which was never set comes before.
+	unsetBefore = 2025
+)
+
+// Prune deletes the entries that are past their [Lifetime], and the files of
+// others while the disk needs the room: oldest first, and damaged data last. It
+// spares the named entry, and returns a sentence for each deletion.
+func (p *Place) Prune(spare string) (deleted []string, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	entries, err := p.List()
+	if err != nil {
+		return nil, err
+	}
+	entries = slices.DeleteFunc(entries, func(e actions.Aside) bool { return e.Name == spare })
+	slices.SortStableFunc(entries, func(a, b actions.Aside) int { return rank(a) - rank(b) })
+	for _, e := range entries {
+		why, err := p.prune(e)
+		if err != nil {
+			return deleted, fmt.Errorf("prune %s: %w", p.Path(e.Name), err)
+		} else if why != "" {
+			deleted = append(deleted, fmt.Sprintf("%s, which held %s, is deleted %s", e.Name, e.About, why))
+		}
+	}
+	return deleted, nil
+}
+
+func rank(e actions.Aside) int {
+	if e.Damaged {
+		return 1
+	}
+	return 0
+}
+
+func (p *Place) prune(e actions.Aside) (why string, err error) {
+	switch now := p.Clock.Now(); {
+	case p.Clock.Uptime() < clockTrusted || now.Year() < unsetBefore:
+	case e.Time.Year() < unsetBefore || e.Time.After(now.Add(Lifetime)):
+		e.Time = now // it was made under a wrong clock, so its time starts here
+		if err := p.write(e); err != nil {
+			return "", err
+		}
+	case now.Sub(e.Time) >= Lifetime:
+		return "after 7 days", p.remove(e)
+	}
+	space, err := p.FS.Space(p.Dir)
+	needed := err == nil && space.Free < space.Total/roomDivisor && files.Present(p.FS, p.File(e, ""))
+	if !needed && !files.Present(p.FS, p.doomed(e)) {
+		return "", err
+	}
+	// The description stays, to say what was lost.
+	e.Dropped = true
+	return "because the disk needs the room", p.discard(e, func() error { return p.write(e) })
+}
+
+// doomed is the name of an entry's files while they are deleted.
+func (p *Place) doomed(e actions.Aside) string { return p.File(e, "") + goingSuffix }
+
+// discard deletes an entry's files, and then calls record. It begins with a
+// rename, since a full disk lets nothing be written.
+func (p *Place) discard(e actions.Aside, record func() error) error {
+	if err := files.IgnoreMissing(files.Rename(p.FS, p.File(e, ""), p.doomed(e))); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := files.Empty(p.FS, p.doomed(e)); err != nil {
+		return err
+	}
+	if err := record(); err != nil {
+		return err
+	}
+	return files.Remove(p.FS, p.doomed(e))
+}
+
+func (p *Place) remove(e actions.Aside) error {
+	return p.discard(e, func() error { return files.Remove(p.FS, p.Path(e.Name)) })
+}
+
+// Losses returns a sentence for each entry that holds writes which nobody asked to lose.
+func (p *Place) Losses() (sentences []string) {
+	entries, _ := p.List() // what cannot be read cannot be told
+	for _, e := range entries {
+		if e.LostSince.IsZero() {
+			continue
+		}
+		fate := "is set aside as " + e.Name
+		if e.Dropped {
+			fate = "was deleted for room"
+		}
+		sentences = append(sentences, fmt.Sprintf("Writes from %s to %s are lost: %s %s.",
+			e.LostSince.UTC().Format(time.RFC3339), e.Time.UTC().Format(time.RFC3339), e.About, fate))
+	}
+	return sentences
+}
