@@ -1,7 +1,6 @@
 package k3s
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/fetch"
 )
@@ -71,8 +69,8 @@ func (s *Steps) InstallK3s(ctx context.Context) error {
 
 // WantedVersion returns the controller's version, else the built-in one.
 func (s *Steps) WantedVersion() (string, error) {
-	version, err := pillar.K3sVersion(s.FS)
-	return cmp.Or(version, s.Settings.Versions.K3s), err
+	wish, err := s.ReleaseWish()
+	return string(wish.Version), err
 }
 
 func stagedBinary(version string) string { return path.Join(stagedDir, version, "k3s") }

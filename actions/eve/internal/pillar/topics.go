@@ -95,11 +95,12 @@ func DeviceName(fsys actions.FS) (device, node string, err error) {
 	return info.DeviceName, node, nil
 }
 
-// K3sVersion returns the controller's k3s.version, or "" if it is not set.
+// K3sVersion returns the controller's k3s.version, or "" if it is cleared. Its
+// error is [fs.ErrNotExist] or an [*InputError].
 func K3sVersion(fsys actions.FS) (string, error) {
 	config, err := ReadJSON[struct{ K3sVersion string }](fsys, actions.K3sVersionTopic)
 	if err != nil {
-		return "", files.IgnoreMissing(err)
+		return "", err
 	}
 	if v := config.K3sVersion; v != "" && !IsK3sVersion(v) {
 		return "", Unusable(actions.K3sVersionTopic, "K3sVersion %.80q is not like v1.34.2+k3s1", v)
