@@ -17,20 +17,26 @@ groups:
           summary: "The runner on {{ $labels.instance }} hangs. Look for a failing disk."
 
       - alert: NodeStuck
-        expr: nodefsm_state_age_seconds{state!="running"} > 1800 unless on (instance) nodefsm_paused == 1
+        expr: nodefsm_state_age_seconds{state!="running"} > 1800 unless on (instance) nodefsm_held == 1
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has been in {{ $labels.state }} for over 30 minutes. Run noderunner status there."
 
+      - alert: NodeOverdue
+        expr: nodefsm_overdue == 1 unless on (instance) nodefsm_held == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is past the deadline of its state. Run noderunner status there."
+
       - alert: NodeNeverReady
-        expr: nodefsm_ready == 0 unless on (instance) nodefsm_paused == 1
+        expr: nodefsm_ready == 0 unless on (instance) nodefsm_held == 1
         for: 1h
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has not been running with healthy services for an hour."
 
       - alert: NodeServiceDown
-        expr: nodefsm_service_healthy == 0
+        expr: nodefsm_service_healthy == 0 unless on (instance) nodefsm_held == 1
         for: 15m
         labels: {severity: critical}
         annotations:
@@ -56,9 +62,9 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot use a setting from its controller. noderunner status names it."
 
-      - alert: NodeLeftPaused
-        expr: nodefsm_paused == 1
+      - alert: NodeLeftHeld
+        expr: nodefsm_held == 1
         for: 12h
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} is still paused. Run noderunner resume there."
+          summary: "{{ $labels.instance }} is still held by an operator. noderunner status says how to let it go on."

@@ -45,7 +45,7 @@ type Config[E any] struct {
 	Services Services
 	// Operator can hold the machine back.
 	Operator Operator
-	// Observer hears of every transition, on the runner's own goroutine.
+	// Observer hears of every transition and hold, on the runner's own goroutine.
 	Observer func(Entry)
 }
 
@@ -83,6 +83,7 @@ type Runner[E any] struct {
 	chores []*chore
 	// loggedError keeps a failure that repeats from filling the log.
 	loggedError string
+	notedHold   string
 
 	// mu guards what Status reads: visit, facts and the chores. Only the loop
 	// writes them, so it reads them without the lock.
@@ -216,6 +217,7 @@ func (r *Runner[E]) enter(step fsm.Step) {
 
 	spec, _ := r.cfg.Machine.Spec(step.To)
 	next := newVisit(spec, now)
+	next.overdue = r.visit.overdue && step.To == step.From
 	if next.unsaved = spec.Resumable && !step.Resumed && r.cfg.Keeper != nil; next.unsaved {
 		r.cfg.Keeper.Enter(step, spec)
 	}

@@ -20,6 +20,10 @@ type Status struct {
 	// Stalled says that the loop itself has not turned for five minutes, as when
 	// a disk hangs. All else is then as old as that.
 	Stalled bool `json:"stalled,omitempty"`
+	// Held says that the state's action may not start, nor its deadline run.
+	Held bool `json:"held,omitempty"`
+	// Overdue says that the state has been past its deadline, and is still not left.
+	Overdue bool `json:"overdue,omitempty"`
 	// Failures counts the failed attempts in this state.
 	Failures int `json:"failures,omitempty"`
 	// NextRetry is set during a back-off.
@@ -67,7 +71,7 @@ func (r *Runner[E]) Status() Status {
 	now, uptime := r.cfg.Clock.Now(), r.cfg.Clock.Uptime()
 	status := Status{
 		State: v.spec.Name, In: append([]fsm.State{}, v.spec.In...), Doc: v.spec.Doc, Since: now.Add(v.since - uptime),
-		LastError: errorText(v.err), Failures: v.failures,
+		LastError: errorText(v.err), Failures: v.failures, Held: v.held, Overdue: v.overdue,
 		Facts: facts, Exits: r.cfg.Machine.Explain(v.spec.Name, facts), Chores: chores,
 	}
 	if v.task == nil && v.retryAt > uptime {

@@ -24,6 +24,7 @@ type visit struct {
 
 	failures int
 	retryAt  time.Duration
+	overdue  bool // the deadline has passed
 
 	counted time.Duration // the deadline runs from here
 	heldAt  time.Duration // when the loop last saw an operator's hold
@@ -42,12 +43,13 @@ func (v visit) saved(now time.Duration) visit {
 // collect turns the action's end, or the deadline's, into an outcome.
 func (r *Runner[E]) collect() {
 	v, now := &r.visit, r.cfg.Clock.Uptime()
-	held := r.holding(v.spec) != ""
+	hold := r.holding(v.spec)
+	r.noteHold(hold)
 	r.update(func() {
 		if v.held {
 			v.counted += now - v.heldAt
 		}
-		v.held, v.heldAt = held, now
+		v.held, v.heldAt = hold != "", now
 		if v.task != nil {
 			v.counted = min(now, max(v.counted, v.task.progressedAt()))
 		}
@@ -69,7 +71,23 @@ func (r *Runner[E]) collect() {
 			err = v.err // the failures are why
 		}
 		r.cancelAction(err)
-		r.update(func() { v.outcome, v.err, v.counted = fsm.Timeout, err, r.cfg.Clock.Uptime() })
+		r.update(func() { v.outcome, v.err, v.counted, v.overdue = fsm.Timeout, err, r.cfg.Clock.Uptime(), true })
+	}
+}
+
+// noteHold tells the observer when a hold begins, changes or ends.
+func (r *Runner[E]) noteHold(hold string) {
+	if hold == r.notedHold {
+		return
+	}
+	r.notedHold = hold
+	entry := Entry{Time: r.cfg.Clock.Now(), Machine: r.cfg.Name, Note: "no longer held"}
+	if hold != "" {
+		entry.Note = fmt.Sprintf("held in %s: waiting for %s", r.visit.spec.Name, hold)
+	}
+	r.cfg.Log.Info(entry.Note)
+	if r.cfg.Observer != nil {
+		r.cfg.Observer(entry)
 	}
 }
 

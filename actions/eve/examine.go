@@ -63,7 +63,7 @@ func (s Support) examineIdentity() actions.Finding {
 func (s Support) examineVault() actions.Finding {
 	const check = actions.Check("vault")
 	if !s.d.Mounted() {
-		return check.Fail("no runner has mounted /var/lib from the vault in this boot", `"noderunner status" says what it waits for; most often the vault is sealed`)
+		return check.Fail("nothing has mounted /var/lib from the vault in this boot", `"noderunner status" says what it waits for; most often the vault is sealed`)
 	}
 	return check.Pass("/var/lib is mounted")
 }

@@ -10,9 +10,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud"
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/internal/report"
@@ -21,14 +23,18 @@ import (
 	"github.com/nodefsm/nodefsm/runner/node"
 )
 
+// apiPatience is how long a bundle waits for an API server that hangs.
+const apiPatience = 30 * time.Second
+
 func bundleCommand(s site) *cobra.Command {
 	var output string
 	var chosen configFlags
 	cmd := &cobra.Command{
 		Use: "bundle", Short: "Write an archive for support, without secrets", Args: cobra.NoArgs,
 		Long: `Write a .tar.gz of the record, journal, logs, markers and inputs, with reports of
-status, plan and doctor, and print its name. Tokens and keys are left out. It is
-laid out as the node's root, so status, history and plan read it with --root.`,
+status, plan and doctor, the Nodes, and the add-ons' workloads, pods and Events,
+and print its name. Tokens, keys and Secrets are left out. It is laid out as the
+node's root, so status, history and plan read it with --root.`,
 		Example: `  noderunner bundle
   noderunner bundle -o - | ssh support 'cat >node.tar.gz'
   mkdir node && tar -xf node.tar.gz -C node && noderunner plan --root node`,
@@ -90,5 +96,8 @@ func (s site) bundle(ctx context.Context, p subject) bundle.Bundle {
 	add("/reports/doctor.txt", func(w io.Writer) error { return plain.Findings(w, s.examine(ctx, p)) })
 	add(config.DefaultFile, p.config.Write)
 	b.Files["/reports/version.txt"] = []byte(cli.Version() + "\n")
+	ctx, cancel := actions.WithTimeout(ctx, host.Clock, apiPatience)
+	defer cancel()
+	b.AddObjects(ctx, host.Kubernetes, p.namespaces)
 	return b
 }

@@ -24,8 +24,9 @@ const kubeEnvFlag = "kube-env"
 func cloudProfile() profile {
 	return profile{
 		name: "cloud", machine: cloudTable, storeDir: node.CloudStoreDir, logFile: cloud.LogFile, assemble: newCloud,
-		logs:   []string{cloud.LogFile + "*", "/var/log/kubelet.log*", "/var/log/containerd.log*"},
-		system: node.CloudSystem(),
+		logs:       []string{cloud.LogFile + "*", "/var/log/kubelet.log*", "/var/log/containerd.log*"},
+		namespaces: []string{"kube-system"},
+		system:     node.CloudSystem(),
 	}
 }
 

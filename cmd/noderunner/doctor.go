@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve"
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/noderunner/internal/config"
 	"github.com/nodefsm/nodefsm/cmd/noderunner/internal/doctor"
@@ -22,8 +23,9 @@ func doctorCommand(s site) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "doctor", Short: "Check the host, inputs, programs, disks, clock and snapshot", Args: cobra.NoArgs,
 		Long: `Check what the node depends on, and give a remedy for each flaw. It changes
-nothing and runs no program. The exit status is 1 if a check fails; a warning
-does not count.`,
+nothing and runs no program, and also works on a node that EVE's own script runs.
+The exit status is 1 if a check fails, as it does on a node that is past a
+deadline or in a crash loop. A warning does not count.`,
 		Example: `  noderunner doctor
   noderunner doctor --json | jq '.[] | select(.verdict != "ok")'`,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -71,7 +73,8 @@ func (s site) examine(ctx context.Context, p subject) []actions.Finding {
 	} else {
 		own = []actions.Finding{actions.ExamineSpace(host.FS, path.Dir(p.storeDir))}
 	}
+	status, err := s.ask(ctx, node.AskStatus)
 	return slices.Concat(own,
-		[]actions.Finding{doctor.Config(p.configErr), doctor.Runner(s.ask(ctx, node.AskStatus))},
+		[]actions.Finding{doctor.Config(p.configErr), doctor.Runner(status, err, eve.Rival(host.FS))},
 		doctor.Store(host.FS, p.storeDir, host.Clock.Now()))
 }

@@ -29,6 +29,8 @@ type profile struct {
 	logFile  string
 	// logs are the patterns of the logs that go into a bundle.
 	logs []string
+	// namespaces are those of the add-ons, whose objects go into a bundle.
+	namespaces []string
 	// system says where the host's edges lead.
 	system system.Config
 	// assemble gets the flags of the run command, among which are the profile's own.
@@ -49,8 +51,9 @@ func profiles() []profile { return []profile{eveProfile(), cloudProfile()} }
 func eveProfile() profile {
 	return profile{
 		name: "eve", machine: lifecycleTable, storeDir: node.EVEStoreDir, logFile: eve.LogFile,
-		logs:   []string{path.Dir(eve.LogFile) + "/*"},
-		system: node.EVESystem(),
+		logs:       []string{path.Dir(eve.LogFile) + "/*"},
+		namespaces: []string{"kube-system", "kubevirt", "cdi", "longhorn-system"},
+		system:     node.EVESystem(),
 		assemble: func(host actions.Host, opts node.Options, flags *pflag.FlagSet) (*node.Node, error) {
 			if flags.Changed(kubeEnvFlag) {
 				return nil, cli.UsageErrorf("--%s needs --profile cloud", kubeEnvFlag)

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/internal/report"
@@ -91,7 +92,7 @@ func (s site) look(ctx context.Context) (look, error) {
 	if stored.Last != nil {
 		since = stored.Last.Time
 	}
-	return look{Store: stored, Remedies: []report.Remedy{report.NoRunner()}, Status: node.Status{
+	return look{Store: stored, Remedies: []report.Remedy{stored.Remedy()}, Status: node.Status{
 		Machine: table.Name(), Mode: p.storedMode(s.files()), Paused: stored.Paused,
 		Services: map[string]node.ServiceStatus{}, Problems: []actions.Problem{},
 		Status: runner.Status{
@@ -104,7 +105,7 @@ func (s site) look(ctx context.Context) (look, error) {
 func (s site) stored(p profile) *report.Stored {
 	record, recordErr := runner.ReadRecord[json.RawMessage](s.files(), p.storeDir)
 	entries, journalErr := s.journal(p).Read()
-	stored := &report.Stored{Dir: p.storeDir, State: record.State, Paused: s.offline(p).Paused()}
+	stored := &report.Stored{Dir: p.storeDir, State: record.State, Paused: s.offline(p).Paused(), Rival: eve.Rival(s.files())}
 	if err := errors.Join(files.IgnoreMissing(recordErr), journalErr); err != nil {
 		stored.Flaw = err.Error()
 	}

@@ -169,7 +169,7 @@ func (n *Node) note(text string) {
 // record journals an entry. Nothing depends on that, so a failure is only logged.
 func (n *Node) record(e runner.Entry) {
 	id, _ := files.Read(n.host.FS, actions.BootIDFile, 64)
-	e.Boot, e.Error = strings.TrimSpace(string(id)), n.redact(e.Error)
+	e.Boot, e.Error, e.Note = strings.TrimSpace(string(id)), n.redact(e.Error), n.redact(e.Note)
 	to, _ := n.table.Spec(e.To)
 	if err := n.journal.Append(e, e.Machine == n.table.Name() && (to.Resumable || to.Resting || e.Note != "")); err != nil {
 		n.log.Warn("cannot write the journal", zap.Error(err))

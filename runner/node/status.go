@@ -36,7 +36,10 @@ type Status struct {
 type ServiceStatus struct {
 	State fsm.State `json:"state"`
 	Since time.Time `json:"since"`
-	PID   int       `json:"pid"`
+	// PID is left out of JSON while there is no process: to kill(2), 0 is the caller's own group.
+	PID int `json:"pid,omitempty"`
+	// CrashLoop says that start after start has failed, and the service is still not healthy.
+	CrashLoop bool `json:"crashLoop,omitempty"`
 	// Restarts counts the failures since the runner started.
 	Restarts   int    `json:"restarts"`
 	WaitingFor string `json:"waitingFor,omitempty"`
@@ -54,6 +57,7 @@ func (n *Node) Status() Status {
 		return status
 	}
 	status.Ready, status.Paused = true, n.paused()
+	status.Overdue = status.Overdue || status.State == lifecycle.JoinStalled // only a deadline leads there
 	state, _ := n.table.Spec(status.State)
 	for _, need := range state.Needs {
 		if need.Demand != fsm.Wanted {
@@ -81,6 +85,7 @@ func (n *Node) serviceStatus(s *supervised) ServiceStatus {
 	machine, history := s.runner.Status(), s.daemon.Status()
 	status := ServiceStatus{
 		State: machine.State, Since: machine.Since, PID: s.daemon.Process().PID, Restarts: history.Restarts,
+		CrashLoop:  history.Failures > 1 && machine.State != service.Healthy,
 		WaitingFor: n.redact(machine.WaitingFor), LastError: n.redact(cmp.Or(machine.LastError, history.Cause)), NextRetry: machine.NextRetry,
 	}
 	switch left := history.RetryAt - n.host.Clock.Uptime(); {

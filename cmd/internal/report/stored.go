@@ -16,6 +16,8 @@ type Stored struct {
 	// Flaw says why the record or journal cannot be read.
 	Flaw   string `json:"error,omitempty"`
 	Paused bool   `json:"paused"`
+	// Rival names the program by which EVE itself runs the node, if that is alive.
+	Rival string `json:"runBy,omitempty"`
 	// Last is the main machine's last transition.
 	Last *runner.Entry `json:"lastTransition,omitempty"`
 }
@@ -38,8 +40,16 @@ func (screen Screen) Stored(w io.Writer, s Stored) error {
 	if s.Paused {
 		p.row(cell{"Paused", faint}, cell{"by an operator", wary})
 	}
-	p.remedies([]Remedy{NoRunner()})
+	p.remedies([]Remedy{s.Remedy()})
 	return p.writeTo(w)
+}
+
+// Remedy says what to do about the lack of a runner.
+func (s Stored) Remedy() Remedy {
+	if s.Rival != "" {
+		return Remedy{"Run by EVE", s.Rival + ` runs this node. "noderunner plan" and "noderunner doctor" show what a runner would find.`}
+	}
+	return NoRunner()
 }
 
 // NoRunner is the remedy for a runner that does not answer.

@@ -100,5 +100,8 @@ const mountedFlag = RunDir + "/var-lib-mounted"
 // NoteMounted says that /var/lib is the node's own for the rest of this boot.
 func (d *Device) NoteMounted() error { return files.Update(d.FS, mountedFlag, nil, 0o644) }
 
-// Mounted reports whether the markers can be believed.
-func (d *Device) Mounted() bool { return d.Copied || files.Present(d.FS, mountedFlag) }
+// Mounted reports whether the markers can be believed. They also can on a node that
+// EVE's own program runs.
+func (d *Device) Mounted() bool {
+	return d.Copied || files.Present(d.FS, mountedFlag) || d.vaultMounted()
+}

@@ -43,6 +43,9 @@ type Bundle struct {
 	// Limit bounds the text. Logs get what the rest leaves, the newest first.
 	Limit int
 	Time  time.Time
+
+	// missing says, by path, why a file could not be made.
+	missing map[string]error
 }
 
 type archive struct {
@@ -60,6 +63,9 @@ func (b Bundle) Write(w io.Writer) error {
 	a := &archive{Bundle: b, tar: tar.NewWriter(compressed), room: b.Limit}
 	for _, name := range slices.Sorted(maps.Keys(b.Files)) {
 		a.addText(name, b.Redact(string(b.Files[name])))
+	}
+	for name, err := range b.missing {
+		a.note(name, "left out: %q", b.Redact(err.Error()))
 	}
 	a.addStore()
 	a.addLogs()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,29 +26,59 @@ func Config(err error) actions.Finding {
 	return check.Pass("valid")
 }
 
-// Runner judges the outcome of asking the runner for its status.
-func Runner(s node.Status, err error) actions.Finding {
-	const check, seeStatus = actions.Check("runner"), `"noderunner status" has the details`
+// stuckAfter is how many failed attempts in one state are no passing fault.
+const stuckAfter = 3
+
+// Runner judges the outcome of asking the runner for its status. The rival is
+// EVE's own program, if that is alive.
+func Runner(s node.Status, err error, rival string) actions.Finding {
+	const check = actions.Check("runner")
 	switch {
+	case errors.Is(err, control.ErrNotRunning) && rival != "":
+		return check.Skip(rival + " runs this node")
+	case rival != "":
+		return check.Fail(rival+" runs beside the runner", "end it, or reboot: the two undo each other's work")
 	case errors.Is(err, control.ErrNotRunning):
 		return check.Fail("no runner is running", report.NoRunner().Advice)
 	case err != nil:
 		return check.Fail(err.Error(), "run this as root; if that is so, end the runner and start it again, which the services outlast")
 	}
-	if remedies := report.Remedies(s); len(remedies) > 0 {
-		return check.Warn(report.Headline(s), remedies[0].Advice)
-	}
-	if s.Paused {
-		return check.Warn("paused by an operator", `run "noderunner resume"`)
+	advice, remedies := `"noderunner status" has the details`, report.Remedies(s)
+	if len(remedies) > 0 {
+		advice = remedies[0].Advice
 	}
 	failing := s.LastError != ""
 	for _, chore := range s.Chores {
 		failing = failing || !chore.OK
 	}
-	if failing || !s.Ready {
-		return check.Warn(report.Headline(s), seeStatus)
+	switch why := stuck(s); {
+	case why != "":
+		return check.Fail(why+"; "+report.Headline(s), advice)
+	case s.Paused && len(remedies) == 0:
+		return check.Warn("paused by an operator", `run "noderunner resume"`)
+	case failing || !s.Ready || len(remedies) > 0:
+		return check.Warn(report.Headline(s), advice)
 	}
 	return check.Pass(report.Headline(s))
+}
+
+// stuck says why the node cannot be expected to get on by itself, or "".
+func stuck(s node.Status) string {
+	for _, name := range slices.Sorted(maps.Keys(s.Services)) {
+		if s.Services[name].CrashLoop {
+			return name + " is in a crash loop"
+		}
+	}
+	switch {
+	case s.Stalled:
+		return "stalled"
+	case s.Held:
+	case s.Overdue:
+		return "past its deadline"
+	case s.Failures >= stuckAfter:
+		return fmt.Sprintf("%d attempts have failed", s.Failures)
+	}
+	return ""
 }
 
 // Store checks the record and the journal in dir, and the clock against the journal.

@@ -91,6 +91,15 @@ func (x *Exporter) Handler(status func() node.Status) http.Handler {
 // ready holds for every profile, since each calls its state of rest the same.
 func ready(s node.Status) bool { return s.State == lifecycle.Running && s.Ready }
 
+func held(s node.Status) bool {
+	for _, d := range s.Services {
+		if d.State == service.Held {
+			return true
+		}
+	}
+	return s.Held || s.Paused
+}
+
 func (x *Exporter) write(w io.Writer, s node.Status) {
 	family := func(name, kind, help string, samples map[labels]float64) {
 		fmt.Fprintf(w, "# HELP nodefsm_%s %s\n# TYPE nodefsm_%[1]s %[3]s\n", name, help, kind)
@@ -104,7 +113,7 @@ func (x *Exporter) write(w io.Writer, s node.Status) {
 
 	healthy, restarts, failing := map[labels]float64{}, map[labels]float64{}, map[labels]float64{}
 	for name, d := range s.Services {
-		if restarts[label("service", name)] = float64(d.Restarts); d.State != service.Stopped {
+		if restarts[label("service", name)] = float64(d.Restarts); d.State != service.Stopped && d.State != service.Held {
 			healthy[label("service", name)] = number(d.State == service.Healthy)
 		}
 	}
@@ -119,13 +128,15 @@ func (x *Exporter) write(w io.Writer, s node.Status) {
 	gauge("build_info", "The version of noderunner, and its main machine.", label("machine", s.Machine, "version", cli.Version()), 1)
 	gauge("ready", "Whether the node is running, with the services that this needs.", "", number(ready(s)))
 	gauge("paused", "Whether an operator has paused the machine.", "", number(s.Paused))
+	gauge("held", "Whether an operator holds the node: by a pause, a breakpoint or the stop flag.", "", number(held(s)))
+	gauge("overdue", "Whether the current state is past its deadline.", "", number(s.Overdue))
 	gauge("stalled", "Whether the runner's loop hangs. Pauses, inputs, services and chores are then unknown.", "", number(s.Stalled))
 	gauge("state_age_seconds", "Time in the current state, which the label names.", state, x.clock.Now().Sub(s.Since).Round(time.Millisecond).Seconds())
 	gauge("state_failures", "Failed attempts in the current state.", state, float64(s.Failures))
 	gauge("unusable_inputs", "Inputs that cannot be used.", "", float64(len(s.Problems)))
 	family("transitions_total", "counter", "Transitions of the main machine.", transitions)
 	family("state_seconds_total", "counter", "Time in each state, counted on leaving it.", spent)
-	family("service_healthy", "gauge", "Whether a service is healthy. One that is not wanted has no sample.", healthy)
+	family("service_healthy", "gauge", "Whether a service is healthy. One that is not wanted, or is held, has no sample.", healthy)
 	family("service_restarts_total", "counter", "Failures of a service.", restarts)
 	family("chore_failing", "gauge", "Whether a chore's last run failed.", failing)
 }
