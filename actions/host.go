@@ -41,9 +41,9 @@ type Watcher interface {
 
 // Network is the node's network stack.
 type Network interface {
-	// Fetch returns the body of a successful GET, following redirects. A
-	// transfer that stalls fails, so it needs no deadline. Errors name the URL,
-	// and status 404 is [ErrNotFound].
+	// Fetch returns the body of a successful request, following redirects. A
+	// transfer that stalls fails, so it needs no deadline. Errors name the URL.
+	// Status 404 is [ErrNotFound], and 401 [ErrUnauthorized].
 	Fetch(ctx context.Context, r Request) (io.ReadCloser, error)
 	// Accepts returns nil if the Unix socket at path accepts a connection.
 	Accepts(ctx context.Context, path string) error
@@ -58,9 +58,13 @@ type Network interface {
 	DeleteLink(link string) error
 }
 
-// Request is an HTTP GET.
+// Request is an HTTP request.
 type Request struct {
-	URL string
+	// Method is GET if it is empty.
+	Method string
+	URL    string
+	Body   []byte
+	TLS    TLS
 	// Proxy is the URL of an HTTP proxy. Empty means a direct connection,
 	// whatever the environment says.
 	Proxy string

@@ -1,6 +1,8 @@
 package system
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -34,7 +37,7 @@ func (n network) Accepts(ctx context.Context, path string) error {
 
 func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	d := &download{url: r.URL, stall: n.stall, cancel: cancel}
+	d := &download{verb: strings.ToLower(cmp.Or(r.Method, http.MethodGet)), url: r.URL, stall: n.stall, cancel: cancel}
 	if u, err := url.Parse(r.URL); err == nil {
 		d.url = u.Redacted()
 	}
@@ -63,7 +66,11 @@ func get(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
 		}
 		transport.Proxy = http.ProxyURL(proxy)
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.URL, nil)
+	var err error
+	if transport.TLSClientConfig, err = tlsConfig(r.TLS); err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, r.Method, r.URL, bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +81,8 @@ func get(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	if response.StatusCode != http.StatusOK {
+	// A part of a file, or none, is no download.
+	if code := response.StatusCode; code != http.StatusOK && (request.Method == http.MethodGet || code/100 != 2) {
 		response.Body.Close()
 		return nil, statusError(response.StatusCode)
 	}
@@ -86,7 +94,7 @@ type statusError int
 func (s statusError) Error() string { return fmt.Sprintf("%d %s", int(s), http.StatusText(int(s))) }
 
 func (s statusError) Is(target error) bool {
-	return s == http.StatusNotFound && target == actions.ErrNotFound
+	return s == http.StatusNotFound && target == actions.ErrNotFound || s == http.StatusUnauthorized && target == actions.ErrUnauthorized
 }
 
 func checkRedirect(next *http.Request, earlier []*http.Request) error {
@@ -102,11 +110,11 @@ func checkRedirect(next *http.Request, earlier []*http.Request) error {
 // download is a response body that fails when the server falls silent. Time
 // that the reader spends elsewhere does not count.
 type download struct {
-	url      string
-	body     io.ReadCloser
-	stall    time.Duration
-	watchdog *time.Timer
-	cancel   context.CancelCauseFunc
+	verb, url string
+	body      io.ReadCloser
+	stall     time.Duration
+	watchdog  *time.Timer
+	cancel    context.CancelCauseFunc
 }
 
 func (d *download) Read(p []byte) (int, error) {
@@ -129,5 +137,5 @@ func (d *download) failure(err error) error {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
-	return fmt.Errorf("get %s: %w", d.url, err)
+	return fmt.Errorf("%s %s: %w", d.verb, d.url, err)
 }

@@ -77,7 +77,9 @@ func preparing(b *builder) {
 		On(fsm.Done).If(clusterWanted(), HasEtcd.Yes(), fsm.Is(ByJoining)).To(Join)
 
 	b.State(AwaitPeer).In(Preparing).Resting().Do(do.AwaitPeer).
-		Doc("Wait until the founding node serves our cluster ID.").
+		Doc("Wait until a member serves our cluster ID, takes the token, and has a release and settings that this node can join.").
+		On(fsm.Changed).If(clusterWanted(), Committed.No(), OverrideChanged.Yes()).To(Running).
+		On(fsm.Changed).If(clusterWanted(), Committed.No(), OverrideChanged.No(), ReleaseStaged.Yes()).To(Running).
 		On(fsm.Done).If(clusterInDoubt()).To(AcceptWish).
 		On(fsm.Done).If(clusterWanted(), AddOnsUnwanted.Yes()).To(RemoveDescheduler).
 		On(fsm.Done).If(clusterWanted(), AddOnsUnwanted.No()).To(StopStandalone)

@@ -79,6 +79,13 @@ func (a Authority) Issue(subject pkix.Name, now time.Time, lifetime time.Duratio
 	return a.sign(template, now, lifetime)
 }
 
+// IssueForLife is [Authority.Issue] for as long as the authority itself is valid,
+// whatever the clock says. It is for a key that is never stored.
+func (a Authority) IssueForLife(subject pkix.Name) (Pair, error) {
+	from := a.signer.Leaf.NotBefore.Add(backdating)
+	return a.Issue(subject, from, a.signer.Leaf.NotAfter.Sub(from))
+}
+
 // sign certifies a new key. The zero authority lets that key sign for itself.
 func (a Authority) sign(template *x509.Certificate, now time.Time, lifetime time.Duration) (Pair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

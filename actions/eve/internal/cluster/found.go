@@ -22,7 +22,7 @@ const fewAttempts, manyAttempts, rotatePause = 3, 120, 5 * time.Second
 //
 // k3s rotates in four steps with no way back, and changes its token file before
 // its datastore. So both tokens are written down first, k3s is started with each
-// in turn for as long as that note exists, and only exit status 0 removes it.
+// in turn for as long as that note exists, and only k3s's "OK" removes it.
 func (s Steps) RotateToken(ctx context.Context) error {
 	attempts := fewAttempts
 	if k3s.ConfiguredToken(s.FS) != "" && files.Present(s.FS, device.RotationFile) {
@@ -37,9 +37,8 @@ func (s Steps) RotateToken(ctx context.Context) error {
 		return err
 	}
 
-	rotate := actions.Command{Path: actions.K3sBinary, Args: []string{"token", "rotate", "--token", string(rotation.Old), "--new-token", string(rotation.New)}}
 	for attempt := 1; ; attempt++ {
-		_, err := s.Run(ctx, 2*time.Minute, rotate)
+		err := k3s.New(s.Device).Rotate(ctx, rotation)
 		if err == nil {
 			break
 		}

@@ -7,14 +7,14 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/kube"
 )
 
 // AwaitPeer implements [actions.Joiner].
 func (s Steps) AwaitPeer(ctx context.Context) error {
-	_, err := s.AwaitServer(ctx)
-	return err
+	return k3s.New(s.Device).AwaitAdmission(ctx)
 }
 
 // DropIdentity implements [actions.Joiner]. It removes all that derives from the

@@ -1,7 +1,6 @@
 package k3s
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -36,8 +35,7 @@ func (s *Steps) configure(ctx context.Context) (c config, err error) {
 	case stage == actions.StageFounding && !store.Removed:
 		err = s.prepareMigration(store)
 	case !store.Member || store.Removed:
-		// k3s joins whoever answers, so the cluster ID is checked before every such start.
-		c.server, err = s.AwaitServer(ctx)
+		return s.enter(ctx)
 	}
 	if err != nil {
 		return c, err
@@ -46,11 +44,11 @@ func (s *Steps) configure(ctx context.Context) (c config, err error) {
 		if c.join, err = s.Join(); err != nil {
 			return c, err
 		}
-		if stage != actions.StageFounding {
-			c.server = cmp.Or(c.server, c.join.JoinServer)
-		}
 	}
-	c.override, err = s.override()
+	if c.override, err = s.override(); err == nil && stage.Clustered() && stage != actions.StageFounding {
+		c.server = c.join.JoinServer
+		c.taken, err = s.stillTaken(ctx, c)
+	}
 	return c, err
 }
 

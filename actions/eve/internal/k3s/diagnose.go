@@ -16,6 +16,8 @@ import (
 
 const diagnosisLimit, crashLogLimit = 64 << 10, 6 << 20
 
+const wrongToken = "the token is not the one that the datastore or cluster has"
+
 var (
 	// These are the lines of k3s, of its components, and of Go's runtime that end a start.
 	fatalLine  = regexp.MustCompile(`level=fatal|Shutdown request received|^F\d{4} |^Error: |^panic: `)
@@ -37,14 +39,13 @@ type cause struct {
 func explain(line, node string) cause {
 	switch has := func(text string) bool { return strings.Contains(line, text) }; {
 	case has("duplicate node name found"):
-		return cause{lasting: true, text: "duplicate node name: the cluster still has an earlier member called " + node +
-			`; run "kubectl delete node ` + node + `" on a live member`}
+		return cause{lasting: true, text: "duplicate node name: the cluster has another member called " + node}
 	case has("not a member of the etcd cluster"):
 		return cause{lasting: true, text: "etcd knows this member by another address; remove the member and join again: " + said(line)}
 	case has("critical configuration value"):
 		return cause{lasting: true, text: "a k3s setting differs from the cluster's: " + said(line)}
-	case has("encrypted with different token"), has("token CA hash does not match"), has("failed to validate token") && has("401"):
-		return cause{lasting: true, text: "the token is not the one that the datastore or cluster has"}
+	case has("encrypted with different token"), has("token CA hash does not match"), has("failed to bootstrap cluster data: not authorized"):
+		return cause{lasting: true, text: wrongToken}
 	case has("certificate has expired or is not yet valid"), has("server time isn't set properly"):
 		return cause{lasting: true, text: "the clock is wrong, or was when the certificates were made: " + said(line)}
 	case has("no space left on device"):
@@ -108,7 +109,7 @@ func (s *Steps) diagnose() string {
 
 // Hopeless gives [actions.Observation.JoinHopeless].
 func (s *Steps) Hopeless() bool {
-	return s.last().cause.lasting || s.FacesForeignCluster() || s.ClockFault() != ""
+	return s.last().cause.lasting || s.last().obstructed || s.FacesForeignCluster() || s.ClockFault() != ""
 }
 
 // saveCrashLog keeps a failed start's log. The logs chore prunes these.

@@ -2,8 +2,10 @@ package k3s
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"path"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -11,10 +13,11 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
 )
 
 const (
-	apiPort       = 6443
+	apiPort       = k3sapi.Port
 	clusterDropIn = device.DropInDir + "/01-clusterconfig.yaml"
 )
 
@@ -25,7 +28,9 @@ type config struct {
 	// server is whom to join or reconcile with. A node that founds has none.
 	server netip.Addr
 	// token is a standalone node's, if its token file will not do.
-	token    pillar.Token
+	token pillar.Token
+	// taken is what a member has from its cluster, in place of its image's settings.
+	taken    k3sapi.Shared
 	override []byte
 }
 
@@ -65,8 +70,10 @@ func (c config) cluster() settings {
 	return s
 }
 
-// writeDropIns writes each of our drop-ins whole, or removes it.
-func (s *Steps) writeDropIns(c config) error {
+// dropIns is the content of each drop-in that is ours. An empty one is not to exist.
+type dropIns map[string][]byte
+
+func (s *Steps) dropIns(c config) (dropIns, error) {
 	var storage settings
 	var watchCache []byte
 	if c.join.ID != "" {
@@ -75,25 +82,41 @@ func (s *Steps) writeDropIns(c config) error {
 		}
 		var err error
 		if watchCache, err = files.Read(s.FS, device.WatchCacheDropIn, device.OverrideLimit); files.IgnoreMissing(err) != nil {
-			return err
+			return nil, err
 		}
 	}
-	for _, dropIn := range []struct {
-		name    string
-		content []byte
-	}{
-		{"00-nodename.yaml", settings{NodeName: s.Identity().Node}.encode()},
-		{path.Base(clusterDropIn), c.cluster().encode()},
-		{"03-enc-disable-local-path.yaml", storage.encode()},
-		{path.Base(device.WatchCacheDropIn), watchCache},
-		{"99-k3s-config-user-overrides.yaml", c.override},
-	} {
-		name := path.Join(device.DropInDir, dropIn.name)
-		var err error
-		if len(dropIn.content) == 0 {
+	in := func(name string) string { return path.Join(device.DropInDir, path.Base(name)) }
+	overrideDropIn := in("99-k3s-config-user-overrides.yaml")
+	ours := dropIns{
+		in("00-nodename.yaml"):               settings{NodeName: s.Identity().Node}.encode(),
+		clusterDropIn:                        c.cluster().encode(),
+		in("03-enc-disable-local-path.yaml"): storage.encode(),
+		in(device.WatchCacheDropIn):          watchCache,
+		takenDropIn:                          nil,
+		overrideDropIn:                       nil,
+	}
+	if len(c.taken) > 0 {
+		below, err := s.merge(ours)
+		if err != nil {
+			return nil, err
+		}
+		ours[takenDropIn] = below.adopt(c.taken)
+	}
+	ours[overrideDropIn] = c.override
+	return ours, nil
+}
+
+// writeDropIns writes each of our drop-ins whole, or removes it.
+func (s *Steps) writeDropIns(c config) error {
+	ours, err := s.dropIns(c)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(ours)) {
+		if len(ours[name]) == 0 {
 			err = files.Remove(s.FS, name)
 		} else {
-			err = files.Update(s.FS, name, dropIn.content, 0o600)
+			err = files.Update(s.FS, name, ours[name], 0o600)
 		}
 		if err != nil {
 			return err

@@ -18,14 +18,28 @@ const registerLimit = 2 * time.Minute
 func (s *Steps) health(ctx context.Context) error {
 	err := s.Kubernetes.Ready(ctx)
 	if err != nil {
+		s.checkRemoved()
 		return err
 	}
 	if !s.last().served {
 		// k3s has just rewritten it in place, and a snapshot must not get what a cut leaves of that.
 		s.Tolerate("syncing the token", errors.Join(files.Sync(s.FS, device.TokenFile), files.Sync(s.FS, device.ServerDir)))
 	}
-	s.noteStart(func(last *start) { last.served, last.cause = true, cause{} })
+	s.noteStart(func(last *start) { last.served, last.cause, last.oldTombstone = true, cause{}, false })
 	return s.checkRegistered(ctx)
+}
+
+// checkRemoved makes the start outdated once etcd has dismissed the member. k3s
+// stays alive then, and joins again only at its next start.
+func (s *Steps) checkRemoved() {
+	removed := files.Present(s.FS, device.Tombstone)
+	s.noteStart(func(last *start) {
+		if removed && !last.oldTombstone {
+			last.deletions++
+			defer s.Changes.Notify()
+		}
+		last.oldTombstone = removed
+	})
 }
 
 // checkRegistered fails once a standalone node's Node is gone. zedkube deletes it

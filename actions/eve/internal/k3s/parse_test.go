@@ -60,7 +60,7 @@ func FuzzCauseIn(f *testing.F) {
 		noise: {},
 		`level=fatal msg="open \"x\": boom"` + "\n" + noise:                                   {text: `open "x": boom`},
 		"no space left on device\nError: unknown flag: --nope\n":                              {text: "Error: unknown flag: --nope"},
-		`level=error msg="Shutdown request received: duplicate node name found"`:              {text: "kubectl delete node edge", lasting: true},
+		`level=error msg="Shutdown request received: duplicate node name found"`:              {text: "another member called edge", lasting: true},
 		`level=info msg="this server is a not a member of the etcd cluster"` + "\n" + noise:   {text: "another address", lasting: true},
 		`level=fatal msg="bootstrap data already found and encrypted with different token"`:   {text: "the token", lasting: true},
 		"x509: certificate has expired or is not yet valid":                                   {text: "the clock is wrong", lasting: true},

@@ -30,8 +30,13 @@ type start struct {
 	cause    cause
 	// nodeDue is the uptime from which a missing Node counts as deleted.
 	nodeDue time.Duration
-	// deletions goes up whenever it is found so, which makes the start outdated.
+	// deletions goes up whenever it is found so, or the etcd member removed, which
+	// makes the start outdated.
 	deletions int
+	// oldTombstone says that the member's removal is no news.
+	oldTombstone bool
+	// obstructed says that the next start waits for something about the cluster.
+	obstructed bool
 }
 
 // Server declares k3s itself.
@@ -92,6 +97,7 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	}
 	s.noteStart(func(last *start) {
 		last.at, last.served, last.logOffset, last.nodeDue = s.Clock.Now(), false, offset, 0
+		last.oldTombstone = files.Present(s.FS, device.Tombstone)
 	})
 	return command, files.Update(s.FS, startedFlag, nil, 0o644)
 }

@@ -280,10 +280,6 @@ func TestF14_WipedMemberComesBackUnderItsName(t *testing.T) {
 			require.NoError(t, n.Offline().RemoveAll(c.wiped))
 			n.PowerOn()
 			boots := n.Boots
-			pass(t, w, 15*time.Minute)
-			assert.Contains(t, says(n), "kubectl delete node "+n.Name)
-
-			require.NoError(t, w.Nodes[1].Server().Datastore.Delete(kube.Ref(kube.Node, n.Name)))
 			settle(t, w)
 			assert.Equal(t, boots, n.Boots)
 			assert.Len(t, w.Fleet.Clusters, 1)

@@ -161,6 +161,8 @@ func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, e
 	}
 	var body string
 	switch {
+	case notPeer == nil && u.Port() == "6443":
+		return n.askK3s(ctx, r, u.Path)
 	case notPeer == nil && u.Port() == "12346" && u.Path == "/status":
 		body, err = n.node.askPeer(peer)
 	case notPeer == nil || n.node.Unplugged || r.Proxy != "" && n.node.Listener(":5443") == nil:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -31,20 +32,37 @@ func (c Config) Disables(name string) bool {
 	return slices.Contains(strings.Split(strings.Join(c["disable"], ","), ","), name)
 }
 
+// critical is a setting that a joining server compares with the cluster's.
+type critical struct{ field, standard string }
+
+// criticalSettings lacks ServiceLB: k3s declares that one critical, but sets and
+// sends another field of the same name, and so never finds a difference.
+func criticalSettings() map[string]critical {
+	return map[string]critical{
+		"cluster-cidr": {"ClusterIPRanges", "10.42.0.0/16"}, "service-cidr": {"ServiceIPRanges", "10.43.0.0/16"},
+		"cluster-dns": {"ClusterDNSs", "10.43.0.10"}, "cluster-domain": {"ClusterDomain", "cluster.local"},
+		"disable-cloud-controller": {"DisableCCM", "false"}, "disable-helm-controller": {"DisableHelmController", "false"},
+		"disable-network-policy": {"DisableNPC", "false"}, "embedded-registry": {"EmbeddedRegistry", "false"},
+		"secrets-encryption": {"EncryptSecrets", "false"}, "secrets-encryption-provider": {"EncryptProvider", "aescbc"},
+		"flannel-backend": {"FlannelBackend", "vxlan"}, "flannel-ipv6-masq": {"FlannelIPv6Masq", "false"},
+		"flannel-external-ip": {"FlannelExternalIP", "false"}, "egress-selector-mode": {"EgressSelectorMode", "agent"},
+		"supervisor-metrics": {"SupervisorMetrics", "false"},
+	}
+}
+
+func (c Config) critical(key string) string {
+	if value := c.Get(key); value != "" {
+		return value
+	}
+	return criticalSettings()[key].standard
+}
+
 // mismatch returns a setting that must be the same on all servers and is not.
 func (c Config) mismatch(other Config) string {
-	for _, key := range []string{
-		"cluster-cidr", "service-cidr", "cluster-dns", "cluster-domain", "disable-cloud-controller",
-		"disable-helm-controller", "disable-network-policy", "secrets-encryption", "secrets-encryption-provider",
-		"embedded-registry", "flannel-backend", "flannel-ipv6-masq", "flannel-external-ip",
-		"egress-selector-mode", "supervisor-metrics",
-	} {
-		if c.Get(key) != other.Get(key) {
+	for _, key := range slices.Sorted(maps.Keys(criticalSettings())) {
+		if c.Get(key) != other.Get(key) && c.critical(key) != other.critical(key) {
 			return key
 		}
-	}
-	if c.Disables("servicelb") != other.Disables("servicelb") {
-		return "disable-servicelb"
 	}
 	return ""
 }

@@ -40,7 +40,7 @@ func (f *Fleet) newDatastore(store *kube.Store, persist func()) *Datastore {
 		if o.Kind == kube.Node && d.Get(o.Ref) == nil {
 			d.Remove(nodePasswordSecret(o.Name))
 			if d.cluster != nil {
-				d.cluster.remove(o.Name)
+				d.cluster.release(o)
 			}
 		}
 		f.notify(d, o)
@@ -103,7 +103,11 @@ func (d *Datastore) control() {
 // its kubelet has gone.
 func (d *Datastore) monitor(node *kube.Object, leader *Server) {
 	if d.cluster != nil && kube.Field[string](node, "metadata", "annotations", "etcd.k3s.cattle.io/remove") == "true" {
-		d.cluster.remove(node.Name)
+		d.cluster.release(node)
+	}
+	if node.Deleting() && slices.Contains(kube.Field[[]any](node, "metadata", "finalizers"), any(memberFinalizer)) {
+		d.Remove(node.Ref)
+		return
 	}
 	if s := d.kubelet(node.Name); s != nil && leader.Reaches(s.Machine) {
 		delete(d.silent, node.Name)

@@ -20,6 +20,11 @@ const (
 	walFile   = walDir + "/0.wal"
 	walFormat = "cluster %d member %s\n"
 
+	etcdRole          = "node-role.kubernetes.io/etcd"
+	memberAnnotation  = "etcd.k3s.cattle.io/node-name"
+	addressAnnotation = "etcd.k3s.cattle.io/node-address"
+	memberFinalizer   = "wrangler.cattle.io/managed-etcd-controller"
+
 	catchUp      = 3 * time.Second
 	learnerStall = 5 * time.Minute
 )
@@ -156,7 +161,7 @@ func (s *Server) resume() error {
 // removed is what a member does when it learns that it is none. k3s stays alive.
 func (s *Server) removed() {
 	_ = s.Write(tombstone, "", 0o600)
-	s.log("info", "this node has been removed from the cluster please restart k3s to rejoin the cluster")
+	s.log("info", "This node has been removed from the cluster - please restart k3s to rejoin the cluster")
 }
 
 // peer returns the server that the "server" setting names.
@@ -171,22 +176,29 @@ func (s *Server) peer() (*Server, error) {
 	return nil, fmt.Errorf("failed to get CA certs: Get %q: connect: connection refused", target+"/cacerts")
 }
 
+// fetchBootstrap checks the server, then the settings, and only then the password.
 func (s *Server) fetchBootstrap() error {
+	const failed = "Error: preparing server: failed to bootstrap cluster data: "
+	token := s.Config.Get("token")
 	peer, err := s.peer()
 	if err == nil {
-		err = cmp.Or(peer.serving.validAt(s.Now()), peer.authenticate(s.Config.Get("token")))
+		err = cmp.Or(peer.serving.validAt(s.Now()), peer.checkAuthority(token))
 	}
-	switch {
-	case err != nil:
-		return fmt.Errorf("starting kubernetes: preparing server: failed to validate token: %w", err)
-	case peer.Cluster == nil:
-		return errors.New("starting kubernetes: preparing server: /v1-k3s/server-bootstrap: 400 Bad Request: etcd disabled")
-	case storedBootstrap(peer.Cluster.Store) == nil:
-		return errors.New("starting kubernetes: preparing server: /v1-k3s/server-bootstrap: 503 Service Unavailable")
+	if err != nil {
+		return fmt.Errorf(failed+"failed to check if bootstrap data has been initialized: failed to validate token: %w", err)
 	}
-	if key := s.Config.mismatch(peer.Config); key != "" {
+	if err := peer.authenticate(token); err != nil {
+		s.log("warning", "Skipping cluster configuration validation: "+err.Error())
+		return errors.New(failed + err.Error())
+	}
+	switch key := s.Config.mismatch(peer.Config); {
+	case key != "":
 		s.log("warning", "critical configuration mismatched: "+key)
-		return errors.New("starting kubernetes: preparing server: critical configuration value mismatch between servers")
+		return errors.New(failed + "failed to validate server configuration: critical configuration value mismatch between servers")
+	case peer.Cluster == nil:
+		return errors.New(failed + "etcd disabled")
+	case storedBootstrap(peer.Cluster.Store) == nil:
+		return errors.New(failed + errUnavailable.Error())
 	}
 	s.Cluster = peer.Cluster
 	return s.reconcile(storedBootstrap(peer.Cluster.Store))
@@ -243,6 +255,15 @@ func (c *Cluster) lead(leader *Server) bool {
 		return true
 	}
 	return false
+}
+
+// release is k3s's controller for a Node that is deleted, or annotated for the
+// removal of its member. It knows the member only by the Node's annotations.
+func (c *Cluster) release(node *kube.Object) {
+	annotation := func(key string) string { return kube.Field[string](node, "metadata", "annotations", key) }
+	if m := c.find(annotation(memberAnnotation)); m != nil && node.Label(etcdRole) != "" && m.Address.String() == annotation(addressAnnotation) {
+		c.remove(m.Node)
+	}
 }
 
 // remove takes a node's member out, unless it is the only one.

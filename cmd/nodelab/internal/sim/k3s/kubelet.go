@@ -97,8 +97,10 @@ func (s *Server) startKubelet() error {
 		"kubernetes.io/hostname": s.NodeName, "kubernetes.io/arch": s.Arch, "kubernetes.io/os": "linux",
 		"node-role.kubernetes.io/control-plane": "true",
 	}
+	metadata := kube.Doc{"labels": labels}
 	if s.Cluster != nil {
-		labels["node-role.kubernetes.io/etcd"] = "true"
+		labels[etcdRole] = "true"
+		metadata["annotations"] = kube.Doc{memberAnnotation: s.member, addressAnnotation: s.NodeIP.String()}
 	}
 	ref := kube.Ref(kube.Node, s.NodeName)
 	s.Datastore.Create(ref, noOwner(), s.nodeConditions(false))
@@ -110,7 +112,7 @@ func (s *Server) startKubelet() error {
 	if s.Datastore.Get(ref).Condition("Ready") { // a kubelet reports at its start, though nothing has changed
 		_ = s.Datastore.Patch(ref, s.nodeConditions(true))
 	}
-	return s.Datastore.Patch(ref, kube.Doc{"metadata": kube.Doc{"labels": labels}, "status": kube.Doc{
+	return s.Datastore.Patch(ref, kube.Doc{"metadata": metadata, "status": kube.Doc{
 		"addresses": []any{kube.Doc{"type": "InternalIP", "address": s.NodeIP.String()}},
 		"nodeInfo":  kube.Doc{"bootID": s.ID, "kubeletVersion": s.Build},
 	}})

@@ -23,8 +23,8 @@ const (
 
 var errDifferentToken = errors.New("bootstrap data already found and encrypted with different token")
 
-// bootstrap is the files that all servers of a cluster share, by path. It is
-// nil if a datastore has none yet.
+// bootstrap is the files that all servers of a cluster share, by k3s's names for
+// them. It is nil if a datastore has none yet.
 type bootstrap map[string]bootstrapFile
 
 type bootstrapFile struct {
@@ -32,10 +32,12 @@ type bootstrapFile struct {
 	Content   []byte
 }
 
-func bootstrapPaths() []string {
-	paths := []string{serviceKey, passwdFile, ipsecKey}
-	for _, ca := range authorities() {
-		paths = append(paths, ca.cert(), ca.key())
+func bootstrapPaths() map[string]string {
+	paths := map[string]string{"ServiceKey": serviceKey, "PasswdFile": passwdFile, "IPSECKey": ipsecKey}
+	for name, ca := range map[string]pairFile{
+		"ServerCA": serverCA, "ClientCA": clientCA, "RequestHeaderCA": proxyCA, "ETCDServerCA": etcdServerCA, "ETCDPeerCA": etcdPeerCA,
+	} {
+		paths[name], paths[name+"Key"] = ca.cert(), ca.key()
 	}
 	return paths
 }
@@ -43,12 +45,12 @@ func bootstrapPaths() []string {
 // readBootstrap reads the files from disk.
 func readBootstrap() (bootstrap, error) {
 	data := bootstrap{}
-	for _, path := range bootstrapPaths() {
+	for name, path := range bootstrapPaths() {
 		file, err := readBootstrapFile(path)
 		if err != nil {
 			return nil, err
 		}
-		data[path] = file
+		data[name] = file
 	}
 	return data, nil
 }
@@ -72,15 +74,16 @@ func (b bootstrap) reconcile() error {
 		return len(entries) == 0
 	})
 	var stale, newer []string
-	for _, path := range bootstrapPaths() {
+	paths := bootstrapPaths()
+	for name, path := range paths {
 		switch disk, err := readBootstrapFile(path); {
 		case blank || err != nil:
-			stale = append(stale, path)
-		case bytes.Equal(disk.Content, b[path].Content):
-		case disk.Timestamp.Unix()-b[path].Timestamp.Unix() >= 3:
+			stale = append(stale, name)
+		case bytes.Equal(disk.Content, b[name].Content):
+		case disk.Timestamp.Unix()-b[name].Timestamp.Unix() >= 3:
 			newer = append(newer, path)
 		default:
-			stale = append(stale, path)
+			stale = append(stale, name)
 		}
 	}
 	if len(newer) > 0 {
@@ -88,8 +91,8 @@ func (b bootstrap) reconcile() error {
 			strings.Join(newer, ", "))
 	}
 	var errs []error
-	for _, path := range stale {
-		errs = append(errs, write(path, b[path].Content), os.Chtimes(path, b[path].Timestamp, b[path].Timestamp))
+	for _, name := range stale {
+		errs = append(errs, write(paths[name], b[name].Content), os.Chtimes(paths[name], b[name].Timestamp, b[name].Timestamp))
 	}
 	return errors.Join(errs...)
 }

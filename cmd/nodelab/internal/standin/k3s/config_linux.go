@@ -3,8 +3,10 @@ package k3s
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -109,12 +111,59 @@ func criticalDefaults() map[string]string {
 	}
 }
 
-func (c config) critical() map[string]string {
-	values := map[string]string{"disable-servicelb": fmt.Sprint(c.disables("servicelb"))}
-	for key := range criticalDefaults() {
-		values[key] = c.get(key)
+// control is the part of its configuration that a server shows.
+type control struct {
+	critical
+	// DisableServiceLB hides a critical field of its name, so it is never compared.
+	DisableServiceLB bool
+}
+
+// critical is what a joining server compares, each with the name of its setting.
+type critical struct {
+	ClusterIPRanges       []*net.IPNet `setting:"cluster-cidr"`
+	ServiceIPRanges       []*net.IPNet `setting:"service-cidr"`
+	ClusterDNSs           []net.IP     `setting:"cluster-dns"`
+	ClusterDomain         string       `setting:"cluster-domain"`
+	DisableCCM            bool         `setting:"disable-cloud-controller"`
+	DisableHelmController bool         `setting:"disable-helm-controller"`
+	DisableNPC            bool         `setting:"disable-network-policy"`
+	EncryptSecrets        bool         `setting:"secrets-encryption"`
+	EncryptProvider       string       `setting:"secrets-encryption-provider"`
+	EmbeddedRegistry      bool         `setting:"embedded-registry"`
+	FlannelBackend        string       `setting:"flannel-backend"`
+	FlannelIPv6Masq       bool         `setting:"flannel-ipv6-masq"`
+	FlannelExternalIP     bool         `setting:"flannel-external-ip"`
+	EgressSelectorMode    string       `setting:"egress-selector-mode"`
+	SupervisorMetrics     bool         `setting:"supervisor-metrics"`
+}
+
+func (c config) control() control {
+	shown := control{DisableServiceLB: c.disables("servicelb")}
+	for field, value := range reflect.ValueOf(&shown.critical).Elem().Fields() {
+		key := field.Tag.Get("setting")
+		switch target := value.Addr().Interface().(type) {
+		case *bool:
+			*target = c.isSet(key)
+		case *string:
+			*target = c.get(key)
+		case *[]net.IP:
+			*target = []net.IP{net.ParseIP(c.get(key))}
+		case *[]*net.IPNet:
+			_, network, _ := net.ParseCIDR(c.get(key)) // Kubernetes refuses a bad one
+			*target = []*net.IPNet{network}
+		}
 	}
-	return values
+	return shown
+}
+
+// mismatches names the settings in which two servers differ.
+func (c critical) mismatches(other critical) (keys []string) {
+	for field, value := range reflect.ValueOf(c).Fields() {
+		if fmt.Sprint(value) != fmt.Sprint(reflect.ValueOf(other).FieldByIndex(field.Index)) {
+			keys = append(keys, field.Tag.Get("setting"))
+		}
+	}
+	return keys
 }
 
 // unknown returns the keys that the stand-in has never heard of.

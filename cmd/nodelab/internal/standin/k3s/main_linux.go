@@ -44,7 +44,7 @@ func Main() {
 		return
 	}
 	if err != nil {
-		logf("fatal", "%v", err)
+		logf("fatal", "Error: %v", err)
 		os.Exit(1)
 	}
 	os.Exit(0)

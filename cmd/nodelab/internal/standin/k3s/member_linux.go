@@ -6,12 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/url"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/kube"
@@ -61,22 +61,25 @@ func (s *server) restoreAsMember(ctx context.Context) error {
 	return err
 }
 
+// restoreAsJoiner checks the server, then the settings, and only then the password.
 func (s *server) restoreAsJoiner(ctx context.Context) error {
-	var theirs map[string]string
-	cluster, data, err := s.fetchBootstrap(ctx)
-	if err == nil {
-		err = cluster.get(ctx, "node", "/v1-k3s/config", &theirs)
-	}
-	if err == nil && !maps.Equal(theirs, s.config.critical()) {
-		for key, value := range s.config.critical() {
-			if theirs[key] != value {
-				logf("warning", "critical configuration mismatched: %s", key)
-			}
-		}
-		err = errors.New("critical configuration value mismatch between servers")
-	}
+	const failed = "preparing server: failed to bootstrap cluster data: "
+	cluster, err := dialPeer(ctx, s.config.get("server"), s.token)
 	if err != nil {
-		return fmt.Errorf("preparing server: failed to bootstrap cluster data: %w", err)
+		return fmt.Errorf(failed+"failed to check if bootstrap data has been initialized: failed to validate token: %w", err)
+	}
+	var theirs control
+	if err := cluster.get(ctx, "node", "/v1-k3s/config", &theirs); err != nil {
+		logf("warning", "Skipping cluster configuration validation: %v", err)
+	} else if keys := s.config.control().mismatches(theirs.critical); len(keys) > 0 {
+		for _, key := range keys {
+			logf("warning", "critical configuration mismatched: %s", key)
+		}
+		return errors.New(failed + "failed to validate server configuration: critical configuration value mismatch between servers")
+	}
+	var data bootstrap
+	if err := cluster.get(ctx, "server", "/v1-k3s/server-bootstrap", &data); err != nil {
+		return fmt.Errorf(failed+"%w", err)
 	}
 	return data.reconcile()
 }
@@ -135,7 +138,8 @@ func (s *server) startMember(ctx context.Context, state, initial string) (err er
 		return err
 	}
 	logf("info", "Starting etcd as %s", s.member)
-	process, err := s.spawn(ToolsDir+"/etcd", removalWatch{s}, flags{
+	watch := &removalWatch{started: make(chan *child, 1)}
+	process, err := s.spawn(ToolsDir+"/etcd", watch, flags{
 		"name": s.member, "data-dir": etcdDir, "initial-cluster": initial, "initial-cluster-state": state,
 		"listen-client-urls": etcdURL + "," + s.urlOf("2379"), "advertise-client-urls": s.urlOf("2379"),
 		"listen-peer-urls": s.peerURL(), "initial-advertise-peer-urls": s.peerURL(),
@@ -146,6 +150,7 @@ func (s *server) startMember(ctx context.Context, state, initial string) (err er
 	if err != nil {
 		return err
 	}
+	watch.started <- process
 	process.grace = shutdownTime // to hand over the leadership
 	return kube.Until(ctx, 3*briefly, waiting("Failed to test etcd connection"), s.checkMembership)
 }
@@ -160,17 +165,27 @@ func (s *server) checkMembership(ctx context.Context) error {
 		found = append(found, m.Name+"="+m.PeerURLs[0])
 	}
 	if own := s.member + "=" + s.peerURL(); !slices.Contains(found, own) {
-		return fmt.Errorf("this server is not a member of the etcd cluster. Found %v, expect: %s", found, own)
+		return fmt.Errorf("this server is a not a member of the etcd cluster. Found %v, expect: %s", found, own)
 	}
 	return s.store.ready(ctx)
 }
 
-// removalWatch passes on etcd's output, which alone tells that the member was removed.
-type removalWatch struct{ *server }
+// removalWatch passes on etcd's output, which alone tells that the member was
+// removed. The server stays alive without its etcd.
+type removalWatch struct {
+	started chan *child
+	once    sync.Once
+}
 
-func (w removalWatch) Write(output []byte) (int, error) {
+func (w *removalWatch) Write(output []byte) (int, error) {
 	if bytes.Contains(output, []byte("permanently removed from the cluster")) {
-		w.end(orderly{errors.Join(errors.New("this node has been removed from the etcd cluster"), writeDurably(tombstone, nil))})
+		w.once.Do(func() {
+			(<-w.started).released.Store(true)
+			if err := writeDurably(tombstone, nil); err != nil {
+				logf("error", "Failed to write tombstone file to %s: %v", tombstone, err)
+			}
+			logf("info", "This node has been removed from the cluster - please restart k3s to rejoin the cluster")
+		})
 	}
 	return lossy{os.Stderr}.Write(output)
 }

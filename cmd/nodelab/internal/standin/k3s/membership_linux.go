@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -11,9 +12,10 @@ import (
 )
 
 const (
-	memberFinalizer  = "wrangler.cattle.io/managed-etcd-controller"
-	memberAnnotation = "etcd.k3s.cattle.io/node-name"
-	removeAnnotation = "etcd.k3s.cattle.io/remove"
+	memberFinalizer   = "wrangler.cattle.io/managed-etcd-controller"
+	memberAnnotation  = "etcd.k3s.cattle.io/node-name"
+	addressAnnotation = "etcd.k3s.cattle.io/node-address"
+	removeAnnotation  = "etcd.k3s.cattle.io/remove"
 	// learnerPatience is how long a learner may keep others from joining.
 	learnerPatience = 5 * time.Minute
 )
@@ -45,8 +47,8 @@ func (s *server) markMember(ctx context.Context, node kube.Object) error {
 	}
 	return errors.Join(
 		s.api.PatchItems(ctx, kube.Node.Named(s.node), "", fmt.Sprintf(
-			`metadata: {uid: %q, finalizers: [%s], labels: {node-role.kubernetes.io/etcd: "true"}, annotations: {%s: %q}}`,
-			node.Metadata.UID, memberFinalizer, memberAnnotation, s.member)),
+			`metadata: {uid: %q, finalizers: [%s], labels: {node-role.kubernetes.io/etcd: "true"}, annotations: {%s: %q, %s: %q}}`,
+			node.Metadata.UID, memberFinalizer, memberAnnotation, s.member, addressAnnotation, s.ip)),
 		s.api.PatchItems(ctx, kube.Node.Named(s.node), "/status",
 			`status: {conditions: [{type: EtcdIsVoter, status: "True", reason: MemberNotLearner}]}`))
 }
@@ -64,7 +66,8 @@ func (s *server) removeMembers(ctx context.Context, nodes []kube.Object) error {
 			return err
 		}
 		name := node.Metadata.Annotations[memberAnnotation]
-		if i := slices.IndexFunc(members, func(m member) bool { return m.Name == name }); i >= 0 && len(members) > 1 {
+		url := "https://" + net.JoinHostPort(node.Metadata.Annotations[addressAnnotation], "2380")
+		if i := slices.IndexFunc(members, func(m member) bool { return m.Name == name && slices.Contains(m.PeerURLs, url) }); i >= 0 && len(members) > 1 {
 			if name == s.member {
 				continue
 			}

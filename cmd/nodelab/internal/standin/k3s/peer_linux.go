@@ -69,6 +69,9 @@ func send(client *http.Client, request *http.Request) ([]byte, error) {
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
 	if response.StatusCode != http.StatusOK {
+		if refusal := (status{}); json.Unmarshal(data, &refusal) == nil && refusal.Kind == "Status" {
+			return nil, errors.New(refusal.Message)
+		}
 		return nil, fmt.Errorf("%s: %s: %.300s", request.URL, response.Status, bytes.TrimSpace(data))
 	}
 	return data, err

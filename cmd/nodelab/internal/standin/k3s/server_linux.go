@@ -48,9 +48,7 @@ type server struct {
 	end context.CancelCauseFunc
 
 	bootstrapped, ready atomic.Bool
-	// rotation guards sealedWith, the password that opens the bootstrap data now.
-	rotation   sync.Mutex
-	sealedWith string
+	rotation            sync.Mutex
 }
 
 // step is one part of the server's start.
@@ -123,7 +121,6 @@ func (s *server) identify(context.Context) (err error) {
 		return err
 	}
 	s.token, err = startingToken(s.config.get("token"))
-	s.sealedWith = s.token.password
 	return err
 }
 

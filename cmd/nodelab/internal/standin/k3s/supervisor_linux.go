@@ -36,6 +36,7 @@ func (s *server) listen(context.Context) error {
 	mux.Handle("/v1-k3s/readyz", s.as("node", s.serveReady))
 	mux.Handle("/v1-k3s/config", s.as("node", s.serveConfig))
 	mux.Handle("/v1-k3s/server-bootstrap", s.as("server", s.serveBootstrap))
+	mux.Handle("GET /db/info", s.as("server", s.serveMembers))
 	mux.Handle("PUT /v1-k3s/token", s.as("server", s.serveRotation))
 
 	cert, certErr := s.servingCertificate()
@@ -50,18 +51,31 @@ func (s *server) listen(context.Context) error {
 	return nil
 }
 
-// as admits a user who has the password that this run started with.
+// as admits one user, with the password that this run started with.
 func (s *server) as(user string, next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		switch name, password, _ := r.BasicAuth(); {
-		case password != s.token.password:
-			http.Error(w, "not authorized", http.StatusUnauthorized)
-		case name != user && name != "server":
-			http.Error(w, "forbidden", http.StatusForbidden)
+		switch name, password, given := r.BasicAuth(); {
+		case given && password != s.token.password:
+			refuse(w, "not authorized", http.StatusUnauthorized)
+		case name != user:
+			refuse(w, "forbidden", http.StatusForbidden)
 		default:
 			next(w, r)
 		}
 	}
+}
+
+// status is the body of a refusal. k3s's client gives its message alone as the error.
+type status struct {
+	Kind    string `json:"kind"`
+	Message string `json:"message"`
+	Code    int    `json:"code"`
+}
+
+func refuse(w http.ResponseWriter, message string, code int) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(status{"Status", message, code}) // the client's loss
 }
 
 func unavailable(w http.ResponseWriter) {
@@ -77,12 +91,22 @@ func (s *server) serveReady(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *server) serveConfig(w http.ResponseWriter, _ *http.Request) {
-	_ = json.NewEncoder(w).Encode(s.config.critical()) // the client's loss
+	_ = json.NewEncoder(w).Encode(s.config.control()) // the client's loss
+}
+
+func (s *server) serveMembers(w http.ResponseWriter, r *http.Request) {
+	if s.member == "" || !s.bootstrapped.Load() {
+		refuse(w, "failed to get etcd MemberList: etcd not started", http.StatusInternalServerError)
+	} else if members, err := s.store.members(r.Context()); err != nil {
+		refuse(w, "failed to get etcd MemberList: "+err.Error(), http.StatusInternalServerError)
+	} else {
+		_ = json.NewEncoder(w).Encode(map[string][]member{"members": members}) // the client's loss
+	}
 }
 
 func (s *server) serveBootstrap(w http.ResponseWriter, _ *http.Request) {
 	if s.member == "" {
-		http.Error(w, "etcd disabled", http.StatusBadRequest)
+		refuse(w, "etcd disabled", http.StatusBadRequest)
 		return
 	}
 	data, err := readBootstrap()

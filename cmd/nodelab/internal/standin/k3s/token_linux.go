@@ -112,20 +112,21 @@ func runToken(args []string) error {
 func (s *server) rotate(ctx context.Context, text string) error {
 	s.rotation.Lock()
 	defer s.rotation.Unlock()
+	old, _ := strings.CutSuffix(readLine(passwdFile), nodeAccount)
 	next, unusable := parseToken(text)
 	password := cmp.Or(next.password, text)
 	if err := errors.Join(writePasswd(password), writeToken(password), unusable); err != nil {
 		return err
 	}
-	data, err := loadBootstrap(ctx, s.store, s.sealedWith)
-	if err != nil {
-		return err
+	// If the passwd file was ahead of the datastore, this finds nothing to move.
+	if data, err := loadBootstrap(ctx, s.store, old); err == nil {
+		if err := data.save(ctx, s.store, password, old); err != nil {
+			return err
+		}
 	}
-	if err := data.save(ctx, s.store, password, s.sealedWith); err != nil {
-		return err
-	}
-	s.sealedWith = password
-	if data, err = readBootstrap(); err != nil {
+	_, sealErr := loadBootstrap(ctx, s.store, password)
+	data, err := readBootstrap()
+	if err := errors.Join(sealErr, err); err != nil {
 		return err
 	}
 	return data.save(ctx, s.store, password, password)

@@ -1,0 +1,17 @@
+package actions
+
+import "errors"
+
+// ErrUnauthorized says that a server has answered with status 401.
+var ErrUnauthorized = errors.New("not authorized")
+
+// TLS says whom a [Request] trusts, and as whom it is made. The zero value
+// trusts the system's authorities and shows no certificate.
+type TLS struct {
+	// Authority holds, in PEM, the only certificates to trust.
+	Authority []byte
+	// Unverified trusts any server. It is for fetching an Authority.
+	Unverified bool
+	// Certificate and Key are the client's, in PEM.
+	Certificate, Key []byte
+}
