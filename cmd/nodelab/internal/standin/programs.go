@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"time"
@@ -108,7 +109,35 @@ func updateComponent(ctx context.Context, args []string) error {
 	if err = errors.Join(err, yaml.Unmarshal(data, &versions)); err != nil {
 		return fmt.Errorf("read the expected versions: %w", err)
 	}
+	if *name == "kubevirt" {
+		return c.convergeKubeVirt(ctx, versions[*name], *upgrade, *force)
+	}
 	return c.converge(ctx, versions[*name], *upgrade, *force)
+}
+
+// convergeKubeVirt is [component.converge] as in update-component/kubevirt.go of
+// EVE from April 2026. It applies the image's manifest, and goes by the version
+// that the operator reports of itself, which is ahead of the workloads'.
+func (c component) convergeKubeVirt(ctx context.Context, expected string, upgrade, force bool) error {
+	var running string
+	compare := func(ctx context.Context) error {
+		kv, err := c.api.Get(ctx, kube.Kind("kubevirt.io/v1/KubeVirt").In("kubevirt", "kubevirt"))
+		if running = kv.Status.OperatorVersion; err == nil && running != expected {
+			return fmt.Errorf("%s runs, and %s is expected", running, expected)
+		}
+		return err
+	}
+	if err := compare(ctx); !upgrade {
+		return err
+	}
+	if semver.Compare(expected, running) < 0 && !force {
+		fmt.Printf("refusing to downgrade from %s to %s\n", running, expected)
+		return nil
+	}
+	if output, err := exec.CommandContext(ctx, "kubectl", "apply", "-f", "/etc/kubevirt-operator.yaml").CombinedOutput(); err != nil {
+		return fmt.Errorf("kubectl apply: %w: %s", err, output)
+	}
+	return kube.Until(ctx, time.Second, func(err error) { fmt.Println(err) }, compare)
 }
 
 func (c component) ready(ctx context.Context) error {

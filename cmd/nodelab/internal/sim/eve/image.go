@@ -45,6 +45,17 @@ func NewImage() *actionstest.Volume {
 	return image
 }
 
+// NewAugustImage is [NewImage] with the add-ons of EVE in August 2026.
+func NewAugustImage() *actionstest.Volume {
+	image := NewImage()
+	files := machine.NewFiles(image)
+	for name, content := range manifests.August() {
+		machine.Must(files.Write("/"+name, string(content), 0o644))
+	}
+	machine.Must(files.Remove("/" + manifests.DeschedulerJob))
+	return image
+}
+
 func bootArchive() string {
 	const manifest = `[{"Config":"config.json","RepoTags":["` + BootImage + `:0123abcd-amd64"],"Layers":[]}]`
 	var archive strings.Builder

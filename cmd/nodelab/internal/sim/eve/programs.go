@@ -114,6 +114,8 @@ func (d *Device) updateComponent(p *machine.Process) {
 		}
 		p.Exit(err)
 	}
+	differs := err == nil && name == "kubevirt" && !strings.Contains(p.Text(after(p.Args, "--versions-file")),
+		"kubevirt: "+kube.Field[string](api.Find(kube.KubeVirt, "kubevirt/kubevirt"), "status", "operatorVersion"))
 	switch {
 	case err != nil:
 		p.Exit(err)
@@ -122,11 +124,14 @@ func (d *Device) updateComponent(p *machine.Process) {
 	case slices.Contains(p.Args, "--check-comp-ready"):
 		exit(ComponentReady(api.Store, name))
 	case slices.Contains(p.Args, "--compare"):
-		exit(update == Current)
+		exit(update == Current && !differs)
 	case !slices.Contains(p.Args, "--upgrade"):
 		exit(false)
 	case update != Hangs:
 		p.After(time.Minute, func() {
+			if differs && update != Fails {
+				err = applyFile(api.Store, p.Text("/etc/kubevirt-operator.yaml"))
+			}
 			if update == Succeeds {
 				delete(d.controller.Components, name)
 				p.Step("update-component upgrades " + name)
@@ -134,6 +139,14 @@ func (d *Device) updateComponent(p *machine.Process) {
 			exit(update != Fails)
 		})
 	}
+}
+
+func applyFile(store *kube.Store, text string) error {
+	objects, err := kube.Parse(text)
+	for _, o := range objects {
+		err = errors.Join(err, store.Apply(o.Ref, o.Doc))
+	}
+	return err
 }
 
 // ComponentReady reports whether multus, kubevirt, cdi or longhorn is up.

@@ -139,13 +139,10 @@ func (d *Datastore) kubelet(node string) *Server {
 // Runs implements [kube.Kubelets].
 func (d *Datastore) Runs(node string, pod *kube.Object) bool {
 	s := d.kubelet(node)
-	runs := s != nil && !d.fleet.PullsFail && s.canStart(pod)
+	runs := s != nil && d.Pulls(pod) && s.canStart(pod) && s.pulled(pod)
 	d.blocked = d.blocked || !runs
 	return runs
 }
-
-// Pulls implements [kube.Kubelets].
-func (d *Datastore) Pulls() bool { return !d.fleet.PullsFail }
 
 // exec runs a file command in the pod that args name. A pod's files are kept
 // as annotations, so that they go with it.

@@ -61,6 +61,8 @@ type Fleet struct {
 	Defects map[string]Defect
 	// PullsFail keeps new pods from starting, as an unreachable registry does.
 	PullsFail bool
+	// Registry makes single images fail, or come slowly.
+	Registry Registry
 	// IgnoresSIGTERM makes an orderly stop last for ever.
 	IgnoresSIGTERM bool
 	// Observer may be nil.

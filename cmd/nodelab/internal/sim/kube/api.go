@@ -189,15 +189,14 @@ func (s *Store) delete(ref actions.Ref) {
 	s.update(ref, patch)
 }
 
-// Evict deletes a pod, unless it is one of Longhorn's instance managers on a
-// node whose replicas have not been asked to move.
+// Evict deletes a pod, unless it is one of Longhorn's instance managers and
+// Longhorn protects it.
 func (s *Store) Evict(ref actions.Ref) error {
 	pod, err := s.Lookup(ref)
 	if err != nil {
 		return err
 	}
-	node := s.Find(LonghornNode, longhornNamespace+"/"+Field[string](pod, "spec", "nodeName"))
-	if pod.Label(longhornComponent) == "instance-manager" && !Field[bool](node, "spec", "evictionRequested") {
+	if pod.Label(longhornComponent) == instanceManager && s.protects(nodeOf(pod)) {
 		return errors.New("cannot evict " + ref.String() + ": it would violate the pod's disruption budget")
 	}
 	s.delete(pod.Ref)

@@ -12,8 +12,8 @@ import (
 type Kubelets interface {
 	// Runs reports whether a node's kubelet can start and report a pod now.
 	Runs(node string, pod *Object) bool
-	// Pulls reports whether images can be pulled.
-	Pulls() bool
+	// Pulls reports whether a pod's image can be pulled.
+	Pulls(pod *Object) bool
 }
 
 // Reconcile lets every controller and operator take one step. Work of several
@@ -115,7 +115,7 @@ func (s *Store) runPods(kubelets Kubelets) {
 			s.setPod(pod, "Succeeded", false)
 		case !pod.Condition("Ready") && kubelets.Runs(name, pod):
 			s.setPod(pod, "Running", true)
-		case phase == "Pending" && !kubelets.Pulls():
+		case phase == "Pending" && !kubelets.Pulls(pod):
 			waiting := Doc{"image": "registry.example/" + pod.Owner.Name, "state": At("ImagePullBackOff", "waiting", "reason")}
 			s.update(pod.Ref, At([]any{waiting}, "status", "containerStatuses"))
 		}

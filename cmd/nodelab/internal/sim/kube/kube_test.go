@@ -12,7 +12,7 @@ import (
 
 type healthy struct{}
 
-func (healthy) Pulls() bool { return true }
+func (healthy) Pulls(*kube.Object) bool { return true }
 
 func (healthy) Runs(string, *kube.Object) bool { return true }
 

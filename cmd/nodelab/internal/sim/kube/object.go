@@ -34,6 +34,8 @@ const (
 	LonghornNode      actions.Kind = "longhorn.io/v1beta2/Node"
 	EngineImage       actions.Kind = "longhorn.io/v1beta2/EngineImage"
 	LonghornSetting   actions.Kind = "longhorn.io/v1beta2/Setting"
+	LonghornVolume    actions.Kind = "longhorn.io/v1beta2/Volume"
+	LonghornReplica   actions.Kind = "longhorn.io/v1beta2/Replica"
 	// Raw is a key of the datastore that is no API object.
 	Raw actions.Kind = "datastore/Key"
 )

@@ -15,14 +15,18 @@ import (
 	"path"
 	"runtime"
 	"slices"
+
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/manifests"
 )
 
 const (
-	engineImage         = "longhornio/longhorn-engine:v1.9.1"
-	managerImage        = "longhornio/longhorn-manager:v1.9.1"
-	virtControllerImage = "quay.io/kubevirt/virt-controller:v1.6.0"
-	virtHandlerImage    = "quay.io/kubevirt/virt-handler:v1.6.0"
+	engineImage          = "longhornio/longhorn-engine:v1.9.1"
+	managerImage         = "longhornio/longhorn-manager:v1.9.1"
+	instanceManagerImage = "longhornio/longhorn-instance-manager:v1.9.1"
+	cdiControllerImage   = "quay.io/kubevirt/cdi-controller:v1.57.1"
 )
+
+func kubeVirtImage(name, version string) string { return "quay.io/kubevirt/" + name + ":" + version }
 
 // image is a set of names for one way to run the shared layer.
 type image struct {
@@ -32,18 +36,19 @@ type image struct {
 }
 
 func catalogue() []image {
+	unprivileged := []string{"quay.io/kubevirt/cdi-operator:v1.57.1", cdiControllerImage, "registry.k8s.io/descheduler/descheduler:v0.29.0"}
+	for _, name := range []string{"virt-operator", "virt-controller", "virt-handler"} {
+		unprivileged = append(unprivileged, kubeVirtImage(name, manifests.MarchKubeVirt), kubeVirtImage(name, manifests.AugustKubeVirt))
+	}
 	return []image{
 		{command: []string{"sleep", "2147483647"}, names: []string{"docker.io/rancher/mirrored-pause:3.6"}},
 		{command: []string{"sh"}, names: []string{"docker.io/library/busybox:1.36", "docker.io/library/busybox:latest"}},
 		{command: []string{idleName}, names: []string{
 			"ghcr.io/k8snetworkplumbingwg/multus-cni:v3.9.3",
-			"docker.io/" + managerImage, "docker.io/" + engineImage,
+			"docker.io/" + managerImage, "docker.io/" + engineImage, "docker.io/" + instanceManagerImage,
 			"docker.io/longhornio/longhorn-share-manager:v1.9.1", "docker.io/longhornio/longhorn-ui:v1.9.1",
 		}},
-		{command: []string{idleName}, user: "1001", names: []string{
-			"quay.io/kubevirt/virt-operator:v1.6.0", virtControllerImage, virtHandlerImage,
-			"quay.io/kubevirt/cdi-operator:v1.57.1", "registry.k8s.io/descheduler/descheduler:v0.29.0",
-		}},
+		{command: []string{idleName}, user: "1001", names: unprivileged},
 	}
 }
 

@@ -48,7 +48,7 @@ func reconcileLonghorn(ctx context.Context, api *kube.Client, node string) error
 		parent.workload("DaemonSet", "engine-image-"+engineName, "longhorn.io/component: engine-image", engineImage),
 		parent.workload("DaemonSet", "longhorn-csi-plugin", "app: longhorn-csi-plugin", managerImage),
 		fmt.Sprintf("{apiVersion: longhorn.io/v1beta2, kind: EngineImage, metadata: %s, spec: {image: %q}}", parent.metadata(engineName), engineImage),
-		fmt.Sprintf("{apiVersion: longhorn.io/v1beta2, kind: Node, metadata: %s, spec: {allowScheduling: true}}", parent.metadata(node)),
+		fmt.Sprintf("{apiVersion: longhorn.io/v1beta2, kind: Node, metadata: %s, spec: {name: %q, allowScheduling: true}}", parent.metadata(node), node),
 		"{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: longhorn}, provisioner: driver.longhorn.io}",
 	}
 	for _, name := range []string{"csi-attacher", "csi-provisioner", "csi-resizer", "csi-snapshotter"} {
@@ -57,7 +57,33 @@ func reconcileLonghorn(ctx context.Context, api *kube.Client, node string) error
 	if err := api.Ensure(ctx, objects...); err != nil {
 		return err
 	}
-	return errors.Join(reportNode(ctx, api, node), reportEngine(ctx, api, node))
+	return errors.Join(reportNode(ctx, api, node), reportEngine(ctx, api, node), runInstanceManager(ctx, api, node))
+}
+
+// runInstanceManager makes the pod that would run a node's volumes. Longhorn
+// starts none on a cordoned node.
+func runInstanceManager(ctx context.Context, api *kube.Client, name string) error {
+	node, err := api.Get(ctx, kube.Node.Named(name))
+	if err != nil || node.Spec.Unschedulable {
+		return err
+	}
+	own, err := api.Get(ctx, longhornNode.In(longhornSystem, name))
+	if err != nil {
+		return err
+	}
+	return api.Ensure(ctx, fmt.Sprintf(`
+apiVersion: v1
+kind: Pod
+metadata:
+  name: instance-manager-%[1]s
+  namespace: %s
+  labels: {longhorn.io/component: instance-manager}
+  ownerReferences: [{apiVersion: longhorn.io/v1beta2, kind: Node, name: %[1]q, uid: %[3]q}]
+spec:
+  nodeName: %[1]q
+  automountServiceAccountToken: false
+  containers: [{name: instance-manager, image: %[4]q}]
+`, name, longhornSystem, own.Metadata.UID, instanceManagerImage))
 }
 
 func reportNode(ctx context.Context, api *kube.Client, name string) error {

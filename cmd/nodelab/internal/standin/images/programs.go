@@ -1,12 +1,15 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
 	"os"
+	"path"
 	"time"
 
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/kube"
@@ -91,6 +94,18 @@ type owner struct {
 func (o owner) metadata(name string) string {
 	return fmt.Sprintf("{name: %q, namespace: %q, ownerReferences: [{apiVersion: %q, kind: %q, name: %q, uid: %q}]}",
 		name, o.Namespace, o.apiVersion, o.kind, o.Name, o.UID)
+}
+
+// run keeps a workload on an image, and fails until that has rolled out. Its
+// pods have its name as the value of a label.
+func (o owner) run(ctx context.Context, api *kube.Client, kind kube.Kind, name, label, image string) error {
+	live, err := api.Get(ctx, kind.In(o.Namespace, name))
+	if errors.Is(err, kube.ErrNotFound) || err == nil && live.Image() != image {
+		err = api.Apply(ctx, o.workload(path.Base(string(kind)), name, label+": "+name, image))
+	} else if live.RolledOut() {
+		return nil
+	}
+	return cmp.Or(err, fmt.Errorf("%s is not ready yet", name))
 }
 
 // workload returns a DaemonSet, or a Deployment of one replica, that idles.

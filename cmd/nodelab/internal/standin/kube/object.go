@@ -45,10 +45,11 @@ type Object struct {
 	Data     map[string][]byte // Secret
 	Value    string            // Longhorn Setting
 	Spec     struct {
-		NodeName string                     // Pod
-		PodCIDR  string                     // Node
-		Disks    map[string]json.RawMessage // Longhorn Node
-		Template struct {
+		NodeName      string                     // Pod
+		PodCIDR       string                     // Node
+		Unschedulable bool                       // Node
+		Disks         map[string]json.RawMessage // Longhorn Node
+		Template      struct {
 			Spec struct {
 				Containers []struct{ Name, Image string }
 			}
@@ -61,6 +62,8 @@ type Object struct {
 		NodeDeploymentMap  map[string]bool                  // EngineImage
 		ObservedGeneration int
 
+		OperatorVersion, ObservedKubeVirtVersion string // KubeVirt
+
 		NumberReady, UpdatedNumberScheduled, DesiredNumberScheduled int // DaemonSet
 		ReadyReplicas, UpdatedReplicas, Replicas                    int // Deployment
 	}
@@ -68,6 +71,14 @@ type Object struct {
 
 // Deleted reports whether the object only waits for its finalizers.
 func (o Object) Deleted() bool { return o.Metadata.DeletionTimestamp != "" }
+
+// Image returns that of a workload's first container.
+func (o Object) Image() string {
+	for _, container := range o.Spec.Template.Spec.Containers {
+		return container.Image
+	}
+	return ""
+}
 
 // Is reports whether a condition is true.
 func (o Object) Is(condition string) bool {

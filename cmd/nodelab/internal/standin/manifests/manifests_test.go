@@ -14,6 +14,9 @@ import (
 
 func TestEveryFileIsYAML(t *testing.T) {
 	all := Downloads()
+	for name, data := range August() {
+		all["August's "+name] = data
+	}
 	require.NoError(t, fs.WalkDir(Rootfs(), ".", func(name string, _ fs.DirEntry, err error) error {
 		if ext := path.Ext(name); ext == ".yaml" || ext == ".yml" {
 			all[name], err = fs.ReadFile(Rootfs(), name)

@@ -44,3 +44,5 @@ spec:
         - name: virt-operator
           image: quay.io/kubevirt/virt-operator:v1.6.0
           command: [virt-operator]
+          env:
+            - {name: KUBEVIRT_VERSION, value: v1.6.0}

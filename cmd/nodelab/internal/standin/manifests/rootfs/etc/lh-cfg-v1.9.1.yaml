@@ -47,6 +47,36 @@ spec:
       schema:
         openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: replicas.longhorn.io}
+spec:
+  group: longhorn.io
+  scope: Namespaced
+  names: {plural: replicas, kind: Replica}
+  versions:
+    - name: v1beta2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: volumes.longhorn.io}
+spec:
+  group: longhorn.io
+  scope: Namespaced
+  names: {plural: volumes, kind: Volume}
+  versions:
+    - name: v1beta2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: longhorn-service-account, namespace: longhorn-system}
