@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/mod/semver"
+
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/kube"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/machine"
 )
@@ -114,8 +116,11 @@ func (d *Device) updateComponent(p *machine.Process) {
 		}
 		p.Exit(err)
 	}
-	differs := err == nil && name == "kubevirt" && !strings.Contains(p.Text(after(p.Args, "--versions-file")),
-		"kubevirt: "+kube.Field[string](api.Find(kube.KubeVirt, "kubevirt/kubevirt"), "status", "operatorVersion"))
+	order := 0 // of the expected KubeVirt against the one that runs
+	if err == nil && name == "kubevirt" {
+		running := kube.Field[string](api.Find(kube.KubeVirt, "kubevirt/kubevirt"), "status", "operatorVersion")
+		order = semver.Compare(after(strings.Fields(p.Text(after(p.Args, "--versions-file"))), "kubevirt:"), running)
+	}
 	switch {
 	case err != nil:
 		p.Exit(err)
@@ -124,12 +129,12 @@ func (d *Device) updateComponent(p *machine.Process) {
 	case slices.Contains(p.Args, "--check-comp-ready"):
 		exit(ComponentReady(api.Store, name))
 	case slices.Contains(p.Args, "--compare"):
-		exit(update == Current && !differs)
+		exit(update == Current && order == 0)
 	case !slices.Contains(p.Args, "--upgrade"):
 		exit(false)
 	case update != Hangs:
 		p.After(time.Minute, func() {
-			if differs && update != Fails {
+			if order > 0 && update != Fails {
 				err = applyFile(api.Store, p.Text("/etc/kubevirt-operator.yaml"))
 			}
 			if update == Succeeds {
