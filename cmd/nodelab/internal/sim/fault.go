@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/fsm"
 )
 
 // FaultKind is a way to disturb a node.
@@ -57,6 +58,8 @@ func ParseFault(text string) (Fault, error) {
 // Point is one side effect of a run.
 type Point struct {
 	Node, What string
+	// State is the one that the node's lifecycle is in.
+	State fsm.State
 	// ByRunner is false for a step of k3s, which can be cut after but not failed.
 	ByRunner bool
 }
@@ -90,7 +93,7 @@ func (w *World) effect(n *Node, what string, byRunner bool) error {
 		return nil
 	}
 	if in.effects++; in.record {
-		in.points = append(in.points, Point{n.Name, what, byRunner})
+		in.points = append(in.points, Point{n.Name, what, n.state, byRunner})
 	}
 	for _, f := range in.faults {
 		if f.At != in.effects || f.Kind.byState() {
@@ -104,6 +107,12 @@ func (w *World) effect(n *Node, what string, byRunner bool) error {
 		w.Site.After(0, in.strike)
 	}
 	return nil
+}
+
+// Inject plans a fault. Its point is counted from the first call of this or of
+// [World.Effects].
+func (w *World) Inject(f Fault) {
+	w.injector.armed, w.injector.faults = true, append(w.injector.faults, f)
 }
 
 // Effects returns the side effects that there are while script runs.

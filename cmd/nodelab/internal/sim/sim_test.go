@@ -34,7 +34,11 @@ func scenario(t testing.TB, name string) sim.Scenario {
 // world returns a world whose timeline is shown if the test fails.
 func world(t *testing.T, from sim.Origin) *sim.World {
 	t.Helper()
-	w, timeline := simulator().World(from), new(strings.Builder)
+	return shown(t, simulator().World(from))
+}
+
+func shown(t *testing.T, w *sim.World) *sim.World {
+	timeline := new(strings.Builder)
 	w.Timeline = timeline
 	t.Cleanup(func() {
 		if w.Close(); t.Failed() {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/eve"
@@ -70,7 +71,7 @@ func (s *Simulator) World(o Origin) *World {
 
 func (s *Simulator) prepare(o Origin) *World {
 	if o.Stage == Unused {
-		w := newWorld(s.image, &s.cache)
+		w := newWorld(s.image, &s.cache, time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC))
 		for range o.Nodes {
 			n := w.AddNode()
 			n.ZFS, n.Later = o.ZFS, o.Later

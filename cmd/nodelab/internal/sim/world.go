@@ -52,8 +52,8 @@ type Violation struct {
 
 func (v *Violation) Error() string { return v.Invariant + ": " + v.Message }
 
-func newWorld(image *actionstest.Volume, cache *k3s.Cache) *World {
-	w := &World{Site: machine.NewSite(time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)), image: image}
+func newWorld(image *actionstest.Volume, cache *k3s.Cache, now time.Time) *World {
+	w := &World{Site: machine.NewSite(now), image: image}
 	w.Fleet = k3s.NewFleet(w.Site, cache)
 	w.Controller = eve.NewController(w.Site, w.Fleet)
 	w.observe()
