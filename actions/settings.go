@@ -9,6 +9,9 @@ type Settings struct {
 	AddOns   AddOns   `yaml:"addOns"`
 
 	Maintenance Maintenance `yaml:"maintenance"`
+
+	// Unknown says that the owner's choices cannot be read, and that these only stand in for them.
+	Unknown bool `yaml:"-"`
 }
 
 // Versions are those that a node installs.

@@ -8,13 +8,25 @@ groups:
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "No runner answers on {{ $labels.instance }}, so nothing watches its k3s."
+          summary: "No runner answers on {{ $labels.instance }}, or its configuration cannot be used."
 
       - alert: NodeRunnerStalled
         expr: nodefsm_stalled == 1
         labels: {severity: critical}
         annotations:
           summary: "The runner on {{ $labels.instance }} hangs. Look for a failing disk."
+
+      - alert: NodeRunnerDying
+        expr: increase(nodefsm_runner_deaths_total[30m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "The runner on {{ $labels.instance }} keeps being replaced. Run noderunner history there."
+
+      - alert: NodeDegraded
+        expr: nodefsm_degraded > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} lacks something, or has lost writes. noderunner status says what."
 
       - alert: NodeStuck
         expr: nodefsm_state_age_seconds{state!="running"} > 1800 unless on (instance) nodefsm_held == 1

@@ -45,6 +45,8 @@ type Config[E any] struct {
 	Services Services
 	// Operator can hold the machine back.
 	Operator Operator
+	// Skip leaves out the chores for which it returns true.
+	Skip func(fsm.ChoreSpec) bool
 	// Observer hears of every transition and hold, on the runner's own goroutine.
 	Observer func(Entry)
 }
@@ -91,6 +93,8 @@ type Runner[E any] struct {
 	visit      visit
 	facts      fsm.Facts
 	observedAt time.Duration // uptime
+	waiting    bool          // the loop is between two turns
+	turnBegan  time.Duration // uptime
 	hurry      bool          // Retry was called
 }
 
@@ -103,9 +107,11 @@ func New[E any](cfg Config[E]) *Runner[E] {
 		cfg.Log = zap.NewNop()
 	}
 	cfg.Log = cfg.Log.Named(cfg.Name)
-	r := &Runner[E]{cfg: cfg, observedAt: cfg.Clock.Uptime()}
+	r := &Runner[E]{cfg: cfg, observedAt: cfg.Clock.Uptime(), waiting: true}
 	for _, spec := range cfg.Machine.Chores() {
-		r.chores = append(r.chores, &chore{spec: spec})
+		if cfg.Skip == nil || !cfg.Skip(spec) {
+			r.chores = append(r.chores, &chore{spec: spec})
+		}
 	}
 	initial, _ := cfg.Machine.Spec(cfg.Machine.Initial())
 	r.visit = newVisit(initial, cfg.Clock.Uptime())
@@ -115,8 +121,9 @@ func New[E any](cfg Config[E]) *Runner[E] {
 // Run runs the machine until ctx ends, then waits for its action and chores to
 // return. It leaves the services as they are. Call it once.
 func (r *Runner[E]) Run(ctx context.Context) {
+	defer r.pace(true)
 	r.demand()
-	for ctx.Err() == nil {
+	for r.pace(false); ctx.Err() == nil; r.pace(false) {
 		wake := r.cfg.Changes.Next()
 		r.collect() // before observing, so that the facts show what the action did
 		r.observe()
@@ -124,10 +131,27 @@ func (r *Runner[E]) Run(ctx context.Context) {
 			continue
 		}
 		alarm := min(r.tendAction(ctx), r.tendChores(ctx), r.cfg.Clock.Uptime()+resync)
+		r.pace(true)
 		r.cfg.Clock.Wait(ctx, alarm-r.cfg.Clock.Uptime(), wake)
 	}
 	r.cancelAction(context.Cause(ctx))
 	r.stopChores(context.Cause(ctx))
+}
+
+// pace notes that a turn of the loop ends or begins.
+func (r *Runner[E]) pace(waiting bool) {
+	r.update(func() { r.waiting, r.turnBegan = waiting, r.cfg.Clock.Uptime() })
+}
+
+// Busy returns for how long the loop has been at its present turn, or zero between
+// two. It may be called at any time.
+func (r *Runner[E]) Busy() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.waiting {
+		return 0
+	}
+	return r.cfg.Clock.Uptime() - r.turnBegan
 }
 
 // Retry ends every back-off now, of the state's action and of the chores.

@@ -85,7 +85,10 @@ func (r *rig) everythingSaid() map[string]string {
 	for _, event := range events {
 		said["events"] += decode[struct{ Message string }](r.t, string(event)).Message + "\n"
 	}
-	said["log"] = r.log.String()
+	said["log"], said["controller"] = r.log.String(), r.told.String()
+	for _, name := range []string{statusReport, historyReport} {
+		said[name] = r.read("/persist/kubelog/" + name)
+	}
 	return said
 }
 
@@ -148,7 +151,7 @@ func TestNoSecretGetsOut(t *testing.T) {
 		for where, text := range said {
 			assert.NotRegexp(t, `Planted|Cluster\\+Token|`+kubeconfig[40:70], text, where)
 		}
-		for _, where := range []string{"status", "status --json", "history --all", "doctor", "log", "events", "persist/nodefsm/journal.jsonl"} {
+		for _, where := range []string{"status", "status --json", "history --all", "doctor", "log", "events", "controller", statusReport, historyReport, "persist/nodefsm/journal.jsonl"} {
 			assert.Contains(t, said[where], "refused [redacted]", "%s was not put to the test", where)
 		}
 		assert.Regexp(t, `(?s)^first line\n.*last line\n$`, said["persist/kubelog/k3s.log"])
@@ -185,7 +188,7 @@ func TestMarkupAndEscapesStayText(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.blurt(`"aClusterToken"`, hostile)
 		said := r.everythingSaid()
-		check(said, "status", "status --json", "history --all", "history --all --json", "doctor", "wait --for join --timeout 1s", "log", "events")
+		check(said, "status", "status --json", "history --all", "history --all --json", "doctor", "wait --for join --timeout 1s", "log", "events", "controller", statusReport)
 		assert.Equal(t, hostile, decode[look](t, said["status --json"]).LastError)
 	})
 	withRig(t, func(r *rig) {

@@ -23,29 +23,39 @@ const kubeEnvFlag = "kube-env"
 
 func cloudProfile() profile {
 	return profile{
-		name: "cloud", machine: cloudTable, storeDir: node.CloudStoreDir, logFile: cloud.LogFile, assemble: newCloud,
+		name: "cloud", machine: cloudTable, storeDir: node.CloudStoreDir, logFile: cloud.LogFile, admit: admitCloud, assemble: newCloud,
 		logs:       []string{cloud.LogFile + "*", "/var/log/kubelet.log*", "/var/log/containerd.log*"},
 		namespaces: []string{"kube-system"},
 		system:     node.CloudSystem(),
 	}
 }
 
-// newCloud has no address of a metadata server built in. A host is a cloud node
+// admitCloud has no address of a metadata server built in. A host is a cloud node
 // only if its owner says where its kube-env is.
-func newCloud(host actions.Host, opts node.Options, flags *pflag.FlagSet) (*node.Node, error) {
-	c := node.CloudOptions{MetadataHost: os.Getenv("GCE_METADATA_HOST"), Proxy: cmp.Or(os.Getenv("HTTPS_PROXY"), os.Getenv("https_proxy"))}
-	switch kubeEnv, err := flags.GetString(kubeEnvFlag); {
+func admitCloud(_ actions.FS, flags *pflag.FlagSet) error {
+	c, err := cloudOptions(flags)
+	switch {
 	case err != nil:
-		return nil, err
-	case kubeEnv != "":
-		if _, err := os.Stat(kubeEnv); err != nil {
-			return nil, err
-		}
-		if c.KubeEnv, err = filepath.Abs(kubeEnv); err != nil {
-			return nil, err
-		}
+	case c.KubeEnv != "":
+		_, err = os.Stat(c.KubeEnv)
 	case c.MetadataHost == "":
-		return nil, errors.New("not a cloud node: give --kube-env FILE, or set GCE_METADATA_HOST (on GCE, to metadata.google.internal)")
+		err = errors.New("not a cloud node: give --kube-env FILE, or set GCE_METADATA_HOST (on GCE, to metadata.google.internal)")
+	}
+	return err
+}
+
+func cloudOptions(flags *pflag.FlagSet) (c node.CloudOptions, err error) {
+	c = node.CloudOptions{MetadataHost: os.Getenv("GCE_METADATA_HOST"), Proxy: cmp.Or(os.Getenv("HTTPS_PROXY"), os.Getenv("https_proxy"))}
+	if c.KubeEnv, err = flags.GetString(kubeEnvFlag); c.KubeEnv != "" {
+		c.KubeEnv, err = filepath.Abs(c.KubeEnv)
+	}
+	return c, err
+}
+
+func newCloud(host actions.Host, opts node.Options, flags *pflag.FlagSet) (*node.Node, error) {
+	c, err := cloudOptions(flags)
+	if err != nil {
+		return nil, err
 	}
 	return node.NewCloud(host, c, opts)
 }

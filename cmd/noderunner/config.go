@@ -39,26 +39,38 @@ func profileNames() (names []string) {
 	return names
 }
 
-// load returns the profile and its configuration. The default file is looked for
-// in the node's root, and a named one where the user stands.
-func (c configFlags) load(root actions.FS) (profile, config.Config, error) {
+func (c configFlags) findProfile() (profile, error) {
 	i := slices.IndexFunc(profiles(), func(p profile) bool { return p.name == c.profile || c.profile == "" })
 	if i < 0 {
-		return profile{}, config.Config{}, cli.UsageErrorf("unknown profile %q: want %s", c.profile, strings.Join(profileNames(), " or "))
+		return profile{}, cli.UsageErrorf("unknown profile %q: want %s", c.profile, strings.Join(profileNames(), " or "))
 	}
-	p, name := profiles()[i], cmp.Or(c.file, config.DefaultFile)
-	var from afero.Fs = root
+	return profiles()[i], nil
+}
+
+func (c configFlags) name() string { return cmp.Or(c.file, config.DefaultFile) }
+
+// place is the node's root for the default file, and for a named one where the user stands.
+func (c configFlags) place(root actions.FS) afero.Fs {
 	if c.file != "" {
-		from = afero.NewOsFs()
+		return afero.NewOsFs()
 	}
-	f, err := from.Open(name)
+	return root
+}
+
+// load returns the profile and its configuration.
+func (c configFlags) load(root actions.FS) (profile, config.Config, error) {
+	p, err := c.findProfile()
+	if err != nil {
+		return p, config.Config{}, err
+	}
+	f, err := c.place(root).Open(c.name())
 	if c.file == "" && errors.Is(err, fs.ErrNotExist) {
 		return p, config.Default(), nil
 	} else if err != nil {
 		return p, config.Config{}, err
 	}
 	defer f.Close()
-	cfg, err := config.Read(name, f, p.machine())
+	cfg, err := config.Read(c.name(), f, p.machine())
 	return p, cfg, err
 }
 

@@ -74,7 +74,10 @@ func (s site) examine(ctx context.Context, p subject) []actions.Finding {
 		own = []actions.Finding{actions.ExamineSpace(host.FS, path.Dir(p.storeDir))}
 	}
 	status, err := s.ask(ctx, node.AskStatus)
+	if err != nil {
+		status.Deaths = s.deaths()
+	}
 	return slices.Concat(own,
-		[]actions.Finding{doctor.Config(p.configErr), doctor.Runner(status, err, eve.Rival(host.FS))},
+		[]actions.Finding{doctor.Config(p.configErr), doctor.Runner(status, s.explainSilence(err), eve.Rival(host.FS))}, doctor.Degraded(status),
 		doctor.Store(host.FS, p.storeDir, host.Clock.Now()))
 }

@@ -41,9 +41,9 @@ shown between them. This reads the journal, so it needs no runner.`,
 			if err != nil {
 				return err
 			}
-			entries = slices.DeleteFunc(entries, func(e runner.Entry) bool {
-				return e.Time.Before(from) || !all && e.Machine != p.machine().Name() && e.Error == ""
-			})
+			if entries = slices.DeleteFunc(entries, func(e runner.Entry) bool { return e.Time.Before(from) }); !all {
+				entries = notable(entries, p)
+			}
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), append([]runner.Entry{}, entries...))
 			}
@@ -55,6 +55,11 @@ shown between them. This reads the journal, so it needs no runner.`,
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	addRootFlag(cmd, &root)
 	return cmd
+}
+
+// notable drops the transitions of services, but for their failures.
+func notable(entries []runner.Entry, p profile) []runner.Entry {
+	return slices.DeleteFunc(entries, func(e runner.Entry) bool { return e.Machine != p.machine().Name() && e.Error == "" })
 }
 
 func parseSince(text string, now time.Time) (time.Time, error) {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"path"
 	"sync"
 
@@ -33,7 +34,9 @@ type profile struct {
 	namespaces []string
 	// system says where the host's edges lead.
 	system system.Config
-	// assemble gets the flags of the run command, among which are the profile's own.
+	// admit refuses a host that no runner should start on. Like assemble, it gets the
+	// flags of the run command, among which are the profile's own.
+	admit    func(actions.FS, *pflag.FlagSet) error
 	assemble func(actions.Host, node.Options, *pflag.FlagSet) (*node.Node, error)
 }
 
@@ -54,13 +57,24 @@ func eveProfile() profile {
 		logs:       []string{path.Dir(eve.LogFile) + "/*"},
 		namespaces: []string{"kube-system", "kubevirt", "cdi", "longhorn-system"},
 		system:     node.EVESystem(),
-		assemble: func(host actions.Host, opts node.Options, flags *pflag.FlagSet) (*node.Node, error) {
-			if flags.Changed(kubeEnvFlag) {
-				return nil, cli.UsageErrorf("--%s needs --profile cloud", kubeEnvFlag)
-			}
+		admit:      admitEVE,
+		assemble: func(host actions.Host, opts node.Options, _ *pflag.FlagSet) (*node.Node, error) {
 			return node.NewEVE(host, opts)
 		},
 	}
+}
+
+func admitEVE(fsys actions.FS, flags *pflag.FlagSet) error {
+	if flags.Changed(kubeEnvFlag) {
+		return cli.UsageErrorf("--%s needs --profile cloud", kubeEnvFlag)
+	}
+	if err := eve.Check(fsys); err != nil {
+		return err
+	}
+	if rival := eve.Rival(fsys); rival != "" {
+		return fmt.Errorf(`%s runs this node, and a runner would undo its work; "noderunner plan" and "noderunner doctor" are safe beside it`, rival)
+	}
+	return nil
 }
 
 func (p profile) isEVE() bool { return p.name == eveProfile().name }

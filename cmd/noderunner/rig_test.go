@@ -19,7 +19,6 @@ import (
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/cmd/internal/cli"
-	"github.com/nodefsm/nodefsm/cmd/noderunner/internal/config"
 	"github.com/nodefsm/nodefsm/runner/control"
 	"github.com/nodefsm/nodefsm/runner/node"
 )
@@ -40,7 +39,8 @@ type rig struct {
 	clock *actionstest.Clock
 	host  actions.Host
 	api   *actionstest.Kubernetes
-	log   strings.Builder
+	// log is the runner's, and told what it has written for the controller.
+	log, told strings.Builder
 	// replace changes the steps of the next runner.
 	replace func(*actions.EVE)
 	// failure is what the vault and every download fail with, if it is set.
@@ -105,14 +105,18 @@ func (r *rig) start() {
 }
 
 func (r *rig) launch() {
-	d, err := newDaemon(r.host, eveProfile().machine(), config.Default(), func(opts node.Options) (*node.Node, error) {
+	d, err := newDaemon(r.host, eveProfile(), configFlags{}, func(opts node.Options) (*node.Node, error) {
 		opts.Replace = r.replace
 		return node.NewEVE(r.host, opts)
-	}, &r.log)
+	}, outputs{controller: &r.told, logs: []io.Writer{&r.log}})
 	require.NoError(r.t, err)
 	ctx, cancel := context.WithCancel(r.ctx)
 	r.daemon, r.stop = d, func() { cancel(); r.daemon = nil; r.pass(time.Millisecond) }
-	r.clock.Go(func() { d.run(ctx) })
+	r.clock.Go(func() {
+		if d.run(ctx) { // as the watchdog does
+			r.launch()
+		}
+	})
 }
 
 func (r *rig) site() site {
@@ -134,7 +138,12 @@ type result struct {
 
 // run runs a command line, whose first word is the program's name.
 func (r *rig) run(line string, more ...string) result {
-	return runAt(r.ctx, r.site(), append(strings.Fields(line), more...))
+	ctx, cancel := context.WithCancel(r.ctx)
+	defer cancel()
+	if strings.HasPrefix(line, "noderunner run") {
+		cancel() // if it fails to refuse, it must start no runner on this machine
+	}
+	return runAt(ctx, r.site(), append(strings.Fields(line), more...))
 }
 
 func runAt(ctx context.Context, s site, argv []string) result {

@@ -80,12 +80,20 @@ type look struct {
 func (s site) look(ctx context.Context) (look, error) {
 	status, err := s.ask(ctx, node.AskStatus)
 	if !errors.Is(err, control.ErrNotRunning) {
-		return look{Live: true, Status: status, Remedies: report.Remedies(status)}, err
+		return liveLook(status), s.explainSilence(err)
 	}
 	p, err := s.profile()
 	if err != nil {
 		return look{}, err
 	}
+	return s.storedLook(p), nil
+}
+
+func liveLook(status node.Status) look {
+	return look{Live: true, Status: status, Remedies: report.Remedies(status)}
+}
+
+func (s site) storedLook(p profile) look {
 	stored, table := s.stored(p), p.machine()
 	state, _ := table.Spec(stored.State)
 	var since time.Time
@@ -94,18 +102,18 @@ func (s site) look(ctx context.Context) (look, error) {
 	}
 	return look{Store: stored, Remedies: []report.Remedy{stored.Remedy()}, Status: node.Status{
 		Machine: table.Name(), Mode: p.storedMode(s.files()), Paused: stored.Paused,
-		Services: map[string]node.ServiceStatus{}, Problems: []actions.Problem{},
+		Services: map[string]node.ServiceStatus{}, Degraded: []string{}, Problems: []actions.Problem{}, Deaths: stored.Deaths,
 		Status: runner.Status{
 			State: stored.State, In: append([]fsm.State{}, state.In...), Since: since,
 			WaitingFor: "a runner: the daemon is not running", Chores: map[string]runner.ChoreStatus{},
 		},
-	}}, nil
+	}}
 }
 
 func (s site) stored(p profile) *report.Stored {
 	record, recordErr := runner.ReadRecord[json.RawMessage](s.files(), p.storeDir)
 	entries, journalErr := s.journal(p).Read()
-	stored := &report.Stored{Dir: p.storeDir, State: record.State, Paused: s.offline(p).Paused(), Rival: eve.Rival(s.files())}
+	stored := &report.Stored{Dir: p.storeDir, State: record.State, Paused: s.offline(p).Paused(), Rival: eve.Rival(s.files()), Deaths: s.deaths()}
 	if err := errors.Join(files.IgnoreMissing(recordErr), journalErr); err != nil {
 		stored.Flaw = err.Error()
 	}

@@ -38,22 +38,6 @@ func (r *rig) metrics() []string {
 	return strings.Split(reply.Body.String(), "\n")
 }
 
-// awaitingNode is a first boot whose Node never turns Ready.
-type awaitingNode struct {
-	actions.AddOnInstaller
-	clock actions.Clock
-}
-
-func (a awaitingNode) ReadyNode(ctx context.Context) error {
-	actions.Waiting(ctx, "the Node to be Ready")
-	return actions.Sleep(ctx, a.clock, actions.Forever)
-}
-
-func (r *rig) stickInFirstBoot() {
-	r.remove("/var/lib/all_components_initialized", savedDir)
-	r.replace = func(steps *actions.EVE) { steps.AddOnInstaller = awaitingNode{steps.AddOnInstaller, r.clock} }
-}
-
 func TestStatus_AServiceThatIsDownHasNoPID(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.start()
@@ -70,7 +54,10 @@ func TestStatus_AServiceThatIsDownHasNoPID(t *testing.T) {
 func TestDoctor_FailsOnceAFirstBootIsPastItsDeadline(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.furnish()
-		r.stickInFirstBoot()
+		r.firstBootDoes(func(ctx context.Context) error {
+			actions.Waiting(ctx, "the Node to be Ready")
+			return actions.Sleep(ctx, r.clock, actions.Forever)
+		})
 		r.start()
 		r.pass(10 * time.Minute)
 		r.ok("noderunner doctor")

@@ -52,17 +52,17 @@ func NewCloud(host actions.Host, c CloudOptions, opts Options) (*Node, error) {
 	n := newNode(host, CloudStoreDir, opts)
 	observe := func(steps actions.Cloud) fsm.Facts {
 		o := steps.Observe()
-		o.Staged = o.Staged && !n.paused() // a pause holds pushes back, and nothing else
+		o.Staged = o.Staged && !n.paused() && opts.BadConfig == nil // a pause holds pushes back, and nothing else
 		return cloudstates.Facts(o)
 	}
 	n.services = newSupervisor(n, instance.Programs)
 	n.profile = profile{
-		table: machine.Table, redact: steps.Redact, forgive: instance.Forgive,
+		table: machine.Table, redact: steps.Redact, forgive: instance.Forgive, needsConfig: holdsCloud(steps),
 		breakpoint: func(string) string { return "" },
 		describe:   func(s *Status) { s.Mode, s.Node = lifecycle.Cluster, instance.Name() },
 		main: runner.New(runner.Config[actions.Cloud]{
 			Machine: machine, Env: steps, Observe: observe, Clock: host.Clock, Changes: host.Changes, FS: host.FS,
-			Log: n.log, Services: n.services, Operator: operator{n}, Observer: n.record,
+			Log: n.log, Services: n.services, Operator: operator{n}, Observer: n.record, Skip: opts.BadConfig.skipsCloud,
 		}),
 	}
 	if err := n.services.check(machine.Table); err != nil {

@@ -54,10 +54,10 @@ func NewEVE(host actions.Host, opts Options) (*Node, error) {
 	n.services = newSupervisor(n.Node, device.Programs)
 	n.profile = profile{
 		table: machine.Table, inputs: device.Inputs(), breakpoint: device.Breakpoint, redact: device.Steps.Redact,
-		describe: func(s *Status) { n.describeCluster(s); s.Node = device.Name() }, forgive: n.forgiveTrials,
+		describe: func(s *Status) { n.describeCluster(s); s.Node = device.Name() }, forgive: n.forgiveTrials, needsConfig: holdsEVE,
 		main: runner.New(runner.Config[actions.EVE]{
 			Machine: machine, Env: device.Steps, Observe: n.observe, Clock: host.Clock, Changes: host.Changes, FS: host.FS,
-			Log: n.log, Keeper: n.store, Services: n.services, Operator: operator{n.Node}, Observer: n.record,
+			Log: n.log, Keeper: n.store, Services: n.services, Operator: operator{n.Node}, Observer: n.record, Skip: opts.BadConfig.skipsEVE,
 		}),
 	}
 	if err := n.services.check(machine.Table); err != nil {
@@ -92,6 +92,9 @@ func (o Options) lifecycle() (*fsm.Machine[actions.EVE], error) {
 }
 
 func (o Options) settings() actions.Settings {
+	if o.BadConfig != nil {
+		return unknownSettings()
+	}
 	if o.Settings == nil {
 		return actions.DefaultSettings()
 	}

@@ -37,6 +37,10 @@ type Options struct {
 	Settings *actions.Settings
 	// Deadlines replace those of the named states, which must have one.
 	Deadlines map[fsm.State]time.Duration
+	// BadConfig, if it is set, takes the place of Settings.
+	BadConfig *BadConfig
+	// Deaths are those of the earlier runners, for the status to show.
+	Deaths Deaths
 	// Log gets errors as they are. Ours quote no secret; to be as sure of a
 	// program's last words, pass its lines through [Node.Redact].
 	Log *zap.Logger
@@ -54,6 +58,8 @@ type Options struct {
 // methods may be called concurrently.
 type Node struct {
 	host     actions.Host
+	opts     Options
+	began    time.Duration // uptime
 	log      *zap.Logger
 	observer func(runner.Entry)
 	journal  *runner.Journal
@@ -67,6 +73,7 @@ type profile struct {
 	main  interface {
 		Run(context.Context)
 		Retry()
+		Busy() time.Duration
 		State() fsm.State
 		Status() runner.Status
 	}
@@ -74,7 +81,9 @@ type profile struct {
 	inputs []string
 	// breakpoint says what a state waits for while the named one is set, or "".
 	breakpoint func(name string) string
-	redact     func(string) string
+	// needsConfig says which states wait while there is a [BadConfig].
+	needsConfig func(fsm.Spec) bool
+	redact      func(string) string
 	// describe adds what the profile knows to a status.
 	describe func(*Status)
 	// forgive lets changes that were rolled back be tried again.
@@ -82,7 +91,7 @@ type profile struct {
 }
 
 func newNode(host actions.Host, storeDir string, opts Options) *Node {
-	n := &Node{host: host, log: opts.Log, observer: opts.Observer, journal: &runner.Journal{FS: host.FS, Dir: storeDir}}
+	n := &Node{host: host, opts: opts, began: host.Clock.Uptime(), log: opts.Log, observer: opts.Observer, journal: &runner.Journal{FS: host.FS, Dir: storeDir}}
 	if n.log == nil {
 		n.log = zap.NewNop()
 	}
@@ -148,13 +157,18 @@ func (o operator) Holding(state fsm.Spec) string {
 			return what
 		}
 	}
-	return o.services.holding(state.Needs)
+	if what := o.services.holding(state.Needs); what != "" || o.opts.BadConfig == nil || !o.needsConfig(state) {
+		return what
+	}
+	return o.opts.BadConfig.awaited()
 }
 
 func (o operator) Pausing(state fsm.Spec) string {
 	switch {
 	case !state.Resumable:
 		return ""
+	case o.opts.BadConfig != nil && pausesEVE(state):
+		return o.opts.BadConfig.awaited()
 	case o.paused():
 		return `an operator to run "noderunner resume"`
 	}

@@ -28,6 +28,8 @@ type Status struct {
 	WishWaitsFor string `json:"wishWaitsFor,omitempty"`
 	// Degraded says what is missing or was lost, in a sentence each.
 	Degraded []string `json:"degraded"`
+	// Deaths are those of the runners before this one.
+	Deaths Deaths `json:"runnerDeaths,omitzero"`
 	// Problems lists the inputs that cannot be used.
 	Problems []actions.Problem `json:"problems"`
 }
@@ -51,7 +53,7 @@ type ServiceStatus struct {
 // Status describes the node. Of a stalled one it says only what needs no disk.
 func (n *Node) Status() Status {
 	status := Status{Status: n.main.Status(), Machine: n.table.Name(), Services: map[string]ServiceStatus{}, Degraded: []string{}, Problems: []actions.Problem{}}
-	if status.Stalled {
+	if status.Deaths = n.deaths(); status.Stalled {
 		status.LastError = "" // the secrets to remove from it are on the disk
 		clear(status.Chores)
 		return status
@@ -73,6 +75,9 @@ func (n *Node) Status() Status {
 	for name, chore := range status.Chores {
 		chore.WaitingFor, chore.LastError = n.redact(chore.WaitingFor), n.redact(chore.LastError)
 		status.Chores[name] = chore
+	}
+	for _, problem := range n.opts.BadConfig.problems() {
+		status.Problems = append(status.Problems, actions.Problem{Path: problem.Path, Message: n.redact(problem.Message)})
 	}
 	n.describe(&status)
 	return status

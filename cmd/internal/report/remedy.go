@@ -26,12 +26,16 @@ type symptom struct {
 // loop or failed download that it leads to.
 func symptoms() []symptom {
 	return []symptom{
+		{`^Writes from .* are lost`, WritesLost()},
+		{`a usable configuration|: not in force: `, Remedy{"Configuration not valid",
+			`correct the file, which the runner then takes up by itself. Until then the node runs what it has installed, and changes nothing.`}},
 		{`no space left|disk is full`, Remedy{"Disk full",
 			`free some space on the file system that is named; "noderunner doctor" shows what is left. Then run "noderunner retry".`}},
 		{`read-only file system|input/output error`, Remedy{"Disk failing",
 			`look for file system and device errors in dmesg. The runner keeps its place, and goes on once the disk can be written.`}},
 		{`a stalled runner`, Remedy{"Runner stalled",
 			`look for a hung disk in dmesg. If there is none, send "noderunner bundle" to support and reboot the node; it keeps its place.`}},
+		{`the runner (keeps dying|has died)`, runnerDies()},
 		{`clock to be set|clock is wrong|has expired or is not yet valid`, Remedy{"Clock wrong",
 			`compare "date -u" with the true time, and check the device's NTP servers. The runner goes on by itself once the clock is right.`}},
 		{`vault to be unsealed|vault is still sealed`, Remedy{"Vault sealed",
@@ -58,6 +62,15 @@ func symptoms() []symptom {
 	}
 }
 
+// WritesLost is the remedy for a datastore that was replaced by an older one.
+func WritesLost() Remedy {
+	return Remedy{"Writes lost", `make those changes again. "noderunner backup --list" shows what is set aside, and "noderunner restore" brings it back.`}
+}
+
+func runnerDies() Remedy {
+	return Remedy{"Runner dies", `the services go on, and each new runner adopts them. The runner's log has the trace of a crash, and dmesg any kill for memory.`}
+}
+
 // Remedies returns one remedy for each trouble in the status that has a known cause.
 func Remedies(s node.Status) []Remedy {
 	troubles := []string{join("\n", s.WaitingFor, s.LastError)}
@@ -71,6 +84,9 @@ func Remedies(s node.Status) []Remedy {
 	}
 	for _, problem := range s.Problems {
 		troubles = append(troubles, problem.Path+": "+problem.Message)
+	}
+	if troubles = append(troubles, s.Degraded...); s.Deaths.CrashLoop() {
+		troubles = append(troubles, s.Deaths.String())
 	}
 	remedies := []Remedy{}
 	for _, trouble := range troubles {

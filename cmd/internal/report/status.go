@@ -33,6 +33,9 @@ func Headline(s node.Status) string {
 	if len(s.Problems) > 0 {
 		besides = append(besides, count(len(s.Problems), "unusable input"))
 	}
+	if len(s.Degraded) > 0 {
+		besides = append(besides, "degraded")
+	}
 	if len(besides) > 0 {
 		what += " (" + join("; ", besides...) + ")"
 	}
@@ -50,11 +53,17 @@ func (screen Screen) Status(w io.Writer, s node.Status, machine *fsm.Table) erro
 	mood := good
 	if s.LastError != "" {
 		mood = bad
-	} else if s.WaitingFor != "" || len(s.Problems)+len(failingChores(s)) > 0 {
+	} else if s.WaitingFor != "" || len(s.Problems)+len(s.Degraded)+len(failingChores(s)) > 0 {
 		mood = wary
 	}
 	p.line(cell{Headline(s), mood})
 	p.place(s, machine)
+	if len(s.Degraded) > 0 {
+		p.section("Degraded")
+	}
+	for _, sentence := range s.Degraded {
+		p.row(cell{sentence, bad})
+	}
 	p.exits(s.Exits)
 	p.services(s.Services)
 	p.chores(s)
@@ -88,6 +97,9 @@ func (p *page) place(s node.Status, machine *fsm.Table) {
 	field("Node", cell{text: join(", ", s.Node, prefixed("mode ", string(s.Mode)))})
 	if s.Paused {
 		field("Paused", cell{"by an operator", wary})
+	}
+	if d := s.Deaths; d.Count > 0 {
+		field("Runner", text("replaced %s; at %s %v", count(d.Count, "time"), p.date(d.Last), d).in(wary))
 	}
 	field("Cluster wish", cell{prefixed("unknown, waiting for ", s.WishWaitsFor), wary})
 	if s.WaitingFor != "" { // else the headline has it

@@ -2,10 +2,12 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/runner/node"
 )
 
 // Stored is what a store says while no runner answers.
@@ -18,6 +20,8 @@ type Stored struct {
 	Paused bool   `json:"paused"`
 	// Rival names the program by which EVE itself runs the node, if that is alive.
 	Rival string `json:"runBy,omitempty"`
+	// Deaths are those that a watchdog has seen, if it is about to start the next runner.
+	Deaths node.Deaths `json:"-"`
 	// Last is the main machine's last transition.
 	Last *runner.Entry `json:"lastTransition,omitempty"`
 }
@@ -28,6 +32,9 @@ func (screen Screen) Stored(w io.Writer, s Stored) error {
 	p.line(text("the daemon is not running: this is from the store in %s", s.Dir).in(bad))
 	p.section("")
 	p.row(cell{"Stored state", faint}, text("%s", cmp.Or(s.State, "none")))
+	if s.Deaths.Count > 0 {
+		p.row(cell{"Runner", faint}, text("%s (at %s)", Death(s.Deaths), p.date(s.Deaths.Last)).in(bad))
+	}
 	if s.Flaw != "" {
 		p.row(cell{"Store", faint}, cell{s.Flaw, bad})
 	}
@@ -49,7 +56,21 @@ func (s Stored) Remedy() Remedy {
 	if s.Rival != "" {
 		return Remedy{"Run by EVE", s.Rival + ` runs this node. "noderunner plan" and "noderunner doctor" show what a runner would find.`}
 	}
+	if s.Deaths.Count > 0 {
+		return runnerDies()
+	}
 	return NoRunner()
+}
+
+// Death says how a runner has died, and what comes of that.
+func Death(d node.Deaths) string {
+	switch pause := d.NextStart.Sub(d.Last); {
+	case d.NextStart.IsZero():
+		return "a stalled runner does not end when it is killed: " + d.Cause
+	case pause > 0:
+		return fmt.Sprintf("%v; the next starts after %v", d, pause)
+	}
+	return d.String() + "; the next starts at once"
 }
 
 // NoRunner is the remedy for a runner that does not answer.

@@ -20,7 +20,9 @@ const (
 	builtInK3s  = "v1.34.2+k3s1"
 	snapshot    = "/persist/vault/kube-save-var-lib"
 	// k3sServers counts the processes that EVE's own scripts would take for k3s.
-	k3sServers = `pgrep -c -f '^[^ ]*k3s server'`
+	runnerPID   = "$(cat /run/nodefsm/lock)"
+	watchdogPID = "$(cat /run/nodefsm/watchdog.lock)"
+	k3sServers  = `pgrep -c -f '^[^ ]*k3s server'`
 )
 
 // TestNode follows one node through its first boot and the accidents after it.
@@ -149,11 +151,10 @@ func checkKilledK3s(_ *testing.T, l lab) {
 func checkKilledRunner(t *testing.T, l lab) {
 	n := l.node("node1")
 	old := n.awaitRunning("single").Services["k3s"].PID
-	n.sh(`kill -9 $(pgrep -xf 'noderunner run')`)
-	n.await("! noderunner status >&2", "")
-	n.sh("setsid noderunner run </dev/null >/run/runner.log 2>&1 &")
+	n.sh("kill -9 " + runnerPID)
 	assert.Equal(t, old, n.awaitRunning("single").Services["k3s"].PID, "the live k3s is kept")
 	n.awaitOneK3s()
+	checkKilledK3s(t, l)
 }
 
 func (n node) awaitOneK3s() {

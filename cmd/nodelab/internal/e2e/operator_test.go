@@ -20,8 +20,8 @@ func checkOperator(t *testing.T, l lab) {
 	assert.Len(t, strings.Fields(secrets), 3)
 	assert.Empty(t, n.with(strings.TrimSpace(secrets), "grep -rlFf - /tmp/bundle || test $? = 1").stdout)
 
-	n.sh(`ln -s /usr/bin/noderunner /tmp/k3s-stop; kill -9 $(pgrep -xf 'noderunner run')`)
-	n.await("! noderunner status >&2", "")
+	n.sh(`ln -s /usr/bin/noderunner /tmp/k3s-stop; kill ` + watchdogPID)
+	n.await("! noderunner status >&2 && ! pgrep -xf 'noderunner run'", "")
 	assert.Contains(t, n.sh("/tmp/k3s-stop"), "k3s stopped")
 	assert.Equal(t, "0", strings.TrimSpace(n.try(k3sServers).stdout))
 	n.sh("noderunner k3s start; setsid noderunner run </dev/null >/run/runner.log 2>&1 &")

@@ -21,7 +21,7 @@ import (
 func Config(err error) actions.Finding {
 	const check = actions.Check("config")
 	if err != nil {
-		return check.Fail(err.Error(), "correct the file; a runner does not start with it")
+		return check.Fail(err.Error(), "correct the file; until then a runner only runs what is installed")
 	}
 	return check.Pass("valid")
 }
@@ -38,10 +38,12 @@ func Runner(s node.Status, err error, rival string) actions.Finding {
 		return check.Skip(rival + " runs this node")
 	case rival != "":
 		return check.Fail(rival+" runs beside the runner", "end it, or reboot: the two undo each other's work")
+	case errors.Is(err, control.ErrNotRunning) && s.Deaths.Count > 0:
+		return check.Fail(report.Death(s.Deaths), report.Stored{Deaths: s.Deaths}.Remedy().Advice)
 	case errors.Is(err, control.ErrNotRunning):
 		return check.Fail("no runner is running", report.NoRunner().Advice)
 	case err != nil:
-		return check.Fail(err.Error(), "run this as root; if that is so, end the runner and start it again, which the services outlast")
+		return check.Fail(err.Error(), "run this as root; if that is so, look again in a minute, since a runner that hangs is replaced")
 	}
 	advice, remedies := `"noderunner status" has the details`, report.Remedies(s)
 	if len(remedies) > 0 {
@@ -72,6 +74,8 @@ func stuck(s node.Status) string {
 	switch {
 	case s.Stalled:
 		return "stalled"
+	case s.Deaths.CrashLoop():
+		return s.Deaths.String()
 	case s.Held:
 	case s.Overdue:
 		return "past its deadline"
@@ -79,6 +83,24 @@ func stuck(s node.Status) string {
 		return fmt.Sprintf("%d attempts have failed", s.Failures)
 	}
 	return ""
+}
+
+// Degraded fails for what a node lacks. Writes that are lost are past mending by
+// the node, so they get a warning.
+func Degraded(s node.Status) (findings []actions.Finding) {
+	const check = actions.Check("degraded")
+	for _, sentence := range s.Degraded {
+		remedy, known := report.RemedyFor(sentence)
+		switch {
+		case remedy == report.WritesLost():
+			findings = append(findings, check.Warn(sentence, remedy.Advice))
+		case known:
+			findings = append(findings, check.Fail(sentence, remedy.Advice))
+		default:
+			findings = append(findings, check.Fail(sentence, `the node keeps trying; "noderunner status" has the details`))
+		}
+	}
+	return findings
 }
 
 // Store checks the record and the journal in dir, and the clock against the journal.

@@ -133,6 +133,8 @@ func (x *Exporter) write(w io.Writer, s node.Status) {
 	gauge("stalled", "Whether the runner's loop hangs. Pauses, inputs, services and chores are then unknown.", "", number(s.Stalled))
 	gauge("state_age_seconds", "Time in the current state, which the label names.", state, x.clock.Now().Sub(s.Since).Round(time.Millisecond).Seconds())
 	gauge("state_failures", "Failed attempts in the current state.", state, float64(s.Failures))
+	gauge("degraded", "Things that are missing or were lost.", "", float64(len(s.Degraded)))
+	family("runner_deaths_total", "counter", "Runners that have died or stalled, and were replaced.", map[labels]float64{"": float64(s.Deaths.Count)})
 	gauge("unusable_inputs", "Inputs that cannot be used.", "", float64(len(s.Problems)))
 	family("transitions_total", "counter", "Transitions of the main machine.", transitions)
 	family("state_seconds_total", "counter", "Time in each state, counted on leaving it.", spent)

@@ -26,8 +26,9 @@ const (
 	// choreRound is long enough for every frequent chore to run.
 	choreRound = 65 * time.Second
 
-	runnerCommand = "noderunner run"
-	auditLog      = "/run/bench-audit.log"
+	runnerCommand   = "noderunner-child run"
+	watchdogCommand = "noderunner run"
+	auditLog        = "/run/bench-audit.log"
 )
 
 // AuditFiles returns, by path, the files that make the API server log the
@@ -42,7 +43,7 @@ rules: [{level: Metadata, users: ["system:admin"], verbs: [create, update, patch
 	}
 }
 
-// Usage is what noderunner has used in some time.
+// Usage is what noderunner has used in some time: the runner and its watchdog together.
 type Usage struct {
 	StartedProcess       bool
 	DiskBytes, APIWrites int
@@ -123,14 +124,15 @@ type totals struct {
 // readTotals fails if a counter has missed first boot: its zero would prove nothing.
 func readTotals() (t totals, err error) {
 	runner, runnerErr := find(runnerCommand)
+	watchdog, watchdogErr := find(watchdogCommand)
 	k3s, k3sErr := find("k3s server")
 	audit, auditErr := os.ReadFile(auditLog)
-	if err := errors.Join(runnerErr, k3sErr, auditErr); err != nil {
+	if err := errors.Join(runnerErr, watchdogErr, k3sErr, auditErr); err != nil {
 		return t, err
 	}
-	t.APIWrites, t.children.faults = bytes.Count(audit, []byte(`"userAgent":"nodefsm"`)), runner.childFaults
+	t.APIWrites, t.children.faults = bytes.Count(audit, []byte(`"userAgent":"nodefsm"`)), runner.childFaults+watchdog.childFaults
 	for _, p := range processes() {
-		if p.parent == runner.pid {
+		if p.parent == runner.pid || p.parent == watchdog.pid {
 			t.children.pids += p.pid
 		}
 		if p.parent == runner.pid || p.group == k3s.group {
@@ -138,11 +140,14 @@ func readTotals() (t totals, err error) {
 			t.KubernetesCPU += used
 		}
 	}
-	var cpuErr, diskErr, memoryErr error
-	t.CPU, cpuErr = runner.cpu()
-	t.DiskBytes, diskErr = runner.number("io", "write_bytes")
-	t.ResidentKiB, memoryErr = runner.number("status", "VmRSS")
-	if err = errors.Join(cpuErr, diskErr, memoryErr); err == nil && min(t.APIWrites, t.DiskBytes, t.children.faults) == 0 {
+	for _, p := range []process{runner, watchdog} {
+		used, cpuErr := p.cpu()
+		written, diskErr := p.number("io", "write_bytes")
+		resident, memoryErr := p.number("status", "VmRSS")
+		t.CPU, t.DiskBytes, t.ResidentKiB = t.CPU+used, t.DiskBytes+written, t.ResidentKiB+resident
+		err = errors.Join(err, cpuErr, diskErr, memoryErr)
+	}
+	if err == nil && min(t.APIWrites, t.DiskBytes, t.children.faults) == 0 {
 		err = fmt.Errorf("a counter does not work on this machine: %+v", t)
 	}
 	return t, err
