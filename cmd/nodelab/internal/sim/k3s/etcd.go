@@ -139,6 +139,9 @@ func (s *Server) openEtcd() error {
 		return errors.New("starting etcd: wal: file not found")
 	}
 	s.Cluster, s.member = c, member
+	if err := s.followDisk(); err != nil {
+		return err
+	}
 	return s.unlock(c.Store)
 }
 
@@ -152,8 +155,12 @@ func (s *Server) resume() error {
 		return hang{fmt.Errorf("Failed to test etcd connection: this server is a not a member of the etcd cluster. Found [%s=https://%v], expect: %s=https://%v", //nolint:staticcheck // k3s's words
 			m.Name, netip.AddrPortFrom(m.Address, 2380), m.Name, netip.AddrPortFrom(s.NodeIP, 2380))}
 	}
+	if err := s.checkDowngrade(); err != nil {
+		return err
+	}
 	m.Started = true
 	s.Cluster.attach(s)
+	s.Cluster.raiseVersion()
 	s.fleet.notifyAll()
 	return nil
 }

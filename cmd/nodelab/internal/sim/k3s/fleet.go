@@ -9,6 +9,7 @@ package k3s
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/kube"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/machine"
@@ -39,6 +40,8 @@ const (
 	Crashes
 	// Hangs stays alive and never serves.
 	Hangs
+	// Corrupts leaves SQLite unreadable, and exits.
+	Corrupts
 )
 
 // Observer hears what k3s is about to do. An invariant checker is one.
@@ -65,6 +68,8 @@ type Fleet struct {
 	Registry Registry
 	// IgnoresSIGTERM makes an orderly stop last for ever.
 	IgnoresSIGTERM bool
+	// UnpackTime is how long a release takes to write each file of its bundle.
+	UnpackTime time.Duration
 	// Observer may be nil.
 	Observer Observer
 
@@ -74,7 +79,9 @@ type Fleet struct {
 	clients   []*Client
 	revisions []*kube.Revision // SQLite files hold indexes into this
 	secrets   []string
-	draws     map[string]int // how many random values each machine has made
+	runEnds   map[string]*kube.Revision // see followDisk
+	served    map[string]served         // by machine
+	draws     map[string]int            // how many random values each machine has made
 }
 
 // NewFleet installs k3s's programs at a site.
@@ -82,6 +89,7 @@ func NewFleet(site *machine.Site, cache *Cache) *Fleet {
 	f := &Fleet{
 		Defects: map[string]Defect{}, site: site, cache: cache,
 		servers: map[*machine.Machine]*Server{}, revisions: []*kube.Revision{nil}, draws: map[string]int{},
+		runEnds: map[string]*kube.Revision{}, served: map[string]served{},
 	}
 	site.Programs["k3s"] = f.launch
 	site.Programs["containerd"] = containerd
@@ -92,6 +100,7 @@ func NewFleet(site *machine.Site, cache *Cache) *Fleet {
 func (f *Fleet) Clone(site *machine.Site) *Fleet {
 	c := NewFleet(site, f.cache)
 	c.Defects, c.draws = maps.Clone(f.Defects), maps.Clone(f.draws)
+	c.runEnds = maps.Clone(f.runEnds)
 	c.revisions, c.secrets = slices.Clip(f.revisions), slices.Clip(f.secrets)
 	for _, cluster := range f.Clusters {
 		copied := c.newCluster(cluster.Head, slices.Clone(cluster.Members))

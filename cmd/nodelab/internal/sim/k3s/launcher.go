@@ -60,7 +60,7 @@ func (f *Fleet) launch(p *machine.Process) {
 		p.Exit(fmt.Errorf("level=fatal msg=%q", err.Error()))
 		return
 	}
-	unpack(p, func() {
+	command := func() {
 		switch args[0] {
 		case "server":
 			f.serve(p, config)
@@ -75,7 +75,22 @@ func (f *Fleet) launch(p *machine.Process) {
 		default:
 			p.Exit(fmt.Errorf("no help topic for %q", args[0]))
 		}
-	})
+	}
+	f.slowly(p, func() { unpack(p, command) })
+}
+
+// slowly writes a part of the bundle after each UnpackTime, if it has yet to be unpacked.
+func (f *Fleet) slowly(p *machine.Process, then func()) {
+	if f.UnpackTime == 0 || p.Exists(BundleDir(p.Build)) {
+		then()
+		return
+	}
+	var parts []step
+	for _, file := range bundle(p.Build) {
+		parts = append(parts, step{do: func() error { return p.Write(BundleDir(p.Build)+"-tmp/bin/"+file.name, file.content, 0o755) }})
+	}
+	parts = append(parts, step{do: func() error { then(); return nil }})
+	steps(p, f.UnpackTime, func(err error) { p.Exit(fmt.Errorf(`level=fatal msg="extracting data: %w"`, err)) }, parts...)
 }
 
 // unpack extracts the bundle, syncing nothing. If its directory exists, nothing

@@ -152,12 +152,16 @@ func (s *Server) startAPI() error {
 	switch s.fleet.Defects[s.Build] {
 	case Crashes:
 		return errors.New("apiserver panic: runtime error: invalid memory address or nil pointer dereference")
+	case Corrupts:
+		s.Datastore.broken = errMalformed
+		return cmp.Or(s.Publish(SQLiteFile, "noise"), errors.New("kine panic: index out of range"))
 	case Hangs:
 		return hang{errors.New("failed to wait for the API server: context deadline exceeded")}
 	}
 	for _, name := range []string{"default", "kube-system"} {
 		s.Datastore.Create(kube.Ref(kube.Namespace, name), noOwner(), nil)
 	}
+	s.resumeWatches()
 	s.takeLease()
 	s.apiUp = true
 	s.log("info", "k3s is up and running")
@@ -243,6 +247,7 @@ func (s *Server) stop() {
 }
 
 func (s *Server) closed() {
+	s.noteServed()
 	if s.fleet.servers[s.Machine] == s {
 		delete(s.fleet.servers, s.Machine)
 	}

@@ -160,6 +160,9 @@ func (s *Store) startPod(workload *Object, node string) {
 		return
 	}
 	owner := Doc{"kind": workload.Kind.Name(), "name": workload.Name, "controller": true}
+	if workload.Kind == Deployment {
+		owner["kind"] = "ReplicaSet" // which the model does not keep
+	}
 	s.Put(s.fresh(&Object{Ref: ref, Owner: workload.Ref, applied: Field[Doc](workload, "spec", "template")}, Doc{
 		"metadata": Doc{"labels": Field[any](workload, "spec", "template", "metadata", "labels"), "ownerReferences": []any{owner}},
 		"spec":     Doc{"nodeName": node},
