@@ -1,6 +1,9 @@
 package actions
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // Aside describes data that a node has set aside in place of deleting it.
 type Aside struct {
@@ -54,3 +57,27 @@ const (
 	HoldsStandalone  Holding = "standalone"
 	HoldsMember      Holding = "member"
 )
+
+// AsideKeeper looks after what a node has set aside, and brings an entry back.
+type AsideKeeper interface {
+	// KeepStandalone copies the data of a standalone node whose k3s is stopped.
+	KeepStandalone(context.Context) error
+	// MakeWay sets aside what the entry [Memory.Restoring] is to replace.
+	MakeWay(context.Context) error
+	// BringBack puts that entry's files in their places, and removes the entry.
+	BringBack(context.Context) error
+	// PruneAside deletes what is past its time, or in the way of a disk that needs room.
+	PruneAside(context.Context) error
+}
+
+// RestoreWish is an operator's wish to have an entry back.
+type RestoreWish struct {
+	// Entry is the zero value if there is no such wish.
+	Entry Aside
+	// Installed is the release of k3s that would run on it, unless it has its own.
+	Installed K3sVersion
+}
+
+// RestorePatience is how long a [RestoreWish] stands. One that outlasted its
+// command could take effect when nobody expects it.
+const RestorePatience = 30 * time.Second

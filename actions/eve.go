@@ -11,6 +11,8 @@ type EVE struct {
 	Adopter
 	Installer
 	Snapshotter
+	SnapshotKeeper
+	AsideKeeper
 	Rebooter
 	Maintainer
 
@@ -21,6 +23,7 @@ type EVE struct {
 	Founder
 	Joiner
 	Leaver
+	LeaveConfirmer
 
 	Updater
 	Overrider
@@ -62,6 +65,14 @@ type Snapshotter interface {
 	TakeSnapshot(context.Context) error
 	RestoreSnapshot(context.Context) error
 	FinishRestore(context.Context) error
+}
+
+// SnapshotKeeper looks after a snapshot that was not sealed when it was taken.
+type SnapshotKeeper interface {
+	// KeepSnapshot moves it into the vault and seals it.
+	KeepSnapshot(context.Context) error
+	// RejectSnapshot sets it aside with its restored copy, and leaves a blank node.
+	RejectSnapshot(context.Context) error
 }
 
 // Rebooter reboots the node. It returns nil only in a later boot than [Memory.BootID].
@@ -116,6 +127,14 @@ type Joiner interface {
 type Leaver interface {
 	RecordLeave(context.Context) error
 	WipeReplicas(context.Context) error
+}
+
+// LeaveConfirmer reads the wish again after the reboot of a leave.
+type LeaveConfirmer interface {
+	// ConfirmLeave says what the wish lacks to be clear, until ctx ends.
+	ConfirmLeave(context.Context) error
+	// CancelLeave undoes [Leaver.RecordLeave].
+	CancelLeave(context.Context) error
 }
 
 // Updater replaces k3s with another release.

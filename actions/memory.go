@@ -20,6 +20,8 @@ type Memory struct {
 	Reboots int `json:"reboots,omitempty"`
 	// BootID is the boot in which the last reboot was decided.
 	BootID string `json:"bootID,omitempty"`
+	// Restoring names the [Aside] that is being brought back.
+	Restoring string `json:"restoring,omitempty"`
 
 	// K3s is about releases, by version, and Override about the operator's k3s
 	// configuration, by digest.

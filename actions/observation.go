@@ -21,6 +21,8 @@ type Observation struct {
 	JoinHopeless bool
 	// RebootRequest is the node's own, for maintenance.
 	RebootRequest RebootRequest
+	// Restore is what an operator wants back.
+	Restore RestoreWish
 	// Degraded says what is missing or was lost, in a sentence each.
 	Degraded []string
 	// Problems lists the inputs that cannot be used.
@@ -56,6 +58,8 @@ type Disk struct {
 	OwnEtcd bool
 	// Snapshot says that there is a usable copy of /var/lib to return to.
 	Snapshot bool
+	// SnapshotProven says that it was sealed when it was taken.
+	SnapshotProven bool
 	// HalfRestored says that /var/lib lacks essentials that the snapshot has.
 	HalfRestored bool
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/maintenance"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/restore"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/snapshot"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/upkeep"
 )
@@ -59,9 +60,9 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 			Booter:   start, Rebooter: start, Maintainer: maintainer,
 			Adopter:   adopter{Device: d, k3s: server},
 			Installer: server, Updater: server, Overrider: server,
-			Snapshotter:    snapshot.Steps{Device: d},
+			Snapshotter: snapshot.Steps{Device: d}, SnapshotKeeper: snapshot.Steps{Device: d}, AsideKeeper: restore.Steps{Device: d},
 			AddOnInstaller: addOns, AddOnRemover: addOns, AddOnChores: addOns,
-			Converter: member, Founder: member, Joiner: member, Leaver: member, ClusterChores: member,
+			Converter: member, Founder: member, Joiner: member, Leaver: member, LeaveConfirmer: member, ClusterChores: member,
 			NodeChores: nodeChores{Steps: chores, k3s: server},
 		},
 		Programs: []actions.Program{server.Containerd(), server.Server(), server.DHCP(), chores.VNC(), chores.StaleMounts()},
@@ -73,7 +74,7 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 func (n *Node) Inputs() []string {
 	inputs := []string{
 		pillar.NodeInfoTopic, pillar.LaterNodeInfoTopic, device.ReleaseFile, device.OverrideFile, device.BreakpointDir,
-		string(device.StopFlag), string(device.LaterStopFlag), string(device.StartFlag), device.K3sDir + "/data",
+		string(device.StopFlag), string(device.LaterStopFlag), string(device.StartFlag), device.K3sDir + "/data", device.RestoreRequest,
 	}
 	if m := n.device.Settings.Maintenance; m.Reboot {
 		inputs = append(inputs, m.Sentinel)

@@ -70,7 +70,7 @@ func (s Support) varLib(e evidence) {
 	if saved.Dir == "" {
 		return
 	}
-	for _, name := range snapshot.Compared() {
+	for _, name := range append(snapshot.Compared(), snapshot.Seals()...) {
 		s.standIn(e, saved.CopyOf(name))
 	}
 	live, liveErr := s.d.FS.Stat(device.SQLiteFile)

@@ -2,6 +2,7 @@ package eve
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"path"
 	"slices"
@@ -131,6 +132,7 @@ func (s Support) examineClock() actions.Finding {
 
 func (s Support) examineSnapshot(disk actions.Disk) actions.Finding {
 	const check = actions.Check("snapshot")
+	var sealed bool
 	saved, err := snapshot.Find(s.d.FS)
 	switch {
 	case err == nil && saved.Dir == "" && !disk.Initialized:
@@ -138,12 +140,20 @@ func (s Support) examineSnapshot(disk actions.Disk) actions.Finding {
 	case err == nil && saved.Dir == "":
 		return check.Warn("there is none in "+snapshot.Dir, "none is needed until the node leaves a cluster; it then installs afresh, and needs its downloads")
 	case err == nil:
-		err = cmp.Or(saved.Check(s.d.FS), s.checkAuthority(saved))
+		sealed, err = saved.Verify(context.Background(), s.d.FS)
+		if err == nil && !saved.Proven(s.d.FS) {
+			err = cmp.Or(saved.Check(s.d.FS), s.checkAuthority(saved))
+		}
 	}
-	if err != nil {
-		return check.Fail(err.Error(), "before the node leaves a cluster, delete "+cmp.Or(saved.Dir, snapshot.Dir)+"; it then installs afresh instead of restoring this")
+	switch {
+	case err != nil:
+		return check.Fail(err.Error(), "a node that leaves a cluster does not use a damaged snapshot: it installs afresh, and needs its downloads for that")
+	case saved.Dir == snapshot.OlderDir:
+		return check.Warn(saved.Dir+" holds the CA's key and the token outside the vault", "a runner moves it into the vault")
+	case !sealed:
+		return check.Pass(saved.Dir + " has its datastore, token and a matching CA certificate and key; a runner has yet to seal it")
 	}
-	return check.Pass(saved.Dir + " has its datastore, token and a matching CA certificate and key")
+	return check.Pass("every file in " + saved.Dir + " is as its seal says")
 }
 
 func (s Support) checkAuthority(saved snapshot.Snapshot) error {

@@ -25,7 +25,9 @@ func TestLeave_ReturnsToTheSnapshotOnlyWhenAskedAndOnce(t *testing.T) {
 		r.write(k3sDir+"/server/token", "token\n")
 		r.twice(r.TakeSnapshot)
 		want := r.tree("/var/lib")
-		r.write("/persist/vault/kube-save-var-lib/edge-node-cluster-mode", "") // as a race in the script can leave it
+		// The script seals nothing, and a race in it can leave this marker.
+		require.NoError(t, files.Remove(r.fs, "/persist/vault/kube-save-var-lib/nodefsm/seal.json"))
+		r.write("/persist/vault/kube-save-var-lib/edge-node-cluster-mode", "")
 		delete(want, "node-labels-initialized")
 		r.enterCluster()
 
@@ -72,10 +74,13 @@ func TestAcceptWish_AFounderThatHasLeftJoinsAPeerThatStillServes(t *testing.T) {
 			"ClusterInterface":"eth1","ClusterIPIsReady":true,"BootstrapNode":true,"EncryptedClusterToken":"password",
 			"ClusterIPPrefix":{"IP":"192.0.2.11","Mask":"////8A=="},"JoinServerIP":"192.0.2.11"}`)
 		r.memory = actions.Memory{Stage: actions.StagePending, Cluster: actions.Cluster{ID: id}, Peers: []netip.Addr{netip.MustParseAddr("192.0.2.12")}}
-		for _, answer := range []string{"", "cluster:" + id} {
-			r.published["http://192.0.2.12:12346/status"] = answer
+		assert.Contains(t, r.stuck(r.AcceptWish), "former peer 192.0.2.12", "silence is no answer")
+		r.published["http://192.0.2.12:12346/status"] = ""
+		assert.Contains(t, r.stuck(r.AcceptWish), "former peer 192.0.2.12", "nor is that of a member whose k3s is down")
+		for _, serves := range []string{"22222222-2222-4222-8222-222222222222", id} {
+			r.published["http://192.0.2.12:12346/status"] = "cluster:" + serves
 			r.twice(r.AcceptWish)
-			assert.Equal(t, answer != "", r.memory.Formed)
+			assert.Equal(t, serves == id, r.memory.Formed)
 		}
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/maintenance"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/restore"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/snapshot"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/upkeep"
 	"github.com/nodefsm/nodefsm/actions/files"
@@ -54,12 +55,12 @@ func (o *observer) Observe() actions.Observation {
 			diskErr = pillar.Unusable(device.VarLib, "cannot be read: %v", diskErr)
 		}
 		seen.Override, overrideErr = o.k3s.ChangedOverride()
-		seen.Degraded = o.Aside().Losses()
+		seen.Degraded, seen.Restore = o.Aside().Losses(), restore.Steps{Device: o.Device}.Requested()
 		seen.StagedK3s = o.k3s.Staged()
 		seen.JoinHopeless = o.Memory().Stage == actions.StageJoining && o.k3s.Hopeless()
 		if seen.Disk.OwnEtcd && wish.ID != "" {
 			wishErr = pillar.Unusable(device.EtcdDir, "this standalone node runs on an etcd of its own, so it can neither found nor join; "+
-				"to return it to its snapshot, which deletes its data, create %s and reboot", device.Leaving)
+				"to return it to its snapshot, which sets its data aside, create %s and reboot", device.Leaving)
 			problems = append(problems, wishErr)
 		}
 		problems = append(problems, diskErr, overrideErr, o.drift(wish))
@@ -146,6 +147,7 @@ func readDisk(d *device.Device) (actions.Disk, error) {
 
 	var aheadErr error
 	copied, snapshotErr := snapshot.Find(d.FS)
+	disk.SnapshotProven = copied.Dir != "" && copied.Proven(d.FS)
 	if disk.Snapshot = copied.Dir != ""; !disk.Initialized {
 		disk.HalfRestored, aheadErr = copied.Ahead(d.FS)
 	}

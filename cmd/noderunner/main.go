@@ -42,7 +42,7 @@ func newRoot(s site) *cobra.Command {
 	}
 	add("Run a node:", runCommand(s), configCommand(s), kubeEnvCommand())
 	add("See where it stands:", statusCommand(s), waitCommand(s), historyCommand(s), planCommand(s), doctorCommand(s), bundleCommand(s))
-	add("Step in:", retryCommand(s), pauseCommand(s), resumeCommand(s), k3sCommand(s))
+	add("Step in:", retryCommand(s), pauseCommand(s), resumeCommand(s), k3sCommand(s), backupCommand(s), restoreCommand(s))
 	return root
 }
 

@@ -28,9 +28,9 @@ const (
 	addOns     = "multus debug-user kubevirt cdi longhorn descheduler addons-ready snapshot running"
 	founding   = "accept-wish rotate-token stop-standalone found-etcd rewire running"
 	joining    = "accept-wish await-peer stop-standalone drop-identity! join rewire running"
-	removal    = "remove-descheduler! uninstall-longhorn! remove-longhorn! remove-cdi! remove-kubevirt! remove-multus! "
+	removal    = "keep-standalone remove-descheduler! uninstall-longhorn! remove-longhorn! remove-cdi! remove-kubevirt! remove-multus! "
 	restoring  = "restore! wipe-replicas! running"
-	leaving    = "record-leave leave-reboot " + restoring
+	leaving    = "record-leave leave-reboot confirm-leave " + restoring
 	absentFile = "<absent>"
 )
 
@@ -126,7 +126,7 @@ func TestPlan_FromMarkersAlone(t *testing.T) {
 		"member with a torn config":   {member().with(tree{actions.ClusterConfigTopic: `{"Clus`}), ""},
 		"later member before pillar":  {member().with(tree{"/var/lib/applied-kube-version": "3\n"}), ""},
 		"member of a deleted cluster": {member(), leaving},
-		"member with no snapshot":     {member().with(tree{saved: absentFile}), "record-leave leave-reboot restore! wipe-replicas! k3s-install node-ready " + addOns},
+		"member with no snapshot":     {member().with(tree{saved: absentFile}), "record-leave leave-reboot confirm-leave restore! wipe-replicas! k3s-install node-ready " + addOns},
 		"about to leave":              {member().with(markers("convert-to-single-node"), joiner), restoring + " " + joining},
 		"marked before the join":      {standalone().with(midJoin, joiner), joining},
 		"marked, and withdrawn":       {standalone().with(midJoin), leaving},

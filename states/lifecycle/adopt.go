@@ -42,16 +42,12 @@ func (s Situation) recordFits() bool {
 	switch {
 	case !d.Known || !stored.Leaf || !stored.Resumable:
 		return false
-	case stored.Is(WipeReplicas):
-		return d.Leaving && !d.Etcd && !d.Cluster
-	case stored.Is(FinishRestore):
-		return !d.Leaving && !d.Initialized && !d.Etcd
-	case d.Leaving:
-		return stored.Is(ClusterToSingle)
-	case stored.Is(RecordLeave):
-		return sameCluster && (d.ClusterID != "" || found != FoundStandalone)
 	case stored.Is(ClusterToSingle):
+		return s.leaveFits()
+	case d.Leaving:
 		return false
+	case stored.Is(RestoreEntry):
+		return true // it sets aside whatever it finds
 	case stored.Is(FirstBoot):
 		return s.firstBootFits(found)
 	case !d.Initialized:
@@ -101,6 +97,7 @@ func (s Situation) adopted() actions.Memory {
 	if entering && d.ClusterID != m.Cluster.ID {
 		m = actions.Memory{Cluster: actions.Cluster{ID: d.ClusterID}}
 	}
+	m.Restoring = ""
 	m.Stage, m.Committed, m.Reboots = actions.StageStandalone, entering, max(m.Reboots, d.JoinReboots)
 	switch {
 	case found == FoundMember:

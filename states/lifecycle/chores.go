@@ -42,7 +42,7 @@ func clusterChores(b *builder) {
 		Files(actions.ClusterStatusTopic, actions.ClusterConfigTopic, actions.LaterClusterConfigTopic).
 		Doc("Keep the join parameters in the vault, since pillar's vanish at boot.")
 
-	b.Chore("peers", do.RememberPeers).If(serving...).Every(time.Minute).Deadline(time.Minute).
+	b.Chore("peers", do.RememberPeers).If(fsm.Not(PhaseStarting, PhaseLeaving), fsm.Is(Cluster), fsm.Is(K3sHealthy)).
 		Doc("Remember the other members, and this node's place in the start-up order.")
 
 	b.Chore("master-leases", do.DropStaleLeases).If(serving...).Deadline(time.Minute).

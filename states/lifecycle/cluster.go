@@ -15,6 +15,7 @@ const (
 	AwaitPeer       fsm.State = "await-peer"
 	RotateToken     fsm.State = "rotate-token"
 	RestartForToken fsm.State = "restart-for-token"
+	KeepStandalone  fsm.State = "keep-standalone"
 	StopStandalone  fsm.State = "stop-standalone"
 
 	RemoveAddOns      fsm.State = "remove-addons"
@@ -31,16 +32,6 @@ const (
 	JoinRetryReboot fsm.State = "join-retry-reboot"
 	JoinStalled     fsm.State = "join-stalled"
 	Rewire          fsm.State = "rewire"
-)
-
-// The states from member to standalone.
-const (
-	ClusterToSingle fsm.State = "cluster-to-single"
-	RecordLeave     fsm.State = "record-leave"
-	LeaveReboot     fsm.State = "leave-reboot"
-	Restore         fsm.State = "restore"
-	WipeReplicas    fsm.State = "wipe-replicas"
-	FinishRestore   fsm.State = "finish-restore"
 )
 
 // maxJoinReboots is how many reboots one join may spend.
@@ -68,21 +59,26 @@ func preparing(b *builder) {
 		On(fsm.Changed).If(fsm.Is(WishNone), Committed.No()).To(Running)
 
 	b.State(AcceptWish).In(Preparing).Resting().Do(do.AcceptWish).
-		Doc("Wait for a clear wish, and save its join parameters in the vault.").
+		Doc("Wait for a clear wish, and save its join parameters in the vault. A founder that has left this cluster first asks its former peers.").
 		On(fsm.Done).If(clusterInDoubt()).To(AcceptWish).
 		On(fsm.Done).If(clusterWanted(), HasEtcd.No(), fsm.Is(ByJoining)).To(AwaitPeer).
-		On(fsm.Done).If(clusterWanted(), HasEtcd.No(), fsm.Is(ByFounding), AddOnsUnwanted.Yes()).To(RemoveDescheduler).
+		On(fsm.Done).If(clusterWanted(), HasEtcd.No(), fsm.Is(ByFounding), AddOnsUnwanted.Yes()).To(KeepStandalone).
 		On(fsm.Done).If(clusterWanted(), HasEtcd.No(), fsm.Is(ByFounding), AddOnsUnwanted.No()).To(RotateToken).
 		On(fsm.Done).If(clusterWanted(), HasEtcd.Yes(), fsm.Is(ByFounding)).To(FoundEtcd).
 		On(fsm.Done).If(clusterWanted(), HasEtcd.Yes(), fsm.Is(ByJoining)).To(Join)
 
 	b.State(AwaitPeer).In(Preparing).Resting().Do(do.AwaitPeer).
 		Doc("Wait until a member serves our cluster ID, takes the token, and has a release and settings that this node can join.").
-		On(fsm.Changed).If(clusterWanted(), Committed.No(), OverrideChanged.Yes()).To(Running).
-		On(fsm.Changed).If(clusterWanted(), Committed.No(), OverrideChanged.No(), ReleaseStaged.Yes()).To(Running).
+		On(fsm.Changed).If(clusterWanted(), Committed.No(), RestoreAsked.No(), OverrideChanged.Yes()).To(Running).
+		On(fsm.Changed).If(clusterWanted(), Committed.No(), RestoreAsked.No(), OverrideChanged.No(), ReleaseStaged.Yes()).To(Running).
 		On(fsm.Done).If(clusterInDoubt()).To(AcceptWish).
-		On(fsm.Done).If(clusterWanted(), AddOnsUnwanted.Yes()).To(RemoveDescheduler).
+		On(fsm.Done).If(clusterWanted(), AddOnsUnwanted.Yes()).To(KeepStandalone).
 		On(fsm.Done).If(clusterWanted(), AddOnsUnwanted.No()).To(StopStandalone)
+
+	b.State(KeepStandalone).In(Preparing).Stops(K3s).Do(do.KeepStandalone).
+		Doc("Set aside a copy of the objects and volumes that base mode is about to delete.").
+		On(fsm.Done).If(clusterInDoubt()).To(AcceptWish).
+		On(fsm.Done).If(clusterWanted()).To(RemoveDescheduler)
 
 	b.State(RotateToken).In(Preparing).Needs(K3s).Do(do.RotateToken).
 		Doc("Change the standalone token to the controller's.").
@@ -137,7 +133,7 @@ func founding(b *builder) {
 
 func joining(b *builder) {
 	b.State(DropIdentity).In(SingleToCluster).Destructive().Stops(K3s).Do(do.DropIdentity).
-		Doc("Delete the standalone certificates, which abandons every standalone object.").
+		Doc("Set a copy of the standalone data aside and delete its certificates, which abandons every standalone object.").
 		On(fsm.Done).To(Join)
 
 	b.State(Join).In(SingleToCluster).Wants(Containerd, K3s, DHCP).Deadline(5*time.Minute).Do(do.AwaitJoin).
@@ -154,36 +150,4 @@ func joining(b *builder) {
 	b.State(JoinStalled).In(SingleToCluster).Resting().Wants(Containerd, K3s, DHCP).Do(do.AwaitJoin).
 		Doc("Keep trying to join, without reboots.").
 		On(fsm.Done).To(Rewire)
-}
-
-// clusterToSingle needs neither k3s nor quorum.
-func clusterToSingle(b *builder) {
-	b.State(ClusterToSingle).Resumable().Uninterruptible().Retry(retryFirst, retryMax).
-		Doc("Return to the snapshot that was taken at first boot.")
-
-	b.State(RecordLeave).In(ClusterToSingle).Do(do.RecordLeave).
-		Doc("Remove the registration, and mark the node as leaving.").
-		On(fsm.Done).To(LeaveReboot)
-
-	b.State(LeaveReboot).In(ClusterToSingle).Do(do.Reboot).
-		Doc("Reboot, so that no pod holds on to /var/lib.").
-		On(fsm.Done).If(Rebooted.Yes()).To(Restore).
-		On(fsm.Done).If(Rebooted.No()).To(LeaveReboot)
-
-	b.State(Restore).In(ClusterToSingle).Destructive().Stops(K3s, Containerd).Do(do.RestoreSnapshot).
-		Doc("Replace /var/lib with the snapshot, which drops this node's copy of the cluster's data.").
-		On(fsm.Done).To(WipeReplicas)
-
-	b.State(WipeReplicas).In(ClusterToSingle).Destructive().Do(do.WipeReplicas).
-		Doc("Delete the Longhorn replicas, which no volume refers to any more.")
-
-	b.State(FinishRestore).In(ClusterToSingle).Stops(K3s, Containerd).Do(do.FinishRestore).
-		Doc("Restore a /var/lib that is lost or was left half copied. The replicas stay.")
-
-	for _, last := range []fsm.State{WipeReplicas, FinishRestore} {
-		b.State(last).
-			On(fsm.Done).If(fsm.Is(FoundStandalone)).To(Running).
-			On(fsm.Done).If(fsm.Is(FoundBlank)).To(K3sInstall).
-			On(fsm.Done).If(fsm.Not(FoundStandalone, FoundBlank)).To(Adopt)
-	}
 }

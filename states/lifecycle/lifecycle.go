@@ -45,6 +45,7 @@ func Declare() *fsm.Builder[actions.EVE] {
 	running(b)
 	singleToCluster(b)
 	clusterToSingle(b)
+	restoreEntry(b)
 	k3sUpdate(b)
 	overrideTrial(b)
 	nodeChores(b)
@@ -61,13 +62,13 @@ func running(b *builder) {
 	b.State(Running).Resting().Resumable().Needs(Containerd, K3s).Wants(DHCP, VNC, StaleMounts).
 		Doc("Kubernetes runs, standalone or as a member of a cluster.").
 		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave).
-		On(fsm.Changed).If(staying, OverrideChanged.Yes()).To(StageOverride).
-		On(fsm.Changed).If(staying, OverrideChanged.No(), ReleaseStaged.Yes()).To(BackUpK3s).
+		On(fsm.Changed).If(staying, RestoreAsked.No(), OverrideChanged.Yes()).To(StageOverride).
+		On(fsm.Changed).If(staying, RestoreAsked.No(), OverrideChanged.No(), ReleaseStaged.Yes()).To(BackUpK3s).
 		On(fsm.Changed).If(conversionDue()...).To(AcceptWish)
 }
 
 func conversionDue() fsm.Guard {
-	return fsm.Guard{clusterWanted(), fsm.Is(Single), OverrideChanged.No(), ReleaseStaged.No()}
+	return fsm.Guard{clusterWanted(), fsm.Is(Single), RestoreAsked.No(), OverrideChanged.No(), ReleaseStaged.No()}
 }
 
 func clusterWanted() fsm.Cond { return fsm.Is(WishFounder, WishJoiner) }

@@ -75,6 +75,12 @@ func (s Situation) afterAction() Situation {
 		d.Base = true
 	case JoinRetryReboot, LeaveReboot:
 		s.BootID = s.Memory.BootID + "+1"
+	case RestoreReboot:
+		s.BootID, s.Restore = s.Memory.BootID+"+1", actions.RestoreWish{}
+	case CancelLeave:
+		d.Leaving = false
+	case RejectSnapshot:
+		*d = actions.Disk{Known: true}
 	case MaintenanceReboot:
 		s.BootID, s.RebootRequest = s.Memory.BootID+"+1", actions.RebootRequest{Enabled: true}
 	case WipeReplicas, FinishRestore:
@@ -94,6 +100,6 @@ func (s Situation) afterAction() Situation {
 func standaloneDisk() actions.Disk {
 	return actions.Disk{
 		Known: true, K3s: true, Multus: true, DebugUser: true, KubeVirt: true, Longhorn: true,
-		Labels: true, Initialized: true, SQLite: true, Snapshot: true,
+		Labels: true, Initialized: true, SQLite: true, Snapshot: true, SnapshotProven: true,
 	}
 }

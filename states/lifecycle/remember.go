@@ -36,13 +36,13 @@ func Remember(s Situation, step fsm.Step) actions.Memory {
 
 func rememberCluster(s Situation, m actions.Memory, to fsm.State) actions.Memory {
 	switch to {
-	case Running, K3sInstall:
+	case Running, K3sInstall, TrySnapshot:
 		if m.Stage != actions.StageMember {
 			m.Stage, m.Committed = actions.StageStandalone, false
 		}
 	case AcceptWish:
 		m.Stage = actions.StagePending
-	case RemoveDescheduler:
+	case RemoveDescheduler, ConfirmLeave:
 		m.Committed = true
 	case FoundEtcd:
 		m.Stage, m.Committed = actions.StageFounding, true
@@ -52,13 +52,17 @@ func rememberCluster(s Situation, m actions.Memory, to fsm.State) actions.Memory
 		m.Stage = actions.StageJoining
 	case JoinRetryReboot:
 		m.Reboots, m.BootID = m.Reboots+1, s.BootID
-	case MaintenanceReboot:
+	case MaintenanceReboot, LeaveReboot, FinishRestore, RejectSnapshot:
 		m.BootID = s.BootID
 	case Rewire:
 		m.Stage, m.Formed, m.Reboots = actions.StageMember, true, 0
 	case RecordLeave:
 		m.Stage = actions.StageLeaving
-	case LeaveReboot, Restore:
+	case RestoreReboot:
+		m.Restoring, m.BootID = s.Restore.Entry.Name, s.BootID
+	case BringBack:
+		m.Stage, m.Committed, m.JoinedAs = actions.StageStandalone, false, netip.Addr{} // adopt finds out afresh
+	case Restore:
 		m = actions.Memory{
 			Stage: actions.StageLeaving, BootID: s.BootID, Override: m.Override, Cluster: actions.Cluster{ID: m.Cluster.ID}, Peers: m.Peers,
 		}

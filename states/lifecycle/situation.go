@@ -36,6 +36,8 @@ func Facts(s Situation) fsm.Facts {
 	fsm.SetFlag(facts, Rebooted, s.BootID != "" && s.Memory.BootID != "" && s.BootID != s.Memory.BootID)
 	fsm.SetFlag(facts, ReleaseStaged, s.StagedK3s != "" && s.StagedK3s != s.Memory.K3s.Rejected)
 	fsm.SetFlag(facts, OverrideChanged, s.Override != "" && s.Override != s.Memory.Override.Rejected)
+	fsm.SetFlag(facts, SnapshotUnproven, s.Disk.Snapshot && !s.Disk.SnapshotProven)
+	fsm.SetFlag(facts, RestoreAsked, s.Restore.Entry.Name != "" && s.RestoreRefusal() == "")
 	return facts
 }
 
@@ -49,7 +51,7 @@ func (s Situation) Mode() Mode {
 
 func (s Situation) wish() Wish {
 	wanted, m := s.Wish.Cluster, s.Memory
-	ours := wanted.ID != "" && (wanted.ID == m.Cluster.ID || m.Cluster.ID == "")
+	ours := wanted.ID != "" && (wanted.ID == m.Cluster.ID || m.Cluster.ID == "" && m.Stage != actions.StageLeaving)
 	switch {
 	case !s.Wish.Known || !s.Disk.Known:
 		return WishUnknown
@@ -113,7 +115,7 @@ func (s Situation) phase() Phase {
 		return PhaseStarting
 	case state.Is(FirstBoot):
 		return PhaseInstalling
-	case state.Is(ClusterToSingle):
+	case state.Is(ClusterToSingle), state.Is(RestoreEntry):
 		return PhaseLeaving
 	case state.Is(K3sUpdate), state.Is(OverrideTrial), state.Is(MaintenanceReboot):
 		return PhaseUpdating

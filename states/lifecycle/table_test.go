@@ -24,6 +24,10 @@ func TestTable_EveryCase(t *testing.T) {
 		wanted := wish == lifecycle.WishFounder || wish == lifecycle.WishJoiner
 		switch {
 		case c.At.Stored != "" || c.To == from.Name:
+		case to.Is(lifecycle.Restore):
+			assert.True(t, from.Name == lifecycle.ConfirmLeave && wish == lifecycle.WishLeave || c.Facts["found"] == "leaving", "a restore that nobody asked for: %v", c)
+		case to.Is(lifecycle.ConfirmLeave), to.Is(lifecycle.MakeWay):
+			assert.Equal(t, "yes", c.Facts["rebooted"], "pods may hold on to /var/lib: %v", c)
 		case c.On == fsm.Changed && wish == lifecycle.WishLeave:
 			assert.Equal(t, lifecycle.RecordLeave, c.To, "a wish to leave is ignored: %v", c)
 		case to.Is(lifecycle.RecordLeave):
@@ -34,8 +38,8 @@ func TestTable_EveryCase(t *testing.T) {
 			assert.True(t, wanted && c.Facts["reboot"] == "may-help", "a reboot that cannot help: %v", c)
 		case to.Is(lifecycle.MaintenanceReboot):
 			assert.Equal(t, "approved", c.Facts["maintenance"], "a reboot without approval: %v", c)
-		case to.Is(lifecycle.Restore):
-			assert.True(t, c.Facts["rebooted"] == "yes" || c.Facts["found"] == "leaving", "a restore that nobody asked for: %v", c)
+		case to.Is(lifecycle.RestoreReboot):
+			assert.Equal(t, "yes", c.Facts["restore-asked"], "a restore that nobody asked for: %v", c)
 		case to.Is(lifecycle.WipeReplicas):
 			assert.Equal(t, lifecycle.Restore, from.Name)
 		}
@@ -55,8 +59,8 @@ func TestTable_Properties(t *testing.T) {
 			require.NoError(t, err, s.Name)
 			assert.Equal(t, lifecycle.RecordLeave, step.To)
 		}
-		if s.Is(lifecycle.ClusterToSingle) {
-			assert.True(t, s.Uninterruptible, s.Name)
+		if s.Leaf && s.Is(lifecycle.ClusterToSingle) && s.Name != lifecycle.TrySnapshot {
+			assert.Equal(t, s.Name != lifecycle.ConfirmLeave, s.Uninterruptible, s.Name)
 			assert.NotContains(t, s.Needs, fsm.Need{Service: lifecycle.K3s, Demand: fsm.Needed}, "%s: leaving needs no k3s", s.Name)
 		}
 	}

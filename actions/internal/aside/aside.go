@@ -226,8 +226,10 @@ func (p *Place) BringBack(ctx context.Context, name string) error {
 }
 
 // members lists what there is of some places below root, by its name without
-// root. That includes what is half moved.
-func (p *Place) members(root string, places []string) (names []string, err error) {
+// root. That includes what is half moved. Directories come last, so that a marker
+// goes before the work which it claims, and comes back after it.
+func (p *Place) members(root string, places []string) ([]string, error) {
+	var names, dirs []string
 	for _, place := range places {
 		entries, err := files.List(p.FS, root+path.Dir(place))
 		if err != nil {
@@ -236,10 +238,17 @@ func (p *Place) members(root string, places []string) (names []string, err error
 		for _, entry := range entries {
 			name := strings.TrimPrefix(strings.TrimSuffix(entry, goingSuffix), root)
 			all := strings.HasSuffix(place, "/") && !slices.Contains(p.Fixed, name) && !strings.HasSuffix(name, comingSuffix)
-			if (all || name == place) && !slices.Contains(names, name) {
+			if !all && name != place || slices.Contains(names, name) || slices.Contains(dirs, name) {
+				continue
+			}
+			if info, err := p.FS.Lstat(entry); err != nil {
+				return nil, err
+			} else if info.IsDir() {
+				dirs = append(dirs, name)
+			} else {
 				names = append(names, name)
 			}
 		}
 	}
-	return names, nil
+	return append(names, dirs...), nil
 }

@@ -18,8 +18,6 @@ import (
 
 const (
 	zvol = "/dev/zvol/persist/etcd-storage"
-	// Pillar refuses a k3s.version below the one in this file, and any without it.
-	initialVersionFile = device.LogDir + "/initial_k3s_version"
 	// These say what this boot has done, to a runner that is started again.
 	preparedFlag = device.RunDir + "/host-prepared"
 	identityFile = device.RunDir + "/device-name"
@@ -58,10 +56,10 @@ func (s Steps) PrepareHost(ctx context.Context) error {
 
 // NoteInitialVersion records the built-in version of k3s, once in a device's life.
 func (s Steps) NoteInitialVersion() error {
-	if info, err := s.FS.Stat(initialVersionFile); files.IgnoreMissing(err) != nil || err == nil && info.Size() > 0 {
+	if info, err := s.FS.Stat(device.InitialVersionFile); files.IgnoreMissing(err) != nil || err == nil && info.Size() > 0 {
 		return err
 	}
-	return files.Write(s.FS, initialVersionFile, []byte(s.Settings.Versions.K3s+"\n"), 0o644)
+	return files.Write(s.FS, device.InitialVersionFile, []byte(s.Settings.Versions.K3s+"\n"), 0o644)
 }
 
 func (s Steps) linkLogs() error {

@@ -39,7 +39,9 @@ func (s Steps) Reboot(ctx context.Context) error {
 	}
 	memory := s.Memory()
 	reason := "return from a cluster to a single node"
-	if memory.Stage == actions.StageJoining {
+	if memory.Restoring != "" {
+		reason = "restore of " + memory.Restoring
+	} else if memory.Stage == actions.StageJoining {
 		reason = fmt.Sprintf("retry %d of joining a cluster", memory.Reboots)
 		if err := s.NoteTransition(memory.Reboots); err != nil {
 			return err

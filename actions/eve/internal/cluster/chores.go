@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
@@ -34,8 +35,24 @@ func (s Steps) KeepJoinParameters(context.Context) error {
 	})
 }
 
-// RememberPeers implements [actions.ClusterChores].
+// RememberPeers implements [actions.ClusterChores]. It follows the Nodes until ctx
+// ends, since a founder that misses a peer could found its cluster a second time.
 func (s Steps) RememberPeers(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var changed actions.Signal
+	s.Kubernetes.Watch(ctx, actions.Query{Kind: kube.NodeKind}, &changed)
+	for ctx.Err() == nil {
+		wake := changed.Next()
+		if err := s.notePeers(ctx); err != nil {
+			return err
+		}
+		s.Clock.Wait(ctx, time.Minute, wake)
+	}
+	return context.Cause(ctx)
+}
+
+func (s Steps) notePeers(ctx context.Context) error {
 	nodes, err := kube.Nodes(ctx, s.Kubernetes)
 	if err != nil {
 		return err

@@ -32,12 +32,12 @@ func (s Steps) AcceptWish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := files.Exists(s.FS, device.EtcdWAL); err != nil {
+	etcd, err := files.Exists(s.FS, device.EtcdWAL)
+	if err != nil {
 		return err // the way on depends on it
 	}
-	// A founder that has left by itself is asked back: its cluster may have lived on.
-	if m := s.Memory(); wish.Role == actions.Founding && !m.Formed && len(m.Peers) > 0 && s.HasServer(ctx) {
-		if err := s.Amend(func(m actions.Memory) actions.Memory { m.Formed = true; return m }); err != nil {
+	if wish.Role == actions.Founding && !s.Memory().Formed && !etcd {
+		if err := s.awaitFormerPeers(ctx, wish.ID); err != nil {
 			return err
 		}
 	}

@@ -20,7 +20,10 @@ func (s Steps) AwaitPeer(ctx context.Context) error {
 // DropIdentity implements [actions.Joiner]. It removes all that derives from the
 // standalone CA, and the name of any earlier etcd member. The markers come
 // first, so that a node which loses its record still knows that it has begun.
-func (s Steps) DropIdentity(context.Context) error {
+func (s Steps) DropIdentity(ctx context.Context) error {
+	if err := s.KeepStandaloneData(ctx, actions.AsideJoin, "the standalone node's objects and volumes from before joining a cluster"); err != nil {
+		return err
+	}
 	if err := s.Mark(device.ClusterMode); err != nil {
 		return err
 	}

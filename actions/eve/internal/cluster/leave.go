@@ -1,13 +1,16 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"io/fs"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/aside"
 )
 
 // RecordLeave implements [actions.Leaver]. The registration's source stays if it
@@ -21,17 +24,37 @@ func (s Steps) RecordLeave(context.Context) error {
 	if err := files.Remove(s.FS, registration...); err != nil {
 		return err
 	}
+	if err := s.noteFormerCluster(); err != nil {
+		return err
+	}
 	return s.Mark(device.Leaving)
 }
 
+// ConfirmLeave implements [actions.LeaveConfirmer].
+func (s Steps) ConfirmLeave(ctx context.Context) error {
+	return s.Await(ctx, time.Minute, func() string {
+		_, err := s.Wish()
+		return cmp.Or(device.Missing("a usable cluster wish", err), "the withdrawal of the cluster to settle")
+	})
+}
+
+// CancelLeave implements [actions.LeaveConfirmer].
+func (s Steps) CancelLeave(context.Context) error {
+	return errors.Join(s.Unmark(device.Leaving), files.Sync(s.FS, device.VarLib))
+}
+
 // WipeReplicas implements [actions.Leaver]. The marker goes last, and with it
-// the permission to wipe again.
-func (s Steps) WipeReplicas(context.Context) error {
-	if asked, err := files.Exists(s.FS, string(device.Leaving)); !asked {
-		return errors.Join(err, files.Sync(s.FS, device.VarLib))
+// the permission to take the replicas away.
+func (s Steps) WipeReplicas(ctx context.Context) error {
+	entry, err := s.LeaveEntry()
+	if errors.Is(err, fs.ErrNotExist) {
+		return files.Sync(s.FS, device.VarLib)
+	} else if err != nil {
+		return err
 	}
-	if err := files.Empty(s.FS, device.Volumes+"/replicas"); err != nil {
-		return fmt.Errorf("wipe the replicas: %w", err)
+	entry.Holds = actions.HoldsNoDatastore // unless the restore has begun the entry
+	if err := s.Aside().Put(ctx, aside.Order{Aside: entry, Move: []string{device.Replicas}}); err != nil {
+		return err
 	}
 	return s.Unmark(device.Leaving)
 }

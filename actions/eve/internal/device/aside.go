@@ -1,17 +1,31 @@
 package device
 
 import (
+	"cmp"
+	"context"
+	"fmt"
 	"strings"
+	"time"
 
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/aside"
 )
 
 const (
 	// AsideDir holds all that the node has replaced.
 	AsideDir = VaultDir + "/aside"
+	// Replicas stands for every replica of a Longhorn volume, in an [aside.Order].
+	Replicas = Volumes + "/replicas/"
+	// RestoreRequest holds the name of the entry that an operator wants back.
+	RestoreRequest = RunDir + "/restore"
 	// LostFound belongs to the file system of /var/lib, where that has its own.
 	LostFound = VarLib + "/lost+found"
 )
+
+// InitialVersionFile holds the first built-in version of k3s. Pillar refuses a
+// k3s.version below that, and any without it.
+const InitialVersionFile = LogDir + "/initial_k3s_version"
 
 // Aside returns the one place for what the node replaces.
 func (d *Device) Aside() *aside.Place {
@@ -35,4 +49,53 @@ func (d *Device) inVault(name string) string {
 		return name
 	}
 	return Ext4Root + "/" + rest
+}
+
+// DatastoreMarkers lists the markers that make claims about the datastore. An
+// entry that holds one has a copy of them, so that they are replaced with it.
+func DatastoreMarkers() []string {
+	return []string{string(Initialized), string(MultusDone), string(KubeVirtDone), string(LonghornDone), string(GatesMigrated), string(AppliedVersion)}
+}
+
+// Holding returns the description of an entry that is to hold the node's datastore.
+func (d *Device) Holding(kind actions.AsideKind, about string) actions.Aside {
+	entry := actions.Aside{Kind: kind, About: about, Holds: actions.HoldsStandalone}
+	version, _ := d.NotedK3s()
+	entry.K3s = string(version)
+	if d.Has(ClusterMode) || d.Has(Transition) || d.Memory().Committed && files.Present(d.FS, EtcdWAL) {
+		saved, _ := d.SavedJoin() // an unusable one names no cluster
+		entry.Holds, entry.Cluster = actions.HoldsMember, cmp.Or(saved.ID, d.Memory().Cluster.ID)
+	}
+	return entry
+}
+
+// LeaveEntry returns the description of the entry that the present leave fills.
+// It fails if the node is not marked as leaving.
+func (d *Device) LeaveEntry() (actions.Aside, error) {
+	marker, err := d.FS.Stat(string(Leaving))
+	if err != nil {
+		return actions.Aside{}, err
+	}
+	entry := d.Holding(actions.AsideLeave, "/var/lib and the replicas from before leaving a cluster")
+	entry.Occasion = marker.ModTime().UTC().Format(time.RFC3339Nano)
+	return entry, nil
+}
+
+// KeepStandaloneData sets aside a copy of what makes up a standalone node, before
+// a conversion gives it up. k3s must be stopped. The replicas share their files
+// with the copy, so that takes no room until they are deleted.
+func (d *Device) KeepStandaloneData(ctx context.Context, kind actions.AsideKind, about string) error {
+	written, err := d.FS.Stat(SQLiteFile)
+	if err != nil {
+		return files.IgnoreMissing(err)
+	}
+	if whole, err := files.Exists(d.FS, TLSDir); !whole {
+		return err // an earlier attempt has gone on from here
+	}
+	entry := d.Holding(kind, about)
+	entry.Holds, entry.Cluster = actions.HoldsStandalone, ""
+	entry.Occasion = fmt.Sprint(d.Memory().Cluster.ID, " ", written.ModTime().UTC().Format(time.RFC3339Nano))
+	actions.Waiting(ctx, "a copy of the standalone node's data")
+	return d.Aside().Put(ctx, aside.Order{Aside: entry, Link: []string{Replicas},
+		Copy: append(DatastoreMarkers(), ServerDir, SavedToken, SavedNodePassword)})
 }

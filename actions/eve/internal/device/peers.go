@@ -34,13 +34,6 @@ func (d *Device) AwaitServer(ctx context.Context) (netip.Addr, error) {
 	}
 }
 
-// HasServer is [Device.AwaitServer] that asks only once.
-func (d *Device) HasServer(ctx context.Context) bool {
-	defer d.setForeign(false)
-	_, missing := d.findServer(ctx)
-	return missing == ""
-}
-
 func (d *Device) findServer(ctx context.Context) (server netip.Addr, missing string) {
 	join, err := d.Join()
 	if err != nil {
@@ -52,34 +45,44 @@ func (d *Device) findServer(ctx context.Context) (server netip.Addr, missing str
 		return server, fmt.Sprintf("another cluster ID: this node is no member of cluster %s, knows no peer in it, and will not found it again", join.ID)
 	}
 	for i, candidate := range candidates {
-		flaw, foreign := d.ask(ctx, candidate, join.ID)
-		if flaw == "" {
+		answer := d.AskPeer(ctx, candidate, join.ID)
+		if answer.Serves {
 			return candidate, ""
 		}
 		if i == 0 {
-			d.setForeign(foreign)
-			missing = fmt.Sprintf("node %v to serve cluster %s: %s", candidate, join.ID, flaw)
+			d.setForeign(answer.Foreign)
+			missing = fmt.Sprintf("node %v to serve cluster %s: %s", candidate, join.ID, answer.flaw)
 		}
 	}
 	return server, missing
 }
 
-func (d *Device) ask(ctx context.Context, peer netip.Addr, want actions.ClusterID) (flaw string, foreign bool) {
+// PeerAnswer is what a peer's zedkube says of a cluster.
+type PeerAnswer struct {
+	// Heard says that it answered at all, Serves that it serves that cluster, and
+	// Foreign that it serves another.
+	Heard, Serves, Foreign bool
+
+	flaw string
+}
+
+// AskPeer asks a peer once.
+func (d *Device) AskPeer(ctx context.Context, peer netip.Addr, want actions.ClusterID) PeerAnswer {
 	ctx, cancel := actions.WithTimeout(ctx, d.Clock, 3*time.Second)
 	defer cancel()
 	body, err := d.Network.Fetch(ctx, actions.Request{URL: "http://" + netip.AddrPortFrom(peer, statusPort).String() + "/status"})
 	if err != nil {
-		return fmt.Sprintf("it is unreachable on port %d", statusPort), false
+		return PeerAnswer{flaw: fmt.Sprintf("it is unreachable on port %d", statusPort)}
 	}
 	defer body.Close()
 	answer, _ := io.ReadAll(io.LimitReader(body, 256)) // half an answer matches nothing
 	switch id, member := strings.CutPrefix(strings.TrimSpace(string(answer)), "cluster:"); {
 	case !member || !pillar.IsUUID(id):
-		return "it is in no cluster yet", false
+		return PeerAnswer{Heard: true, flaw: "it is in no cluster yet"}
 	case !strings.EqualFold(id, string(want)):
-		return "cluster ID differs, it serves " + id, true
+		return PeerAnswer{Heard: true, Foreign: true, flaw: "cluster ID differs, it serves " + id}
 	}
-	return "", false
+	return PeerAnswer{Heard: true, Serves: true}
 }
 
 // FacesForeignCluster reports whether [Device.AwaitServer] is being answered

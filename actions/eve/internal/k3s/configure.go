@@ -8,10 +8,8 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/aside"
 )
-
-// partialEtcdDir keeps the etcd of the last migration that was cut short.
-const partialEtcdDir = device.EtcdDir + ".partial"
 
 // configure decides between resuming, founding, joining and standing alone.
 func (s *Steps) configure(ctx context.Context) (c config, err error) {
@@ -33,7 +31,7 @@ func (s *Steps) configure(ctx context.Context) (c config, err error) {
 	case !stage.Clustered():
 		c.token, err = s.standaloneToken(store.SQLite || store.OwnEtcd)
 	case stage == actions.StageFounding && !store.Removed:
-		err = s.prepareMigration(store)
+		err = s.prepareMigration(ctx, store)
 	case !store.Member || store.Removed:
 		return s.enter(ctx)
 	}
@@ -55,17 +53,15 @@ func (s *Steps) configure(ctx context.Context) (c config, err error) {
 // prepareMigration lets k3s migrate again if it was cut short: it never retries,
 // and would serve the partial copy. Nobody can have joined, since k3s renames
 // the SQLite file before it serves.
-func (s *Steps) prepareMigration(store device.Datastore) error {
+func (s *Steps) prepareMigration(ctx context.Context, store device.Datastore) error {
 	if !store.SQLite {
 		return nil
 	}
 	if err := s.Unmark(device.LabelsDone); err != nil || !store.Member {
 		return err
 	}
-	if err := files.Remove(s.FS, partialEtcdDir); err != nil {
-		return err
-	}
-	return files.Rename(s.FS, device.EtcdDir, partialEtcdDir)
+	entry := actions.Aside{Kind: actions.AsideRepair, About: "an etcd whose filling from SQLite was cut short", Damaged: true}
+	return s.Aside().Put(ctx, aside.Order{Aside: entry, Move: []string{device.EtcdDir}})
 }
 
 // standaloneToken returns the token to configure, if the token file will not do.

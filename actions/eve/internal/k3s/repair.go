@@ -2,6 +2,7 @@ package k3s
 
 import (
 	"bytes"
+	"context"
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
@@ -13,8 +14,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/aside"
 )
 
 const (
@@ -105,7 +108,7 @@ func (s *Steps) authority() *x509.Certificate {
 
 // setAsideStillborn lets k3s begin afresh if its very first start, under a wrong
 // clock, made a CA that has expired. Nothing has been installed on it yet.
-func (s *Steps) setAsideStillborn() error {
+func (s *Steps) setAsideStillborn(ctx context.Context) error {
 	ca := s.authority()
 	if ca == nil || ca.NotBefore.After(plausibleDate()) || s.Clock.Now().Before(ca.NotAfter) {
 		return nil
@@ -115,7 +118,7 @@ func (s *Steps) setAsideStillborn() error {
 			return err
 		}
 	}
-	const aside = device.ServerDir + ".expired"
-	s.Log.Warn("setting aside a k3s whose CA was made under a wrong clock", zap.String("path", aside))
-	return errors.Join(files.Remove(s.FS, aside), files.Rename(s.FS, device.ServerDir, aside))
+	entry := actions.Aside{Kind: actions.AsideRepair, About: "a k3s whose CA was made under a wrong clock", Damaged: true}
+	s.Log.Warn("setting aside " + entry.About)
+	return s.Aside().Put(ctx, aside.Order{Aside: entry, Move: []string{device.ServerDir}})
 }

@@ -76,7 +76,7 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	if err := s.awaitConditions(ctx); err != nil {
 		return command, err
 	}
-	s.Tolerate("a fresh start", s.setAsideStillborn())
+	s.Tolerate("a fresh start", s.setAsideStillborn(ctx))
 	c, err := s.configure(ctx)
 	if err != nil {
 		return command, err

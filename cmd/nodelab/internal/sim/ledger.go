@@ -46,6 +46,7 @@ type ledger struct {
 
 	retryReboots int
 	restoring    bool // the datastore has been removed, and the restore not checked since
+	bringingBack bool // an operator has asked for something that was set aside
 	noSnapshot   bool
 	slimSnapshot bool // it is by EVE's Go daemon, and holds no program
 	unreadable   bool // its disks fail, so they cannot be audited
@@ -63,6 +64,15 @@ func (n *Node) ForgetData() { n.ledger.objects, n.ledger.replicas = nil, nil }
 
 // ExpectNoSnapshot says that the node was adopted without a snapshot.
 func (n *Node) ExpectNoSnapshot() { n.ledger.noSnapshot = true }
+
+// ExpectRestore says that an operator asks for a restore, which replaces the user's data.
+func (n *Node) ExpectRestore() {
+	n.ForgetData()
+	n.ledger.bringingBack = true
+}
+
+// Withdrawn says that the runner has been shown "no cluster" behind pillar's back.
+func (n *Node) Withdrawn() { n.published(nil) }
 
 func (n *Node) published(c *eve.Cluster) {
 	l := &n.ledger
@@ -128,7 +138,7 @@ func (n *Node) auditData(api *k3s.Datastore) {
 			n.violate("I2", "has lost %s, and no wish called for that", name)
 		}
 	}
-	l.released, l.answered, l.invited = false, false, n.Wish != nil
+	l.released, l.answered, l.invited, l.bringingBack = false, false, n.Wish != nil, false
 	if len(l.replicas) == 0 {
 		n.plantReplica()
 	}
@@ -149,7 +159,7 @@ func (n *Node) checkFileEffect(e actionstest.Effect) {
 		gone = e.Path
 	}
 	switch l := &n.ledger; {
-	case gone == "":
+	case gone == "", l.bringingBack:
 	case slices.ContainsFunc(l.replicas, func(name string) bool { return name == gone || strings.HasPrefix(name, gone+"/") }):
 		if !l.mayLeave() {
 			n.violate("I2", "removes %s with no wish to leave a cluster", gone)
@@ -157,7 +167,7 @@ func (n *Node) checkFileEffect(e actionstest.Effect) {
 	case gone == leavingMarker && l.restoring:
 		l.restoring = false
 		n.checkRestored("ends its return")
-	case gone == k3s.SQLiteFile || gone == k3s.SQLiteFile+".migrated":
+	case gone == "/persist/vault/kube/rancher", gone == "/var/lib/rancher", gone == k3s.SQLiteFile || gone == k3s.SQLiteFile+".migrated":
 		l.restoring = n.Exists(leavingMarker)
 	case n.Exists(initializedMarker) && !n.Exists(leavingMarker) && n.intactCA(gone):
 		if !l.answered && !l.mayLeave() {
@@ -192,7 +202,7 @@ func (n *Node) checkReboot() {
 		n.violate("I7", "reboots before its reason is durable")
 	case n.Exists(leavingMarker) && !l.mayLeave():
 		n.violate("I2", "reboots to leave a cluster with no wish for that")
-	case n.Exists(leavingMarker):
+	case n.Exists(leavingMarker), l.bringingBack && n.state == "restore-reboot":
 	case n.state == "maintenance-reboot":
 		if l.approvedBoot != n.ID {
 			n.violate("I2", "reboots for maintenance with no approval for this boot")

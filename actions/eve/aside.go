@@ -1,0 +1,54 @@
+package eve
+
+import (
+	"errors"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/restore"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// SetAside is an entry of what a node has set aside, as an operator sees it.
+type SetAside struct {
+	actions.Aside
+	// Dir holds its files, which have Size bytes.
+	Dir  string `json:"dir"`
+	Size int64  `json:"size"`
+}
+
+// CheckVault fails while the vault cannot be read, when it would seem to be empty.
+func (s Support) CheckVault() error {
+	if !s.d.Mounted() {
+		return errors.New("the vault is not open yet")
+	}
+	return nil
+}
+
+// SetAside lists the entries, oldest first.
+func (s Support) SetAside() ([]SetAside, error) {
+	place := s.d.Aside()
+	entries, err := place.List()
+	listed := []SetAside{}
+	for _, e := range entries {
+		listed = append(listed, SetAside{Aside: e, Dir: place.File(e, ""), Size: place.Size(e)})
+	}
+	return listed, err
+}
+
+// ObserveRestore returns what a runner would see if it were asked for an entry.
+// The error is [actions.ErrNotFound] if there is none of that name.
+func (s Support) ObserveRestore(name string) (seen actions.Observation, err error) {
+	seen = observeOnce(s.d)
+	seen.Restore, err = restore.Steps{Device: s.d}.WishFor(name)
+	return seen, err
+}
+
+// AskRestore asks the runner to bring an entry back. The request lapses unless
+// the runner takes it up within [actions.RestorePatience].
+func (s Support) AskRestore(name string) error {
+	return files.Write(s.d.FS, device.RestoreRequest, []byte(name), 0o600)
+}
+
+// WithdrawRestore takes back a request that the runner has not taken up.
+func (s Support) WithdrawRestore() error { return files.Remove(s.d.FS, device.RestoreRequest) }

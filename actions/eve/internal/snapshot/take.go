@@ -1,0 +1,75 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/aside"
+)
+
+// movedDir is the name of OlderDir once the vault has its copy.
+const movedDir = OlderDir + ".moved"
+
+// TakeSnapshot implements [actions.Snapshotter], and then marks first boot as
+// finished. k3s must be stopped.
+func (s Steps) TakeSnapshot(ctx context.Context) error {
+	actions.Waiting(ctx, "the copy of /var/lib")
+	skip := append(Seals(), device.LostFound, string(device.LabelsDone), string(device.StopFlag))
+	if err := s.publish(ctx, device.VarLib, ownSeal, skip...); err != nil {
+		return err
+	}
+	return s.Mark(device.LabelsDone, device.Initialized)
+}
+
+// publish builds a sealed copy beside its place, and renames it there.
+func (s Steps) publish(ctx context.Context, source, seal string, skip ...string) error {
+	if err := files.Remove(s.FS, draftDir); err != nil {
+		return err
+	}
+	draft := Snapshot{Dir: draftDir}
+	err := files.Copy(ctx, s.FS, source, draftDir, skip...)
+	if err == nil && !files.Present(s.FS, draft.CopyOf(seal)) {
+		err = draft.seal(ctx, s.FS, seal)
+	}
+	if err != nil {
+		return errors.Join(err, files.Remove(s.FS, draftDir)) // on a full disk, give the room back
+	}
+	if err := s.setAside(ctx, actions.Aside{About: "an earlier snapshot"}, Dir); err != nil {
+		return err
+	}
+	return files.Rename(s.FS, draftDir, Dir)
+}
+
+// KeepSnapshot implements [actions.SnapshotKeeper]. A snapshot holds the CA's key
+// and the token, so none stays outside the vault. There is a whole one on disk at
+// every moment.
+func (s Steps) KeepSnapshot(ctx context.Context) error {
+	saved, err := Find(s.FS)
+	switch {
+	case err != nil:
+		return err
+	case saved.Dir == OlderDir:
+		if err := s.publish(ctx, OlderDir, lateSeal); err != nil {
+			return err
+		}
+		if err := errors.Join(files.Remove(s.FS, movedDir), files.Rename(s.FS, OlderDir, movedDir)); err != nil {
+			return err
+		}
+	case saved.Dir == Dir && !saved.Proven(s.FS) && !files.Present(s.FS, saved.CopyOf(lateSeal)):
+		if err := saved.seal(ctx, s.FS, lateSeal); err != nil {
+			return err
+		}
+	}
+	if err := files.Remove(s.FS, movedDir); err != nil {
+		return err
+	}
+	return s.setAside(ctx, actions.Aside{About: "a snapshot that was not in use", Damaged: true}, OlderDir, OlderDir+".incomplete", Dir+".incomplete")
+}
+
+func (s Steps) setAside(ctx context.Context, entry actions.Aside, dirs ...string) error {
+	entry.Kind = actions.AsideSnapshot
+	return s.Aside().Put(ctx, aside.Order{Aside: entry, Move: dirs})
+}

@@ -1,0 +1,100 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// The states from member to standalone.
+const (
+	ClusterToSingle fsm.State = "cluster-to-single"
+	RecordLeave     fsm.State = "record-leave"
+	LeaveReboot     fsm.State = "leave-reboot"
+	ConfirmLeave    fsm.State = "confirm-leave"
+	CancelLeave     fsm.State = "cancel-leave"
+	Restore         fsm.State = "restore"
+	WipeReplicas    fsm.State = "wipe-replicas"
+	FinishRestore   fsm.State = "finish-restore"
+	TrySnapshot     fsm.State = "try-snapshot"
+	RejectSnapshot  fsm.State = "reject-snapshot"
+)
+
+// SnapshotUnproven says that the snapshot was taken without a seal, so that only
+// k3s can tell whether it was whole then.
+const SnapshotUnproven fsm.Flag = "snapshot-unproven"
+
+// clusterToSingle needs neither the member's k3s nor quorum.
+func clusterToSingle(b *builder) {
+	b.State(ClusterToSingle).Resumable().Retry(retryFirst, retryMax).
+		Doc("Return to the snapshot that was taken at first boot.")
+
+	b.State(RecordLeave).In(ClusterToSingle).Uninterruptible().Do(do.RecordLeave).
+		Doc("Remove the registration, and mark the node as leaving.").
+		On(fsm.Done).To(LeaveReboot)
+
+	b.State(LeaveReboot).In(ClusterToSingle).Uninterruptible().Do(do.Reboot).
+		Doc("Reboot, so that no pod holds on to /var/lib.").
+		On(fsm.Done).If(Rebooted.Yes()).To(ConfirmLeave).
+		On(fsm.Done).If(Rebooted.No()).To(LeaveReboot)
+
+	b.State(ConfirmLeave).In(ClusterToSingle).Resting().Do(do.ConfirmLeave).
+		Doc("Read the wish again. Nothing has been given up yet.").
+		On(fsm.Changed).If(fsm.Is(WishLeave)).To(Restore).
+		On(fsm.Changed).If(clusterWanted()).To(CancelLeave).
+		On(fsm.Done).To(ConfirmLeave)
+
+	b.State(CancelLeave).In(ClusterToSingle).Uninterruptible().Do(do.CancelLeave).
+		Doc("Carry on as before, since the cluster is wanted again.").
+		On(fsm.Done).If(fsm.Is(FoundStandalone)).To(AcceptWish).
+		On(fsm.Done).If(fsm.Not(FoundStandalone)).To(Adopt)
+
+	b.State(Restore).In(ClusterToSingle).Uninterruptible().Destructive().Stops(K3s, Containerd).Do(do.RestoreSnapshot).
+		Doc("Check the snapshot, set /var/lib aside with this node's copy of the cluster's data, and put the snapshot in its place.").
+		On(fsm.Done).To(WipeReplicas)
+
+	b.State(WipeReplicas).In(ClusterToSingle).Uninterruptible().Destructive().Do(do.WipeReplicas).
+		Doc("Set aside the Longhorn replicas, which no volume refers to any more.")
+
+	b.State(FinishRestore).In(ClusterToSingle).Uninterruptible().Stops(K3s, Containerd).Do(do.FinishRestore).
+		Doc("Restore a /var/lib that is lost or was left half copied. The replicas stay.")
+
+	for _, last := range []fsm.State{WipeReplicas, FinishRestore} {
+		b.State(last).
+			On(fsm.Done).If(fsm.Is(FoundStandalone), SnapshotUnproven.No()).To(Running).
+			On(fsm.Done).If(fsm.Is(FoundStandalone), SnapshotUnproven.Yes()).To(TrySnapshot).
+			On(fsm.Done).If(fsm.Is(FoundBlank)).To(K3sInstall).
+			On(fsm.Done).If(fsm.Not(FoundStandalone, FoundBlank)).To(Adopt)
+	}
+
+	b.State(TrySnapshot).In(ClusterToSingle).Needs(Containerd, K3s).Wants(DHCP).Deadline(30 * time.Minute).
+		Doc("Start k3s on a snapshot that was taken without a seal, to see that it was whole.").
+		On(fsm.Changed).If(fsm.Is(K3sHealthy)).To(Running).
+		On(fsm.Changed).If(fsm.Is(K3sFailing)).To(RejectSnapshot).
+		On(fsm.Timeout).To(Running)
+
+	b.State(RejectSnapshot).In(ClusterToSingle).Uninterruptible().Stops(K3s, Containerd).Do(do.RejectSnapshot).
+		Doc("Set that snapshot aside, and begin again as a blank node.").
+		On(fsm.Done).To(K3sInstall)
+}
+
+// leaveFits is recordFits for the states of a leave.
+func (s Situation) leaveFits() bool {
+	d, stored := s.Disk, s.Stored
+	sameCluster := d.ClusterID == s.Memory.Cluster.ID
+	switch stored.Name {
+	case WipeReplicas:
+		return d.Leaving && !d.Etcd && !d.Cluster
+	case FinishRestore:
+		return !d.Leaving && !d.Initialized && !d.Etcd
+	case TrySnapshot:
+		return s.found() == FoundStandalone
+	case RejectSnapshot:
+		return !d.Leaving && !d.Etcd && !d.Cluster
+	case RecordLeave, CancelLeave:
+		return d.Leaving || sameCluster && (d.ClusterID != "" || s.found() != FoundStandalone)
+	case ConfirmLeave:
+		return d.Leaving && d.Initialized // else another program has begun the restore
+	}
+	return d.Leaving
+}

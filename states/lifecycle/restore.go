@@ -1,0 +1,85 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// The states that bring back an entry of what is set aside.
+const (
+	RestoreEntry  fsm.State = "restore-entry"
+	RestoreReboot fsm.State = "restore-reboot"
+	MakeWay       fsm.State = "make-way"
+	BringBack     fsm.State = "bring-back"
+)
+
+// RestoreAsked says that an operator wants an entry back, and that nothing speaks against it.
+const RestoreAsked fsm.Flag = "restore-asked"
+
+// restoreFrom lists the states in which a node can stay long enough to be asked.
+func restoreFrom() []fsm.State { return []fsm.State{Running, AcceptWish, AwaitPeer, JoinStalled} }
+
+func restoreEntry(b *builder) {
+	b.State(Running).On(fsm.Changed).If(RestoreAsked.Yes(), fsm.Not(WishLeave)).To(RestoreReboot)
+	for _, waiting := range restoreFrom()[1:] {
+		b.State(waiting).On(fsm.Changed).If(RestoreAsked.Yes(), clusterWanted()).To(RestoreReboot)
+	}
+
+	b.State(RestoreEntry).Resumable().Uninterruptible().Retry(retryFirst, retryMax).
+		Doc("Bring back something that was set aside, as an operator has asked.")
+
+	b.State(RestoreReboot).In(RestoreEntry).Do(do.Reboot).
+		Doc("Reboot, so that no pod holds on to what is replaced.").
+		On(fsm.Done).If(Rebooted.Yes()).To(MakeWay).
+		On(fsm.Done).If(Rebooted.No()).To(RestoreReboot)
+
+	b.State(MakeWay).In(RestoreEntry).Destructive().Stops(K3s, Containerd).Do(do.MakeWay).
+		Doc("Set aside what the entry is to replace.").
+		On(fsm.Done).To(BringBack)
+
+	b.State(BringBack).In(RestoreEntry).Stops(K3s, Containerd).Do(do.BringBack).
+		Doc("Move the entry's files back to their places.").
+		On(fsm.Done).To(Adopt)
+
+	b.Chore("set-aside", do.PruneAside).If(fsm.Not(PhaseStarting)).Every(time.Minute).
+		Doc("Delete what was set aside 7 days ago, or sooner if the disk needs the room.")
+
+	b.Chore("snapshot", do.KeepSnapshot).If(fsm.Is(PhaseSteady, PhaseConverting)).
+		Doc("Move a snapshot that another program took into the vault, and seal it.")
+}
+
+// RestoreRefusal says why the node will not bring back the entry that is asked
+// for, or "" if it will.
+func (s Situation) RestoreRefusal() string {
+	e, wanted := s.Restore.Entry, s.Wish.Cluster.ID
+	ownBinary := slices.Contains(e.Paths, "/var/lib/")
+	switch written := actions.K3sVersion(e.K3s); {
+	case e.Dropped:
+		return "its files were deleted because the disk needed the room"
+	case e.Damaged:
+		return "it is damaged data, which is kept only to be looked at"
+	case len(e.Pending) > 0:
+		return "it was not set aside whole"
+	case !slices.Contains(restoreFrom(), s.State.Name):
+		return fmt.Sprintf("the node is busy in %s", s.State.Name)
+	case e.Holds == actions.HoldsNoDatastore:
+	case !s.Wish.Known:
+		return "the controller's wish is not known: the node waits for " + s.Wish.Why
+	case e.Holds == actions.HoldsMember && wanted == "":
+		return "it holds a member's data and the controller wants no cluster, so the node would leave again at once"
+	case e.Holds == actions.HoldsMember && e.Cluster != "" && wanted != e.Cluster:
+		return fmt.Sprintf("it belongs to cluster %s and the controller wants cluster %s, so the node would leave again at once", e.Cluster, wanted)
+	case e.Holds == actions.HoldsStandalone && wanted != "":
+		return fmt.Sprintf("it holds a standalone node's data and the controller wants cluster %s, so the node would enter that again at once", wanted)
+	case e.Holds == actions.HoldsStandalone && s.Mode() == Cluster:
+		return "the node has yet to leave its cluster"
+	case !ownBinary && !written.MayBecome(s.Restore.Installed):
+		return fmt.Sprintf("it was written by k3s %s, and the installed %s cannot use it: set k3s.version to a release of %s first",
+			written, s.Restore.Installed, written.Series(0))
+	}
+	return ""
+}
