@@ -218,7 +218,7 @@ func adopting(name string) sim.Scenario {
 
 func TestAdopt_CutWhileFinishingARestore(t *testing.T) {
 	sweepSteps(t, adopting("restore cut in the copy"),
-		"create /var/lib/rancher/k3s/server/token", "remove /var/lib/rancher/k3s/server/db/state.db")
+		"create /var/lib/rancher/k3s/server/token", "/files/var/lib/rancher")
 }
 
 func TestAdopt_NodePasswordCannotBeSavedAtFirst(t *testing.T) {
