@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/cmd/noderunner/internal/config"
+	"github.com/nodefsm/nodefsm/runner/node"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
@@ -110,4 +112,38 @@ func TestTypoInTheConfiguration_AStepThatKeepsK3sDownIsFinished(t *testing.T) {
 		assert.NotZero(t, status.Services["k3s"].PID)
 		assert.Contains(t, r.ok("noderunner history"), "held in verify-override")
 	})
+}
+
+// cloudInstance is a cloud node whose kube-env is loaded, and whose disks never mount.
+type cloudInstance struct {
+	actions.CloudObserver
+	actions.CloudSettings
+	actions.CloudHost
+	proven bool
+}
+
+func (c cloudInstance) Observe() actions.CloudObservation {
+	return actions.CloudObservation{Loaded: true, Proven: c.proven, Offered: true, Staged: true}
+}
+func (cloudInstance) AwaitNetwork(context.Context) error { return nil }
+func (cloudInstance) LoadKubeEnv(context.Context) error  { return nil }
+func (cloudInstance) MountDisks(context.Context) error   { return errors.New("it has tried") }
+
+func TestTypoInTheConfiguration_ACloudNodeComesUpOnlyIfItHasBefore(t *testing.T) {
+	for proven, want := range map[bool]string{true: "disks: waiting to try again: it has tried", false: "disks: waiting for a usable configuration: " + typoMessage} {
+		withRig(t, func(r *rig) {
+			r.write(config.DefaultFile, typo)
+			d, err := newDaemon(r.host, cloudProfile(), configFlags{profile: "cloud"}, func(opts node.Options) (*node.Node, error) {
+				return node.NewCloud(r.host, node.CloudOptions{KubeEnv: "/kube-env", Replace: func(steps *actions.Cloud) {
+					c := cloudInstance{steps.CloudObserver, steps.CloudSettings, steps.CloudHost, proven}
+					steps.CloudObserver, steps.CloudSettings, steps.CloudHost = c, c, c
+				}}, opts)
+			}, outputs{controller: io.Discard})
+			require.NoError(t, err)
+			r.daemon = d
+			r.clock.Go(func() { d.run(r.ctx) })
+			r.pass(time.Minute)
+			assert.Contains(t, r.ok("noderunner status"), want)
+		})
+	}
 }

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -59,12 +60,15 @@ func (s site) keepRunning(ctx context.Context, p profile, role watchdog.Role, ou
 
 // lockWatchdog fails if the node has a watchdog, or a runner without one.
 func lockWatchdog() (io.Closer, error) {
-	runner, err := system.Lock(node.LockFile)
+	lock, err := system.Lock(watchdogLock)
 	if err != nil {
 		return nil, err
 	}
-	defer runner.Close()
-	return system.Lock(watchdogLock)
+	runners, err := system.Lock(node.LockFile)
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, runners.Close()
 }
 
 // tellDeath begins with what needs no disk, since a hung one may be the cause.

@@ -57,13 +57,17 @@ func pausesEVE(state fsm.Spec) bool {
 	return holdsEVE(state) && !state.Is(lifecycle.K3sUpdate) && !state.Is(lifecycle.OverrideTrial)
 }
 
-// skipsEVE reports whether a chore is left out. Those that stay keep what is
-// installed at work, and no setting bears on them.
 func (b *BadConfig) skipsEVE(chore fsm.ChoreSpec) bool {
-	return b != nil && !slices.Contains([]string{
+	return b != nil && !slices.Contains(choresWithoutSettings(), chore.Name)
+}
+
+// choresWithoutSettings keep what is installed at work, and do nothing that a
+// setting could forbid.
+func choresWithoutSettings() []string {
+	return []string{
 		"logs", "kubeconfigs", "cni", "node-password", "vnc-caller", "join-parameters", "peers", "master-leases", "images", "boot-image",
 		"node-labels", "multus", "debug-user", "cdi-proxy", "longhorn-repair", "nsmounter", "sriov", "registration", "kube-vip",
-	}, chore.Name)
+	}
 }
 
 // holdsCloud keeps a cloud node from being set up, and lets one that has been come up again.

@@ -54,9 +54,10 @@ func (s Steps) PrepareHost(ctx context.Context) error {
 	return files.Write(s.FS, preparedFlag, nil, 0o644)
 }
 
-// NoteInitialVersion records the built-in version of k3s, once in a device's life.
+// NoteInitialVersion records the built-in version of k3s, once in a device's life. It
+// waits for a start at which that version is known.
 func (s Steps) NoteInitialVersion() error {
-	if info, err := s.FS.Stat(device.InitialVersionFile); files.IgnoreMissing(err) != nil || err == nil && info.Size() > 0 {
+	if info, err := s.FS.Stat(device.InitialVersionFile); files.IgnoreMissing(err) != nil || err == nil && info.Size() > 0 || s.Settings.Unknown {
 		return err
 	}
 	return files.Write(s.FS, device.InitialVersionFile, []byte(s.Settings.Versions.K3s+"\n"), 0o644)

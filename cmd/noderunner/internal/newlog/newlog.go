@@ -138,6 +138,11 @@ func describe(s node.Status) Line {
 	for _, p := range s.Problems {
 		problems = append(problems, p.Path+": "+p.Message)
 	}
+	for _, name := range slices.Sorted(maps.Keys(s.Services)) {
+		if service := s.Services[name]; service.CrashLoop {
+			failing = append(failing, name+": "+service.LastError)
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.Chores)) {
 		if chore := s.Chores[name]; !chore.OK {
 			failing = append(failing, name+": "+chore.LastError)
