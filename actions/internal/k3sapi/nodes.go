@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/internal/pki"
 )
 
@@ -40,7 +41,7 @@ type Node struct {
 	Metadata metadata
 	Status   struct {
 		Addresses []nodeAddress
-		NodeInfo  struct{ KubeletVersion string }
+		NodeInfo  struct{ KubeletVersion actions.K3sVersion }
 	}
 }
 

@@ -119,7 +119,37 @@ func (s *Steps) askAdmission(ctx context.Context, address netip.Addr) (a admissi
 	if err != nil {
 		return a, err
 	}
-	return a, s.findSelves(&a, nodes, members)
+	if err := s.findSelves(&a, nodes, members); err != nil {
+		return a, err
+	}
+	return a, s.checkRelease(ctx, a, nodes)
+}
+
+// checkRelease fails unless this node's k3s is of the minor version that the
+// cluster's oldest server has, or of the next, as in a rolling update. An older
+// etcd is not let in, and servers may be no further apart.
+func (s *Steps) checkRelease(ctx context.Context, a admission, nodes []k3sapi.Node) (err error) {
+	var oldest actions.K3sVersion
+	for _, node := range nodes {
+		isSelf := slices.ContainsFunc(a.selves, func(self k3sapi.Node) bool { return self.Metadata.Name == node.Metadata.Name })
+		if v := node.Status.NodeInfo.KubeletVersion; node.IsServer() && !isSelf && v.Minor() != 0 && (oldest == "" || v.Minor() < oldest.Minor()) {
+			oldest = v
+		}
+	}
+	own, current := s.NotedK3s()
+	if !current {
+		if own, err = s.AskK3sVersion(ctx, actions.K3sBinary); err != nil {
+			return err
+		}
+	}
+	if oldest.MayBecome(own) {
+		return nil
+	}
+	remedy := "set k3s.version to a release of " + own.Series(1)
+	if own.Minor() > oldest.Minor() {
+		remedy = "update the cluster to a release of " + oldest.Series(1)
+	}
+	return obstacle(fmt.Sprintf("the versions of k3s do not fit: this node has %s and the cluster %.40s; %s", own, oldest, remedy))
 }
 
 // findSelves fails if another device has this one's name or address. A Node gets

@@ -13,6 +13,9 @@ import (
 
 // configure decides between resuming, founding, joining and standing alone.
 func (s *Steps) configure(ctx context.Context) (c config, err error) {
+	if err := s.reopenMigration(); err != nil {
+		return c, err
+	}
 	stage := s.Memory().Stage
 	store, err := s.Datastore()
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
@@ -16,11 +17,15 @@ import (
 
 const diagnosisLimit, crashLogLimit = 64 << 10, 6 << 20
 
-const wrongToken = "the token is not the one that the datastore or cluster has"
+const (
+	wrongToken = "the token is not the one that the datastore or cluster has"
+	// shutdown is followed by a failure, in quotes, after which k3s exits with 0.
+	shutdown = "Shutdown request received: "
+)
 
 var (
 	// These are the lines of k3s, of its components, and of Go's runtime that end a start.
-	fatalLine  = regexp.MustCompile(`level=fatal|Shutdown request received|^F\d{4} |^Error: |^panic: `)
+	fatalLine  = regexp.MustCompile(`level=fatal|^F\d{4} |^Error: |^panic: `)
 	message    = regexp.MustCompile(`msg="(.*)"`)
 	bundlePath = regexp.MustCompile(regexp.QuoteMeta(dataDir) + `/[0-9a-f]{64}`)
 	credFile   = regexp.MustCompile(regexp.QuoteMeta(device.CredDir) + `/(passwd|ipsec\.psk)`)
@@ -33,6 +38,8 @@ type cause struct {
 	lasting bool
 	// stale lists files that k3s asks to have removed, and can make again.
 	stale []string
+	// keyless says that etcd lacks the bootstrap data.
+	keyless bool
 }
 
 // explain knows the failures that k3s reports only in its log, whatever its exit status.
@@ -46,6 +53,8 @@ func explain(line, node string) cause {
 		return cause{lasting: true, text: "a k3s setting differs from the cluster's: " + said(line)}
 	case has("encrypted with different token"), has("token CA hash does not match"), has("failed to bootstrap cluster data: not authorized"):
 		return cause{lasting: true, text: wrongToken}
+	case has("no bootstrap data found in datastore"):
+		return cause{text: said(line), keyless: true}
 	case has("certificate has expired or is not yet valid"), has("server time isn't set properly"):
 		return cause{lasting: true, text: "the clock is wrong, or was when the certificates were made: " + said(line)}
 	case has("no space left on device"):
@@ -62,16 +71,31 @@ func explain(line, node string) cause {
 
 func said(line string) string {
 	if m := message.FindStringSubmatch(line); m != nil {
-		line = strings.ReplaceAll(m[1], `\"`, `"`)
+		line = unquoted(`"` + m[1] + `"`)
+	}
+	if reason, ok := strings.CutPrefix(line, shutdown); ok {
+		line = unquoted(reason)
 	}
 	return strings.TrimSpace(line)
 }
 
-// causeIn prefers the last fatal line, then the last line that is known.
+func unquoted(text string) string {
+	if plain, err := strconv.Unquote(text); err == nil {
+		return plain
+	}
+	return strings.Trim(text, `"`)
+}
+
+// causeIn prefers the reason for an orderly end, which other parts of k3s may follow
+// with fatal lines of their own; then the last fatal line; then the last that is known.
 func causeIn(log []byte, node string) cause {
 	lines := strings.Split(string(log), "\n")
 	slices.Reverse(lines)
-	if i := slices.IndexFunc(lines, fatalLine.MatchString); i >= 0 {
+	i := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, shutdown) })
+	if i < 0 {
+		i = slices.IndexFunc(lines, fatalLine.MatchString)
+	}
+	if i >= 0 {
 		if c := explain(lines[i], node); c.text != "" {
 			return c
 		}

@@ -37,7 +37,8 @@ func (s *Steps) repair() error {
 	var doomed []string
 	var errs []error
 	for _, dir := range []string{
-		device.TLSDir, device.TLSDir + "/etcd", device.CredDir, device.K3sDir + "/agent", path.Dir(cpuManagerState), cniResults, multusResults,
+		device.TLSDir, device.TLSDir + "/etcd", device.TLSDir + "/kube-scheduler", device.TLSDir + "/kube-controller-manager",
+		device.CredDir, device.K3sDir + "/agent", path.Dir(cpuManagerState), cniResults, multusResults,
 	} {
 		names, err := files.List(s.FS, dir)
 		errs = append(errs, err)
@@ -53,8 +54,8 @@ func (s *Steps) repair() error {
 	if files.Present(s.FS, device.RotationFile) {
 		doomed = append(doomed, passwdFile) // it may hold either token
 	}
-	doomed = append(doomed, s.last().cause.stale...)
-	errs = append(errs, files.Remove(s.FS, doomed...))
+	doomed = append(append(doomed, s.last().cause.stale...), s.strandedCertificates()...)
+	errs = append(errs, files.Remove(s.FS, doomed...), s.keepAuthorities())
 	if !files.Present(s.FS, serverCA+".crt") || !files.Present(s.FS, serverCA+".key") {
 		errs = append(errs, files.Remove(s.FS, certificateCache))
 	}

@@ -73,14 +73,14 @@ func joining(founder, joiner server) {
 		joiner.configure(append(settings, founder.asServer(), joiner.ownAddress())...)
 	}
 	join(clusterToken)
-	joiner.refuse(1, "etcd disabled")
+	joiner.refuse(1, "failed to bootstrap cluster data: etcd disabled")
 	founder.stop()
 	joiner.refuse(1, "failed to get CA certs")
 
 	founder.configure(founds, clusterToken, founder.ownAddress())
 	founder.serve()
 	join("token: another")
-	joiner.refuse(1, "not authorized")
+	joiner.refuse(1, "failed to bootstrap cluster data: not authorized")
 	join("token: K10" + strings.Repeat("0", 64) + "::server:cluster-password")
 	joiner.refuse(1, "token CA hash does not match")
 	join(clusterToken, "cluster-domain: other.local")
@@ -88,6 +88,7 @@ func joining(founder, joiner server) {
 	join(clusterToken)
 	joiner.refuse(1, "newer than datastore")
 
+	join(clusterToken, "disable: servicelb") // it is declared critical, and never compared
 	joiner.RemoveAll(tlsDir)
 	joiner.serve()
 	founder.awaitVoter(joiner.name)
@@ -122,16 +123,20 @@ func members(founder, second, third server) {
 	require.NoError(founder.t, founder.Delete(nodeRef(third.name)))
 	third.await("a tombstone", func() bool { return third.Exists(etcdDir + "/tombstone") })
 	founder.awaitObject(nodeRef(third.name), false)
+	third.await("its removal in the log", func() bool { return third.logged("This node has been removed from the cluster") })
+	third.Sleep(2 * time.Second)
+	_, ended := third.Exit()
+	assert.False(third.t, ended, "a member that is removed stays alive")
 	third.restart()
 	founder.awaitVoter(third.name)
 
 	// Wiping a node removes nothing from the cluster.
 	third.stop()
+	earlier := third.Read(memberName)
 	third.RemoveAll(serverDir + "/db")
-	third.refuse(0, "duplicate node name found")
+	third.refuse(0, `Shutdown request received: \"etcd cluster join failed: duplicate node name found`)
 	assert.False(third.t, third.Exists(memberName))
-	require.NoError(founder.t, founder.Delete(nodeRef(third.name)))
-	founder.awaitObject(nodeRef(third.name), false)
+	founder.removeMember(earlier, third.Address())
 	third.serve()
 	founder.awaitVoter(third.name)
 }

@@ -70,6 +70,8 @@ type API interface {
 	Create(ref actions.Ref) error
 	Delete(ref actions.Ref) error
 	EtcdKeys(prefix string) ([]string, error)
+	// Ask makes a request from the node. Status 401 is [actions.ErrUnauthorized].
+	Ask(r actions.Request) (string, error)
 }
 
 // Case is one story about k3s.
@@ -77,32 +79,41 @@ type Case struct {
 	Name string
 	// Nodes is how many new nodes it needs.
 	Nodes int
-	play  func(servers ...server)
+	// Sources are the files of github.com/k3s-io/k3s that it was read from. A case
+	// without any does not run.
+	Sources []string
+	play    func(servers ...server)
 }
 
 // Cases returns the whole suite.
 func Cases() []Case {
-	alone := func(name string, play func(server)) Case {
-		return Case{name, 1, func(s ...server) { play(s[0]) }}
+	alone := func(name string, play func(server), sources ...string) Case {
+		return Case{name, 1, sources, func(s ...server) { play(s[0]) }}
 	}
 	return []Case{
-		alone("launcher", launcher),
-		alone("images", images),
-		alone("configuration", configuration),
-		alone("standalone", standalone),
-		alone("tokens", tokens),
-		alone("bootstrap files", bootstrapFiles),
-		alone("agent", agent),
-		alone("manifests", manifests),
-		alone("founding", founding),
-		{"joining", 2, func(s ...server) { joining(s[0], s[1]) }},
-		{"members", 3, func(s ...server) { members(s[0], s[1], s[2]) }},
+		alone("launcher", launcher, "cmd/k3s/main.go", "pkg/cli/cmds/root.go"),
+		alone("images", images, "cmd/k3s/main.go", "pkg/ctr/main.go"),
+		alone("configuration", configuration, "pkg/configfilearg/parser.go", "pkg/cli/server/server.go"),
+		alone("standalone", standalone, "pkg/server/server.go", "pkg/passwd/passwd.go", "pkg/signals/signals.go", "pkg/cli/cmds/log_linux.go"),
+		alone("tokens", tokens, "pkg/cli/cmds/token.go", "pkg/server/handlers/token.go", "pkg/cluster/storage.go", "pkg/util/token.go"),
+		alone("bootstrap files", bootstrapFiles, "pkg/cluster/bootstrap.go", "pkg/cluster/https.go", "pkg/daemons/control/deps/deps.go"),
+		alone("components", components, "pkg/daemons/control/deps/deps.go", "pkg/cluster/bootstrap.go", "pkg/signals/signals.go", "pkg/cli/server/server.go"),
+		alone("agent", agent, "pkg/agent/config/config.go", "pkg/nodepassword/nodepassword.go"),
+		alone("manifests", manifests, "pkg/deploy/controller.go"),
+		alone("founding", founding, "pkg/etcd/etcd.go", "pkg/cluster/managed.go"),
+		alone("supervisor", supervisor, "pkg/server/handlers/router.go", "pkg/server/handlers/handlers.go", "pkg/server/handlers/token.go",
+			"pkg/server/auth/auth.go", "pkg/daemons/config/types.go", "pkg/bootstrap/bootstrap.go", "pkg/etcd/etcd.go", "pkg/etcd/metadata_controller.go"),
+		{"joining", 2, []string{"pkg/cluster/bootstrap.go", "pkg/clientaccess/token.go", "pkg/daemons/config/types.go"},
+			func(s ...server) { joining(s[0], s[1]) }},
+		{"members", 3, []string{"pkg/etcd/etcd.go", "pkg/etcd/member_controller.go", "pkg/executor/embed/etcd/etcd.go"},
+			func(s ...server) { members(s[0], s[1], s[2]) }},
 	}
 }
 
 // Run plays the case on its nodes.
 func (c Case) Run(t T, nodes []Node) {
 	t.Helper()
+	require.NotEmpty(t, c.Sources, "the case does not say where in k3s it comes from")
 	require.Len(t, nodes, c.Nodes)
 	var servers []server
 	for i, node := range nodes {

@@ -47,10 +47,27 @@ func (v *verdict) Errorf(string, ...any) { v.failed = true }
 func (v *verdict) FailNow()              { runtime.Goexit() }
 func (v *verdict) Helper()               {}
 
+func fails(c conformance.Case, nodes []conformance.Node) bool {
+	v, done := new(verdict), make(chan struct{})
+	go func() {
+		defer close(done)
+		c.Run(v, nodes)
+	}()
+	<-done
+	return v.failed
+}
+
+func TestCases_NeedASource(t *testing.T) {
+	c := conformance.Cases()[0]
+	c.Sources = nil
+	assert.True(t, fails(c, newSite(t, c.Nodes)))
+}
+
 func TestCases_FailAK3sThatForgives(t *testing.T) {
 	cases := conformance.Cases()
 	for name, file := range map[string]string{
 		"bootstrap files": k3s.TLSDir + "/dynamic-cert.json",
+		"components":      k3s.CPUManagerState,
 		"agent":           k3s.NodePassword,
 		"founding":        k3s.EtcdDir,
 		"joining":         k3s.TLSDir,
@@ -58,21 +75,16 @@ func TestCases_FailAK3sThatForgives(t *testing.T) {
 		c := cases[slices.IndexFunc(cases, func(c conformance.Case) bool { return c.Name == name })]
 		nodes := newSite(t, c.Nodes)
 		nodes[c.Nodes-1] = lenient{nodes[c.Nodes-1], file}
-		v, done := new(verdict), make(chan struct{})
-		go func() {
-			defer close(done)
-			c.Run(v, nodes)
-		}()
-		<-done
-		assert.True(t, v.failed, name)
+		assert.True(t, fails(c, nodes), name)
 	}
 }
 
 // model is a [conformance.Node] in the simulator.
 type model struct {
-	t   *testing.T
-	m   *machine.Machine
-	api *k3s.Client
+	t     *testing.T
+	m     *machine.Machine
+	api   *k3s.Client
+	fleet *k3s.Fleet
 }
 
 func newSite(t *testing.T, size int) (nodes []conformance.Node) {
@@ -85,7 +97,7 @@ func newSite(t *testing.T, size int) (nodes []conformance.Node) {
 			Address: netip.AddrFrom4([4]byte{192, 0, 2, 1 + i}), Image: newImage(t),
 		})
 		m.PowerOn()
-		nodes = append(nodes, model{t, m, fleet.NewClient(m, func(context.Context, string) error { return nil })})
+		nodes = append(nodes, model{t, m, fleet.NewClient(m, func(context.Context, string) error { return nil }), fleet})
 	}
 	return nodes
 }
@@ -172,6 +184,13 @@ func (n model) Get(ref actions.Ref) (string, error) {
 
 func (n model) Create(ref actions.Ref) error { return n.api.Apply(n.t.Context(), ref, []byte("{}")) }
 func (n model) Delete(ref actions.Ref) error { return n.api.Delete(n.t.Context(), ref) }
+
+func (n model) Ask(r actions.Request) (body string, err error) {
+	answered := false
+	n.fleet.Request(n.m, r, func(text string, failure error) { body, err, answered = text, failure, true })
+	require.NoError(n.t, n.m.Site.Run(time.Minute, func() bool { return answered }))
+	return body, err
+}
 
 func (n model) EtcdKeys(prefix string) ([]string, error) {
 	return n.api.Etcd().Keys(n.t.Context(), prefix)

@@ -115,6 +115,34 @@ func (n bare) Get(ref actions.Ref) (string, error) {
 func (n bare) Create(ref actions.Ref) error { return n.kubectl("create", ref).err }
 func (n bare) Delete(ref actions.Ref) error { return n.kubectl("delete", ref, "--wait=false").err }
 
+func (n bare) Ask(r actions.Request) (string, error) {
+	args := []string{"--request", r.Method, r.URL}
+	for _, part := range []struct {
+		flag, prefix string
+		content      []byte
+	}{{"cacert", "", r.TLS.Authority}, {"cert", "", r.TLS.Certificate}, {"key", "", r.TLS.Key}, {"data-binary", "@", r.Body}} {
+		if file := "/run/request." + part.flag; len(part.content) > 0 {
+			n.Write(file, string(part.content))
+			args = append(args, "--"+part.flag, part.prefix+file)
+		}
+	}
+	if r.TLS.Unverified {
+		args = append(args, "--insecure")
+	}
+	for name, value := range r.Header {
+		args = append(args, "--header", name+": "+value)
+	}
+	switch result := n.with("", `curl -sS -m 30 -o /run/answer -w '%{http_code}' "$@"`, args...); {
+	case result.err != nil:
+		return "", result.err
+	case result.stdout == "401":
+		return "", actions.ErrUnauthorized
+	case !strings.HasPrefix(result.stdout, "2"):
+		return "", fmt.Errorf("status %s: %s", result.stdout, n.Read("/run/answer"))
+	}
+	return n.Read("/run/answer"), nil
+}
+
 func (n bare) EtcdKeys(prefix string) ([]string, error) {
 	r := n.with("", `cd /var/lib/rancher/k3s/server/tls/etcd
 		/opt/lab/bin/etcdctl --endpoints https://127.0.0.1:2379 --cacert server-ca.crt --cert client.crt --key client.key get --prefix --keys-only "$1"`, prefix)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/mod/semver"
+
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/kube"
 )
 
@@ -93,9 +95,30 @@ func (s *Server) unlock(store *kube.Store) error {
 	return s.reconcile(stored)
 }
 
+// blank reports whether a directory of keys is missing or empty.
+func (s *Server) blank() bool {
+	return len(s.Names(ServerDir+"/cred")) == 0 || len(s.Names(TLSDir)) == 0 || len(s.Names(TLSDir+"/etcd")) == 0
+}
+
+// unlockMember is unlock for a member of etcd, which asks its "server" first. Up to
+// v1.34.2, one that is blank goes on without looking at its own data. Later
+// releases do look, and refuse an etcd that has no bootstrap data.
+func (s *Server) unlockMember(store *kube.Store) error {
+	later := semver.Compare(s.Build, "v1.34.2") > 0
+	switch _, alone := s.peer(); {
+	case alone == nil:
+	case s.blank() && !later:
+		return nil
+	case storedBootstrap(store) == nil && later:
+		return errors.New("Error: preparing server: failed to bootstrap cluster data: failed to reconcile with local datastore: " + //nolint:staticcheck // k3s's words
+			"no bootstrap data found in datastore - check server token value and verify datastore integrity")
+	}
+	return s.unlock(store)
+}
+
 // reconcile makes the disk agree with the bootstrap data.
 func (s *Server) reconcile(b *bootstrap) error {
-	blank := len(s.Names(ServerDir+"/cred")) == 0 || len(s.Names(TLSDir)) == 0 || len(s.Names(TLSDir+"/etcd")) == 0
+	blank := s.blank()
 	var stale []bootstrapFile
 	var newer []string
 	for _, file := range b.files {
@@ -121,7 +144,10 @@ func (s *Server) reconcile(b *bootstrap) error {
 
 // generate makes whatever keys, certificates and passwords are missing.
 func (s *Server) generate() error {
-	for _, names := range [][2]string{{"client-ca", "client-admin"}, {"etcd/server-ca", "etcd/client"}, {"server-ca", "serving-kube-apiserver"}} {
+	for _, names := range [][2]string{
+		{"client-ca", "client-admin"}, {"client-ca", "client-controller"}, {"etcd/server-ca", "etcd/client"},
+		{"server-ca", "kube-scheduler/kube-scheduler"}, {"server-ca", "serving-kube-apiserver"},
+	} {
 		ca, err := s.ensurePair(names[0], nil)
 		if err == nil {
 			s.serving, err = s.ensurePair(names[1], ca)
@@ -156,7 +182,15 @@ func (s *Server) ensurePair(name string, issuer *pair) (*pair, error) {
 		seed = s.fleet.random(s.Machine)
 	}
 	p = s.fleet.cache.issue(name, seed, s.Now(), issuer)
-	return p, cmp.Or(s.Write(keyFile, p.keyPEM, 0o600), s.Write(certFile, p.certPEM, 0o644))
+	err := cmp.Or(s.Write(keyFile, p.keyPEM, 0o600), s.Write(certFile, p.certPEM, 0o644))
+	if user, isClient := strings.CutPrefix(name, "client-"); isClient && issuer != nil && err == nil {
+		err = s.Write(ServerDir+"/cred/"+user+".kubeconfig", componentKubeconfig(user), 0o600) // now, and at no other time
+	}
+	return p, err
+}
+
+func componentKubeconfig(user string) string {
+	return fmt.Sprintf("users:\n- user:\n    client-certificate: %[1]s.crt\n    client-key: %[1]s.key\n", TLSDir+"/client-"+user)
 }
 
 func passwd(password string) string {

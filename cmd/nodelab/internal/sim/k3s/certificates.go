@@ -63,6 +63,9 @@ func sign(r request) (*pair, error) {
 		NotBefore: from, NotAfter: from.Add(10 * year),
 		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign, IsCA: true, BasicConstraintsValid: true,
 	}
+	if r.name == "client-admin" {
+		template.Subject.Organization = []string{"system:masters"}
+	}
 	parent, signer := template, key
 	if r.issuer != nil {
 		template.NotAfter, template.KeyUsage, template.IsCA = from.Add(year), x509.KeyUsageDigitalSignature, false

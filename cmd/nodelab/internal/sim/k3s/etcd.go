@@ -142,7 +142,7 @@ func (s *Server) openEtcd() error {
 	if err := s.followDisk(); err != nil {
 		return err
 	}
-	return s.unlock(c.Store)
+	return s.unlockMember(c.Store)
 }
 
 func (s *Server) resume() error {

@@ -149,6 +149,9 @@ func (s *Server) startAPI() error {
 	if err := s.upgradeDatastore(); err != nil {
 		return err
 	}
+	if s.Text(ServerDir+"/cred/controller.kubeconfig") != componentKubeconfig("controller") {
+		return orderly{errors.New("controller-manager exited: invalid configuration: no configuration has been provided")}
+	}
 	switch s.fleet.Defects[s.Build] {
 	case Crashes:
 		return errors.New("apiserver panic: runtime error: invalid memory address or nil pointer dereference")
@@ -219,7 +222,7 @@ func (s *Server) fail(err error) {
 		return
 	}
 	if _, ok := errors.AsType[orderly](err); ok {
-		s.log("error", "Shutdown request received: "+err.Error())
+		s.log("error", fmt.Sprintf("Shutdown request received: %q", err))
 		s.Exit(nil)
 		return
 	}

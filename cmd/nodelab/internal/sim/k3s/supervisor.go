@@ -146,7 +146,7 @@ func (s *Server) serveNodes(r actions.Request, name string) (string, error) {
 		return "", actions.ErrUnauthorized
 	}
 	sent := new(kube.Object)
-	if r.Body != nil {
+	if len(r.Body) > 0 {
 		machine.Must(json.Unmarshal(r.Body, &sent.Doc))
 	}
 	switch r.Method {

@@ -64,15 +64,20 @@ func readBootstrapFile(path string) (bootstrapFile, error) {
 	return bootstrapFile{info.ModTime(), content}, err
 }
 
+// keysAreBlank reports whether a directory of keys is missing or empty.
+func keysAreBlank() bool {
+	return slices.ContainsFunc([]string{credDir, tlsDir, tlsDir + "/etcd"}, func(dir string) bool {
+		entries, _ := os.ReadDir(dir)
+		return len(entries) == 0
+	})
+}
+
 // reconcile brings the disk in line with b, unless a file there is newer.
 func (b bootstrap) reconcile() error {
 	if b == nil {
 		return nil
 	}
-	blank := slices.ContainsFunc([]string{credDir, tlsDir, tlsDir + "/etcd"}, func(dir string) bool {
-		entries, _ := os.ReadDir(dir)
-		return len(entries) == 0
-	})
+	blank := keysAreBlank()
 	var stale, newer []string
 	paths := bootstrapPaths()
 	for name, path := range paths {

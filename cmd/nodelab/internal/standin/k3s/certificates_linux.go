@@ -33,6 +33,7 @@ const (
 	schedulerClient  pairFile = tlsDir + "/client-scheduler"
 	apiClient        pairFile = tlsDir + "/client-kube-apiserver"
 	apiServing       pairFile = tlsDir + "/serving-kube-apiserver"
+	schedulerServing pairFile = tlsDir + "/kube-scheduler/kube-scheduler"
 	proxyClient      pairFile = tlsDir + "/client-auth-proxy"
 	etcdClient       pairFile = tlsDir + "/etcd/client"
 	etcdServing      pairFile = tlsDir + "/etcd/server-client"
@@ -105,7 +106,20 @@ func (l leaf) ensure() error {
 			return nil
 		}
 	}
-	return l.file.write(ca.Issue(l.Subject))
+	if err := l.file.write(ca.Issue(l.Subject)); err != nil || l.file.ownKubeconfig() == "" {
+		return err
+	}
+	return l.file.kubeconfig(l.file.ownKubeconfig(), "https://"+apiHost)
+}
+
+// ownKubeconfig names the one that is written when a component's certificate is
+// issued, and at no other time.
+func (f pairFile) ownKubeconfig() string {
+	name, has := map[pairFile]string{adminClient: "admin", controllerClient: "controller", schedulerClient: "scheduler", apiClient: "api-server"}[f]
+	if !has {
+		return ""
+	}
+	return credDir + "/" + name + ".kubeconfig"
 }
 
 func (s *server) ownHosts() []string {
@@ -128,6 +142,7 @@ func (s *server) leaves() []leaf {
 		{schedulerClient, clientCA, pki.Subject{Name: "system:kube-scheduler"}},
 		{apiClient, clientCA, pki.Subject{Name: "system:apiserver", Groups: masters}},
 		{apiServing, serverCA, pki.Subject{Name: "kube-apiserver", Hosts: s.apiHosts()}},
+		{schedulerServing, serverCA, pki.Subject{Name: "kube-scheduler", Hosts: []string{"localhost"}}},
 		{proxyClient, proxyCA, pki.Subject{Name: proxyUser}},
 		{etcdClient, etcdServerCA, pki.Subject{Name: "etcd-client"}},
 		{etcdServing, etcdServerCA, pki.Subject{Name: "etcd-server", Hosts: s.ownHosts()}},

@@ -61,8 +61,10 @@ func (s *server) startAPIServer(ctx context.Context) (err error) {
 
 // runClient starts a program that talks to the API server as user.
 func (s *server) runClient(tool string, user pairFile, kubeconfig string, own flags, settings ...string) error {
-	if err := user.kubeconfig(kubeconfig, "https://"+apiHost); err != nil {
-		return err
+	if kubeconfig != user.ownKubeconfig() {
+		if err := user.kubeconfig(kubeconfig, "https://"+apiHost); err != nil {
+			return err
+		}
 	}
 	own["kubeconfig"] = kubeconfig
 	return s.run(tool, own, settings...)

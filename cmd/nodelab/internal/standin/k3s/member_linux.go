@@ -53,6 +53,9 @@ func (s *server) restoreAsMember(ctx context.Context) error {
 		}
 		logf("warning", "Unable to reconcile with remote datastore: %v", err)
 	}
+	if keysAreBlank() {
+		return nil // as k3s does up to v1.34.2; it then makes new CAs
+	}
 	err := s.withCopy(ctx, etcdDir+"/member/snap/db", s.restoreFrom)
 	if hasServer && errors.Is(err, errDifferentToken) {
 		// k3s leaves the wrong password behind, which spoils the next start too.

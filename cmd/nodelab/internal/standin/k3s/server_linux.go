@@ -66,6 +66,9 @@ func runSteps(ctx context.Context, steps ...step) error {
 // orderly is a reason to stop after which k3s exits with 0, even if it is a failure.
 type orderly struct{ error }
 
+// errSignalled is the one reason that k3s does not log.
+var errSignalled = orderly{errors.New("signal received")}
+
 func runServer() error {
 	release, settings, err := takeOver()
 	if err != nil {
@@ -85,7 +88,9 @@ func runServer() error {
 		s.stopChildren()
 		return context.Cause(ctx)
 	}
-	logf("info", "Shutdown request received: %v", reason)
+	if !errors.Is(reason, errSignalled) {
+		logf("error", "Shutdown request received: %q", reason)
+	}
 	pause := time.After(shutdownTime)
 	s.stopChildren()
 	<-pause
@@ -98,7 +103,8 @@ func (s *server) handleSignals() {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 	go func() {
-		s.end(orderly{errors.New((<-signals).String())})
+		<-signals
+		s.end(errSignalled)
 		<-signals
 		os.Exit(1)
 	}()
