@@ -11,25 +11,30 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// cleanMapping matches, in /proc/PID/smaps, a read-only mapping of a file and its
-// count of pages that differ from the file.
-var cleanMapping = regexp.MustCompile(`(?ms)^([0-9a-f]+-[0-9a-f]+) r-.p [^\n]* /.*?^Anonymous: +(\d+)`)
+// mapping matches one in /proc/PID/smaps: its range, its access, and how much of
+// it is in no file.
+var mapping = regexp.MustCompile(`(?ms)^([0-9a-f]+-[0-9a-f]+) (\S+) .*?^Anonymous: +(\d+)`)
 
 // shrink gives back the memory that starting up, or telling of a death, has taken:
 // the heap's garbage, and the pages of the program that a watchdog never runs
 // again. The kernel maps those anew if it does.
 func shrink() {
+	type advice struct{ from, to, what uintptr }
+	var all []advice
 	maps, _ := os.ReadFile("/proc/self/smaps") // without it, the pages stay
-	var clean [][2]uintptr
-	for _, match := range cleanMapping.FindAllStringSubmatch(string(maps), -1) {
+	for _, match := range mapping.FindAllStringSubmatch(string(maps), -1) {
 		var from, to uintptr
-		if _, err := fmt.Sscanf(match[1], "%x-%x", &from, &to); err == nil && match[2] == "0" {
-			clean = append(clean, [2]uintptr{from, to - from})
+		if _, err := fmt.Sscanf(match[1], "%x-%x", &from, &to); err != nil {
+			continue
+		}
+		all = append(all, advice{from, to, unix.MADV_NOHUGEPAGE}) // one of those would undo all of this
+		if (match[2] == "r-xp" || match[2] == "r--p") && match[3] == "0" {
+			all = append(all, advice{from, to, unix.MADV_DONTNEED})
 		}
 	}
 	debug.SetGCPercent(-1) // or the runtime would wake every two minutes to collect nothing
 	debug.FreeOSMemory()
-	for _, pages := range clean {
-		_, _, _ = unix.Syscall(unix.SYS_MADVISE, pages[0], pages[1], unix.MADV_DONTNEED)
+	for _, a := range all {
+		_, _, _ = unix.Syscall(unix.SYS_MADVISE, a.from, a.to-a.from, a.what) // it is only advice
 	}
 }
