@@ -68,6 +68,8 @@ type Request struct {
 	// Proxy is the URL of an HTTP proxy. Empty means a direct connection,
 	// whatever the environment says.
 	Proxy string
+	// Tunnel says that Proxy, which then takes no password, only makes tunnels.
+	Tunnel bool
 	// Header holds further header fields.
 	Header map[string]string
 }

@@ -25,6 +25,8 @@ const (
 type network struct {
 	// stall is how long a server may stay silent.
 	stall time.Duration
+	// resolver is nil for the system's.
+	resolver *net.Resolver
 }
 
 func (n network) Accepts(ctx context.Context, path string) error {
@@ -44,27 +46,40 @@ func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, e
 	d.watchdog = time.AfterFunc(n.stall, func() { cancel(fmt.Errorf("nothing received for %v", n.stall)) })
 	defer d.watchdog.Stop()
 	var err error
-	if d.body, err = get(ctx, r); err != nil {
+	if d.body, err = n.get(ctx, r, d.watchdog); err != nil {
 		cancel(nil)
 		return nil, d.failure(err)
 	}
 	return d, nil
 }
 
-func get(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
+func (n network) get(ctx context.Context, r actions.Request, watchdog *time.Timer) (io.ReadCloser, error) {
+	var tunnels *url.URL
 	// The system's certificate authorities are read at the first TLS handshake.
 	transport := &http.Transport{
-		DialContext:        (&net.Dialer{Timeout: connectLimit}).DialContext,
 		DisableKeepAlives:  true,
 		DisableCompression: true,
+		// A server's silence counts from when it is reached, anew at each redirect.
+		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
+			watchdog.Stop()
+			conn, err := n.dial(ctx, address, tunnels)
+			if err == nil {
+				watchdog.Reset(n.stall)
+			}
+			return conn, err
+		},
 	}
 	if r.Proxy != "" {
 		proxy, err := url.Parse(r.Proxy)
-		if err != nil || proxy.Host == "" {
+		switch {
+		case err != nil || proxy.Host == "":
 			// The proxy is not quoted, since it may hold a password.
 			return nil, errors.New("the proxy is not a URL like http://host:port")
+		case r.Tunnel:
+			tunnels = proxy
+		default:
+			transport.Proxy = http.ProxyURL(proxy)
 		}
-		transport.Proxy = http.ProxyURL(proxy)
 	}
 	var err error
 	if transport.TLSClientConfig, err = tlsConfig(r.TLS); err != nil {

@@ -27,6 +27,8 @@ type Fetcher struct {
 	Sources actions.Sources
 	// Proxy is as in [actions.Request].
 	Proxy string
+	// Tunnel, if set, returns for each URL a proxy that only makes tunnels, or "".
+	Tunnel func(address string) string
 }
 
 // Read returns a file of at most limit bytes that check accepts.
@@ -109,7 +111,11 @@ func (f Fetcher) firstOf(ctx context.Context, address string, use func(io.Reader
 	}
 	for _, remote := range append(remotes, address) {
 		actions.Waiting(ctx, "the download of "+remote)
-		if body, err := f.Host.Network.Fetch(ctx, actions.Request{URL: remote, Proxy: f.Proxy}); try(remote, body, err) {
+		request := actions.Request{URL: remote, Proxy: f.Proxy}
+		if f.Tunnel != nil {
+			request.Proxy, request.Tunnel = f.Tunnel(remote), true
+		}
+		if body, err := f.Host.Network.Fetch(ctx, request); try(remote, body, err) {
 			actions.Waiting(ctx, "")
 			return nil
 		}
