@@ -15,6 +15,7 @@ type EVE struct {
 	AsideKeeper
 	Rebooter
 	Maintainer
+	CPULender
 
 	AddOnInstaller
 	AddOnRemover

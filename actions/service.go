@@ -41,9 +41,14 @@ type Program struct {
 	Config func() string
 	// Hint sums up other things whose change ends a back-off.
 	Hint func() string
+	// Stale says that the running daemon is to be restarted, healthy or not.
+	// Prepare must make it false.
+	Stale func() bool
 
 	// Diagnose says why the last start has failed or hangs, or "".
 	Diagnose func() string
 	// Crashed is told of each failed start, with the number of restarts so far.
 	Crashed func(restarts int)
+	// Stopped is told whenever the daemon has been stopped on purpose.
+	Stopped func()
 }

@@ -145,7 +145,11 @@ func (d *Daemon) WatchHealth(ctx context.Context) error {
 // Stop implements [actions.Service].
 func (d *Daemon) Stop(ctx context.Context) error {
 	d.locked(func() { d.status.Failures, d.status.RetryAt, d.launch.made = 0, 0, false })
-	return d.end(ctx)
+	err := d.end(ctx)
+	if err == nil && d.program.Stopped != nil {
+		d.program.Stopped()
+	}
+	return err
 }
 
 // Recover implements [actions.Service]. A corrected input ends the pause.

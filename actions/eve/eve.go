@@ -57,7 +57,7 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 		device: d,
 		Steps: actions.EVE{
 			Observer: &observer{Device: d, k3s: server, maintainer: maintainer},
-			Booter:   start, Rebooter: start, Maintainer: maintainer,
+			Booter:   start, Rebooter: start, Maintainer: maintainer, CPULender: &boot.Lender{Device: d},
 			Adopter:   adopter{Device: d, k3s: server},
 			Installer: server, Updater: server, Overrider: server,
 			Snapshotter: snapshot.Steps{Device: d}, SnapshotKeeper: snapshot.Steps{Device: d}, AsideKeeper: restore.Steps{Device: d},
@@ -75,6 +75,7 @@ func (n *Node) Inputs() []string {
 	inputs := []string{
 		pillar.NodeInfoTopic, pillar.LaterNodeInfoTopic, device.ReleaseFile, device.OverrideFile, device.BreakpointDir,
 		string(device.StopFlag), string(device.LaterStopFlag), string(device.StartFlag), device.K3sDir + "/data", device.RestoreRequest,
+		string(device.RestartFlag), string(device.ProxyOffFlag),
 	}
 	if m := n.device.Settings.Maintenance; m.Reboot {
 		inputs = append(inputs, m.Sentinel)

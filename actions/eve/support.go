@@ -10,7 +10,6 @@ import (
 	"github.com/nodefsm/nodefsm/actions/daemon"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
@@ -31,15 +30,16 @@ func NewSupport(host actions.Host, settings actions.Settings, recall actions.Rec
 func (s Support) Redact(text string) string { return s.d.Redact(text) }
 
 // HoldK3s sets the flag on which a runner stops k3s and keeps it down. That is
-// the one which the node's release of EVE knows, or else the one that can be written.
-func (s Support) HoldK3s() error {
-	if s.d.Mounted() && !files.Present(s.d.FS, pillar.LaterNodeInfoTopic) {
-		if files.Update(s.d.FS, string(device.StopFlag), nil, 0o644) == nil {
-			return nil
-		}
-	}
-	return files.Update(s.d.FS, string(device.LaterStopFlag), nil, 0o644)
+// the one which the node's release of EVE knows, or else the one that a reboot clears.
+func (s Support) HoldK3s() error { return s.k3s.SetStopFlag() }
+
+// RestartK3s is [Support.ReleaseK3s], and also has a runner restart a k3s that runs.
+func (s Support) RestartK3s() error {
+	return errors.Join(files.Update(s.d.FS, string(device.RestartFlag), nil, 0o644), s.ReleaseK3s())
 }
+
+// HasDaemon reports whether the image is one in which EVE's daemon had replaced its script.
+func (s Support) HasDaemon() bool { return s.d.Since(device.August) }
 
 // ReleaseK3s undoes [Support.HoldK3s], and ends k3s's back-off.
 func (s Support) ReleaseK3s() error {
@@ -55,7 +55,7 @@ func (s Support) StopK3s(ctx context.Context) error {
 }
 
 // K3sStatus returns the k3s that a runner has started, and the path of the stop
-// flag if one is set.
+// flag if one holds it.
 func (s Support) K3sStatus() (process actions.Process, stopFlag string) {
 	return s.d.Launcher.Daemon(s.k3s.Server().Name).Process(), string(s.k3s.StopFlag())
 }

@@ -15,7 +15,7 @@ import (
 
 func TestEveryCommandHasHelpWithExamplesAndAVersion(t *testing.T) {
 	withRig(t, func(r *rig) {
-		lines := []string{"noderunner", "k3s-control", "/usr/bin/k3s-stop"}
+		lines := []string{"noderunner", "k3s-control", "k3s-sctl", "/usr/bin/k3s-stop"}
 		for _, cmd := range newRoot(r.site()).Commands() {
 			lines = append(lines, "noderunner "+cmd.Name())
 		}
@@ -38,7 +38,7 @@ func TestWrongUsage(t *testing.T) {
 			"wait --for running --timeout=-1s": "negative",
 			"history --since yesterday":        `--since "yesterday" is neither`,
 			"config --profile mainframe":       `unknown profile "mainframe": want eve or cloud`,
-			"k3s restart":                      `invalid argument "restart"`,
+			"k3s reload":                       `invalid argument "reload"`,
 		} {
 			got := r.run("noderunner " + line)
 			assert.Equal(t, 2, got.status, line)

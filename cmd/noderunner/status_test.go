@@ -243,7 +243,7 @@ func TestK3s_AnswersAsEVEsScriptDoes(t *testing.T) {
 
 func TestK3s_FailuresAndTheFlagOfLaterReleases(t *testing.T) {
 	withRig(t, func(r *rig) {
-		assert.Equal(t, result{1, "Usage: k3s-control {stop|start|status}\n", ""}, r.run("k3s-control restart"))
+		assert.Equal(t, result{1, "Usage: k3s-control {start|stop|status|restart}\n", ""}, r.run("k3s-control reload"))
 		assert.Equal(t, 1, r.run("k3s-control").status)
 
 		r.ok("k3s-stop") // before /var/lib is mounted over

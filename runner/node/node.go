@@ -9,6 +9,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -152,18 +153,31 @@ func (n *Node) paused() bool { return files.Present(n.host.FS, path.Join(n.journ
 type operator struct{ *Node }
 
 func (o operator) Holding(state fsm.Spec) string {
-	if state.Breakpoint != "" {
-		if what := o.breakpoint(state.Breakpoint); what != "" {
-			return what
-		}
-	}
-	if what := o.services.holding(state.Needs); what != "" || o.opts.BadConfig == nil || !o.needsConfig(state) {
+	if what := cmp.Or(o.breakpointIn(state), o.services.holding(state.Needs)); what != "" || o.opts.BadConfig == nil || !o.needsConfig(state) {
 		return what
 	}
 	return o.opts.BadConfig.awaited()
 }
 
+// breakpointIn looks for one under the state's name, its parents' and the one that it declares.
+func (o operator) breakpointIn(state fsm.Spec) string {
+	for _, name := range append([]fsm.State{state.Name, fsm.State(state.Breakpoint)}, state.In...) {
+		if name == "" {
+			continue
+		}
+		if what := o.breakpoint(string(name)); what != "" {
+			return what
+		}
+	}
+	return ""
+}
+
 func (o operator) Pausing(state fsm.Spec) string {
+	if state.Action == "" { // with no action to hold back, a breakpoint keeps the machine here
+		if what := o.breakpointIn(state); what != "" {
+			return what
+		}
+	}
 	switch {
 	case !state.Resumable:
 		return ""

@@ -70,7 +70,9 @@ func (s *supervised) observe(actions.Service) fsm.Facts {
 	case s.program.Enabled != nil && !s.program.Enabled():
 		demand = service.DemandStop
 	}
-	return service.Facts(demand, s.daemon.Process(), s.runner.State() == service.Starting && s.daemon.Outdated())
+	// Without a demand, what is stopped would not be started again.
+	stale := demand == service.DemandRun && s.program.Stale != nil && s.program.Stale()
+	return service.Facts(demand, s.daemon.Process(), stale || s.runner.State() == service.Starting && s.daemon.Outdated())
 }
 
 func (s *supervised) hold() string {

@@ -13,6 +13,12 @@ func nodeChores(b *builder) {
 	b.Chore("logs", do.RotateLogs).If(resumed).Every(time.Minute).
 		Doc("Rotate logs past 5 MiB, and prune k3s's old ones.")
 
+	b.Chore("cpu-loan", do.LendCPUs).If(fsm.Is(PhaseInstalling)).Every(time.Minute).
+		Doc("Lend EVE's services all CPUs, while there is no workload to take them from.")
+
+	b.Chore("cpu-return", do.ReturnCPUs).If(fsm.Not(PhaseStarting, PhaseInstalling)).
+		Doc("Confine EVE's services to their own CPUs again.")
+
 	b.Chore("kubeconfigs", do.CopyKubeconfigs).If(resumed, k3sUp).Every(time.Minute).
 		Files(actions.KubeconfigFile, actions.DebugKubeconfigFile).
 		Doc("Keep the copies of the kubeconfigs that pillar and edgeview read.")

@@ -54,7 +54,8 @@ const (
 // Fact implements [fsm.Value].
 func (Process) Fact() fsm.Fact { return fsm.NewFact("process", Gone, Alive, Remains) }
 
-// Outdated says that the configuration or the clock has changed since the start.
+// Outdated says that the daemon is to be started afresh: it has been asked for,
+// or the configuration or the clock has changed under one that is not healthy yet.
 const Outdated fsm.Flag = "outdated"
 
 // Facts returns the value of every fact.
@@ -109,7 +110,8 @@ func Machine() *fsm.Machine[actions.Service] {
 		Doc("The daemon works.").
 		On(fsm.Done).To(Starting).
 		On(fsm.Failed).To(Starting).
-		On(fsm.Changed).If(allowed, fsm.Not(Alive)).To(BackOff)
+		On(fsm.Changed).If(allowed, fsm.Not(Alive)).To(BackOff).
+		On(fsm.Changed).If(allowed, fsm.Is(Alive), Outdated.Yes()).To(Stopping)
 
 	b.State(BackOff).In(Active).Do(do.Recover).
 		Doc("End what is left, then pause: not at all the first time, then 5 s doubling to 10 min.").

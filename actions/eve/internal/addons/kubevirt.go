@@ -2,7 +2,6 @@ package addons
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -16,10 +15,6 @@ const (
 	kubeVirtFeaturesFile = "/etc/kubevirt-features.yaml"
 	kubeVirtReplicas     = 3
 	cdiNamespace         = "cdi"
-
-	// Pods reach pillar's management proxy at this address on their bridge.
-	podProxyAddress = "169.254.100.1"
-	podBridge       = "cni0"
 )
 
 // operated is an add-on whose operator installs it as one object says.
@@ -94,6 +89,9 @@ func (s *Steps) InstallCDI(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := s.setImportProxy(ctx); err != nil {
+		return err
+	}
 	return s.d.Mark(device.KubeVirtDone)
 }
 
@@ -120,32 +118,4 @@ func (s *Steps) KeepFeatureGates(ctx context.Context) error {
 		}
 	}
 	return s.d.Mark(device.GatesMigrated)
-}
-
-type importProxy struct {
-	HTTPSProxy string `json:"HTTPSProxy"`
-	NoProxy    string `json:"noProxy"`
-}
-
-// KeepCDIProxy sends CDI's imports through pillar's management proxy, if there is one.
-func (s *Steps) KeepCDIProxy(ctx context.Context) error {
-	if !s.wantsKubeVirt() || !s.d.Proxied() {
-		return nil
-	}
-	if err := s.d.Network.EnsureAddress(podBridge, netip.MustParsePrefix(podProxyAddress+"/32")); err != nil {
-		return err
-	}
-	wanted := importProxy{ // to the letter as EVE's script has it, or a node that it made would be patched
-		HTTPSProxy: "http://" + podProxyAddress + ":5443",
-		NoProxy:    "10.42.0.0/16,10.43.0.0/16,127.0.0.0/8,localhost,.svc,.cluster.local,169.254.0.0/16",
-	}
-	object, err := kube.Get[struct {
-		Spec struct {
-			Config struct{ ImportProxy importProxy }
-		}
-	}](ctx, s.d.Kubernetes, cdi().object)
-	if err != nil || object.Spec.Config.ImportProxy == wanted {
-		return kube.IgnoreNotFound(err)
-	}
-	return kube.Set(ctx, s.d.Kubernetes, cdi().object, wanted, "spec", "config", "importProxy")
 }

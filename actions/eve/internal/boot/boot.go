@@ -44,7 +44,8 @@ func (s Steps) PrepareHost(ctx context.Context) error {
 		return err
 	}
 	for _, optional := range [][]string{
-		{"modprobe", "tun"}, {"modprobe", "vhost_net"}, {"modprobe", "fuse"}, {"modprobe", "iscsi_tcp"}, {"/usr/sbin/iscsid", "start"},
+		{"modprobe", "tun"}, {"modprobe", "vhost_net"}, {"modprobe", "fuse"}, {"modprobe", "iscsi_tcp"}, {"modprobe", "dm_crypt"},
+		{"/usr/sbin/iscsid", "start"},
 	} {
 		s.Tolerate(strings.Join(optional, " "), s.run(ctx, optional...))
 	}
@@ -89,7 +90,7 @@ func (s Steps) AwaitIdentity(ctx context.Context) error {
 	patience := s.Clock.Uptime() + time.Minute
 	err := s.Await(ctx, time.Second, func() string {
 		// The copy in /persist is then a leftover, from before any rename.
-		if s.LaterImage() && !files.Present(s.FS, pillar.LaterNodeInfoTopic) && s.Clock.Uptime() < patience {
+		if s.Since(device.April) && !files.Present(s.FS, pillar.LaterNodeInfoTopic) && s.Clock.Uptime() < patience {
 			return "the controller to name the device, in " + pillar.LaterNodeInfoTopic
 		}
 		name, node, err := pillar.DeviceName(s.FS)

@@ -82,7 +82,7 @@ func (s Steps) notePeers(ctx context.Context) error {
 
 	// Later releases stagger the starts of their members.
 	complete := len(peers) >= 2 || join.Type != actions.ReplicatedCluster
-	if err != nil || !s.LaterImage() || join.Worker || !complete || s.Has(device.StartupRank) {
+	if err != nil || !s.Since(device.July) || join.Worker || !complete || s.Has(device.StartupRank) {
 		return err
 	}
 	rank, _ := slices.BinarySearchFunc(peers, own, netip.Addr.Compare)

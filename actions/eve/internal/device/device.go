@@ -16,14 +16,6 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/aside"
-	"github.com/nodefsm/nodefsm/actions/internal/fetch"
-)
-
-const (
-	proxyPort    = 5443
-	proxyURL     = "http://127.0.0.1:5443"
-	proxyOffFlag = "/run/kube/mgmtproxy-disable"
-	noProxy      = "127.0.0.0/8,10.42.0.0/16,10.43.0.0/16,169.254.0.0/16,localhost,.svc,.cluster.local"
 )
 
 // Device is one EVE node. It is safe for concurrent use.
@@ -77,33 +69,6 @@ func (d *Device) Run(ctx context.Context, limit time.Duration, c actions.Command
 		exit.Stderr = d.Redact(exit.Stderr)
 	}
 	return output, err
-}
-
-// Proxied reports whether pillar offers its management proxy, and may be used.
-func (d *Device) Proxied() bool {
-	listening, _ := d.Network.Listening(proxyPort) // if that cannot be told, go direct
-	return listening && !files.Present(d.FS, proxyOffFlag)
-}
-
-// ProxyEnv returns the environment of a program that reaches the internet.
-func (d *Device) ProxyEnv() []string {
-	if !d.Proxied() {
-		return nil
-	}
-	direct := noProxy
-	if join, err := d.Join(); err == nil {
-		direct += "," + join.Address.String()
-	}
-	return []string{"HTTPS_PROXY=" + proxyURL, "NO_PROXY=" + direct}
-}
-
-// Fetcher returns the way to published files.
-func (d *Device) Fetcher() fetch.Fetcher {
-	f := fetch.Fetcher{Host: d.Host, Sources: d.Settings.Sources}
-	if d.Proxied() {
-		f.Proxy = proxyURL
-	}
-	return f
 }
 
 // Report tells the controller how an update goes, unless it was told the same

@@ -4,14 +4,10 @@ import (
 	"errors"
 
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
-	"github.com/nodefsm/nodefsm/actions/files"
 )
 
 // laterGeneration is the first that EVE applied after moving its topics to /run.
 const laterGeneration = 3
-
-// LaterImage reports whether the image has a file that EVE added after March 2026.
-func (d *Device) LaterImage() bool { return files.Present(d.FS, WatchCacheDropIn) }
 
 // Wish returns what the controller wants now, as [pillar.ReadJoin] does.
 func (d *Device) Wish() (pillar.Join, error) {
@@ -21,7 +17,7 @@ func (d *Device) Wish() (pillar.Join, error) {
 
 func (d *Device) wish(saved pillar.Join) (pillar.Join, error) {
 	if saved.ID == "" {
-		saved.Later = d.Has(ClusterMode) && (d.LaterImage() || d.Number(AppliedVersion) >= laterGeneration)
+		saved.Later = d.Has(ClusterMode) && (d.Since(April) || d.Number(AppliedVersion) >= laterGeneration)
 	}
 	return pillar.ReadJoin(d.FS, saved.Later)
 }

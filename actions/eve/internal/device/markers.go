@@ -38,6 +38,9 @@ const (
 	StopFlag      Marker = VarLib + "/k3s-stop"
 	LaterStopFlag Marker = "/run/kube/k3s-stop"
 	StartFlag     Marker = "/run/kube/k3s-start"
+	// RestartFlag stands from a request for a restart, or from a stop, until k3s
+	// starts. StartFlag will not do: zedkube sets that and signals k3s itself.
+	RestartFlag Marker = RunDir + "/k3s-restart"
 )
 
 // Has reports whether a marker is known to be set.

@@ -44,7 +44,8 @@ func (s *Steps) Server() actions.Program {
 	return actions.Program{
 		Name: "k3s", Grace: 15 * time.Second,
 		Prepare: s.prepare, Health: s.health, Hold: s.Hold, Config: s.inputs,
-		Diagnose: s.diagnose, Crashed: s.saveCrashLog,
+		Diagnose: s.diagnose, Crashed: s.saveCrashLog, Stopped: s.noteStopped,
+		Stale: func() bool { return s.Has(device.RestartFlag) },
 		Hint: func() string {
 			_, err := s.Wish()
 			return fmt.Sprint(s.Has(device.StartFlag), err == nil)
@@ -52,28 +53,13 @@ func (s *Steps) Server() actions.Program {
 	}
 }
 
-// Hold says what k3s waits for while an operator has stopped it, or "".
-func (s *Steps) Hold() string {
-	if flag := s.StopFlag(); flag != "" {
-		return "an operator to start k3s again (" + string(flag) + " is set)"
-	}
-	return ""
-}
-
-// StopFlag returns the one that is set, or "".
-func (s *Steps) StopFlag() device.Marker {
-	for _, flag := range []device.Marker{device.StopFlag, device.LaterStopFlag} {
-		if s.Has(flag) {
-			return flag
-		}
-	}
-	return ""
-}
-
 func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	// Embedded etcd lives on the latency of its syncs.
 	command := actions.Command{Path: "/usr/bin/k3s", Args: []string{"server"}, Log: logFile, UrgentIO: true}
 	if err := s.awaitConditions(ctx); err != nil {
+		return command, err
+	}
+	if err := s.runHooks(ctx); err != nil {
 		return command, err
 	}
 	s.Tolerate("a fresh start", s.setAsideStillborn(ctx))
@@ -86,7 +72,10 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	}
 	s.Tolerate("the CNI programs", s.KeepCNI(ctx))
 	s.Tolerate("repairs", s.repair())
-	if err := errors.Join(s.linkPrograms(), s.placeNodePassword(), s.writeDropIns(c), s.Unmark(device.StartFlag)); err != nil {
+	if err := errors.Join(s.linkPrograms(), s.placeNodePassword(), s.writeDropIns(c)); err != nil {
+		return command, err
+	}
+	if err := s.Unmark(device.StartFlag, device.RestartFlag); err != nil {
 		return command, err
 	}
 	s.Tolerate("deleting flannel.1", s.Network.DeleteLink("flannel.1"))

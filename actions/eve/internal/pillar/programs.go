@@ -10,8 +10,15 @@ import (
 // Root is pillar's file system, as the kube container sees it.
 const Root = "/hostfs/containers/services/pillar/rootfs"
 
+// Each of pillar's agents has a link of its name in programDir.
+const (
+	programDir = Root + "/opt/zededa/bin/"
+	// ProxyProgram is the management proxy, which pillar starts by itself.
+	ProxyProgram = programDir + "mgmtproxy"
+)
+
 func command(program string, args ...string) actions.Command {
-	return actions.Command{Path: Root + "/opt/zededa/bin/" + program, Args: args, Env: []string{"LD_LIBRARY_PATH=" + Root + "/usr/lib/"}}
+	return actions.Command{Path: programDir + program, Args: args, Env: []string{"LD_LIBRARY_PATH=" + Root + "/usr/lib/"}}
 }
 
 // WaitUnsealed returns the command that succeeds once the vault is usable.

@@ -31,7 +31,7 @@ type reply struct {
 	Error string
 }
 
-// BootOptions, where they are not empty, replace what the lab was brought up with.
+// BootOptions replace what the lab was brought up with, where they are not empty.
 type BootOptions struct {
 	// Entrypoint holds until the node is next powered off.
 	Entrypoint string

@@ -237,6 +237,7 @@ func TestAdopt_StopFlagIsHonouredAtBothPaths(t *testing.T) {
 		n.PowerOn()
 		if flag[:4] == "/run" {
 			disk = n.Files
+			require.NoError(t, disk.Write("/usr/bin/cluster-utils.sh", "K3S_STOP_FLAG="+flag, 0o755)) // as from April
 		}
 		require.NoError(t, disk.Write(flag, "", 0o644))
 		pass(t, w, time.Minute)
