@@ -67,6 +67,7 @@ func choresWithoutSettings() []string {
 	return []string{
 		"logs", "kubeconfigs", "cni", "node-password", "vnc-caller", "join-parameters", "peers", "master-leases", "images", "boot-image",
 		"node-labels", "multus", "debug-user", "cdi-proxy", "longhorn-repair", "nsmounter", "sriov", "registration", "kube-vip",
+		"cpu-return", "set-aside", "snapshot",
 	}
 }
 
