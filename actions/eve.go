@@ -19,6 +19,7 @@ type EVE struct {
 
 	AddOnInstaller
 	AddOnRemover
+	AddOnMender
 
 	Converter
 	Founder

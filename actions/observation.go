@@ -43,6 +43,9 @@ type Disk struct {
 
 	// The markers of first boot.
 	K3s, Multus, DebugUser, KubeVirt, Longhorn, Labels, Initialized bool
+	// AddOnsArrived says that first boot went on without some add-ons, which now
+	// all work. Initialized is true from when it went on.
+	AddOnsArrived bool
 	// The markers of a cluster.
 	Cluster, Joining, Base, Leaving bool
 	// JoinReboots is the count in the Joining marker.

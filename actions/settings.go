@@ -14,16 +14,17 @@ type Settings struct {
 	Unknown bool `yaml:"-"`
 }
 
-// Versions are those that a node installs.
+// Versions are those that a node installs. Apart from K3s, one that is left at its
+// zero value is the image's.
 type Versions struct {
 	// K3s applies unless the controller sets k3s.version.
 	K3s      string `yaml:"k3s"`
-	KubeVirt string `yaml:"kubevirt"`
-	CDI      string `yaml:"cdi"`
-	Longhorn string `yaml:"longhorn"`
+	KubeVirt string `yaml:"kubevirt,omitempty"`
+	CDI      string `yaml:"cdi,omitempty"`
+	Longhorn string `yaml:"longhorn,omitempty"`
 	// Components is the generation of the add-ons, EVE's KUBE_VERSION. Raising
 	// it starts a component update.
-	Components int `yaml:"components"`
+	Components int `yaml:"components,omitempty"`
 }
 
 // URLs are where releases are published: a file is at URL/version/name.
@@ -53,7 +54,7 @@ type AddOns struct {
 // DefaultSettings returns EVE's own choices.
 func DefaultSettings() Settings {
 	return Settings{
-		Versions: Versions{K3s: "v1.34.2+k3s1", KubeVirt: "v1.6.0", CDI: "v1.57.1", Longhorn: "v1.9.1", Components: 2},
+		Versions: Versions{K3s: "v1.34.2+k3s1"},
 		URLs: URLs{
 			K3s:      "https://github.com/k3s-io/k3s/releases/download",
 			KubeVirt: "https://github.com/kubevirt/kubevirt/releases/download",

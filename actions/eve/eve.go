@@ -61,7 +61,7 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 			Adopter:   adopter{Device: d, k3s: server},
 			Installer: server, Updater: server, Overrider: server,
 			Snapshotter: snapshot.Steps{Device: d}, SnapshotKeeper: snapshot.Steps{Device: d}, AsideKeeper: restore.Steps{Device: d},
-			AddOnInstaller: addOns, AddOnRemover: addOns, AddOnChores: addOns,
+			AddOnInstaller: addOns, AddOnRemover: addOns, AddOnMender: addOns, AddOnChores: addOns,
 			Converter: member, Founder: member, Joiner: member, Leaver: member, LeaveConfirmer: member, ClusterChores: member,
 			NodeChores: nodeChores{Steps: chores, k3s: server},
 		},

@@ -60,7 +60,7 @@ func (s Support) varLib(e evidence) {
 			s.standIn(e, name)
 		}
 	}
-	for _, marker := range []device.Marker{device.AppliedVersion, device.Transition, device.StartupRank} {
+	for _, marker := range []device.Marker{device.AppliedVersion, device.AddOnsMissing, device.Transition, device.StartupRank} {
 		s.copyText(e, string(marker))
 	}
 	staged, _ := afero.Glob(s.d.FS, path.Join(device.VarLib, "k3s/staged/*/k3s")) // the pattern is well formed

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/addons"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/maintenance"
@@ -56,6 +57,7 @@ func (o *observer) Observe() actions.Observation {
 		}
 		seen.Override, overrideErr = o.k3s.ChangedOverride()
 		seen.Degraded, seen.Restore = o.Aside().Losses(), restore.Steps{Device: o.Device}.Requested()
+		seen.Degraded = append(seen.Degraded, addons.New(o.Device).Degraded()...)
 		seen.StagedK3s = o.k3s.Staged()
 		seen.JoinHopeless = o.Memory().Stage == actions.StageJoining && o.k3s.Hopeless()
 		if seen.Disk.OwnEtcd && wish.ID != "" {
@@ -131,9 +133,13 @@ func readDisk(d *device.Device) (actions.Disk, error) {
 		Known: true,
 		K3s:   has(device.K3sUnpacked), Multus: has(device.MultusDone), DebugUser: has(device.DebugUserDone),
 		KubeVirt: has(device.KubeVirtDone), Longhorn: has(device.LonghornDone),
-		Labels: has(device.LabelsDone), Initialized: has(device.Initialized),
+		Labels: has(device.LabelsDone), Initialized: has(device.Initialized) || has(device.AddOnsMissing),
 		Cluster: has(device.ClusterMode), Joining: has(device.Transition), Leaving: has(device.Leaving),
 		Base: has(device.BaseMode) || has(device.LaterBaseMode),
+	}
+	if has(device.AddOnsMissing) && !has(device.Initialized) {
+		list, err := d.FS.Stat(string(device.AddOnsMissing))
+		disk.AddOnsArrived = err == nil && list.Size() == 0
 	}
 	if fields := strings.Fields(d.Text(string(device.Transition))); len(fields) == 2 {
 		n, _ := strconv.Atoi(fields[1]) // junk counts as none

@@ -73,8 +73,10 @@ func (s Situation) firstBootFits(found Found) bool {
 		earlier = []fsm.State{NodeReady, Multus}
 	case LacksDebugUser:
 		earlier = []fsm.State{NodeReady, Multus, DebugUser}
-	case LacksKubeVirt:
-		earlier = []fsm.State{NodeReady, Multus, DebugUser, KubeVirt, CDI}
+	case LacksKubeVirt: // its marker waits until it works
+		if s.Stored.Is(Snapshot) {
+			return false
+		}
 	default:
 		if s.Stored.Is(Snapshot) && !s.Disk.Longhorn && s.AddOns.Longhorn {
 			return false

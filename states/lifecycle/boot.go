@@ -117,7 +117,7 @@ func firstBoot(b *builder) {
 		On(fsm.Done).To(AddOnsReady)
 
 	b.State(AddOnsReady).In(AddOns).Do(do.AwaitAddOns).
-		Doc("Wait until Multus, KubeVirt, CDI and Longhorn are ready.").
+		Doc("Wait until Multus, KubeVirt, CDI and Longhorn work.").
 		On(fsm.Done).To(Snapshot)
 
 	b.State(Snapshot).In(FirstBoot).Stops(K3s).Do(do.TakeSnapshot).

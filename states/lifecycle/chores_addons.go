@@ -17,6 +17,10 @@ func addOnChores(b *builder) {
 	b.Chore("images", do.ImportImages).If(fsm.Is(PhaseInstalling, PhaseSteady), fsm.Is(K3sHealthy)).
 		Doc("Import the image archives that EVE ships.")
 
+	chore("addons", do.KeepAddOns).If(SnapshotDue.No()).
+		Doc("Keep trying for the add-ons that first boot went on without.")
+	chore("roles", do.KeepRoles).Every(0).
+		Doc("Apply this image's roles for the debug user and the descheduler.")
 	chore("node-labels", do.KeepNodeLabels).
 		Doc("Keep the labels by which pillar and Longhorn know the Node.")
 	chore("multus", do.InstallMultus).
@@ -30,7 +34,7 @@ func addOnChores(b *builder) {
 	chore("cdi-proxy", do.KeepCDIProxy).
 		Doc("Send CDI's imports through pillar's management proxy.")
 	chore("longhorn-repair", do.RepairLonghorn).
-		Doc("Keep this node's Longhorn object and engine image.")
+		Doc("Keep this node's Longhorn object, with its name, and its engine image.")
 	chore("nsmounter", do.KeepNsmounter).
 		Doc("Keep EVE's nsmounter in Longhorn's CSI pods.")
 	chore("storage-manifests", do.KeepStorageManifests).Files(topics...).
@@ -44,7 +48,7 @@ func addOnChores(b *builder) {
 	chore("tie-breaker", do.KeepTieBreaker).If(fsm.Is(Cluster), clusterWanted()).Files(topics...).Deadline(time.Hour).
 		Doc("Keep workloads and storage off this node if it is the tie-breaker of three.")
 	chore("components", do.UpdateComponents).Deadline(0). // each of its steps has its own
-								Doc("Bring the add-ons to this release's versions.")
+								Doc("Bring the add-ons up to this image's versions.")
 	chore("descheduler", do.RunDescheduler).
 		Doc("Run the descheduler once per boot.")
 }

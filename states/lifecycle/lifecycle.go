@@ -44,6 +44,7 @@ func Declare() *fsm.Builder[actions.EVE] {
 	firstBoot(b)
 	running(b)
 	singleToCluster(b)
+	degraded(b)
 	clusterToSingle(b)
 	restoreEntry(b)
 	k3sUpdate(b)
@@ -68,7 +69,7 @@ func running(b *builder) {
 }
 
 func conversionDue() fsm.Guard {
-	return fsm.Guard{clusterWanted(), fsm.Is(Single), RestoreAsked.No(), OverrideChanged.No(), ReleaseStaged.No()}
+	return fsm.Guard{clusterWanted(), fsm.Is(Single), SnapshotDue.No(), RestoreAsked.No(), OverrideChanged.No(), ReleaseStaged.No()}
 }
 
 func clusterWanted() fsm.Cond { return fsm.Is(WishFounder, WishJoiner) }

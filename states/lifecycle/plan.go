@@ -69,6 +69,8 @@ func (s Situation) afterAction() Situation {
 		d.Multus = true
 	case DebugUser:
 		d.DebugUser = true
+	case ResumeFirstBoot:
+		d.Initialized, d.AddOnsArrived = false, false
 	case Snapshot:
 		*d = standaloneDisk()
 	case RemoveMultus:

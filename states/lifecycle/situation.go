@@ -38,6 +38,7 @@ func Facts(s Situation) fsm.Facts {
 	fsm.SetFlag(facts, OverrideChanged, s.Override != "" && s.Override != s.Memory.Override.Rejected)
 	fsm.SetFlag(facts, SnapshotUnproven, s.Disk.Snapshot && !s.Disk.SnapshotProven)
 	fsm.SetFlag(facts, RestoreAsked, s.Restore.Entry.Name != "" && s.RestoreRefusal() == "")
+	fsm.SetFlag(facts, SnapshotDue, s.Disk.AddOnsArrived && s.K3s == K3sHealthy && s.found() == FoundStandalone)
 	return facts
 }
 

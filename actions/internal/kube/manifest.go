@@ -149,14 +149,25 @@ func dropNulls(value any) {
 	}
 }
 
-// Patch merges the objects into existing ones, leaving their other fields alone.
-func (m Manifest) Patch(ctx context.Context, api actions.Kubernetes) error {
-	for _, item := range m {
-		if err := api.Patch(ctx, item.Ref, item.JSON); err != nil {
-			return err
+// Merged returns the item with the fields of a JSON object merged into its own.
+// A list replaces the one that is there.
+func (i Item) Merged(patch json.RawMessage) (Item, error) {
+	var other map[string]any
+	if _, err := (Item{JSON: patch}).edit(func(fields map[string]any) { other = fields }); err != nil {
+		return i, err
+	}
+	return i.edit(func(fields map[string]any) { merge(fields, other) })
+}
+
+func merge(into, from map[string]any) {
+	for key, value := range from {
+		old, wasObject := into[key].(map[string]any)
+		if inner, isObject := value.(map[string]any); wasObject && isObject {
+			merge(old, inner)
+		} else {
+			into[key] = value
 		}
 	}
-	return nil
 }
 
 // Delete starts deleting the objects, last first.

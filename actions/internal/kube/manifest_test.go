@@ -108,7 +108,6 @@ func TestRead_NamesTheFile(t *testing.T) {
 func TestManifest_StopsAtARefusal(t *testing.T) {
 	withCluster(t, func(ctx context.Context, c *cluster) {
 		m, refusal := parsed(t, sample), errors.New("refused")
-		require.ErrorIs(t, m.Patch(ctx, &c.api), actions.ErrNotFound)
 		for _, verb := range []string{"get", "apply"} {
 			c.api.Hook = func(call actionstest.Call) error { return map[string]error{verb: refusal}[call.Verb] }
 			require.ErrorIs(t, m.Apply(ctx, c.Host), refusal)

@@ -2,10 +2,14 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/mod/semver"
 
 	"github.com/nodefsm/nodefsm/actions"
 )
@@ -13,10 +17,48 @@ import (
 // Workload is a DaemonSet or a Deployment.
 type Workload struct {
 	Object
+	APIVersion, Kind string
+	Spec             struct {
+		Template struct {
+			Object
+			Spec struct {
+				Containers []struct {
+					Image string
+					Env   []struct{ Name, Value string }
+				}
+			}
+		}
+	}
 	Status struct {
 		DesiredNumberScheduled, NumberReady int // of a DaemonSet
 		AvailableReplicas                   int // of a Deployment
 	}
+}
+
+// ObjectKind returns [DaemonSet] or [Deployment], for a workload of a manifest.
+func (w Workload) ObjectKind() actions.Kind { return actions.Kind(w.APIVersion + "/" + w.Kind) }
+
+// Version returns the tag of the first container's image if that names a release, else "".
+func (w Workload) Version() string {
+	if containers := w.Spec.Template.Spec.Containers; len(containers) > 0 {
+		name, _, _ := strings.Cut(containers[0].Image, "@")
+		if tag := name[strings.LastIndexByte(name, ':')+1:]; semver.IsValid(tag) {
+			return tag
+		}
+	}
+	return ""
+}
+
+// Workloads returns the manifest's DaemonSets and Deployments. It leaves it to the
+// API to refuse one that is malformed.
+func (m Manifest) Workloads() (workloads []Workload) {
+	for _, item := range m {
+		var w Workload
+		if (item.Kind == DaemonSet || item.Kind == Deployment) && json.Unmarshal(item.JSON, &w) == nil {
+			workloads = append(workloads, w)
+		}
+	}
+	return workloads
 }
 
 // Up reports whether a DaemonSet is ready on all its nodes, of which it has
@@ -72,10 +114,10 @@ func DeleteAll(ctx context.Context, api actions.Kubernetes, q actions.Query) err
 }
 
 // Drain evicts the pods of a cordoned node and waits, as [Await] does, until
-// they are gone. Those of DaemonSets, and static ones, stay. An eviction that
-// is refused is asked for again.
-func Drain(ctx context.Context, host actions.Host, limit time.Duration, node string) error {
-	q := PodsOn(node, "", "")
+// they are gone. Those of DaemonSets, and static ones, stay, and so do those that
+// a label selector leaves out. An eviction that is refused is asked for again.
+func Drain(ctx context.Context, host actions.Host, limit time.Duration, node string, labels ...string) error {
+	q := PodsOn(node, "", strings.Join(labels, ","))
 	return Await(ctx, host, limit, func() string {
 		pods, err := List[Pod](ctx, host.Kubernetes, q)
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	"path"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
@@ -28,17 +29,30 @@ const (
 	configStamp = "nodefsm.github.io/config"
 )
 
-// Steps implements [actions.AddOnInstaller], [actions.AddOnRemover] and
-// [actions.AddOnChores]. Different steps and chores may run at once.
+// Steps implements [actions.AddOnInstaller], [actions.AddOnRemover], [actions.AddOnMender]
+// and [actions.AddOnChores]. Different steps and chores may run at once.
 type Steps struct {
 	d *device.Device
 
 	// What is known since the runner started.
 	bootImageDone, bootImageListed atomic.Bool
 	archivesDone, sriovDone        atomic.Bool
-	engineMissingSince             atomic.Int64 // an uptime, or zero
+	engineMissing, nodeMissing     spell
 	nsmounterDone                  atomic.Pointer[[]container]
 	failedUpdate                   atomic.Pointer[failedUpdate]
+}
+
+// spell times something that goes on without a break.
+type spell struct{ since atomic.Int64 } // an uptime, or zero
+
+func (s *spell) end() { s.since.Store(0) }
+
+// outlasts notes that the spell goes on. If it has done so for d, it starts anew and reports true.
+func (s *spell) outlasts(clock actions.Clock, d time.Duration) bool {
+	now := int64(max(clock.Uptime(), 1))
+	s.since.CompareAndSwap(0, now)
+	since := s.since.Load()
+	return time.Duration(now-since) >= d && s.since.CompareAndSwap(since, 0)
 }
 
 // New returns a device's steps.
@@ -61,6 +75,8 @@ func (s *Steps) manages(ctx context.Context, namespace string) (bool, error) {
 
 func (s *Steps) wantsKubeVirt() bool { return s.d.WantsKubeVirt() && !s.d.InBaseMode() }
 func (s *Steps) wantsLonghorn() bool { return s.d.Settings.AddOns.Longhorn && !s.d.InBaseMode() }
+
+func (s *Steps) wantsDescheduler() bool { return s.d.Settings.AddOns.Descheduler && !s.d.InBaseMode() }
 
 // clusterType counts a standalone node as replicated, and one whose add-ons are
 // gone as base.
@@ -138,7 +154,7 @@ func (s *Steps) applyPublished(ctx context.Context, p published) error {
 	if err != nil {
 		return err
 	}
-	return m.Apply(ctx, s.d.Host)
+	return s.applyForward(ctx, m)
 }
 
 // stamp annotates a manifest's ConfigMaps and the pods of its workloads with a

@@ -20,7 +20,7 @@ func chores() []step {
 		(*Steps).KeepNodeLabels, (*Steps).InstallMultus, (*Steps).KeepDebugUser, (*Steps).KeepBootImage, (*Steps).ImportImages,
 		(*Steps).KeepFeatureGates, (*Steps).KeepCDIProxy, (*Steps).RepairLonghorn, (*Steps).KeepNsmounter, (*Steps).KeepStorageManifests,
 		(*Steps).KeepSRIOV, (*Steps).KeepRegistration, (*Steps).KeepKubeVIP, (*Steps).KeepTieBreaker,
-		(*Steps).UpdateComponents, (*Steps).RunDescheduler,
+		(*Steps).UpdateComponents, (*Steps).RunDescheduler, (*Steps).KeepAddOns,
 	}
 }
 
@@ -102,8 +102,10 @@ func TestRepairLonghorn_MakesItsNode(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		ref := longhornRef(longhornNodeKind, nodeName)
 		r.drop(ref)
+		assert.Empty(t, r.do((*Steps).RepairLonghorn), "Longhorn gets time to make its own")
+		r.pass(nodePatience + time.Second)
 		r.do((*Steps).RepairLonghorn)
-		assert.JSONEq(t, `{"allowScheduling": true, "evictionRequested": false, "tags": []}`, r.field(ref, "spec"))
+		assert.JSONEq(t, `{"name": "`+nodeName+`", "allowScheduling": true, "evictionRequested": false, "tags": []}`, r.field(ref, "spec"))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"sigs.k8s.io/yaml"
@@ -13,6 +14,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/kube"
 	"github.com/nodefsm/nodefsm/actions/internal/pki"
 )
 
@@ -77,17 +79,33 @@ func (s *Steps) KeepDebugUser(ctx context.Context) error {
 
 // makeDebugUser applies the roles first: a good kubeconfig then vouches for them.
 func (s *Steps) makeDebugUser(ctx context.Context) error {
-	if err := s.applyFiles(ctx, debugRolesFile); err != nil {
+	if err := s.applyDebugRoles(ctx); err != nil {
 		return err
 	}
 	renewed, err := s.renewedDebugConfig()
-	if err == nil && renewed != nil {
-		err = files.Write(s.d.FS, actions.DebugKubeconfigFile, renewed, 0o644)
+	if err != nil || renewed == nil {
+		return err
 	}
+	// The chore that copies it for edgeview must be the copy's only writer.
+	return files.Write(s.d.FS, actions.DebugKubeconfigFile, renewed, 0o644)
+}
+
+// applyDebugRoles applies the admission policies first. Later images grant the
+// user a shell in every pod, and rely on those to keep it out of the system's.
+func (s *Steps) applyDebugRoles(ctx context.Context) error {
+	m, err := s.read(debugRolesFile)
 	if err != nil {
 		return err
 	}
-	return files.Mirror(s.d.FS, actions.DebugKubeconfigFile, device.DebugKubeconfigCopy, kubeconfigLimit, 0o644)
+	var limits, grants kube.Manifest
+	for _, item := range m {
+		if strings.HasPrefix(item.Kind.Name(), "ValidatingAdmissionPolicy") {
+			limits = append(limits, item)
+		} else {
+			grants = append(grants, item)
+		}
+	}
+	return append(limits, grants...).Apply(ctx, s.d.Host)
 }
 
 // renewedDebugConfig returns a new kubeconfig for the debug user, or nil if the

@@ -2,6 +2,7 @@ package addons
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -20,13 +21,43 @@ const (
 
 // InstallDescheduler applies what the descheduler's job needs.
 func (s *Steps) InstallDescheduler(ctx context.Context) error {
-	if !s.d.Settings.AddOns.Descheduler {
+	if !s.wantsDescheduler() {
 		return nil
 	}
 	if err := s.applyFiles(ctx, deschedulerRolesFile, deschedulerPolicyFile); err != nil {
 		return err
 	}
 	return s.d.Sync()
+}
+
+func (s *Steps) supplyDescheduler(ctx context.Context) error {
+	if s.deschedulerLacks(ctx) == "" {
+		return nil
+	}
+	return s.InstallDescheduler(ctx)
+}
+
+// deschedulerLacks goes by the policy, which is applied last.
+func (s *Steps) deschedulerLacks(ctx context.Context) string {
+	const what = "the descheduler's policy"
+	policy, err := s.read(deschedulerPolicyFile)
+	if err == nil {
+		_, err = s.d.Kubernetes.Get(ctx, policy[len(policy)-1].Ref)
+	}
+	if err != nil {
+		return kube.Explain(what, err)
+	}
+	return ""
+}
+
+// KeepRoles applies the image's roles for the debug user and the descheduler,
+// which may differ from those of the image that installed the node.
+func (s *Steps) KeepRoles(ctx context.Context) error {
+	err := s.applyDebugRoles(ctx)
+	if s.wantsDescheduler() {
+		err = errors.Join(err, s.applyFiles(ctx, deschedulerRolesFile, deschedulerPolicyFile))
+	}
+	return err
 }
 
 // RunDescheduler brings applications back to this node, once in each boot, as
@@ -62,25 +93,21 @@ func (s *Steps) canRunApplications(ctx context.Context) (bool, error) {
 	if !node.Ready || node.BootID != s.d.BootID() || node.Cordoned {
 		return false, err
 	}
-	missing, err := s.missingDaemonSets(ctx)
-	return missing == "" && err == nil, err
-}
-
-// missingDaemonSets names those of Longhorn and KubeVirt that are not ready.
-func (s *Steps) missingDaemonSets(ctx context.Context) (string, error) {
-	if managed, err := s.manages(ctx, longhornNamespace); err != nil {
-		return "", err
-	} else if managed {
-		if missing, err := s.longhornDaemonSets(ctx); missing != "" {
-			return missing, err
-		}
+	if serves, err := s.longhornServes(ctx); !serves {
+		return false, err
 	}
 	if managed, err := s.manages(ctx, kubeVirtNamespace); !managed {
-		return "", err
+		return err == nil, err
 	}
-	handler := actions.Ref{Kind: kube.DaemonSet, Namespace: kubeVirtNamespace, Name: "virt-handler"}
-	if set, err := kube.Get[kube.Workload](ctx, s.d.Kubernetes, handler); !set.Up() {
-		return handler.String(), kube.IgnoreNotFound(err)
+	handler, err := kube.Get[kube.Workload](ctx, s.d.Kubernetes, virtHandler())
+	return handler.Up(), kube.IgnoreNotFound(err)
+}
+
+// longhornServes reports whether Longhorn's DaemonSets are ready, or the cluster has no Longhorn.
+func (s *Steps) longhornServes(ctx context.Context) (bool, error) {
+	if managed, err := s.manages(ctx, longhornNamespace); !managed {
+		return err == nil, err
 	}
-	return "", nil
+	missing, err := s.longhornDaemonSets(ctx)
+	return missing == "", err
 }

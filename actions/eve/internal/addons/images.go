@@ -55,10 +55,12 @@ func (s *Steps) importArchive(ctx context.Context, archive string) error {
 	return err
 }
 
+func (s *Steps) wantsBootImage() bool { return s.wantsKubeVirt() && files.Present(s.d.FS, bootArchive) }
+
 // KeepBootImage keeps the boot image under the release's tag and as latest, and
 // removes those of other releases.
 func (s *Steps) KeepBootImage(ctx context.Context) error {
-	if !s.wantsKubeVirt() || !files.Present(s.d.FS, bootArchive) {
+	if !s.wantsBootImage() {
 		return nil
 	}
 	tag := s.d.Text(device.ReleaseFile)

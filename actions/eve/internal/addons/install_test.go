@@ -31,10 +31,10 @@ func TestFirstBoot(t *testing.T) {
 		assert.Equal(t, `"create-default-disk-labeled-nodes: true\npriority-class: critical"`,
 			r.field(longhornRef(kube.ConfigMap, "longhorn-default-setting"), "data", "default-setting.yaml"))
 		assert.Subset(t, r.api.Refs(), []actions.Ref{namespaceRef(appNamespace), cdi().object, named(roleKind, "debugging"), named(roleKind, "descheduler")})
-		for _, name := range []device.Marker{device.MultusDone, device.DebugUserDone, device.KubeVirtDone, device.Volumes, device.ManifestsDir + "/storage-classes.yaml"} {
+		for _, name := range []device.Marker{device.MultusDone, device.DebugUserDone, device.Volumes, device.ManifestsDir + "/storage-classes.yaml"} {
 			assert.True(t, r.fs.Durable(string(name)), name)
 		}
-		assert.False(t, r.d.Has(device.LonghornDone))
+		assert.False(t, r.d.Has(device.KubeVirtDone) || r.d.Has(device.LonghornDone), "they do not work yet")
 		assert.Empty(t, r.text(deployed(nvidiaFile)))
 	})
 }
@@ -113,16 +113,15 @@ func TestAwaitAddOns_NamesWhatIsMissing(t *testing.T) {
 		assert.Equal(t, 61*time.Second, r.clock.Uptime())
 		assert.Contains(t, r.waits, "DaemonSet kube-system/kube-multus-ds, Deployment kubevirt/virt-operator, Deployment cdi/cdi-operator, "+
 			"DaemonSet longhorn-system/longhorn-csi-plugin, DaemonSet longhorn-system/engine-image, DaemonSet longhorn-system/longhorn-manager")
-		assert.True(t, r.fs.Durable(string(device.LonghornDone)))
+		assert.True(t, r.fs.Durable(string(device.KubeVirtDone)) && r.fs.Durable(string(device.LonghornDone)))
 	})
 }
 
 func TestAwaitAddOns_InstallsWhatTheScriptOnlyAttempted(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.write(string(device.KubeVirtDone), "")
-		r.startAddOns()
-		r.do((*Steps).AwaitAddOns)
-		assert.Subset(t, r.api.Refs(), []actions.Ref{kubeVirt().object, cdi().object})
+		r.after(time.Minute, r.startAddOns)
+		assert.Subset(t, r.do((*Steps).AwaitAddOns), []string{"apply " + kubeVirt().object.String(), "apply " + cdi().object.String()})
 	})
 }
 
@@ -140,7 +139,7 @@ func TestRewire_F1_FollowsTheClustersCA(t *testing.T) {
 		assert.NotContains(t, r.do((*Steps).Rewire), "delete "+multusDaemonSet().String())
 		assert.Equal(t, `"nodeIP 192.0.2.0/28"`, r.field(named(kube.ConfigMap, "kube-system/multus-cni-config"), "data", "conf"))
 		assert.NotEqual(t, standalone, r.multusPods())
-		assert.Contains(t, r.text(device.DebugKubeconfigCopy), "certificate-authority-data: c2Vjb25k")
+		assert.Contains(t, r.text(actions.DebugKubeconfigFile), "certificate-authority-data: c2Vjb25k")
 		assert.Contains(t, r.field(r.nodeRef(), "metadata", "labels"), deviceUUID)
 		assert.True(t, r.d.Has(device.LabelsDone) && r.d.Has(device.MultusDone) && r.d.Has(device.DebugUserDone) && !r.d.Has(device.Transition))
 
@@ -169,13 +168,13 @@ func TestRewire_Resumes(t *testing.T) {
 
 func TestDebugUser_HasNothingOfTheAdministrator(t *testing.T) {
 	withInstalled(t, func(r *rig) {
-		config, err := readKubeconfig(r.fs, device.DebugKubeconfigCopy)
+		config, err := readKubeconfig(r.fs, actions.DebugKubeconfigFile)
 		require.NoError(t, err)
 		pair, err := tls.X509KeyPair(config.Users[0].User.Certificate, config.Users[0].User.Key)
 		require.NoError(t, err)
 		assert.Equal(t, "CN=debugging-user,O=rbac", pair.Leaf.Subject.String())
 		assert.False(t, pair.Leaf.IsCA)
-		assert.NotContains(t, r.text(device.DebugKubeconfigCopy), "admin-token")
+		assert.NotContains(t, r.text(actions.DebugKubeconfigFile), "admin-token")
 	})
 }
 
@@ -188,10 +187,10 @@ func TestKeepDebugUser_RemakesOneThatCannotWork(t *testing.T) {
 		"expired":           func(r *rig) { r.clock.SetNow(r.clock.Now().Add(debugUserLifetime + time.Hour)) },
 	} {
 		withInstalled(t, func(r *rig) {
-			old := r.text(device.DebugKubeconfigCopy)
+			old := r.text(actions.DebugKubeconfigFile)
 			spoil(r)
 			r.do((*Steps).KeepDebugUser)
-			assert.NotEqual(t, old, r.text(device.DebugKubeconfigCopy), name)
+			assert.NotEqual(t, old, r.text(actions.DebugKubeconfigFile), name)
 			assert.Empty(t, r.do((*Steps).KeepDebugUser), name)
 		})
 	}

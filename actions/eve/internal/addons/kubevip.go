@@ -20,9 +20,9 @@ const (
 	kubeVIPChanging = "changing"
 )
 
-// KeepKubeVIP has kube-vip serve the addresses that pillar names, and removes
-// it when there are none any more. Pillar names them only to a founder, of a
-// base cluster or of one with native orchestration.
+// KeepKubeVIP has the image's kube-vip, or a newer one, serve the addresses that
+// pillar names, and removes it when there are none any more. Pillar names them
+// only to a founder, of a base cluster or of one with native orchestration.
 func (s *Steps) KeepKubeVIP(ctx context.Context) error {
 	if !s.d.Memory().Stage.Clustered() || !files.Present(s.d.FS, kubeVIPPodsFile) {
 		return nil
@@ -38,12 +38,18 @@ func (s *Steps) KeepKubeVIP(ctx context.Context) error {
 		}
 		wanted = balancer.Interface + " " + balancer.IPPrefix
 	}
-	if s.d.Text(string(device.KubeVIPApplied)) == wanted {
+	applied := s.d.Text(string(device.KubeVIPApplied)) == wanted
+	if applied && wanted == "" {
 		return nil
 	}
 	m, err := s.kubeVIPManifest(balancer)
 	if err != nil {
 		return err
+	}
+	if applied {
+		if standing, err := s.standingAgainst(ctx, m); standing != behind {
+			return err
+		}
 	}
 	if err := s.d.Note(device.KubeVIPApplied, kubeVIPChanging); err != nil {
 		return err
@@ -54,7 +60,7 @@ func (s *Steps) KeepKubeVIP(ctx context.Context) error {
 		}
 		return s.d.Unmark(device.KubeVIPApplied)
 	}
-	if err := m.Apply(ctx, s.d.Host); err != nil {
+	if err := s.applyForward(ctx, m); err != nil {
 		return err
 	}
 	return s.d.Note(device.KubeVIPApplied, wanted)

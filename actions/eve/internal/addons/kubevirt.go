@@ -1,7 +1,9 @@
 package addons
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -11,7 +13,7 @@ import (
 
 const (
 	kubeVirtNamespace    = "kubevirt"
-	kubeVirtOperatorFile = "/etc/kubevirt-operator.yaml"
+	kubeVirtOperatorFile = device.KubeVirtOperatorFile
 	kubeVirtFeaturesFile = "/etc/kubevirt-features.yaml"
 	kubeVirtReplicas     = 3
 	cdiNamespace         = "cdi"
@@ -27,6 +29,10 @@ func kubeVirt() operated {
 	}
 }
 
+func virtHandler() actions.Ref {
+	return actions.Ref{Kind: kube.DaemonSet, Namespace: kubeVirtNamespace, Name: "virt-handler"}
+}
+
 func cdi() operated {
 	return operated{
 		object:   actions.Ref{Kind: "cdi.kubevirt.io/v1beta1/CDI", Name: "cdi"},
@@ -35,41 +41,70 @@ func cdi() operated {
 }
 
 func (s *Steps) cdiFile(name string) published {
-	return release(s.d.Settings.URLs.CDI, s.d.Settings.Versions.CDI, name)
+	return release(s.d.Settings.URLs.CDI, s.d.Versions().CDI, name)
 }
 
-// needs reports whether KubeVirt or CDI has yet to be installed. Their marker
-// alone does not tell: cluster-init.sh sets it after a failed attempt too.
-func (s *Steps) needs(ctx context.Context, addOn operated) (bool, error) {
-	if !s.wantsKubeVirt() || !s.d.Has(device.KubeVirtDone) {
-		return s.wantsKubeVirt(), nil
+// undeployed names what an add-on waits for, unless its operator reports it as deployed.
+func (s *Steps) undeployed(ctx context.Context, addOn operated) string {
+	object, err := kube.Get[struct{ Status struct{ Phase string } }](ctx, s.d.Kubernetes, addOn.object)
+	if object.Status.Phase == "Deployed" {
+		return ""
 	}
-	exists, err := kube.Exists(ctx, s.d.Kubernetes, addOn.object)
-	return !exists && err == nil, err
+	return cmp.Or(kube.NotUp(ctx, s.d.Kubernetes, addOn.operator), kube.Explain(addOn.object.String()+" to be Deployed", err))
 }
 
 // InstallKubeVirt applies KubeVirt, with EVE's operator and features.
+// [Steps.AwaitAddOns] sets the marker, which it shares with CDI.
 func (s *Steps) InstallKubeVirt(ctx context.Context) error {
-	if needed, err := s.needs(ctx, kubeVirt()); !needed {
+	if !s.wantsKubeVirt() || s.d.Has(device.KubeVirtDone) {
+		return nil
+	}
+	return s.applyKubeVirt(ctx)
+}
+
+func (s *Steps) supplyKubeVirt(ctx context.Context) error {
+	if due, err := s.toSupply(ctx, kubeVirt().object, kubeVirt().operator, s.kubeVirtTarget()); !due {
 		return err
 	}
+	return s.applyKubeVirt(ctx)
+}
+
+// applyKubeVirt applies the KubeVirt object last and whole, so that it vouches for the rest.
+func (s *Steps) applyKubeVirt(ctx context.Context) error {
 	features, err := s.read(kubeVirtFeaturesFile)
 	if err != nil {
 		return err
 	}
-	if err := s.applyFiles(ctx, kubeVirtOperatorFile); err != nil {
+	if err := s.applyKubeVirtOperator(ctx); err != nil {
 		return err
 	}
-	if err := s.applyPublished(ctx, release(s.d.Settings.URLs.KubeVirt, s.d.Settings.Versions.KubeVirt, "kubevirt-cr.yaml")); err != nil {
+	if err := kube.Set(ctx, s.d.Kubernetes, kubeVirt().operator, kubeVirtReplicas, "spec", "replicas"); err != nil {
 		return err
 	}
-	if err := s.scaleKubeVirt(ctx, kubeVirtReplicas); err != nil {
+	m, err := s.download(ctx, release(s.d.Settings.URLs.KubeVirt, s.d.Versions().KubeVirt, "kubevirt-cr.yaml"))
+	if err != nil {
 		return err
 	}
-	if err := features.Patch(ctx, s.d.Kubernetes); err != nil {
+	replicas := kube.Item{Ref: kubeVirt().object, JSON: fmt.Appendf(nil, `{"spec": {"infra": {"replicas": %d}}}`, kubeVirtReplicas)}
+	for _, patch := range append(features, replicas) {
+		if i := slices.Index(m.Refs(), patch.Ref); i < 0 {
+			m = slices.Insert(m, 0, patch)
+		} else if m[i], err = m[i].Merged(patch.JSON); err != nil {
+			return err
+		}
+	}
+	if err := m.Apply(ctx, s.d.Host); err != nil {
 		return err
 	}
 	return s.d.Sync()
+}
+
+func (s *Steps) applyKubeVirtOperator(ctx context.Context) error {
+	m, err := s.read(kubeVirtOperatorFile)
+	if err != nil {
+		return err
+	}
+	return s.applyForward(ctx, m)
 }
 
 func (s *Steps) scaleKubeVirt(ctx context.Context, replicas int) error {
@@ -79,11 +114,22 @@ func (s *Steps) scaleKubeVirt(ctx context.Context, replicas int) error {
 	return kube.Set(ctx, s.d.Kubernetes, kubeVirt().object, replicas, "spec", "infra", "replicas")
 }
 
-// InstallCDI applies CDI, and sets the marker that it shares with KubeVirt.
+// InstallCDI applies CDI.
 func (s *Steps) InstallCDI(ctx context.Context) error {
-	if needed, err := s.needs(ctx, cdi()); !needed {
+	if !s.wantsKubeVirt() || s.d.Has(device.KubeVirtDone) {
+		return nil
+	}
+	return s.applyCDI(ctx)
+}
+
+func (s *Steps) supplyCDI(ctx context.Context) error {
+	if due, err := s.toSupply(ctx, cdi().object, cdi().operator, s.d.Versions().CDI); !due {
 		return err
 	}
+	return s.applyCDI(ctx)
+}
+
+func (s *Steps) applyCDI(ctx context.Context) error {
 	for _, name := range []string{"cdi-operator.yaml", "cdi-cr.yaml"} {
 		if err := s.applyPublished(ctx, s.cdiFile(name)); err != nil {
 			return err
@@ -92,7 +138,7 @@ func (s *Steps) InstallCDI(ctx context.Context) error {
 	if err := s.setImportProxy(ctx); err != nil {
 		return err
 	}
-	return s.d.Mark(device.KubeVirtDone)
+	return s.d.Sync()
 }
 
 // KeepFeatureGates gives a KubeVirt from an older release today's feature gates,

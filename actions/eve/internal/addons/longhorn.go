@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/afero"
 	"go.uber.org/zap"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -22,13 +21,16 @@ const (
 	longhornNamespace = "longhorn-system"
 	longhornManager   = "longhorn-manager"
 	longhornPlugin    = "longhorn-csi-plugin"
-	longhornFiles     = "/etc/lh-cfg-*.yaml"
+	longhornFiles     = device.LonghornFiles
+	longhornComponent = "longhorn.io/component"
 
 	longhornNodeKind actions.Kind = "longhorn.io/v1beta2/Node"
 	engineImageKind  actions.Kind = "longhorn.io/v1beta2/EngineImage"
 
 	// enginePatience is how long Longhorn gets to notice a running engine by itself.
 	enginePatience = time.Minute
+	// nodePatience is how long it gets to make its own object for a node.
+	nodePatience = 2 * time.Minute
 )
 
 func inLonghorn(kind actions.Kind) actions.Query {
@@ -40,7 +42,11 @@ func longhornRef(kind actions.Kind, name string) actions.Ref {
 }
 
 type longhornNode struct {
-	Spec   struct{ Disks map[string]struct{} }
+	kube.Object
+	Spec struct {
+		Name  string
+		Disks map[string]struct{}
+	}
 	Status struct{ Conditions kube.Conditions }
 }
 
@@ -70,23 +76,41 @@ func (s *Steps) InstallLonghorn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return s.applyLonghorn(ctx, m)
+}
+
+func (s *Steps) supplyLonghorn(ctx context.Context) error {
+	m, err := s.longhornManifest()
+	if err != nil {
+		return err
+	}
+	if due, err := s.toSupply(ctx, m[len(m)-1].Ref, longhornRef(kube.DaemonSet, longhornManager), s.longhornVersion()); !due {
+		return err
+	}
+	return s.applyLonghorn(ctx, m)
+}
+
+func (s *Steps) applyLonghorn(ctx context.Context, m kube.Manifest) error {
 	if err := errors.Join(files.MakeDir(s.d.FS, device.Volumes), s.labelNode(ctx), useLabelledDisks(m)); err != nil {
 		return err
 	}
 	s.warnOfSpace()
-	if err := m.Apply(ctx, s.d.Host); err != nil {
+	if err := s.applyForward(ctx, m); err != nil {
 		return err
 	}
 	return s.d.Sync()
 }
 
-// longhornManifest returns the configured version's, or else the one that the image holds.
-func (s *Steps) longhornManifest() (kube.Manifest, error) {
-	name := strings.Replace(longhornFiles, "*", s.d.Settings.Versions.Longhorn, 1)
-	if held, _ := afero.Glob(s.d.FS, longhornFiles); len(held) > 0 && !slices.Contains(held, name) {
-		name = held[len(held)-1]
+// longhornVersion returns the configured one if the image has its manifest, else the image's newest.
+func (s *Steps) longhornVersion() string {
+	if configured := s.d.Settings.Versions.Longhorn; configured != "" && slices.Contains(s.d.LonghornVersions(), configured) {
+		return configured
 	}
-	return s.read(name)
+	return s.d.Shipped().Longhorn
+}
+
+func (s *Steps) longhornManifest() (kube.Manifest, error) {
+	return s.read(strings.Replace(longhornFiles, "*", s.longhornVersion(), 1))
 }
 
 // useLabelledDisks makes Longhorn take its disks from the Node's annotation,
@@ -116,7 +140,7 @@ func (s *Steps) warnOfSpace() {
 	}
 }
 
-// RepairLonghorn mends the two ways in which Longhorn overlooks a node. That
+// RepairLonghorn mends the ways in which Longhorn overlooks a node. That
 // Longhorn is not ready is no failure of the chore.
 func (s *Steps) RepairLonghorn(ctx context.Context) error {
 	if !s.wantsLonghorn() {
@@ -129,24 +153,63 @@ func (s *Steps) RepairLonghorn(ctx context.Context) error {
 // mendLonghorn returns what Longhorn lacks to serve this node, or "" if nothing,
 // and sets about the repair if there is one. With an error it names something.
 func (s *Steps) mendLonghorn(ctx context.Context) (missing string, err error) {
+	name := s.d.Identity().Node
+	what := "Longhorn's Node " + name
+	nodes, err := s.namedLonghornNodes(ctx)
+	if err != nil {
+		return what, err
+	}
 	if missing, err := s.longhornDaemonSets(ctx); missing != "" {
-		s.engineMissingSince.Store(0)
+		s.engineMissing.end()
+		s.nodeMissing.end()
 		return missing, err
 	}
-	name := s.d.Identity().Node
-	ref, what := longhornRef(longhornNodeKind, name), "Longhorn's Node "+name
-	node, err := kube.Get[longhornNode](ctx, s.d.Kubernetes, ref)
-	if errors.Is(err, actions.ErrNotFound) {
-		spec := map[string]any{"allowScheduling": true, "evictionRequested": false, "tags": []string{}}
-		err = s.d.Kubernetes.Apply(ctx, ref, kube.NewItem(ref, map[string]any{"spec": spec}).JSON)
+	own := slices.IndexFunc(nodes, func(n longhornNode) bool { return n.Name == name })
+	if own < 0 {
+		if s.nodeMissing.outlasts(s.d.Clock, nodePatience) {
+			ref := longhornRef(longhornNodeKind, name)
+			spec := map[string]any{"name": name, "allowScheduling": true, "evictionRequested": false, "tags": []string{}}
+			err = s.d.Kubernetes.Apply(ctx, ref, kube.NewItem(ref, map[string]any{"spec": spec}).JSON)
+		}
+		return what, err
 	}
-	switch node.Status.Conditions.Status("Schedulable") {
+	s.nodeMissing.end()
+	switch nodes[own].Status.Conditions.Status("Schedulable") {
 	case "True":
-		return s.mendEngines(ctx)
+		if missing, err := s.mendEngines(ctx); missing != "" {
+			return missing, err
+		}
+		pods, err := kube.List[kube.Pod](ctx, s.d.Kubernetes, s.instanceManagers())
+		if !slices.ContainsFunc(pods, func(p kube.Pod) bool { return p.Running() && p.Status.Conditions.Hold("Ready") }) {
+			return "Longhorn's instance manager on Node " + name, err
+		}
+		return "", nil
 	case "False": // cordoned, so that it is meant to have no engine
 		return "", nil
 	}
-	return what, err
+	return what, nil
+}
+
+// instanceManagers is the query for the pods that run this node's volumes.
+func (s *Steps) instanceManagers() actions.Query {
+	return kube.PodsOn(s.d.Identity().Node, longhornNamespace, longhornComponent+"=instance-manager")
+}
+
+// namedLonghornNodes lists Longhorn's Nodes, and gives each the spec.name that
+// cluster-init.sh leaves out. Without it, Longhorn's sync of a node fails as soon
+// as there is a replica on it.
+func (s *Steps) namedLonghornNodes(ctx context.Context) ([]longhornNode, error) {
+	nodes, err := kube.List[longhornNode](ctx, s.d.Kubernetes, inLonghorn(longhornNodeKind))
+	for _, node := range nodes {
+		if node.Spec.Name == "" && !node.Deleting() {
+			// Longhorn refuses any change to a node that is down with its disks out of step.
+			setErr := kube.Set(ctx, s.d.Kubernetes, node.Ref(longhornNodeKind), node.Name, "spec", "name")
+			if node.Name == s.d.Identity().Node {
+				err = setErr
+			}
+		}
+	}
+	return nodes, err
 }
 
 // longhornDaemonSets names those that are missing or not ready. There is one for
@@ -175,13 +238,10 @@ func (s *Steps) mendEngines(ctx context.Context) (string, error) {
 	}
 	i := slices.IndexFunc(engines, func(e engineImage) bool { return !e.Status.NodeDeploymentMap[node] })
 	if i < 0 {
-		s.engineMissingSince.Store(0)
+		s.engineMissing.end()
 		return "", nil
 	}
-	now := max(s.d.Clock.Uptime(), 1)
-	s.engineMissingSince.CompareAndSwap(0, int64(now))
-	if now-time.Duration(s.engineMissingSince.Load()) >= enginePatience {
-		s.engineMissingSince.Store(0)
+	if s.engineMissing.outlasts(s.d.Clock, enginePatience) {
 		err = s.restartEngine(ctx, engines[i])
 	}
 	return fmt.Sprintf("%v on Node %s", engines[i].Ref(engineImageKind), node), err
@@ -190,7 +250,7 @@ func (s *Steps) mendEngines(ctx context.Context) (string, error) {
 // restartEngine restarts this node's engine, and the manager that has failed to
 // notice that it runs.
 func (s *Steps) restartEngine(ctx context.Context, engine engineImage) error {
-	own := kube.PodsOn(s.d.Identity().Node, longhornNamespace, "longhorn.io/component=engine-image")
+	own := kube.PodsOn(s.d.Identity().Node, longhornNamespace, longhornComponent+"=engine-image")
 	pods, err := kube.List[kube.Pod](ctx, s.d.Kubernetes, own)
 	if !slices.ContainsFunc(pods, kube.Pod.Running) {
 		return err

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	multusFile        = "/etc/multus-daemonset.yaml"
+	multusFile        = device.MultusFile
 	multusPlaceholder = "IPAddressReplaceMe"
 	appNamespace      = "eve-kube-app"
 )
@@ -56,7 +56,7 @@ func (s *Steps) applyMultus(ctx context.Context) error {
 	if err := s.stampMultus(ctx, m); err != nil {
 		return err
 	}
-	return slices.Insert(m, 0, kube.Bare(namespaceRef(appNamespace))).Apply(ctx, s.d.Host)
+	return s.applyForward(ctx, slices.Insert(m, 0, kube.Bare(namespaceRef(appNamespace))))
 }
 
 // multusPrefix returns the addresses that eve-bridge takes for the nodes' own.

@@ -17,11 +17,10 @@ const (
 
 func (s *Steps) nodeRef() actions.Ref { return kube.NodeRef(s.d.Identity().Node) }
 
-// ReadyNode imports the boot image, waits for the Node and labels it.
+// ReadyNode imports the boot image, waits for the Node and labels it. If the
+// import fails, [Steps.AwaitAddOns] tries again.
 func (s *Steps) ReadyNode(ctx context.Context) error {
-	if err := s.KeepBootImage(ctx); err != nil {
-		return err
-	}
+	s.d.Tolerate("the boot image", s.KeepBootImage(ctx))
 	if err := kube.AwaitNodeReady(ctx, s.d.Host, s.d.Identity().Node, s.d.BootID()); err != nil {
 		return err
 	}

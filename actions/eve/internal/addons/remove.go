@@ -21,6 +21,10 @@ func (s *Steps) RemoveDescheduler(ctx context.Context) error {
 	if err := s.mark(device.ClusterMode); err != nil {
 		return err
 	}
+	// An image without the job's manifest may follow one that has run it.
+	if err := kube.Delete(ctx, s.d.Kubernetes, actions.Ref{Kind: kube.Job, Namespace: systemNamespace, Name: "descheduler-job"}); err != nil {
+		return err
+	}
 	for _, name := range []string{deschedulerJobFile, deschedulerPolicyFile, deschedulerRolesFile} {
 		m, err := s.read(name)
 		if files.IgnoreMissing(err) != nil {
@@ -34,7 +38,7 @@ func (s *Steps) RemoveDescheduler(ctx context.Context) error {
 }
 
 func (s *Steps) longhornUninstaller() published {
-	return release(s.d.Settings.URLs.Longhorn, s.d.Settings.Versions.Longhorn, "uninstall/uninstall.yaml")
+	return release(s.d.Settings.URLs.Longhorn, s.d.Versions().Longhorn, "uninstall/uninstall.yaml")
 }
 
 // UninstallLonghorn has Longhorn's own job take its volumes down in good order.

@@ -2,23 +2,21 @@ package addons
 
 import (
 	"context"
+	"errors"
 
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 )
 
-// Rewire gives a new member what it had as a standalone node.
+// Rewire gives a new member what it had as a standalone node. Each part has its
+// marker only once it is done, so that its chore can finish what this cannot.
 func (s *Steps) Rewire(ctx context.Context) error {
-	if err := s.applyMultus(ctx); err != nil {
+	if err := s.d.Unmark(device.MultusDone, device.DebugUserDone); err != nil {
 		return err
 	}
-	if err := s.makeDebugUser(ctx); err != nil {
+	// A member's first boot is over, also with add-ons missing. Without this marker
+	// cluster-init.sh would take the cluster's data for the snapshot.
+	if err := s.mark(device.Initialized); err != nil {
 		return err
 	}
-	if err := s.labelNode(ctx); err != nil {
-		return err
-	}
-	if err := s.d.Mark(device.MultusDone, device.DebugUserDone, device.LabelsDone); err != nil {
-		return err
-	}
-	return s.d.Unmark(device.Transition)
+	return errors.Join(s.KeepNodeLabels(ctx), s.d.Unmark(device.Transition), s.InstallMultus(ctx), s.CreateDebugUser(ctx))
 }

@@ -284,7 +284,12 @@ func (r *rig) startAddOns() {
 	} {
 		r.put(named(kube.Deployment, name), `{"status": {"availableReplicas": 1}}`)
 	}
-	r.put(longhornRef(longhornNodeKind, nodeName), `{"metadata": {"finalizers": ["longhorn.io"]}, "spec": {"disks": {"default": {"path": "/v"}}},
+	for _, ref := range []actions.Ref{kubeVirt().object, cdi().object} {
+		r.put(ref, `{"status": {"phase": "Deployed"}}`)
+	}
+	manager := r.addPod("longhorn-system/instance-manager-a", nodeName, `"longhorn.io/component": "instance-manager"`)
+	r.put(manager, `{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}`)
+	r.put(longhornRef(longhornNodeKind, nodeName), `{"metadata": {"finalizers": ["longhorn.io"]}, "spec": {"name": "`+nodeName+`", "disks": {"default": {"path": "/v"}}},
 		"status": {"conditions": [{"type": "Schedulable", "status": "True"}]}}`)
 	r.put(longhornRef(engineImageKind, "ei"), `{"status": {"ownerID": "edge-b", "nodeDeploymentMap": {"`+nodeName+`": true}}}`)
 	r.put(named(classKind, "longhorn"), `{"provisioner": "driver.longhorn.io"}`)
@@ -315,7 +320,7 @@ func (r *rig) outcome() map[string]string {
 			all[name] = r.text(name)
 		}
 	}
-	all["debug user"] = fmt.Sprint(r.text(device.DebugKubeconfigCopy) == r.text(actions.DebugKubeconfigFile))
+	all["debug user"] = fmt.Sprint(r.text(actions.DebugKubeconfigFile) != "")
 	return all
 }
 

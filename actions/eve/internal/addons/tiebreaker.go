@@ -20,6 +20,8 @@ const (
 	// workers is how many Nodes there are beside a tie-breaker.
 	workers    = 2
 	drainLimit = 10 * time.Minute
+
+	replicaKind actions.Kind = "longhorn.io/v1beta2/Replica"
 )
 
 // KeepTieBreaker moves all work off this node if it is the third of a cluster
@@ -39,12 +41,10 @@ func (s *Steps) KeepTieBreaker(ctx context.Context) error {
 			return err
 		}
 	}
-	if !s.d.InBaseMode() {
-		if err := s.moveAddOns(ctx); err != nil {
-			return err
-		}
+	if err := s.vacate(ctx); err != nil {
+		return err
 	}
-	if err := kube.Drain(ctx, s.d.Host, drainLimit, own); err != nil {
+	if late, err := s.awaitsKubeVirt(ctx); late || err != nil {
 		return err
 	}
 	for _, node := range nodes {
@@ -70,32 +70,60 @@ func (s *Steps) tieToBreak(ctx context.Context) ([]kube.Node, error) {
 	if len(nodes) != workers+1 || own < 0 || !slices.ContainsFunc(nodes, func(n kube.Node) bool { return n.Labels[tieBreakerDone] != "1" }) {
 		return nil, err
 	}
-	// Only what exists can be moved. Once begun, the move itself unsettles the add-ons.
+	// Longhorn must know this node to be told to leave it. Once begun, the move itself unsettles it.
 	if nodes[own].Labels[tieBreakerLabel] != "true" {
-		if missing, err := s.missingDaemonSets(ctx); missing != "" || err != nil {
+		if serves, err := s.longhornServes(ctx); !serves {
 			return nil, err
 		}
 	}
 	return nodes, nil
 }
 
-// moveAddOns confines the add-ons that the cluster has to the other two Nodes.
-func (s *Steps) moveAddOns(ctx context.Context) error {
+// awaitsKubeVirt reports whether KubeVirt has yet to make the workloads that are to be moved.
+func (s *Steps) awaitsKubeVirt(ctx context.Context) (bool, error) {
+	if managed, err := s.manages(ctx, kubeVirtNamespace); !managed {
+		return false, err
+	}
+	exists, err := kube.Exists(ctx, s.d.Kubernetes, virtHandler())
+	return !exists, err
+}
+
+// vacate empties this node, which is cordoned. The DaemonSets go last, since
+// it takes them to stop a virtual machine, detach a volume or move a replica.
+func (s *Steps) vacate(ctx context.Context) error {
+	own := s.d.Identity().Node
+	if s.d.InBaseMode() {
+		return kube.Drain(ctx, s.d.Host, drainLimit, own)
+	}
 	if err := kube.IgnoreNotFound(s.scaleKubeVirt(ctx, workers)); err != nil {
+		return err
+	}
+	if err := s.recallLonghorn(ctx); err != nil {
+		return err
+	}
+	if err := kube.Drain(ctx, s.d.Host, drainLimit, own, longhornComponent+"!=instance-manager"); err != nil {
 		return err
 	}
 	if err := s.retireLonghornNode(ctx); err != nil {
 		return err
 	}
-	for _, q := range []actions.Query{
-		{Kind: kube.DaemonSet, Namespace: kubeVirtNamespace}, {Kind: kube.Deployment, Namespace: cdiNamespace}, inLonghorn(kube.DaemonSet),
-	} {
+	if err := kube.Drain(ctx, s.d.Host, drainLimit, own); err != nil {
+		return err
+	}
+	return s.selectNodes(ctx, new("false"), actions.Query{Kind: kube.DaemonSet, Namespace: kubeVirtNamespace},
+		actions.Query{Kind: kube.Deployment, Namespace: cdiNamespace}, inLonghorn(kube.DaemonSet))
+}
+
+// selectNodes has workloads run only on Nodes with this value of the tie-breaker's
+// label, or with nil on any.
+func (s *Steps) selectNodes(ctx context.Context, value *string, queries ...actions.Query) error {
+	for _, q := range queries {
 		workloads, err := kube.List[kube.Object](ctx, s.d.Kubernetes, q)
 		if err != nil {
 			return err
 		}
 		for _, w := range workloads {
-			if err := kube.Set(ctx, s.d.Kubernetes, w.Ref(q.Kind), "false", "spec", "template", "spec", "nodeSelector", tieBreakerLabel); err != nil {
+			if err := kube.Set(ctx, s.d.Kubernetes, w.Ref(q.Kind), value, "spec", "template", "spec", "nodeSelector", tieBreakerLabel); err != nil {
 				return err
 			}
 		}
@@ -103,8 +131,17 @@ func (s *Steps) moveAddOns(ctx context.Context) error {
 	return nil
 }
 
-// retireLonghornNode has Longhorn move its replicas off this node, and do with
-// one of each CSI controller for each other node.
+// recallLonghorn brings Longhorn's DaemonSets back to this node if cluster-init.sh,
+// which sends them away first, has left volumes behind.
+func (s *Steps) recallLonghorn(ctx context.Context) error {
+	if pods, err := kube.List[kube.Pod](ctx, s.d.Kubernetes, s.instanceManagers()); len(pods) == 0 {
+		return err
+	}
+	return s.selectNodes(ctx, nil, inLonghorn(kube.DaemonSet))
+}
+
+// retireLonghornNode has Longhorn do with one of each CSI controller for each
+// other node, and waits while it moves its replicas off this one.
 func (s *Steps) retireLonghornNode(ctx context.Context) error {
 	if managed, err := s.manages(ctx, longhornNamespace); !managed {
 		return err
@@ -126,5 +163,39 @@ func (s *Steps) retireLonghornNode(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return kube.Await(ctx, s.d.Host, actions.Forever, func() string { return s.unmovedReplicas(ctx) })
+}
+
+type replica struct {
+	kube.Object
+	Spec struct{ VolumeName, NodeID, HealthyAt, FailedAt string }
+}
+
+// unmovedReplicas names those that Longhorn has yet to move off this node. One
+// whose volume is on both other nodes already has nowhere to go, and is not needed.
+func (s *Steps) unmovedReplicas(ctx context.Context) string {
+	const what = "Longhorn's replicas"
+	if pods, err := kube.List[kube.Pod](ctx, s.d.Kubernetes, s.instanceManagers()); err != nil {
+		return kube.Explain(what, err)
+	} else if len(pods) == 0 {
+		return "" // Longhorn has let go of this node
+	}
+	replicas, err := kube.List[replica](ctx, s.d.Kubernetes, inLonghorn(replicaKind))
+	if err != nil {
+		return kube.Explain(what, err)
+	}
+	replicas = slices.DeleteFunc(replicas, func(r replica) bool { return r.Spec.HealthyAt == "" || r.Spec.FailedAt != "" })
+	own, elsewhere := s.d.Identity().Node, map[string]int{}
+	for _, r := range replicas {
+		if r.Spec.NodeID != own {
+			elsewhere[r.Spec.VolumeName]++
+		}
+	}
+	var left []string
+	for _, r := range replicas {
+		if r.Spec.NodeID == own && elsewhere[r.Spec.VolumeName] < workers {
+			left = append(left, r.Ref(replicaKind).String()+" to move")
+		}
+	}
+	return kube.All(left...)
 }

@@ -39,7 +39,7 @@ func TestKeepTieBreaker(t *testing.T) {
 		}
 		assert.Equal(t, "2", r.field(kubeVirt().object, "spec", "infra", "replicas"))
 		assert.Equal(t, "2", r.field(longhornRef(kube.Deployment, "csi-resizer"), "spec", "replicas"))
-		assert.JSONEq(t, `{"allowScheduling": false, "evictionRequested": true,
+		assert.JSONEq(t, `{"name": "edge-a", "allowScheduling": false, "evictionRequested": true,
 			"disks": {"default": {"path": "/v", "allowScheduling": false, "evictionRequested": true}}}`, r.field(longhornRef(longhornNodeKind, nodeName), "spec"))
 		assert.False(t, r.has(named(kube.PodKind, "eve-kube-app/here")))
 		assert.True(t, r.has(named(kube.PodKind, "eve-kube-app/there")))

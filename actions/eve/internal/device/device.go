@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -30,6 +31,7 @@ type Device struct {
 	mu       sync.Mutex
 	aside    *aside.Place
 	identity Identity
+	shipped  atomic.Pointer[Shipped]
 	foreign  bool // see FacesForeignCluster
 }
 
@@ -74,7 +76,7 @@ func (d *Device) Run(ctx context.Context, limit time.Duration, c actions.Command
 // Report tells the controller how an update goes, unless it was told the same
 // last time. A first install is not shown as an update.
 func (d *Device) Report(ctx context.Context, c pillar.Component, p pillar.Progress, failure string) error {
-	status := pillar.UpdateStatus{Component: c, Progress: p, Generation: d.Settings.Versions.Components, Error: d.Redact(failure)}
+	status := pillar.UpdateStatus{Component: c, Progress: p, Generation: d.Versions().Components, Error: d.Redact(failure)}
 	if last, _ := pillar.ReadUpdateStatus(d.FS); last == status || !d.Has(AppliedVersion) {
 		return nil
 	}

@@ -45,7 +45,7 @@ func (s *Steps) checkRemoved() {
 // checkRegistered fails once a standalone node's Node is gone. zedkube deletes it
 // when a cluster is withdrawn, joined or not, and kubelet registers only at a start.
 func (s *Steps) checkRegistered(ctx context.Context) error {
-	if s.Memory().Stage.Clustered() || !s.Has(device.Initialized) {
+	if s.Memory().Stage.Clustered() || !s.PastFirstBoot() {
 		return nil
 	}
 	_, err := s.Kubernetes.Get(ctx, kube.NodeRef(s.Identity().Node))

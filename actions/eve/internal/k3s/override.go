@@ -90,7 +90,7 @@ func (s *Steps) override() ([]byte, error) {
 		}
 	}
 	good, err := files.Read(s.FS, device.GoodOverride, device.OverrideLimit)
-	if errors.Is(err, fs.ErrNotExist) || !s.Has(device.Initialized) || m.Stage == actions.StageFounding || m.Stage == actions.StageJoining {
+	if errors.Is(err, fs.ErrNotExist) || !s.PastFirstBoot() || m.Stage == actions.StageFounding || m.Stage == actions.StageJoining {
 		if wanted, err := s.wantedOverride(); err == nil && digest(wanted) != m.Override.Rejected {
 			return wanted, nil
 		}
@@ -103,7 +103,7 @@ func (s *Steps) override() ([]byte, error) {
 func (s *Steps) AdoptOverride() {
 	if seen, err := files.Exists(s.FS, device.GoodOverride); !seen && err == nil {
 		var wanted []byte
-		if s.Has(device.Initialized) {
+		if s.PastFirstBoot() {
 			wanted, _ = s.wantedOverride() // k3s cannot have run with an unusable one
 		}
 		s.Tolerate("a copy of the override", files.Write(s.FS, device.GoodOverride, wanted, 0o600))

@@ -83,7 +83,7 @@ func wholeness(name string) func([]byte) bool {
 // wall time. Nothing is ever deleted because of it.
 func (s *Steps) ClockFault() string {
 	earliest, what := plausibleDate(), "all releases of k3s that EVE runs"
-	if ca := s.authority(); ca != nil && (ca.NotBefore.After(earliest) || s.Has(device.Initialized)) {
+	if ca := s.authority(); ca != nil && (ca.NotBefore.After(earliest) || s.PastFirstBoot()) {
 		earliest, what = ca.NotBefore, "k3s's certificates"
 	}
 	if now := s.Clock.Now(); now.Before(earliest) {

@@ -90,7 +90,7 @@ func (s Steps) restore(ctx context.Context, replaced actions.Aside) error {
 
 func (s Steps) copyBack(ctx context.Context, saved Snapshot, markers []device.Marker) error {
 	// The script could begin a conversion before it had taken its copy.
-	skip := []string{saved.CopyOf(device.EtcdDir + "/member"), saved.CopyOf(ownSeal), saved.CopyOf(lateSeal)}
+	skip := []string{saved.CopyOf(device.EtcdDir + "/member"), saved.CopyOf(ownSeal), saved.CopyOf(lateSeal), saved.CopyOf(string(device.AddOnsMissing))}
 	for _, m := range append(clusterMarkers(), markers...) {
 		skip = append(skip, saved.CopyOf(string(m)))
 	}

@@ -100,6 +100,9 @@ func (n *Node) askPeer(address netip.Addr) (string, error) {
 // noteTransition keeps the ledger at each step of the lifecycle.
 func (n *Node) noteTransition() {
 	l := &n.ledger
+	if n.state == "defer-addons" || n.state == "snapshot" { // a node that goes on without add-ons cannot have one
+		l.noSnapshot = n.state != "snapshot"
+	}
 	if n.state == "running" && n.Status == n.Config && !n.Exists(k3s.EtcdDir+"/member") && !n.Exists(leavingMarker) {
 		// From now on applications write again, so a second wipe would be a loss.
 		if l.mayLeave() {
@@ -154,6 +157,7 @@ func (n *Node) auditData(api *k3s.Datastore) {
 
 // checkFileEffect checks a change to a disk before the runner makes it (I2, I3).
 func (n *Node) checkFileEffect(e actionstest.Effect) {
+	n.checkAddOnMarker(e)
 	gone := e.From
 	if e.Op == "remove" {
 		gone = e.Path

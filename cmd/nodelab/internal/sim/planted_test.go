@@ -97,19 +97,19 @@ func TestSweep_CatchesAMarkerWrittenBeforeItsWork(t *testing.T) {
 	requireCaught(t, "I7", "apply Namespace", func(_ *sim.Node, a *sim.Assembly) {
 		host := a.Host
 		a.Host.Kubernetes = applyHook{host.Kubernetes, func(_ context.Context, ref actions.Ref) error {
-			if ref != kube.Ref(kube.Namespace, "longhorn-system") {
+			if ref != kube.Ref(kube.Namespace, "eve-kube-app") {
 				return nil
 			}
-			return files.Write(host.FS, "/var/lib/longhorn_initialized", nil, 0o644)
+			return files.Write(host.FS, "/var/lib/multus_initialized", nil, 0o644)
 		}}
 	})
 }
 
 func TestSweep_CatchesAnActionThatIsNotIdempotent(t *testing.T) {
-	requireCaught(t, "I1", "kubevirt_initialized", func(_ *sim.Node, a *sim.Assembly) {
+	requireCaught(t, "I1", "longhorn-default-setting", func(_ *sim.Node, a *sim.Assembly) {
 		api := a.Host.Kubernetes
 		a.Host.Kubernetes = applyHook{api, func(ctx context.Context, ref actions.Ref) error {
-			if _, err := api.Get(ctx, ref); err == nil && ref.Kind == kube.CDI {
+			if _, err := api.Get(ctx, ref); err == nil && ref == kube.Ref(kube.Namespace, "longhorn-system") {
 				return errors.New("already exists") // as "kubectl create" says
 			}
 			return nil

@@ -45,7 +45,7 @@ func bootTroubles() []trouble {
 			flagged(func(_ *sim.World, n *sim.Node) *bool { return &n.Nameless })},
 		{"Release server down", "at first boot", sim.Blank(1), `^k3s-install: .*cannot download: .*https://github.com/k3s-io/.*i/o timeout`,
 			flagged(func(w *sim.World, _ *sim.Node) *bool { return &w.Releases.Down })},
-		{"Image missing", "at first boot", sim.Blank(1), `^[a-z-]+: waiting for .*Pod \S+ cannot pull the image registry.example/`,
+		{"Image missing", "at first boot", sim.Blank(1), `^[a-z-]+: waiting for .*Pod \S+ cannot pull the image registry.example/|^running: .*degraded`,
 			flagged(func(w *sim.World, _ *sim.Node) *bool { return &w.Fleet.PullsFail })},
 		{"Breakpoint set", "at first boot", sim.Blank(1), `^kubevirt: waiting for the breakpoint ` + breakpoint + ` to be removed$`,
 			func(w *sim.World, n *sim.Node) func() {

@@ -48,14 +48,14 @@ func (c Config) checkVersions(f *file) {
 		f.fail("versions.k3s", "%.80q is not a release like %s", v.K3s, like.K3s)
 	}
 	for _, addOn := range []struct{ key, version, like string }{
-		{"kubevirt", v.KubeVirt, like.KubeVirt}, {"cdi", v.CDI, like.CDI}, {"longhorn", v.Longhorn, like.Longhorn},
+		{"kubevirt", v.KubeVirt, "v1.7.3"}, {"cdi", v.CDI, "v1.57.1"}, {"longhorn", v.Longhorn, "v1.9.1"},
 	} {
-		if addOn.version == "" || semver.Canonical(addOn.version) != addOn.version {
+		if semver.Canonical(addOn.version) != addOn.version {
 			f.fail("versions."+addOn.key, "%.80q is not a release like %s", addOn.version, addOn.like)
 		}
 	}
 	// The library would take 2.5 for 2.
-	if written, _ := f.find("versions.components"); v.Components < 1 || written != nil && written.Tag == "!!float" {
+	if written, _ := f.find("versions.components"); v.Components < 0 || written != nil && (written.Tag == "!!float" || written.Tag == "!!int" && v.Components == 0) {
 		f.fail("versions.components", "want a whole number of at least 1")
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"path"
+	"regexp"
 	"runtime"
 	"strings"
 
@@ -44,6 +45,8 @@ const nodeLabels = `metadata:
 
 const longhorn = "longhorn-system"
 
+var operatorImage = regexp.MustCompile(`/virt-operator:(v[\w.-]+)`)
+
 func installK3s(ctx context.Context) error {
 	s := actions.DefaultSettings()
 	release, asset := s.URLs.K3s+"/"+url.QueryEscape(s.Versions.K3s)+"/", strings.TrimSuffix("k3s-"+runtime.GOARCH, "-amd64")
@@ -64,9 +67,14 @@ func installAddOns(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	manifest, err := read(ctx, "/etc/kubevirt-operator.yaml")
+	shipped := operatorImage.FindSubmatch(manifest)
+	if shipped == nil {
+		return errors.Join(errors.New("the manifest has no image of virt-operator"), err)
+	}
 	uuid, _ := os.Hostname() // the lab has set it
 	s, node := actions.DefaultSettings(), kube.Node.Named(Node)
-	kubeVirt, cdi := s.URLs.KubeVirt+"/"+s.Versions.KubeVirt, s.URLs.CDI+"/"+s.Versions.CDI
+	kubeVirt, cdi := s.URLs.KubeVirt+"/"+string(shipped[1]), s.URLs.CDI+"/v1.57.1"
 	operator := kube.Deployment.In("kubevirt", "virt-operator")
 	object := kube.Kind("kubevirt.io/v1/KubeVirt").In("kubevirt", "kubevirt")
 
@@ -99,16 +107,19 @@ func installAddOns(ctx context.Context) error {
 		patch(operator, "spec: {replicas: 3}"), patch(object, "spec: {infra: {replicas: 3}}"), patch(object, string(features)),
 		apply(cdi+"/cdi-operator.yaml", cdi+"/cdi-cr.yaml"),
 		run(deployStorageClasses),
-		apply("/etc/lh-cfg-"+s.Versions.Longhorn+".yaml", "/etc/descheduler_rbac.yaml", "/etc/descheduler-policy-configmap.yaml"),
+		apply("/etc/lh-cfg-v1.9.1.yaml", "/etc/descheduler_rbac.yaml", "/etc/descheduler-policy-configmap.yaml"),
 
-		is(kube.DaemonSet.In("kube-system", "kube-multus-ds"), up), is(operator, up), is(kube.Deployment.In("cdi", "cdi-operator"), up),
+		is(kube.DaemonSet.In("kube-system", "kube-multus-ds"), up), is(object, deployed), is(kube.Kind("cdi.kubevirt.io/v1beta1/CDI").Named("cdi"), deployed),
 		func() error { return all(ctx, api, kube.DaemonSet, 3, up) },
 		is(kube.Kind("longhorn.io/v1beta2/Node").In(longhorn, Node), func(o kube.Object) bool { return o.Is("Schedulable") }),
 		func() error {
 			return all(ctx, api, "longhorn.io/v1beta2/EngineImage", 1, func(o kube.Object) bool { return o.Status.NodeDeploymentMap[Node] })
 		},
+		is(kube.Pod.In(longhorn, "instance-manager-"+Node), func(o kube.Object) bool { return o.Is("Ready") }),
 	)
 }
+
+func deployed(o kube.Object) bool { return o.Status.Phase == "Deployed" }
 
 // up reports whether a DaemonSet or Deployment has a ready pod.
 func up(o kube.Object) bool { return o.Status.NumberReady+o.Status.ReadyReplicas > 0 }

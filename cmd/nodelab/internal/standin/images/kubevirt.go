@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/kube"
 )
@@ -26,7 +27,7 @@ func virtOperator(ctx context.Context, _ []string) error {
 		version := os.Getenv("KUBEVIRT_VERSION")
 		// In place of an election, a pod that is being replaced stands back.
 		own, err := api.Get(ctx, kube.Deployment.In("kubevirt", "virt-operator"))
-		if err != nil || own.Image() != kubeVirtImage("virt-operator", version) {
+		if err != nil || !strings.HasSuffix(own.Image(), ":"+version) {
 			return err
 		}
 		return reconcileKubeVirt(ctx, api, version)

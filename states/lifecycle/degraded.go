@@ -1,0 +1,38 @@
+package lifecycle
+
+import "github.com/nodefsm/nodefsm/fsm"
+
+// The states by which a node does without add-ons, and gets them after all.
+const (
+	DeferAddOns     fsm.State = "defer-addons"
+	ResumeFirstBoot fsm.State = "resume-first-boot"
+)
+
+// SnapshotDue says that a standalone k3s is healthy, and that the add-ons which
+// first boot went on without have all come to work.
+const SnapshotDue fsm.Flag = "snapshot-due"
+
+// degraded lets no add-on hold a node past a deadline. That says nothing of the
+// add-on unless k3s is healthy.
+func degraded(b *builder) {
+	healthy := fsm.Is(K3sHealthy)
+	for _, step := range [][2]fsm.State{
+		{Multus, DebugUser}, {DebugUser, KubeVirt}, {KubeVirt, CDI}, {CDI, Longhorn}, {Longhorn, Descheduler},
+		{Descheduler, AddOnsReady}, {AddOnsReady, DeferAddOns}, {Rewire, Running},
+	} {
+		b.State(step[0]).On(fsm.Timeout).If(healthy).To(step[1])
+	}
+
+	b.State(DeferAddOns).In(AddOns).Do(do.DeferAddOns).
+		Doc("Note the add-ons that do not work yet, and go on without them and with no snapshot.").
+		On(fsm.Done).To(Running)
+
+	b.State(Running).On(fsm.Changed).If(fsm.Not(WishLeave), RestoreAsked.No(), OverrideChanged.No(), ReleaseStaged.No(), SnapshotDue.Yes()).To(ResumeFirstBoot)
+
+	b.State(ResumeFirstBoot).Resumable().Retry(retryFirst, retryMax).Wants(Containerd, K3s, DHCP, VNC, StaleMounts).Do(do.ResumeFirstBoot).
+		Doc("Go back for the snapshot if the node has no workloads yet, or else do without one.").
+		On(fsm.Done).If(fsm.Is(FoundInstalling)).To(Snapshot).
+		On(fsm.Done).If(fsm.Is(FoundStandalone)).To(Running).
+		On(fsm.Done).If(fsm.Not(FoundInstalling, FoundStandalone)).To(Adopt).
+		On(fsm.Failed).If(fsm.Not(K3sHealthy)).To(Running)
+}
