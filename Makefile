@@ -6,6 +6,7 @@ GO ?= $(or $(shell command -v go),$(wildcard /usr/local/go/bin/go),go)
 
 TAGS := lab,soak,browser
 E2E := ./cmd/nodelab/internal/e2e
+OVERLAYS = EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) EVE_AUGUST_ROOTFS=$(abspath $(EVE_AUGUST_ROOTFS))
 
 .PHONY: build dist bench test cover race test-browser lint docs docs-check lab-deps up down e2e conformance soak
 
@@ -57,9 +58,9 @@ up: lab-deps build
 down: build
 	bin/nodelab down
 
-# EVE_ROOTFS=DIR adds a first boot with that directory as the overlay.
+# EVE_ROOTFS=DIR and EVE_AUGUST_ROOTFS=DIR are the overlays for two first boots, and for an upgrade between them.
 e2e: lab-deps build
-	EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) $(GO) test -tags lab -count 1 -timeout 25m -v $(ARGS) $(E2E) ./actions/ignition ./actions/cloud/...
+	$(OVERLAYS) $(GO) test -tags lab -count 1 -timeout 25m -v $(ARGS) $(E2E) ./actions/ignition ./actions/cloud/...
 
 # Checks the stand-in for k3s, or with K3S=PATH a real one.
 conformance: lab-deps build
@@ -67,7 +68,7 @@ conformance: lab-deps build
 
 # The long form of every test, the simulator's included.
 soak: lab-deps build
-	EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) $(GO) test -tags lab,soak -count 1 -timeout 3h -p 1 $(ARGS) ./...
+	$(OVERLAYS) $(GO) test -tags lab,soak -count 1 -timeout 3h -p 1 $(ARGS) ./...
 
 # Measures noderunner against a floor. For example: make bench RUNS=9 ARGS='-update docs/performance.md'
 RUNS ?= 5

@@ -52,6 +52,7 @@ func TestUp(t *testing.T) {
 	require.NoError(t, err)
 	require.True(t, s.runningAs("single"), "%+v", s)
 	checkInstalled(t, l)
+	l.step("August's image upgrades it", checkUpgrade)
 
 	cgroups := l.cgroups()
 	l.run("down")
