@@ -29,6 +29,8 @@ type EVE struct {
 
 	Updater
 	Overrider
+	Referee
+	Rewinder
 
 	NodeChores
 	ClusterChores

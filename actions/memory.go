@@ -36,6 +36,12 @@ type Trial struct {
 	// Rejected is the last change that was undone, and Why what k3s said.
 	Rejected string `json:"rejected,omitempty"`
 	Why      string `json:"why,omitempty"`
+	// Excuse says why that may not have been the change's fault. It is then tried again.
+	Excuse string `json:"excuse,omitempty"`
+	// Tries counts the trials of this change.
+	Tries int `json:"tries,omitempty"`
+	// Alone says that the node had no peer when the trial began.
+	Alone bool `json:"alone,omitempty"`
 }
 
 // Stage is how far a node is between standalone and member. It decides how k3s

@@ -7,14 +7,17 @@ type Observation struct {
 	BootID string
 	Disk   Disk
 	Wish   Wish
-	// WantedK3s is the controller's release of k3s, else the built-in one.
+	// WantedK3s is the controller's release of k3s, else the built-in one, unless
+	// that would lower the minor version.
 	WantedK3s string
-	// StagedK3s is that release if it is downloaded, verified and
-	// not installed yet, else empty.
+	// StagedK3s is the release to change to, if it is downloaded and verified and
+	// Kubernetes supports the move, else empty.
 	StagedK3s string
 	// Override is a digest of the operator's k3s configuration if that is valid
 	// and differs from the last one that worked, else empty.
 	Override string
+	// Fitness is for the trial of either.
+	Fitness Fitness
 	// AddOns are those that the node is to have.
 	AddOns AddOns
 	// JoinHopeless says that k3s last failed for a reason that no reboot cures.

@@ -59,7 +59,7 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 			Observer: &observer{Device: d, k3s: server, maintainer: maintainer},
 			Booter:   start, Rebooter: start, Maintainer: maintainer, CPULender: &boot.Lender{Device: d},
 			Adopter:   adopter{Device: d, k3s: server},
-			Installer: server, Updater: server, Overrider: server,
+			Installer: server, Updater: server, Overrider: server, Referee: server, Rewinder: server,
 			Snapshotter: snapshot.Steps{Device: d}, SnapshotKeeper: snapshot.Steps{Device: d}, AsideKeeper: restore.Steps{Device: d},
 			AddOnInstaller: addOns, AddOnRemover: addOns, AddOnMender: addOns, AddOnChores: addOns,
 			Converter: member, Founder: member, Joiner: member, Leaver: member, LeaveConfirmer: member, ClusterChores: member,

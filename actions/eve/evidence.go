@@ -63,6 +63,8 @@ func (s Support) varLib(e evidence) {
 	for _, marker := range []device.Marker{device.AppliedVersion, device.AddOnsMissing, device.Transition, device.StartupRank} {
 		s.copyText(e, string(marker))
 	}
+	s.copyText(e, device.InstalledNote)
+	s.copyText(e, device.SettingNote)
 	staged, _ := afero.Glob(s.d.FS, path.Join(device.VarLib, "k3s/staged/*/k3s")) // the pattern is well formed
 	s.standIn(e, slices.Concat(staged, snapshot.Compared(), []string{device.EtcdWAL, device.Tombstone, device.MigratedFile, device.WatchCacheDropIn})...)
 

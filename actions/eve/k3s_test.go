@@ -87,7 +87,7 @@ func TestUpdate_RollsBackAndGoesForwardAgainInOneBoot(t *testing.T) {
 		r.write("/persist/kubelog/k3s.log", `level=fatal msg="boom"`)
 		r.memory.K3s.Rejected = newer
 		r.twice(r.RollBackK3s, r.RejectUpdate)
-		assert.Equal(t, []string{builtIn, builtIn, "objects"}, running())
+		assert.Equal(t, []string{builtIn, builtIn, "converted"}, running(), "within a minor the datastore stays")
 		require.EqualError(t, r.StageK3s(r.ctx), "k3s "+newer+" was rolled back: boom")
 		assert.False(t, files.Present(r.fs, k3sDir+"/data/unused"))
 

@@ -44,8 +44,8 @@ func (o *observer) Observe() actions.Observation {
 	seen := actions.Observation{BootID: o.BootID(), AddOns: o.Settings.AddOns, RebootRequest: o.maintainer.Request()}
 	seen.AddOns.KubeVirt = o.WantsKubeVirt()
 	_, _, nameErr := pillar.DeviceName(o.FS)
-	var versionErr error
-	seen.WantedK3s, versionErr = o.k3s.WantedVersion()
+	wanted, staged, versionErr := o.k3s.Releases()
+	seen.WantedK3s, seen.StagedK3s, seen.Fitness = string(wanted), string(staged), o.k3s.Fitness()
 	_, vncErr := upkeep.ReadVNCRequest(o.FS)
 	wish, wishErr := o.Wish()
 	problems := []error{nameErr, wishErr, versionErr, vncErr, wish.Caveat()}
@@ -58,7 +58,6 @@ func (o *observer) Observe() actions.Observation {
 		seen.Override, overrideErr = o.k3s.ChangedOverride()
 		seen.Degraded, seen.Restore = o.Aside().Losses(), restore.Steps{Device: o.Device}.Requested()
 		seen.Degraded = append(seen.Degraded, addons.New(o.Device).Degraded()...)
-		seen.StagedK3s = o.k3s.Staged()
 		seen.JoinHopeless = o.Memory().Stage == actions.StageJoining && o.k3s.Hopeless()
 		if seen.Disk.OwnEtcd && wish.ID != "" {
 			wishErr = pillar.Unusable(device.EtcdDir, "this standalone node runs on an etcd of its own, so it can neither found nor join; "+

@@ -49,6 +49,7 @@ func Declare() *fsm.Builder[actions.EVE] {
 	restoreEntry(b)
 	k3sUpdate(b)
 	overrideTrial(b)
+	trialChores(b)
 	nodeChores(b)
 	clusterChores(b)
 	addOnChores(b)
@@ -63,8 +64,8 @@ func running(b *builder) {
 	b.State(Running).Resting().Resumable().Needs(Containerd, K3s).Wants(DHCP, VNC, StaleMounts).
 		Doc("Kubernetes runs, standalone or as a member of a cluster.").
 		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave).
-		On(fsm.Changed).If(staying, RestoreAsked.No(), OverrideChanged.Yes()).To(StageOverride).
-		On(fsm.Changed).If(staying, RestoreAsked.No(), OverrideChanged.No(), ReleaseStaged.Yes()).To(BackUpK3s).
+		On(fsm.Changed).If(staying, RestoreAsked.No(), OverrideChanged.Yes(), fsm.Is(TrialOfOverride)).To(StageOverride).
+		On(fsm.Changed).If(staying, RestoreAsked.No(), ReleaseStaged.Yes(), fsm.Is(TrialOfRelease)).To(BackUpK3s).
 		On(fsm.Changed).If(conversionDue()...).To(AcceptWish)
 }
 

@@ -25,6 +25,7 @@ type Forecast struct {
 func Plan(table *fsm.Table, s Situation) (Forecast, error) {
 	s.State, _ = table.Spec(Resume)
 	s.Wish.Settled, s.K3s, s.BootID = true, K3sHealthy, cmp.Or(s.BootID, "unknown")
+	s.Fitness = actions.Fitness{Health: actions.Serving}
 	var f Forecast
 	for range 4 * len(table.States()) { // more than leaving one cluster and entering the next
 		arrived := f.Start.Name == "" && s.State.Resumable

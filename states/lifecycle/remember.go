@@ -31,7 +31,7 @@ func Remember(s Situation, step fsm.Step) actions.Memory {
 			m.Cluster = s.Wish.Cluster // adopted in mid-conversion, before the wish was known
 		}
 	}
-	return rememberTrials(s, rememberCluster(s, m, step.To), step.To)
+	return rememberTrials(s, rememberCluster(s, m, step.To), step)
 }
 
 func rememberCluster(s Situation, m actions.Memory, to fsm.State) actions.Memory {
@@ -66,22 +66,6 @@ func rememberCluster(s Situation, m actions.Memory, to fsm.State) actions.Memory
 		m = actions.Memory{
 			Stage: actions.StageLeaving, BootID: s.BootID, Override: m.Override, Cluster: actions.Cluster{ID: m.Cluster.ID}, Peers: m.Peers,
 		}
-	}
-	return m
-}
-
-func rememberTrials(s Situation, m actions.Memory, to fsm.State) actions.Memory {
-	switch to {
-	case BackUpK3s:
-		m.K3s = actions.Trial{Trying: s.StagedK3s}
-	case RollBackK3s, RejectUpdate:
-		m.K3s.Rejected = m.K3s.Trying
-	case StageOverride:
-		m.Override = actions.Trial{Trying: s.Override}
-	case RevertOverride:
-		m.Override = actions.Trial{Rejected: m.Override.Trying}
-	case Running:
-		m.K3s.Trying, m.Override.Trying = "", ""
 	}
 	return m
 }

@@ -3,35 +3,42 @@ package lifecycle
 import (
 	"time"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
 // The states of a k3s update.
 const (
-	K3sUpdate    fsm.State = "k3s-update"
-	BackUpK3s    fsm.State = "back-up-k3s"
-	SwitchK3s    fsm.State = "switch-k3s"
-	VerifyK3s    fsm.State = "verify-k3s"
-	FinishUpdate fsm.State = "finish-update"
-	RollBackK3s  fsm.State = "roll-back-k3s"
-	RejectUpdate fsm.State = "reject-update"
+	K3sUpdate      fsm.State = "k3s-update"
+	BackUpK3s      fsm.State = "back-up-k3s"
+	SwitchK3s      fsm.State = "switch-k3s"
+	VerifyK3s      fsm.State = "verify-k3s"
+	FinishUpdate   fsm.State = "finish-update"
+	RollBackK3s    fsm.State = "roll-back-k3s"
+	VerifyOldK3s   fsm.State = "verify-old-k3s"
+	MatchDatastore fsm.State = "match-datastore"
+	RejectUpdate   fsm.State = "reject-update"
 )
 
 // The states of a change to the operator's k3s configuration.
 const (
-	OverrideTrial  fsm.State = "override-trial"
-	StageOverride  fsm.State = "stage-override"
-	VerifyOverride fsm.State = "verify-override"
-	KeepOverride   fsm.State = "keep-override"
-	RevertOverride fsm.State = "revert-override"
+	OverrideTrial     fsm.State = "override-trial"
+	StageOverride     fsm.State = "stage-override"
+	VerifyOverride    fsm.State = "verify-override"
+	KeepOverride      fsm.State = "keep-override"
+	RevertOverride    fsm.State = "revert-override"
+	VerifyOldOverride fsm.State = "verify-old-override"
 )
+
+// trialLimit is what any start of k3s gets. A miss of recheckLimit costs only a further trial.
+const trialLimit, recheckLimit = 10 * time.Minute, 5 * time.Minute
 
 func k3sUpdate(b *builder) {
 	b.State(K3sUpdate).Resumable().Retry(retryFirst, 15*time.Second).
 		Doc("Change to the staged release of k3s, or stay on the one that works.")
 
 	b.State(BackUpK3s).In(K3sUpdate).Stops(K3s).Deadline(5 * time.Minute).Do(do.BackUpK3s).
-		Doc("Stop k3s, and keep its binary and, on a single node, its datastore.").
+		Doc("Stop k3s, and keep its binary, and a datastore that no other node shares.").
 		On(fsm.Done).To(SwitchK3s).
 		On(fsm.Timeout).To(RejectUpdate)
 
@@ -40,7 +47,7 @@ func k3sUpdate(b *builder) {
 		On(fsm.Done).To(VerifyK3s).
 		On(fsm.Timeout).To(RollBackK3s)
 
-	b.State(VerifyK3s).In(K3sUpdate).Needs(Containerd, K3s).Wants(DHCP).Deadline(10 * time.Minute).Do(do.VerifyK3s).
+	b.State(VerifyK3s).In(K3sUpdate).Needs(Containerd, K3s).Wants(DHCP).Deadline(trialLimit).Do(do.VerifyK3s).
 		Doc("Wait until the new release is healthy, and stays so.").
 		On(fsm.Done).To(FinishUpdate).
 		On(fsm.Timeout).To(RollBackK3s).
@@ -51,11 +58,22 @@ func k3sUpdate(b *builder) {
 		On(fsm.Done).To(Running)
 
 	b.State(RollBackK3s).In(K3sUpdate).Stops(K3s).Do(do.RollBackK3s).
-		Doc("Put back the old release, with its datastore on a single node.").
-		On(fsm.Done).To(RejectUpdate)
+		Doc("Put back the old release. Across a minor version, also its datastore, and set the newer one aside.").
+		On(fsm.Done).To(VerifyOldK3s)
+
+	b.State(VerifyOldK3s).In(K3sUpdate).Needs(Containerd, K3s).Wants(DHCP).Deadline(recheckLimit).Do(do.VerifyK3s).
+		Doc("See whether the old release works. If it does not, the new one may not have been at fault.").
+		On(fsm.Done).To(RejectUpdate).
+		On(fsm.Timeout).To(MatchDatastore).
+		On(fsm.Changed).If(fsm.Is(K3sFailing)).To(MatchDatastore)
+
+	b.State(MatchDatastore).In(K3sUpdate).Stops(K3s).Deadline(10 * time.Minute).Do(do.MatchDatastore).
+		Doc("If the old release cannot open the datastore, put back the saved one, or else return to the new release.").
+		On(fsm.Done).To(RejectUpdate).
+		On(fsm.Timeout).To(RejectUpdate)
 
 	b.State(RejectUpdate).In(K3sUpdate).Wants(Containerd, K3s, DHCP).Do(do.RejectUpdate).
-		Doc("Report the failure. The release is not tried again until the wish changes or an operator asks.").
+		Doc("Report the failure. A release that was at fault is not tried again until the wish changes or an operator asks.").
 		On(fsm.Done).To(Running)
 }
 
@@ -63,12 +81,12 @@ func overrideTrial(b *builder) {
 	b.State(OverrideTrial).Resumable().Retry(retryFirst, 15*time.Second).
 		Doc("Restart k3s with a changed override, or go back to the last one that worked.")
 
-	b.State(StageOverride).In(OverrideTrial).Stops(K3s).Deadline(time.Minute).Do(do.StageOverride).
+	b.State(StageOverride).In(OverrideTrial).Stops(K3s).Deadline(5 * time.Minute).Do(do.StageOverride).
 		Doc("Stop k3s, and take a copy of the override to try.").
 		On(fsm.Done).To(VerifyOverride).
 		On(fsm.Timeout).To(RevertOverride)
 
-	b.State(VerifyOverride).In(OverrideTrial).Needs(Containerd, K3s).Wants(DHCP).Deadline(5 * time.Minute).Do(do.VerifyK3s).
+	b.State(VerifyOverride).In(OverrideTrial).Needs(Containerd, K3s).Wants(DHCP).Deadline(trialLimit).Do(do.VerifyK3s).
 		Doc("Wait until k3s is healthy with the override, and stays so.").
 		On(fsm.Done).To(KeepOverride).
 		On(fsm.Timeout).To(RevertOverride).
@@ -79,6 +97,20 @@ func overrideTrial(b *builder) {
 		On(fsm.Done).To(Running)
 
 	b.State(RevertOverride).In(OverrideTrial).Stops(K3s).Do(do.RevertOverride).
-		Doc("Drop the override. It is not tried again until it changes or an operator asks.").
-		On(fsm.Done).To(Running)
+		Doc("Drop the override. One that was at fault is not tried again until it changes or an operator asks.").
+		On(fsm.Done).To(VerifyOldOverride)
+
+	b.State(VerifyOldOverride).In(OverrideTrial).Needs(Containerd, K3s).Wants(DHCP).Deadline(recheckLimit).Do(do.VerifyK3s).
+		Doc("See whether k3s works as it was. If it does not, the override may not have been at fault.").
+		On(fsm.Done).To(Running).
+		On(fsm.Timeout).To(Running).
+		On(fsm.Changed).If(fsm.Is(K3sFailing)).To(Running)
+}
+
+func trialChores(b *builder) {
+	b.Chore("trial", do.WatchTrial).If(fsm.Not(TrialNone)).
+		Doc("While a change waits, see whether the node is fit to try it. During its trial, note what else goes wrong.")
+
+	b.Chore("watchers", do.RestartWatchers).If(fsm.Not(PhaseStarting, PhaseLeaving), fsm.Is(K3sHealthy)).Files(actions.RewindFile).Deadline(5 * time.Minute).
+		Doc("Restart the pods that watch the API, after its revisions have gone backwards.")
 }

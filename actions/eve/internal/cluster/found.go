@@ -92,6 +92,10 @@ func (s Steps) ConfirmFounding(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
+	// It has copied the keys one by one, so their revisions have begun anew.
+	if err := s.NoteRewind(); err != nil {
+		return err
+	}
 	if err := s.Mark(device.StaleLeases, device.ClusterMode); err != nil {
 		return err
 	}

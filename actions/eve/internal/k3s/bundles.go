@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path"
 	"strings"
-	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
@@ -29,16 +28,22 @@ const (
 func (s *Steps) unpack(ctx context.Context, binary string) error {
 	actions.Waiting(ctx, "k3s to unpack itself")
 	defer actions.Waiting(ctx, "")
-	// Any subcommand unpacks. This one then finds fault with most kernels.
-	_, err := s.Run(ctx, 10*time.Minute, actions.Command{Path: binary, Args: []string{"check-config"}})
-	exit, ran := errors.AsType[*actions.ExitError](err)
-	if err != nil && (!ran || ctx.Err() != nil || strings.Contains(exit.Stderr, "extracting data")) {
+	var fault error
+	if err := s.patiently(ctx, dataDir, func(ctx context.Context) error {
+		// Any subcommand unpacks. This one then finds fault with most kernels.
+		_, fault = s.Run(ctx, actions.Forever, actions.Command{Path: binary, Args: []string{"check-config"}})
+		exit, ran := errors.AsType[*actions.ExitError](fault)
+		if fault != nil && (!ran || ctx.Err() != nil || strings.Contains(exit.Stderr, "extracting data")) {
+			return fault
+		}
+		return s.Sync()
+	}); err != nil {
 		return fmt.Errorf("unpack k3s: %w", err)
 	}
 	if _, missing := s.FS.Stat(containerdBinary); missing != nil {
-		return fmt.Errorf("unpack k3s: %w", errors.Join(missing, err))
+		return fmt.Errorf("unpack k3s: %w", errors.Join(missing, fault))
 	}
-	return s.Sync()
+	return nil
 }
 
 // ensureBundle unpacks k3s if its bundle is missing, and afresh if that is suspect
@@ -49,7 +54,7 @@ func (s *Steps) ensureBundle(ctx context.Context, suspect bool) error {
 	if _, missing := s.FS.Stat(containerdBinary); err != nil || vouched && !suspect && missing == nil {
 		return err
 	}
-	if _, err := s.versionOf(ctx, actions.K3sBinary); err != nil {
+	if _, err := s.AskK3sVersion(ctx, actions.K3sBinary); err != nil {
 		return err // then the bundle could not be had again
 	}
 	if err := s.Unmark(device.K3sUnpacked); err != nil {
@@ -82,7 +87,7 @@ func (s *Steps) useBundle(name string) error {
 
 // noteBundle keeps the current bundle from being pruned during this boot: the
 // shims of running pods live in it.
-func (s *Steps) noteBundle(version string) error {
+func (s *Steps) noteBundle(version actions.K3sVersion) error {
 	name := s.currentBundle()
 	if note := path.Join(usedDir, name); name != "" && (version != "" || !files.Present(s.FS, note)) {
 		return files.Update(s.FS, note, []byte(version), 0o644)
@@ -91,11 +96,11 @@ func (s *Steps) noteBundle(version string) error {
 }
 
 // bundleOf returns the bundle that this boot has used for a version, or "".
-func (s *Steps) bundleOf(version string) string {
+func (s *Steps) bundleOf(version actions.K3sVersion) string {
 	notes, _ := files.List(s.FS, usedDir) // without notes, k3s's own link stands
 	for _, note := range notes {
 		// A runner that was killed may have left the draft of a note.
-		if name := path.Base(note); s.Text(note) == version && files.Present(s.FS, path.Join(dataDir, name)) {
+		if name := path.Base(note); s.Text(note) == string(version) && files.Present(s.FS, path.Join(dataDir, name)) {
 			return name
 		}
 	}

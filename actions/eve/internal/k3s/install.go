@@ -8,11 +8,11 @@ import (
 	"path"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/aside"
 	"github.com/nodefsm/nodefsm/actions/internal/fetch"
 )
 
@@ -24,35 +24,20 @@ const (
 	binaryLimit, sumsLimit = 2 << 30, 64 << 10
 )
 
-var (
-	versionLine = regexp.MustCompile(`(?m)^k3s\S* version (\S+)`)
-	sumLine     = regexp.MustCompile(`(?m)^\x{FEFF}?\s*([0-9a-fA-F]{64})[ \t]+\*?(\S+)`)
+var sumLine = regexp.MustCompile(`(?m)^\x{FEFF}?\s*([0-9a-fA-F]{64})[ \t]+\*?(\S+)`)
 
-	errWrongVersion = errors.New("version mismatch")
-)
-
-// InstallK3s implements [actions.Installer]. A binary gets to its place only
-// once it is verified, so one that is there and runs is kept.
+// InstallK3s implements [actions.Installer].
 func (s *Steps) InstallK3s(ctx context.Context) error {
 	// A release is staged when the controller replaces one that will not start.
-	replace := s.Staged() != ""
-	if done, err := files.Exists(s.FS, string(device.K3sUnpacked)); done && !replace || err != nil {
+	_, staged, _ := s.Releases()
+	if done, err := files.Exists(s.FS, string(device.K3sUnpacked)); done && staged == "" || err != nil {
 		return err
 	}
 	if err := s.Unmark(device.K3sUnpacked); err != nil {
 		return err
 	}
-	if _, err := s.versionOf(ctx, actions.K3sBinary); err != nil || replace {
-		version, err := s.WantedVersion()
-		if err != nil {
-			return err
-		}
-		if err := s.download(ctx, version); err != nil {
-			return err
-		}
-		if err := s.place(stagedBinary(version)); err != nil {
-			return err
-		}
+	if err := s.installBinary(ctx, staged != ""); err != nil {
+		return err
 	}
 	// k3s trusts a bundle that exists, and one from before a power cut may be hollow.
 	if err := files.Remove(s.FS, dataDir, stagedDir); err != nil {
@@ -61,29 +46,68 @@ func (s *Steps) InstallK3s(ctx context.Context) error {
 	if err := s.unpack(ctx, actions.K3sBinary); err != nil {
 		return err
 	}
+	if _, err := s.askInstalled(ctx); err != nil {
+		return err
+	}
 	if err := s.linkAliases(); err != nil {
 		return err
 	}
 	return s.Mark(device.K3sUnpacked)
 }
 
-// WantedVersion returns the controller's version, else the built-in one.
-func (s *Steps) WantedVersion() (string, error) {
+// installBinary puts the wanted release in place. A binary gets there only once it
+// is verified, so one that runs is kept if it has data to serve, or if the wanted
+// one cannot be had now and can follow as an update.
+func (s *Steps) installBinary(ctx context.Context, replace bool) error {
+	have, err := s.askInstalled(ctx)
+	if err != nil {
+		have = installed{version: s.installed().version, lost: true}
+	}
+	optional := !have.lost && !replace
 	wish, err := s.ReleaseWish()
-	return string(wish.Version), err
+	switch {
+	case optional && (err != nil || s.holdsData()):
+		return nil
+	case err != nil:
+		return err
+	}
+	s.Tolerate("a note of k3s.version", s.NoteReleaseWish(wish))
+	wish.Published = true // with nothing to keep, the last setting is the best guess
+	next := s.choose(wish, have).next
+	if next == "" {
+		return nil
+	}
+	if err := s.download(ctx, next); err != nil {
+		if optional && have.version.MayBecome(next) && ctx.Err() == nil {
+			s.Tolerate("the wanted release of k3s", err)
+			return nil
+		}
+		return err
+	}
+	if !have.version.MayBecome(next) {
+		if err := s.Aside().Put(ctx, aside.Order{
+			Aside: actions.Aside{Kind: actions.AsideRepair, About: "the datastore of a first boot that k3s " + string(have.version) + " did not finish"},
+			Move:  datastoreFiles(),
+		}); err != nil {
+			return err
+		}
+	}
+	return s.place(stagedBinary(next))
 }
 
-func stagedBinary(version string) string { return path.Join(stagedDir, version, "k3s") }
+func stagedBinary(version actions.K3sVersion) string {
+	return path.Join(stagedDir, string(version), "k3s")
+}
 
 // download stages a release whose digest and version are right.
-func (s *Steps) download(ctx context.Context, version string) error {
+func (s *Steps) download(ctx context.Context, version actions.K3sVersion) error {
 	if files.Present(s.FS, stagedBinary(version)) {
 		return nil
 	}
 	if err := files.Remove(s.FS, stagedDir); err != nil {
 		return err
 	}
-	asset, release := "k3s", strings.TrimSuffix(s.Settings.URLs.K3s, "/")+"/"+url.QueryEscape(version)+"/"
+	asset, release := "k3s", strings.TrimSuffix(s.Settings.URLs.K3s, "/")+"/"+url.QueryEscape(string(version))+"/"
 	if s.Arch != "amd64" {
 		asset += "-" + s.Arch
 	}
@@ -97,10 +121,10 @@ func (s *Steps) download(ctx context.Context, version string) error {
 	if err := s.Fetcher().Save(ctx, binary); err != nil {
 		return err
 	}
-	if got, err := s.versionOf(ctx, binary.Path); err != nil {
+	if got, err := s.AskK3sVersion(ctx, binary.Path); err != nil {
 		return err
 	} else if got != version {
-		return fmt.Errorf("%w: release %s says that it is %.40s", errWrongVersion, version, got)
+		return fmt.Errorf("%w: release %s says that it is %.40s", device.ErrWrongVersion, version, got)
 	}
 	return files.Rename(s.FS, incomingDir, path.Dir(stagedBinary(version)))
 }
@@ -115,23 +139,13 @@ func digestOf(sums []byte, name string) (string, error) {
 	return "", fmt.Errorf("it lists no SHA-256 checksum for %s", name)
 }
 
-func (s *Steps) versionOf(ctx context.Context, binary string) (string, error) {
-	if _, err := s.FS.Stat(binary); err != nil {
-		return "", err
-	}
-	output, err := s.Run(ctx, time.Minute, actions.Command{Path: binary, Args: []string{"--version"}})
-	if err != nil {
-		return "", err
-	}
-	m := versionLine.FindSubmatch(output)
-	if m == nil {
-		return "", fmt.Errorf("%w: %s --version names no version", errWrongVersion, binary)
-	}
-	return string(m[1]), nil
-}
-
 // place makes a binary the installed one, in one step, and leaves it where it is too.
 func (s *Steps) place(binary string) error {
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.answer = answer{}
+	}()
 	draft := actions.K3sBinary + ".new"
 	if err := errors.Join(files.MakeDir(s.FS, path.Dir(draft)), files.Remove(s.FS, draft)); err != nil {
 		return err

@@ -16,8 +16,8 @@ import (
 // answer before its kubelet has rejected the configuration.
 const probation = 15 * time.Second
 
-// Steps implements [actions.Installer], [actions.Updater] and
-// [actions.Overrider], and declares the daemons.
+// Steps implements [actions.Installer], [actions.Updater], [actions.Overrider]
+// and [actions.Referee], and declares the daemons.
 type Steps struct {
 	*device.Device
 
@@ -25,7 +25,10 @@ type Steps struct {
 
 	mu        sync.Mutex
 	lastStart start
-	installed installed
+	answer    answer
+	watch     watch
+	// setbacks counts the failures of slow work, see patiently.
+	setbacks int
 }
 
 // New returns the steps.
@@ -33,6 +36,11 @@ func New(d *device.Device) *Steps { return &Steps{Device: d} }
 
 // VerifyK3s implements [actions.Updater]. The runner cancels it if k3s fails meanwhile.
 func (s *Steps) VerifyK3s(ctx context.Context) error {
+	var first bool
+	s.noteWatch(func(w *watch) { first, w.answered = !w.answered, true })
+	if first {
+		actions.Progressed(ctx) // only once, or a k3s that keeps restarting would never time out
+	}
 	if err := kube.AwaitHeartbeat(ctx, s.Host, s.Identity().Node, s.last().at); err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func (s *Steps) ChangedOverride() (string, error) {
 		return "", nil
 	}
 	if trial := s.Memory().Override; trial.Rejected == s.digestOfOverride(wanted) {
-		return trial.Rejected, pillar.Unusable(device.OverrideFile, "rolled back, since k3s did not return with it: %s", trial.Why)
+		return trial.Rejected, pillar.Unusable(device.OverrideFile, "rolled back, since k3s did not return with it%s: %s", prospect(trial), trial.Why)
 	}
 	return s.digestOfOverride(wanted), nil
 }

@@ -7,65 +7,95 @@ import (
 	"io/fs"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
-// unpackedFactor is the size of a bundle over that of its binary, with some to spare.
-const unpackedFactor = 4
-
-// installed is what the binary last said of itself.
-type installed struct {
-	version  string
-	inode    uint64
-	modified time.Time
-	failures int
-}
-
-// Staged returns the wanted version if it is ready to switch to.
-func (s *Steps) Staged() string {
-	wanted, err := s.WantedVersion()
-	if err != nil || !files.Present(s.FS, stagedBinary(wanted)) {
-		return ""
-	}
-	return wanted
-}
+const (
+	// unpackedFactor is the size of a bundle over that of its binary, with some to spare.
+	unpackedFactor = 4
+	// topicGrace is how long a topic that has never been seen may be late.
+	topicGrace = time.Minute
+)
 
 // StageK3s implements [actions.Updater]. It fails for as long as the wanted
-// release is one that was rolled back.
+// release is one that is refused, or that was rolled back for good.
 func (s *Steps) StageK3s(ctx context.Context) error {
-	wanted, err := s.WantedVersion()
-	if err != nil {
+	have, askErr := s.askInstalled(ctx)
+	wish, err := s.ReleaseWish()
+	if err == nil {
+		s.Tolerate("a note of k3s.version", s.NoteReleaseWish(wish))
+	}
+	if err := errors.Join(askErr, err); err != nil || wish.Unknown() && !have.lost {
 		return err
 	}
-	have, err := s.installedVersion(ctx)
-	if err != nil {
-		return err
-	}
-	if trial := s.Memory().K3s; trial.Rejected == wanted {
-		failure := rejection(trial)
-		return errors.Join(errors.New(failure), s.Report(ctx, pillar.K3s, pillar.Failed, failure))
-	} else if trial.Rejected != "" {
-		if err := s.Amend(func(m actions.Memory) actions.Memory { m.K3s.Rejected, m.K3s.Why = "", ""; return m }); err != nil {
+	if !have.lost {
+		if err := s.reviewRejection(ctx, wish.From(have.version), have.version); err != nil {
 			return err
 		}
 	}
-	foreign, err := s.managedFromOutside(ctx, have != wanted)
+	c := s.choose(wish, have)
+	foreign, err := s.managedFromOutside(ctx, c.wanted != have.version)
 	switch {
 	case err != nil:
 		return err
-	case have == wanted || foreign && have != "":
+	case have.lost:
+	case foreign, c.wanted == have.version:
 		return s.endUpdate(ctx)
+	case c.refusal != nil:
+		return errors.Join(s.reportFailure(ctx, c.refusal.Error()), files.Remove(s.FS, stagedDir))
+	case !wish.Published && s.topicAppears(ctx):
+		return context.Cause(ctx) // the chore runs again
 	}
-	s.warnOfSkew(have, wanted)
-	return s.stage(ctx, wanted)
+	return s.stage(ctx, c.next)
 }
 
-func (s *Steps) stage(ctx context.Context, version string) error {
+// reviewRejection fails if the wanted release has had its last trial, and forgets
+// the rejection of any other.
+func (s *Steps) reviewRejection(ctx context.Context, wanted, have actions.K3sVersion) error {
+	trial := s.Memory().K3s
+	switch {
+	case trial.Rejected == "":
+		return nil
+	case trial.Rejected != string(wanted):
+	case have == wanted:
+		if s.Kubernetes.Ready(ctx) != nil {
+			return s.reportFailure(ctx, fmt.Sprintf("k3s %s does not work, and no earlier release can be put back: set k3s.version to another release of %s: %s",
+				have, have.Series(0), trial.Why))
+		}
+	case trial.Due(trial.Rejected):
+		return nil
+	case trial.Tries == 0 && s.refusesDatastore(): // its roll-back was never checked
+		return s.Amend(func(m actions.Memory) actions.Memory { m.K3s.Excuse = "only it can open the datastore"; return m })
+	default:
+		return s.reportFailure(ctx, rejection(trial))
+	}
+	return s.Amend(func(m actions.Memory) actions.Memory { m.K3s = actions.Trial{Trying: m.K3s.Trying}; return m })
+}
+
+// reportFailure tells the controller, and returns the failure as an error.
+func (s *Steps) reportFailure(ctx context.Context, failure string) error {
+	return errors.Join(errors.New(failure), s.Report(ctx, pillar.K3s, pillar.Failed, failure))
+}
+
+// topicAppears tells a topic that is late from that of a device whose k3s.version
+// was never set. It is also true if ctx ends.
+func (s *Steps) topicAppears(ctx context.Context) bool {
+	waiting, cancel := actions.WithTimeout(ctx, s.Clock, topicGrace)
+	defer cancel()
+	defer actions.Waiting(ctx, "")
+	return s.Await(waiting, topicGrace, func() string {
+		_, err := s.FS.Stat(actions.K3sVersionTopic)
+		return device.Missing("a k3s.version that pillar may yet publish", err)
+	}) == nil || ctx.Err() != nil
+}
+
+func (s *Steps) stage(ctx context.Context, version actions.K3sVersion) error {
+	if files.Present(s.FS, stagedBinary(version)) {
+		return nil
+	}
 	if last, _ := pillar.ReadUpdateStatus(s.FS); last.Progress != pillar.DownloadFailed {
 		s.Tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.Downloading, ""))
 	}
@@ -74,9 +104,9 @@ func (s *Steps) stage(ctx context.Context, version string) error {
 		err = s.download(ctx, version)
 	}
 	switch {
-	case errors.Is(err, errWrongVersion): // downloading it again would not help
+	case errors.Is(err, device.ErrWrongVersion): // downloading it again would not help
 		return errors.Join(err, s.Amend(func(m actions.Memory) actions.Memory {
-			m.K3s = actions.Trial{Rejected: version, Why: err.Error()}
+			m.K3s = actions.Trial{Rejected: string(version), Why: err.Error()}
 			return m
 		}))
 	case err != nil && ctx.Err() == nil:
@@ -110,66 +140,32 @@ func (s *Steps) managedFromOutside(ctx context.Context, matters bool) (bool, err
 	return registered || err != nil, err
 }
 
-// installedVersion returns "" if there is no binary, or one that keeps failing.
-// It runs the binary only when that has changed.
-func (s *Steps) installedVersion(ctx context.Context) (string, error) {
-	file, err := s.FS.Inode(actions.K3sBinary)
-	if err != nil {
-		return "", files.IgnoreMissing(err)
-	}
-	s.mu.Lock()
-	known := s.installed
-	s.mu.Unlock()
-	if known.version != "" && known.inode == file.Number && known.modified.Equal(file.ModTime) {
-		return known.version, nil
-	}
-
-	version, err := s.versionOf(ctx, actions.K3sBinary)
-	now := installed{version: version, inode: file.Number, modified: file.ModTime}
-	if err != nil && ctx.Err() == nil {
-		now.failures = known.failures + 1
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.installed = now; now.failures >= 3 {
-		return "", nil
-	}
-	return version, err
-}
-
-// checkRoom fails before k3s is stopped for an update that could not fit.
+// checkRoom fails before k3s is stopped for an update that could not fit. A
+// roll-back holds the datastore three times: in use, saved and set aside.
 func (s *Steps) checkRoom() error {
-	size := func(name string) uint64 {
-		if info, err := s.FS.Stat(name); err == nil {
-			return uint64(info.Size())
-		}
-		return 0
+	need := leastRoom + (1+unpackedFactor)*s.sizeOf(actions.K3sBinary)
+	if len(s.Memory().Peers) == 0 || !s.Memory().Stage.Clustered() {
+		need += 2 * s.sizeOf(datastoreFiles()...)
 	}
-	need := (1+unpackedFactor)*size(actions.K3sBinary) + size(device.SQLiteFile) + size(device.SQLiteFile+"-wal")
 	space, err := s.FS.Space(device.VarLib)
-	if err == nil && space.Free < need {
+	if err == nil && space.Free < uint64(need) {
 		return &fs.PathError{Op: "update k3s in", Path: device.VarLib, Err: fmt.Errorf("no space left for it: needs about %d MiB", need>>20+1)}
 	}
 	return err
 }
 
-// warnOfSkew only warns: the controller's word stands, and there is a way back.
-func (s *Steps) warnOfSkew(have, wanted string) {
-	var from, to int
-	_, unknown := fmt.Sscanf(have, "v1.%d.", &from)
-	_, _ = fmt.Sscanf(wanted, "v1.%d.", &to) // its shape has been checked
-	switch fields := []zap.Field{zap.String("from", have), zap.String("to", wanted)}; {
-	case unknown != nil:
-	case to > from+1:
-		s.Log.Warn("the update skips a minor version, which Kubernetes does not support", fields...)
-	case to < from:
-		s.Log.Warn("the update lowers the minor version, which may be unable to read the datastore", fields...)
+func rejection(t actions.Trial) string {
+	text := fmt.Sprintf("k3s %s was rolled back%s", t.Rejected, prospect(t))
+	if t.Why == "" {
+		return text
 	}
+	return text + ": " + t.Why
 }
 
-func rejection(t actions.Trial) string {
-	if t.Why == "" {
-		return fmt.Sprintf("k3s %s was rolled back", t.Rejected)
+// prospect tells of a further trial, if there will be one.
+func prospect(t actions.Trial) string {
+	if !t.Due(t.Rejected) {
+		return ""
 	}
-	return fmt.Sprintf("k3s %s was rolled back: %s", t.Rejected, t.Why)
+	return " (it is tried again once the node is healthy, since " + t.Excuse + ")"
 }

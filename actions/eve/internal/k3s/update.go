@@ -1,8 +1,10 @@
 package k3s
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"path"
 
 	"github.com/spf13/afero"
@@ -14,42 +16,54 @@ import (
 )
 
 const (
-	backupDir    = device.VarLib + "/k3s/backup"
-	backupBinary = backupDir + "/k3s"
-	backupBundle = backupDir + "/bundle" // holds its name
-	backupDB     = backupDir + "/db"
-	savedDB      = backupDB + "/state.db"
+	backupDir     = device.VarLib + "/k3s/backup"
+	backupBinary  = backupDir + "/k3s"
+	backupBundle  = backupDir + "/bundle" // holds its name, and dates from the stop of k3s
+	backupVersion = backupDir + "/version"
 )
 
-// BackUpK3s implements [actions.Updater]. A member's etcd is not kept: its peers
-// have moved on by the time it could be put back.
+// BackUpK3s implements [actions.Updater].
 func (s *Steps) BackUpK3s(ctx context.Context) error {
 	s.Tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.InProgress, ""))
-	version, _ := s.installedVersion(ctx) // it only saves unpacking again later
-	if err := errors.Join(s.noteBundle(version), files.Remove(s.FS, backupDir)); err != nil {
+	have, err := s.askInstalled(ctx)
+	if err := errors.Join(err, s.noteBundle(have.version), files.Remove(s.FS, backupDir)); err != nil {
 		return err
 	}
 	if err := files.Write(s.FS, backupBundle, []byte(s.currentBundle()), 0o644); err != nil {
 		return err
 	}
-	if err := files.IgnoreMissing(s.FS.Link(actions.K3sBinary, backupBinary)); err != nil {
-		return err
+	if !have.lost {
+		if err := errors.Join(files.Write(s.FS, backupVersion, []byte(have.version), 0o644), s.FS.Link(actions.K3sBinary, backupBinary)); err != nil {
+			return err
+		}
 	}
-	if sqlite, err := files.Exists(s.FS, device.SQLiteFile); err != nil {
-		return err
-	} else if sqlite && !s.Memory().Stage.Clustered() {
-		return files.Copy(ctx, s.FS, device.DBDir, backupDB)
-	}
-	return s.Sync()
+	return s.patiently(ctx, backupDir, s.saveDatastore)
 }
 
-// SwitchK3s implements [actions.Updater]. The binary is replaced only once its
-// bundle is whole, and an attempt that was cut short is undone first.
+// backedUp returns the release that a roll-back returns to, or "" if there is none that runs.
+func (s *Steps) backedUp(ctx context.Context) (actions.K3sVersion, error) {
+	if noted, err := files.Read(s.FS, backupVersion, 4096); !errors.Is(err, fs.ErrNotExist) {
+		return actions.K3sVersion(noted), err
+	}
+	version, _ := s.AskK3sVersion(ctx, backupBinary)
+	return version, context.Cause(ctx)
+}
+
+// SwitchK3s implements [actions.Updater]. An attempt that was cut short is undone
+// first. A stored move that Kubernetes does not support is not made.
 func (s *Steps) SwitchK3s(ctx context.Context) error {
-	version := s.Memory().K3s.Trying
-	if err := errors.Join(s.dropStaleBackup(), s.putBack()); err != nil {
+	old, err := s.backedUp(ctx)
+	if err := errors.Join(err, s.dropStaleDatastore(), s.putBack()); err != nil {
 		return err
 	}
+	if next := actions.K3sVersion(s.Memory().K3s.Trying); old.MayBecome(next) {
+		return s.switchTo(ctx, next)
+	}
+	return nil
+}
+
+// switchTo replaces the binary by a staged one, once that one's bundle is whole.
+func (s *Steps) switchTo(ctx context.Context, version actions.K3sVersion) error {
 	if err := s.pruneBundles(); err != nil {
 		return err
 	}
@@ -64,7 +78,8 @@ func (s *Steps) SwitchK3s(ctx context.Context) error {
 	if err := s.place(stagedBinary(version)); err != nil {
 		return err
 	}
-	return errors.Join(s.linkAliases(), s.noteBundle(version))
+	_, err := s.askInstalled(ctx)
+	return errors.Join(err, s.linkAliases(), s.noteBundle(version))
 }
 
 // putBack returns to the binary and bundle of the backup.
@@ -81,58 +96,74 @@ func (s *Steps) putBack() error {
 
 // FinishUpdate implements [actions.Updater]. If the report fails, staging repeats it.
 func (s *Steps) FinishUpdate(ctx context.Context) error {
-	s.Tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.Completed, ""))
+	if have := s.installed(); have.unasked || string(have.version) == s.Memory().K3s.Trying {
+		s.Tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.Completed, ""))
+	}
 	return files.Remove(s.FS, stagedDir, backupDir)
 }
 
-// RollBackK3s implements [actions.Updater]. It first frees the room that the new
-// release took, and then only renames.
-func (s *Steps) RollBackK3s(context.Context) error {
+// RollBackK3s implements [actions.Updater]. The datastore stays within a minor
+// version, and on a member with peers, which have moved on by now.
+func (s *Steps) RollBackK3s(ctx context.Context) error {
 	s.noteWhy(func(m *actions.Memory) *actions.Trial { return &m.K3s })
-	halfUnpacked, _ := afero.Glob(s.FS, dataDir+"/*-tmp") // the pattern is well formed
-	s.Tolerate("freeing room", files.Remove(s.FS, append(halfUnpacked, stagedDir)...))
-	if err := s.putBack(); err != nil {
+	old, err := s.backedUp(ctx)
+	if err != nil {
 		return err
 	}
-	return errors.Join(s.putBackDatastore(), s.Sync())
-}
-
-// putBackDatastore moves the saved one in. There is a datastore at every moment,
-// and never one beside the log of another.
-func (s *Steps) putBackDatastore() error {
-	if pending, err := files.Exists(s.FS, savedDB); err != nil {
-		return err
-	} else if pending {
-		if err := errors.Join(files.Remove(s.FS, device.SQLiteFile+"-wal", device.SQLiteFile+"-shm"), s.Sync()); err != nil {
-			return err
-		}
-		if err := files.Rename(s.FS, savedDB, device.SQLiteFile); err != nil {
+	crossed := old != "" && old.Minor() != actions.K3sVersion(s.Memory().K3s.Trying).Minor()
+	spare, _ := afero.Glob(s.FS, dataDir+"/*-tmp") // the pattern is well formed
+	if !crossed || files.Present(s.FS, savedDir) {
+		spare = append(spare, stagedDir) // else it may be the only release that opens the datastore
+	}
+	s.Tolerate("freeing room", files.Remove(s.FS, spare...))
+	if crossed {
+		if err := s.restoreDatastore(ctx); err != nil {
 			return err
 		}
 	}
-	return files.IgnoreMissing(files.Rename(s.FS, savedDB+"-wal", device.SQLiteFile+"-wal"))
+	if err := errors.Join(s.finishSQLite(), s.putBack()); err != nil {
+		return err
+	}
+	_, err = s.askInstalled(ctx)
+	s.Tolerate("the version of the old release", err)
+	return s.Sync()
 }
 
-// dropStaleBackup forgets the saved datastore if the live one has been used
-// since, as it has if EVE fell back to cluster-init.sh in between.
-func (s *Steps) dropStaleBackup() error {
-	live, liveErr := s.FS.Stat(device.SQLiteFile)
-	saved, savedErr := s.FS.Stat(savedDB)
-	if liveErr != nil || savedErr != nil || live.ModTime().Equal(saved.ModTime()) {
-		return errors.Join(files.IgnoreMissing(liveErr), files.IgnoreMissing(savedErr))
+// MatchDatastore implements [actions.Referee]. It does nothing unless k3s has said
+// that it cannot open the datastore.
+func (s *Steps) MatchDatastore(ctx context.Context) error {
+	if !s.refusesDatastore() {
+		return nil
 	}
-	return files.Remove(s.FS, savedDB+"-wal", backupDB) // the log first: alone, it would be put back
+	saved, err := files.Exists(s.FS, savedDir)
+	switch tried := actions.K3sVersion(s.Memory().K3s.Trying); {
+	case saved:
+		err = errors.Join(s.restoreDatastore(ctx), s.finishSQLite())
+	case err != nil, !files.Present(s.FS, device.EtcdWAL):
+		return err
+	default:
+		if err = s.download(ctx, tried); err == nil {
+			err = s.switchTo(ctx, tried)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return s.Amend(func(m actions.Memory) actions.Memory { m.K3s.Excuse = ""; return m })
 }
 
 // RejectUpdate implements [actions.Updater].
 func (s *Steps) RejectUpdate(ctx context.Context) error {
-	s.Tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.Failed, rejection(s.Memory().K3s)))
+	if trial := s.Memory().K3s; string(s.installed().version) != trial.Rejected { // else staging reports
+		s.Tolerate("a report of the update", s.Report(ctx, pillar.K3s, pillar.Failed, rejection(trial)))
+	}
 	return files.Remove(s.FS, stagedDir, backupDir)
 }
 
 // noteWhy stores what k3s last said with a rejected trial.
 func (s *Steps) noteWhy(trial func(*actions.Memory) *actions.Trial) {
-	why := s.diagnose()
+	earlier := s.last().cause.text // the last start may have been stopped before it spoke
+	why := cmp.Or(s.diagnose(), earlier)
 	if m := s.Memory(); why != "" && trial(&m).Why == "" {
 		s.Tolerate("the reason for going back", s.Amend(func(m actions.Memory) actions.Memory {
 			trial(&m).Why = why

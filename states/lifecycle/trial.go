@@ -1,0 +1,100 @@
+package lifecycle
+
+import (
+	"cmp"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// Trial is how far a change of k3s's override or release has come.
+type Trial string
+
+// The stages of a change.
+const (
+	TrialNone Trial = "none"
+	// TrialWaiting is a change for which the node is not fit.
+	TrialWaiting Trial = "waiting"
+	// TrialOfOverride and TrialOfRelease are the change to try now.
+	TrialOfOverride Trial = "override"
+	TrialOfRelease  Trial = "release"
+	TrialUnderWay   Trial = "under-way"
+)
+
+// Fact implements [fsm.Value].
+func (Trial) Fact() fsm.Fact {
+	return fsm.NewFact("trial", TrialNone, TrialWaiting, TrialOfOverride, TrialOfRelease, TrialUnderWay)
+}
+
+// weakTries is how many trials of one change may rest on a guess: that it rescues a
+// k3s which is down, or that a member's wait was for quorum. The others are kept
+// for a healthy node and a cause that was seen.
+const weakTries = 2
+
+func (s Situation) trial() Trial {
+	m := s.Memory
+	switch {
+	case s.State.Is(K3sUpdate), s.State.Is(OverrideTrial):
+		return TrialUnderWay
+	case !s.State.Is(Running), !m.Override.Due(s.Override) && !m.K3s.Due(s.StagedK3s):
+		return TrialNone
+	case s.mayTry(m.Override, s.Override):
+		return TrialOfOverride
+	case s.mayTry(m.K3s, s.StagedK3s) && !s.Fitness.Skewed:
+		return TrialOfRelease
+	}
+	return TrialWaiting
+}
+
+// mayTry wants a healthy node, or one whose k3s will not start as it is.
+func (s Situation) mayTry(t actions.Trial, change string) bool {
+	health := s.Fitness.Health
+	rescue := health == actions.Broken || health == actions.Down && s.K3s == K3sFailing
+	return t.Due(change) && (health == actions.Serving && s.K3s == K3sHealthy || rescue && t.Begin(change).Tries <= weakTries)
+}
+
+// excuse says why a trial that ends with this step may have failed through no fault
+// of the change, or "".
+func (s Situation) excuse(t actions.Trial, step fsm.Step) string {
+	switch {
+	case s.Fitness.Mishap != "":
+		return s.Fitness.Mishap
+	case step.From == BackUpK3s, step.From == StageOverride:
+		return "its trial could not be prepared"
+	case step.On == fsm.Timeout && s.Memory.Stage.Clustered() && !t.Alone && t.Tries < weakTries:
+		return "the cluster may have lacked quorum"
+	}
+	return ""
+}
+
+func rememberTrials(s Situation, m actions.Memory, step fsm.Step) actions.Memory {
+	const notAlone = "k3s failed without it too"
+	switch {
+	case step.On == fsm.Done:
+	case step.From == VerifyOldK3s:
+		m.K3s.Excuse = cmp.Or(m.K3s.Excuse, notAlone)
+	case step.From == VerifyOldOverride:
+		m.Override.Excuse = cmp.Or(m.Override.Excuse, notAlone)
+	}
+	switch step.To {
+	case BackUpK3s:
+		m.K3s = m.K3s.Begin(s.StagedK3s)
+		m.K3s.Alone = s.Fitness.Alone
+	case RollBackK3s, RejectUpdate:
+		if m.K3s.Rejected != m.K3s.Trying {
+			m.K3s.Rejected, m.K3s.Excuse = m.K3s.Trying, s.excuse(m.K3s, step)
+		}
+	case StageOverride:
+		m.Override = m.Override.Begin(s.Override)
+		m.Override.Alone = s.Fitness.Alone
+	case RevertOverride:
+		m.Override = actions.Trial{Rejected: m.Override.Trying, Tries: m.Override.Tries, Excuse: s.excuse(m.Override, step)}
+	case FinishUpdate:
+		m.K3s = actions.Trial{Trying: m.K3s.Trying}
+	case KeepOverride:
+		m.Override = actions.Trial{Trying: m.Override.Trying}
+	case Running:
+		m.K3s.Trying, m.Override.Trying = "", ""
+	}
+	return m
+}
