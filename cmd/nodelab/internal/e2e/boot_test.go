@@ -19,10 +19,10 @@ const (
 	hasKubeVirt = runtime.GOARCH == "amd64"
 	builtInK3s  = "v1.34.2+k3s1"
 	snapshot    = "/persist/vault/kube-save-var-lib"
-	// k3sServers counts the processes that EVE's own scripts would take for k3s.
 	runnerPID   = "$(cat /run/nodefsm/lock)"
 	watchdogPID = "$(cat /run/nodefsm/watchdog.lock)"
-	k3sServers  = `pgrep -c -f '^[^ ]*k3s server'`
+	// k3sServers counts the processes that EVE's own scripts would take for k3s.
+	k3sServers = `pgrep -c -f '^[^ ]*k3s server'`
 )
 
 // TestNode follows one node through its first boot and the accidents after it.
