@@ -30,6 +30,8 @@ type admission struct {
 	// selves are this device's Nodes, and orphans its etcd members that have none.
 	selves  []k3sapi.Node
 	orphans []k3sapi.Member
+	// release is the one to install first, if any.
+	release actions.K3sVersion
 }
 
 // AwaitAdmission returns once a server of the node's cluster answers, and nothing
@@ -45,6 +47,15 @@ func (s *Steps) enter(ctx context.Context) (config, error) {
 	a, err := s.awaitAdmission(ctx, s.removeEarlierSelf)
 	if err != nil {
 		return config{}, err
+	}
+	if a.release != "" {
+		s.Log.Warn("installing the release that the cluster has moved on to", zap.String("version", string(a.release)))
+		if err := s.download(ctx, a.release); err != nil {
+			return config{}, err
+		}
+		if err := s.switchTo(ctx, a.release); err != nil {
+			return config{}, err
+		}
 	}
 	return a.config, s.keepTaken(a.taken)
 }
@@ -93,7 +104,7 @@ func (s *Steps) askAdmission(ctx context.Context, address netip.Addr) (a admissi
 	if a.join, err = s.Join(); err != nil {
 		return a, err
 	}
-	if a.override, err = s.override(); err != nil {
+	if a.override, err = s.joinOverride(); err != nil {
 		return a, err
 	}
 	server, err := k3sapi.Meet(ctx, s.Host, address, string(a.join.Token))
@@ -122,13 +133,25 @@ func (s *Steps) askAdmission(ctx context.Context, address netip.Addr) (a admissi
 	if err := s.findSelves(&a, nodes, members); err != nil {
 		return a, err
 	}
-	return a, s.checkRelease(ctx, a, nodes)
+	return a, s.checkRelease(ctx, &a, nodes)
+}
+
+// joinOverride returns the override that the start which joins will have.
+func (s *Steps) joinOverride() ([]byte, error) {
+	m := s.Memory()
+	if wanted, err := s.wantedOverride(); err == nil && m.Stage == actions.StagePending && digest(wanted) != m.Override.Rejected {
+		return wanted, nil
+	}
+	return s.override()
 }
 
 // checkRelease fails unless this node's k3s is of the minor version that the
 // cluster's oldest server has, or of the next, as in a rolling update. An older
 // etcd is not let in, and servers may be no further apart.
-func (s *Steps) checkRelease(ctx context.Context, a admission, nodes []k3sapi.Node) (err error) {
+//
+// A standalone node is updated as any other. One that has given up its own data has
+// none to migrate and no k3s to try a release on, so it just takes the wanted one.
+func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.Node) error {
 	var oldest actions.K3sVersion
 	for _, node := range nodes {
 		isSelf := slices.ContainsFunc(a.selves, func(self k3sapi.Node) bool { return self.Metadata.Name == node.Metadata.Name })
@@ -136,17 +159,20 @@ func (s *Steps) checkRelease(ctx context.Context, a admission, nodes []k3sapi.No
 			oldest = v
 		}
 	}
-	own, current := s.NotedK3s()
-	if !current {
-		if own, err = s.AskK3sVersion(ctx, actions.K3sBinary); err != nil {
-			return err
-		}
+	have, err := s.askInstalled(ctx)
+	own := have.version
+	if err != nil || oldest.MayBecome(own) {
+		return err
 	}
-	if oldest.MayBecome(own) {
+	committed := s.Memory().Committed
+	if wish, err := s.ReleaseWish(); committed && err == nil && oldest.MayBecome(wish.From(own)) {
+		a.release = wish.From(own)
 		return nil
 	}
 	remedy := "set k3s.version to a release of " + own.Series(1)
-	if own.Minor() > oldest.Minor() {
+	if committed {
+		remedy = "set k3s.version to a release of " + oldest.Series(0)
+	} else if own.Minor() > oldest.Minor() {
 		remedy = "update the cluster to a release of " + oldest.Series(1)
 	}
 	return obstacle(fmt.Sprintf("the versions of k3s do not fit: this node has %s and the cluster %.40s; %s", own, oldest, remedy))

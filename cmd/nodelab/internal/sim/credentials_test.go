@@ -11,6 +11,7 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/eve"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/k3s"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/kube"
 )
 
 func TestCut_EmptiesAComponentsOwnCredentials(t *testing.T) {
@@ -103,4 +104,37 @@ func TestJoin_MemberLosesVarLibAfterTheClusterWasUpdated(t *testing.T) {
 			settle(t, w)
 		})
 	}
+}
+
+func TestJoin_MemberReturnsAfterTheClusterHasMovedOnWithoutIt(t *testing.T) {
+	for name, loses := range map[string]bool{"removed": false, "without its datastore": true} {
+		t.Run(name, func(t *testing.T) {
+			w := threeMembers(t)
+			n := w.Nodes[2]
+			if n.Shutdown(); loses {
+				require.NoError(t, n.Offline().RemoveAll(k3s.ServerDir+"/db"))
+			}
+			require.NoError(t, w.Nodes[0].Server().Datastore.Delete(kube.Ref(kube.Node, n.Name)))
+			const latest = "v1.36.0+k3s1"
+			upgradeThrough(t, w, w.Nodes[:2], sim.NextK3s, latest)
+			n.PowerOn()
+			require.NoError(t, n.SetK3sVersion(latest))
+			settle(t, w)
+			assert.Equal(t, latest, n.Server().Build)
+		})
+	}
+}
+
+func TestJoin_OverrideOfAMemberThatHasLostItsDatastoreIsCorrected(t *testing.T) {
+	w := threeMembers(t)
+	n := w.Nodes[2]
+	require.NoError(t, n.Publish(k3sOverride, "cluster-domain: mine.local\n"))
+	w.Reach(n, "keep-override")
+	w.Reach(n, "running")
+	loseDatastore(t, n)
+	n.PowerOn()
+	pass(t, w, 5*time.Minute)
+	require.Contains(t, n.Report().WaitingFor, "mine.local here")
+	require.NoError(t, n.Remove(k3sOverride))
+	settle(t, w)
 }
