@@ -70,7 +70,7 @@ func (d *Device) Shipped() Shipped {
 
 // kubeVirtVersion returns the release that the operator is told to install, which
 // by default is its own.
-func kubeVirtVersion(operator kube.Manifest) string {
+func kubeVirtVersion(operator kube.Manifest) (own string) {
 	for _, w := range operator.Workloads() {
 		for _, container := range w.Spec.Template.Spec.Containers {
 			for _, variable := range container.Env {
@@ -79,9 +79,9 @@ func kubeVirtVersion(operator kube.Manifest) string {
 				}
 			}
 		}
-		return w.Version()
+		own = w.Version()
 	}
-	return ""
+	return own
 }
 
 // LonghornVersions lists those that the image has a manifest for.

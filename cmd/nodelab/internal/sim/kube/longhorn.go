@@ -11,7 +11,7 @@ const (
 	inLonghorn        = longhornNamespace + "/"
 	longhornComponent = "longhorn.io/component"
 	instanceManager   = "instance-manager"
-	// VolumeLabel, on a pod, names the Longhorn volume that it uses.
+	// VolumeLabel names the Longhorn volume that a pod uses.
 	VolumeLabel = "volume"
 )
 
