@@ -27,6 +27,7 @@ const (
 
 // TestTrials takes one node through the updates that go wrong.
 func TestTrials(t *testing.T) {
+	t.Parallel()
 	l := up(t)
 	for _, version := range []string{secondPatch, thirdPatch, lowerMinor, followingMinor, skippedMinor} {
 		require.NoError(t, standin.WriteReleases(filepath.Join(l.dir, "releases"), version))
@@ -160,6 +161,7 @@ if [ "$1" = check-config ]; then
 fi
 exec /persist/k3s-stand-in "$@"
 `
+	t.Parallel()
 	l := up(t)
 	n := l.node("node1")
 	n.put("/persist/k3s-stand-in", string(k3s.Release{Version: secondPatch}.Binary()))
