@@ -110,7 +110,7 @@ func (s *Server) unlockMember(store *kube.Store) error {
 	case s.blank() && !later:
 		return nil
 	case storedBootstrap(store) == nil && later:
-		return errors.New("Error: preparing server: failed to bootstrap cluster data: failed to reconcile with local datastore: " + //nolint:staticcheck // k3s's words
+		return bootstrapFailure("failed to reconcile with local datastore: " +
 			"no bootstrap data found in datastore - check server token value and verify datastore integrity")
 	}
 	return s.unlock(store)

@@ -183,29 +183,35 @@ func (s *Server) peer() (*Server, error) {
 	return nil, fmt.Errorf("failed to get CA certs: Get %q: connect: connection refused", target+"/cacerts")
 }
 
+// bootstrapFailure is worded as k3s logs it.
+type bootstrapFailure string
+
+func (f bootstrapFailure) Error() string {
+	return "Error: preparing server: failed to bootstrap cluster data: " + string(f)
+}
+
 // fetchBootstrap checks the server, then the settings, and only then the password.
 func (s *Server) fetchBootstrap() error {
-	const failed = "Error: preparing server: failed to bootstrap cluster data: "
 	token := s.Config.Get("token")
 	peer, err := s.peer()
 	if err == nil {
 		err = cmp.Or(peer.serving.validAt(s.Now()), peer.checkAuthority(token))
 	}
 	if err != nil {
-		return fmt.Errorf(failed+"failed to check if bootstrap data has been initialized: failed to validate token: %w", err)
+		return bootstrapFailure("failed to check if bootstrap data has been initialized: failed to validate token: " + err.Error())
 	}
 	if err := peer.authenticate(token); err != nil {
 		s.log("warning", "Skipping cluster configuration validation: "+err.Error())
-		return errors.New(failed + err.Error())
+		return bootstrapFailure(err.Error())
 	}
 	switch key := s.Config.mismatch(peer.Config); {
 	case key != "":
 		s.log("warning", "critical configuration mismatched: "+key)
-		return errors.New(failed + "failed to validate server configuration: critical configuration value mismatch between servers")
+		return bootstrapFailure("failed to validate server configuration: critical configuration value mismatch between servers")
 	case peer.Cluster == nil:
-		return errors.New(failed + "etcd disabled")
+		return bootstrapFailure("etcd disabled")
 	case storedBootstrap(peer.Cluster.Store) == nil:
-		return errors.New(failed + errUnavailable.Error())
+		return bootstrapFailure(errUnavailable.Error())
 	}
 	s.Cluster = peer.Cluster
 	return s.reconcile(storedBootstrap(peer.Cluster.Store))
