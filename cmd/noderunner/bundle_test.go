@@ -227,8 +227,11 @@ func TestBundle_GivesTheSamePlan(t *testing.T) {
 		"topic of bad type":  {false, func(r *rig) { r.write(actions.ClusterStatusTopic, `{"BootstrapNode":"yes"}`) }, "is not valid: json"},
 		"override new":       {false, func(r *rig) { r.write(override, "debug: true\n") }, "verify-override"},
 		"override malformed": {false, func(r *rig) { r.write(override, "a: b\n c: d\n") }, "not applied: yaml: line 2"},
-		"release staged":     {false, func(r *rig) { r.touch("/var/lib/k3s/staged/v1.34.2+k3s1/k3s") }, "switch-k3s"},
-		"record damaged":     {false, func(r *rig) { r.write("/persist/nodefsm/state.json", "{}") }, "unusable record"},
+		"release staged": {false, func(r *rig) {
+			r.write(actions.K3sVersionTopic, `{"K3sVersion":"v1.34.3+k3s1"}`)
+			r.touch("/var/lib/k3s/staged/v1.34.3+k3s1/k3s")
+		}, "switch-k3s"},
+		"record damaged": {false, func(r *rig) { r.write("/persist/nodefsm/state.json", "{}") }, "unusable record"},
 		"half restored": {false, func(r *rig) {
 			r.remove("/var/lib/all_components_initialized")
 			r.write(serverDir+"/db/state.db", "short")

@@ -116,7 +116,7 @@ func TestBreakpoint_AnyStateCanHaveOne(t *testing.T) {
 			file := "/persist/k3s/wait_" + name
 			r.write(file, "")
 			r.start()
-			r.write(override, "kubelet-arg+: [v=2]\n") // a reason to leave running
+			r.wantCluster(`"password"`) // a reason to leave running
 			r.pass(time.Minute)
 			status := r.daemon.node.Status()
 			assert.EqualValues(t, state, status.State)
