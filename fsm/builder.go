@@ -25,7 +25,9 @@ func New[E any](name string, initial State) *Builder[E] {
 	return &Builder[E]{name: name, initial: initial}
 }
 
-// State declares a state, or returns the declaration so far to add to it.
+// State declares a state, or returns the declaration so far to add to it. A state
+// that is given a second description or action counts as declared twice, which
+// Build refuses: two authors have then chosen the same name.
 func (b *Builder[E]) State(name State) *StateBuilder[E] {
 	if s := b.find(name); s != nil {
 		return s
@@ -50,7 +52,12 @@ func (b *Builder[E]) Redirect(from, to State) {
 func (b *Builder[E]) Build() (*Machine[E], error) {
 	t := &Table{name: b.name, initial: b.initial, index: map[State]int{}, rules: slices.Clone(b.rules)}
 	m := &Machine[E]{Table: t, actions: map[State]Action[E]{}, choreActions: map[string]Action[E]{}}
+	var problems []error
 	for i, s := range b.states {
+		if s.twice {
+			problems = append(problems, &Problem{Machine: b.name, Flaw: Malformed, State: s.spec.Name,
+				Detail: "it is declared twice; give one of the two another name, or use Instead to replace its action"})
+		}
 		t.index[s.spec.Name] = i
 		t.states = append(t.states, s.resolve())
 		m.actions[s.spec.Name] = s.action
@@ -59,7 +66,8 @@ func (b *Builder[E]) Build() (*Machine[E], error) {
 		t.chores = append(t.chores, c.spec)
 		m.choreActions[c.spec.Name] = c.action
 	}
-	if problems := check(t); len(problems) > 0 {
+	t.facts = factsOf(t.guards())
+	if problems = append(problems, check(t)...); len(problems) > 0 {
 		return nil, errors.Join(problems...)
 	}
 	t.engine = compile(t)
@@ -92,17 +100,33 @@ type StateBuilder[E any] struct {
 	spec    Spec
 	parent  State
 	action  Action[E]
+	twice   bool
 }
 
 // In nests the state in a parent.
 func (s *StateBuilder[E]) In(parent State) *StateBuilder[E] { s.parent = parent; return s }
 
 // Doc says in one line what happens in the state. Every state must have one.
-func (s *StateBuilder[E]) Doc(line string) *StateBuilder[E] { s.spec.Doc = line; return s }
+func (s *StateBuilder[E]) Doc(line string) *StateBuilder[E] {
+	s.twice, s.spec.Doc = s.twice || s.spec.Doc != "", line
+	return s
+}
 
 // Do sets the action, whose outcome is [Done] or [Failed].
 func (s *StateBuilder[E]) Do(action Action[E]) *StateBuilder[E] {
+	s.twice = s.twice || s.action != nil
+	return s.Instead(action)
+}
+
+// Instead replaces the action of a state that someone else has declared.
+func (s *StateBuilder[E]) Instead(action Action[E]) *StateBuilder[E] {
 	s.action, s.spec.Action = action, nameOf(action)
+	return s
+}
+
+// Expects sets [Spec.Expects].
+func (s *StateBuilder[E]) Expects(conds ...Cond) *StateBuilder[E] {
+	s.spec.Expects = slices.Concat(s.spec.Expects, conds)
 	return s
 }
 
@@ -184,6 +208,7 @@ func (s *Spec) inherit(parent Spec) {
 			s.Needs = append(s.Needs, need)
 		}
 	}
+	s.Traits = slices.Concat(s.Traits, parent.Traits)
 	s.Deadline = cmp.Or(s.Deadline, parent.Deadline)
 	s.Retry = cmp.Or(s.Retry, parent.Retry)
 	s.Destructive = s.Destructive || parent.Destructive
@@ -194,8 +219,9 @@ func (s *Spec) inherit(parent Spec) {
 
 // RuleBuilder declares one rule.
 type RuleBuilder[E any] struct {
-	state *StateBuilder[E]
-	rule  Rule
+	state  *StateBuilder[E]
+	rule   Rule
+	yields bool
 }
 
 // If adds conditions to the rule's guard.
@@ -207,7 +233,15 @@ func (r RuleBuilder[E]) If(conds ...Cond) RuleBuilder[E] {
 // To completes the rule.
 func (r RuleBuilder[E]) To(target State) *StateBuilder[E] {
 	r.rule.To = target
-	r.state.machine.rules = append(r.state.machine.rules, r.rule)
+	guards := []Guard{r.rule.If}
+	if r.yields {
+		if parts := r.narrowed(); len(parts) > 0 { // with none, Build names the rule that covers it
+			guards = parts
+		}
+	}
+	for _, r.rule.If = range guards {
+		r.state.machine.rules = append(r.state.machine.rules, r.rule)
+	}
 	return r.state
 }
 

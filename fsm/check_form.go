@@ -46,6 +46,9 @@ func (c *checker) stateForm(s Spec) {
 	if !s.Leaf && s.Action != "" {
 		malformed("a parent cannot have an action")
 	}
+	if _, possible := s.Expects.witness(); !possible || len(s.Expects) > 0 && s.Action == "" {
+		malformed("what it expects needs an action, and must be possible")
+	}
 	if s.Retry != (Backoff{}) && (s.Retry.First <= 0 || s.Retry.Max < s.Retry.First) {
 		malformed("its retry must start above zero and not above its limit")
 	}

@@ -16,6 +16,7 @@ type ChoreSpec struct {
 	Files []string
 	// Deadline limits one run. Zero means none.
 	Deadline time.Duration
+	Traits   Traits
 }
 
 // ChoreBuilder declares one chore.

@@ -93,7 +93,11 @@ type Spec struct {
 	Doc  string
 	// Action is the name of the action's function, or empty if there is none.
 	Action string
-	Needs  []Need
+	// Expects is what the action brings about. A forecast takes it to hold
+	// afterwards, and to a runner a success without it is a failure.
+	Expects Guard
+	Needs   []Need
+	Traits  Traits
 	// Breakpoint is the name by which an operator can hold the action back.
 	Breakpoint string
 	// Deadline limits the time without progress, retries and the wait for needs
@@ -117,6 +121,7 @@ type Table struct {
 	index   map[State]int
 	rules   []Rule
 	chores  []ChoreSpec
+	facts   []Fact
 	engine  *stateless.StateMachine
 }
 
@@ -150,13 +155,16 @@ func (t *Table) RulesFrom(s State) []Rule {
 	return filter(t.rules, func(r Rule) bool { return spec.Is(r.From) })
 }
 
-// Facts lists the facts that rules and chores read, in the order of first use.
-func (t *Table) Facts() []Fact { return factsOf(t.guards()) }
+// Facts lists the facts that rules, chores and expectations read, in the order of first use.
+func (t *Table) Facts() []Fact { return t.facts }
 
 func (t *Table) guards() []Guard {
 	guards := guardsOf(t.rules)
 	for _, c := range t.chores {
 		guards = append(guards, c.If)
+	}
+	for _, s := range t.states {
+		guards = append(guards, s.Expects)
 	}
 	return guards
 }

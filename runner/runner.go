@@ -26,20 +26,26 @@ type Config[E any] struct {
 	Machine *fsm.Machine[E]
 	// Env is passed to the machine's actions.
 	Env E
-	// Observe returns the current facts. It must be quick.
+	// Observe returns every fact that the machine reads. It must be quick.
 	Observe func(E) fsm.Facts
 	Clock   actions.Clock
-	// Changes wakes the runner, which in turn notifies it of each transition.
-	Changes *actions.Signal
 
 	// The rest is optional.
 
+	// Changes wakes the runner, which in turn notifies it of each transition.
+	Changes *actions.Signal
 	// Name tells instances of one machine apart. It defaults to the machine's.
 	Name string
-	// FS holds the files that wake chores. Without it none does.
-	FS  actions.FS
-	Log *zap.Logger
-	// Keeper makes resumable states durable.
+	// FS holds the files that wake chores, and those that the actions write. With
+	// a [Store] for a Keeper, it defaults to the store's.
+	FS actions.FS
+	// Data names a directory on each file system that the actions write to, be it
+	// through another program. These are synced before a stored state is left. Nil
+	// stands for every file system that is mounted.
+	Data []string
+	Log  *zap.Logger
+	// Keeper makes resumable states durable. The runner begins in the stored one,
+	// unless the machine has a rule of its own to [fsm.Stored].
 	Keeper Keeper
 	// Services meets the states' needs.
 	Services Services
@@ -53,6 +59,9 @@ type Config[E any] struct {
 
 // Keeper stores a machine's place. [Store] is one.
 type Keeper interface {
+	// Load reads what an earlier run has stored. After [ErrUnusable] nothing is
+	// stored; after any other error it is called again.
+	Load() error
 	// Stored returns the state that a restart would come back to, if any.
 	Stored() fsm.State
 	// Enter notes a step into a resumable state, without touching the disk.
@@ -86,12 +95,14 @@ type Runner[E any] struct {
 	// loggedError keeps a failure that repeats from filling the log.
 	loggedError string
 	notedHold   string
+	laps        laps
 
 	// mu guards what Status reads: visit, facts and the chores. Only the loop
 	// writes them, so it reads them without the lock.
 	mu         sync.Mutex
 	visit      visit
 	facts      fsm.Facts
+	unobserved error         // what is wrong with the facts
 	observedAt time.Duration // uptime
 	waiting    bool          // the loop is between two turns
 	turnBegan  time.Duration // uptime
@@ -105,6 +116,12 @@ func New[E any](cfg Config[E]) *Runner[E] {
 	}
 	if cfg.Log == nil {
 		cfg.Log = zap.NewNop()
+	}
+	if cfg.Changes == nil {
+		cfg.Changes = new(actions.Signal)
+	}
+	if store, ok := cfg.Keeper.(interface{ files() actions.FS }); ok && cfg.FS == nil {
+		cfg.FS = store.files()
 	}
 	cfg.Log = cfg.Log.Named(cfg.Name)
 	r := &Runner[E]{cfg: cfg, observedAt: cfg.Clock.Uptime(), waiting: true}
@@ -122,7 +139,9 @@ func New[E any](cfg Config[E]) *Runner[E] {
 // return. It leaves the services as they are. Call it once.
 func (r *Runner[E]) Run(ctx context.Context) {
 	defer r.pace(true)
-	r.demand()
+	if r.resume(ctx); !r.visit.unsaved || r.visit.spec.Resting {
+		r.demand()
+	}
 	for r.pace(false); ctx.Err() == nil; r.pace(false) {
 		wake := r.cfg.Changes.Next()
 		r.collect() // before observing, so that the facts show what the action did
@@ -164,13 +183,21 @@ func (r *Runner[E]) Retry() {
 // ends the action's back-off.
 func (r *Runner[E]) observe() {
 	var facts fsm.Facts
-	if err := protect(r.cfg.Log, func() error { facts = r.cfg.Observe(r.cfg.Env); return nil }); err != nil {
-		r.cfg.Log.Error("cannot observe", zap.Error(err)) // with no facts, no guard holds
+	err := protect(r.cfg.Log, func() error {
+		if r.cfg.Observe != nil {
+			facts = r.cfg.Observe(r.cfg.Env)
+		}
+		return r.cfg.Machine.CheckObserved(facts)
+	})
+	if err != nil && errorText(err) != errorText(r.unobserved) {
+		r.cfg.Log.Error("cannot observe", zap.Error(err)) // no guard holds that reads what is missing
 	}
 	r.update(func() {
-		if r.hurry || r.visit.outcome == "" && !maps.Equal(facts, r.facts) {
+		r.unobserved = err
+		if r.hurry || r.visit.outcome == "" && r.visit.observed && !maps.Equal(facts, r.facts) {
 			r.visit.retryAt = 0
 		}
+		r.visit.observed = true
 		if r.hurry {
 			for _, c := range r.chores {
 				c.hurry()
@@ -183,11 +210,11 @@ func (r *Runner[E]) observe() {
 // persist reports whether the current state is as durable as it needs to be.
 func (r *Runner[E]) persist() bool {
 	v := &r.visit
-	if !v.unsaved || r.cfg.Clock.Uptime() < v.retryAt {
+	if !v.unsaved || r.cfg.Clock.Uptime() < v.retryAt { // one that spins is not written at full speed either
 		return !v.unsaved
 	}
 	if err := r.cfg.Keeper.Flush(); err != nil {
-		r.backOff(fmt.Errorf("cannot store the state: %w", err), fsm.Backoff{First: time.Second, Max: 30 * time.Second})
+		r.backOff(fmt.Errorf("cannot store the state: %w", err), storeRetry())
 		return false
 	}
 	r.update(func() { *v = v.saved(r.cfg.Clock.Uptime()) })
@@ -199,7 +226,7 @@ func (r *Runner[E]) persist() bool {
 // fire takes a transition, or ends the action to make way for one. It reports
 // whether the loop has to look again.
 func (r *Runner[E]) fire() bool {
-	if r.pausing(r.visit.spec) != "" {
+	if r.pausing(r.visit.spec) != "" || r.visit.spinning && r.cfg.Clock.Uptime() < r.visit.retryAt {
 		return false
 	}
 	step, ok := r.try(fsm.Changed)
@@ -208,7 +235,9 @@ func (r *Runner[E]) fire() bool {
 		return true // that took time, so the facts may be stale
 	}
 	if !ok && r.visit.outcome != "" {
-		if step, ok = r.try(r.visit.outcome); !ok {
+		r.checkExpected()
+		// An action that has succeeded is not run again for want of a fact.
+		if step, ok = r.try(r.visit.outcome); !ok && (r.visit.outcome != fsm.Done || r.unobserved == nil) {
 			r.backOff(r.visit.err, r.visit.spec.Retry)
 		}
 	}
@@ -216,6 +245,15 @@ func (r *Runner[E]) fire() bool {
 		r.enter(step)
 	}
 	return ok
+}
+
+// checkExpected turns a success into a failure if it has not brought about what the state expects.
+func (r *Runner[E]) checkExpected() {
+	if unmet := r.visit.spec.Expects.Unmet(r.facts); r.visit.outcome == fsm.Done && len(unmet) > 0 && r.unobserved == nil {
+		r.update(func() {
+			r.visit.outcome, r.visit.err = fsm.Failed, fmt.Errorf("the action has succeeded, yet %v", unmet[0])
+		})
+	}
 }
 
 func (r *Runner[E]) try(trigger fsm.Trigger) (fsm.Step, bool) {
@@ -242,6 +280,10 @@ func (r *Runner[E]) enter(step fsm.Step) {
 	spec, _ := r.cfg.Machine.Spec(step.To)
 	next := newVisit(spec, now)
 	next.overdue = r.visit.overdue && step.To == step.From
+	if pause, spins := r.laps.enter(step.To, r.facts, now); spins != nil {
+		r.cfg.Log.Warn("pausing", zap.Error(spins))
+		next.spinning, next.err, next.retryAt = true, spins, now+pause
+	}
 	if next.unsaved = spec.Resumable && !step.Resumed && r.cfg.Keeper != nil; next.unsaved {
 		r.cfg.Keeper.Enter(step, spec)
 	}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"errors"
 	"time"
 
 	"github.com/nodefsm/nodefsm/fsm"
@@ -58,6 +59,7 @@ func (r *Runner[E]) State() fsm.State {
 func (r *Runner[E]) Status() Status {
 	r.mu.Lock()
 	v, facts, observedAt, chores := r.visit, r.facts, r.observedAt, map[string]ChoreStatus{}
+	lastError := errorText(errors.Join(r.unobserved, v.err))
 	for _, c := range r.chores {
 		status := ChoreStatus{Ran: c.ran, Running: c.task != nil, WaitingFor: c.task.waitingFor(), HeldBy: c.spec.If.Unmet(facts)}
 		if status.OK = c.err == nil || len(status.HeldBy) > 0; !status.OK {
@@ -71,7 +73,7 @@ func (r *Runner[E]) Status() Status {
 	now, uptime := r.cfg.Clock.Now(), r.cfg.Clock.Uptime()
 	status := Status{
 		State: v.spec.Name, In: append([]fsm.State{}, v.spec.In...), Doc: v.spec.Doc, Since: now.Add(v.since - uptime),
-		LastError: errorText(v.err), Failures: v.failures, Held: v.held, Overdue: v.overdue,
+		LastError: lastError, Failures: v.failures, Held: v.held, Overdue: v.overdue,
 		Facts: facts, Exits: r.cfg.Machine.Explain(v.spec.Name, facts), Chores: chores,
 	}
 	if v.task == nil && v.retryAt > uptime {
@@ -89,7 +91,7 @@ func (r *Runner[E]) waitingFor(v visit) string {
 	if what := r.holding(v.spec); what != "" {
 		return what
 	}
-	if v.unsaved && v.err != nil {
+	if v.unsaved && v.failures > 0 {
 		return "the store to become writable"
 	}
 	if what := r.unmet(v.spec); what != "" {

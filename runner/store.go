@@ -84,8 +84,17 @@ type Store[P any] struct {
 	pending *Record[P]
 }
 
-// NewStore returns an empty store in dir. On each step into a resumable state,
-// update returns the payload that is stored with it.
+// Stores is a trait of a resumable state. It changes the payload on entry, and the
+// result is stored in the same write as the state, before its action starts:
+//
+//	b.State("switch").With(runner.Stores[Memory](func(m *Memory) { m.Attempts++ }))
+type Stores[P any] func(*P)
+
+// Trait implements [fsm.Trait].
+func (Stores[P]) Trait() {}
+
+// NewStore returns an empty store in dir. On each step into a resumable state the
+// payload is changed by update, unless that is nil, and by what the state [Stores].
 func NewStore[P any](fsys actions.FS, dir string, update func(P, fsm.Step) P) *Store[P] {
 	return &Store[P]{fsys: fsys, dir: dir, update: update}
 }
@@ -123,6 +132,8 @@ func (s *Store[P]) Record() Record[P] {
 	return s.current
 }
 
+func (s *Store[P]) files() actions.FS { return s.fsys }
+
 // Stored implements [Keeper].
 func (s *Store[P]) Stored() fsm.State { return s.Record().State }
 
@@ -130,7 +141,14 @@ func (s *Store[P]) Stored() fsm.State { return s.Record().State }
 func (s *Store[P]) Enter(step fsm.Step, to fsm.Spec) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pending = &Record[P]{State: step.To, Payload: s.update(s.current.Payload, step)}
+	payload := s.current.Payload
+	if s.update != nil {
+		payload = s.update(payload, step)
+	}
+	for _, change := range fsm.All[Stores[P]](to.Traits) {
+		change(&payload)
+	}
+	s.pending = &Record[P]{State: step.To, Payload: payload}
 	if to.Resting {
 		s.current = *s.pending
 	}

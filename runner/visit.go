@@ -25,6 +25,8 @@ type visit struct {
 	failures int
 	retryAt  time.Duration
 	overdue  bool // the deadline has passed
+	observed bool // so a change of the facts is not that of the entry itself
+	spinning bool // retryAt holds the rules back too
 
 	counted time.Duration // the deadline runs from here
 	heldAt  time.Duration // when the loop last saw an operator's hold
@@ -37,7 +39,7 @@ func newVisit(spec fsm.Spec, now time.Duration) visit {
 
 // saved forgets the trouble that storing the state may have been.
 func (v visit) saved(now time.Duration) visit {
-	return visit{spec: v.spec, since: v.since, counted: now, held: v.held, heldAt: now}
+	return visit{spec: v.spec, since: v.since, counted: now, observed: true, held: v.held, heldAt: now}
 }
 
 // collect turns the action's end, or the deadline's, into an outcome.
@@ -56,6 +58,9 @@ func (r *Runner[E]) collect() {
 	})
 
 	switch {
+	case v.task != nil && v.task.finished() && errors.Is(v.task.err, errNotDurable):
+		r.backOff(v.task.err, storeRetry())
+		r.update(func() { v.task = nil })
 	case v.task != nil && v.task.finished():
 		r.update(func() {
 			v.outcome, v.err, v.task = fsm.Done, v.task.err, nil
@@ -81,13 +86,18 @@ func (r *Runner[E]) noteHold(hold string) {
 		return
 	}
 	r.notedHold = hold
-	entry := Entry{Time: r.cfg.Clock.Now(), Machine: r.cfg.Name, Note: "no longer held"}
-	if hold != "" {
-		entry.Note = fmt.Sprintf("held in %s: waiting for %s", r.visit.spec.Name, hold)
+	if hold == "" {
+		r.note("no longer held")
+	} else {
+		r.note(fmt.Sprintf("held in %s: waiting for %s", r.visit.spec.Name, hold))
 	}
-	r.cfg.Log.Info(entry.Note)
+}
+
+// note tells the log and the observer of something other than a transition.
+func (r *Runner[E]) note(text string) {
+	r.cfg.Log.Info(text)
 	if r.cfg.Observer != nil {
-		r.cfg.Observer(entry)
+		r.cfg.Observer(Entry{Time: r.cfg.Clock.Now(), Machine: r.cfg.Name, Note: text})
 	}
 }
 
@@ -126,7 +136,7 @@ func (r *Runner[E]) tendAction(ctx context.Context) time.Duration {
 	case r.unmet(v.spec) != "":
 		r.cancelAction(errors.New("a service that it needs has changed"))
 	case v.task == nil && !v.held:
-		t := r.start(ctx, zap.String("state", string(v.spec.Name)), action)
+		t := r.start(ctx, zap.String("state", string(v.spec.Name)), r.durably(v.spec, action))
 		r.update(func() { v.task = t })
 	}
 	return v.deadline()

@@ -4,8 +4,6 @@ import (
 	"runtime"
 
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/actions/system/internal/etcd"
-	"github.com/nodefsm/nodefsm/actions/system/internal/kube"
 )
 
 // Config says where a host keeps what its edges need.
@@ -13,26 +11,36 @@ type Config struct {
 	// RunDir holds the identities of the daemons. It must outlast the runner,
 	// and need not outlast a reboot.
 	RunDir string
-	// Kubeconfig leads to the API server. Programs get it as KUBECONFIG.
+	// Kubeconfig is what programs get as KUBECONFIG.
 	Kubeconfig string
-	// EtcdURL is the HTTPS client address of the local etcd member.
-	EtcdURL string
-	// EtcdTLSDir holds server-ca.crt, client.crt and client.key.
-	EtcdTLSDir string
+	// Kubernetes and Etcd are the host's, if it has any. Packages kubeclient and
+	// etcdclient make them, so a program with no Kubernetes in it links none.
+	Kubernetes actions.Kubernetes
+	Etcd       actions.Etcd
 }
 
 // New returns the real host. It touches nothing until an edge is used.
 func New(cfg Config) actions.Host {
+	host := Local("/", cfg)
+	AddNetwork(&host)
+	return host
+}
+
+// Local is [New] without a network, whose HTTP client is the larger part of a
+// small program. Its files are those below root, as in [NewFS].
+func Local(root string, cfg Config) actions.Host {
 	changes := new(actions.Signal)
 	return actions.Host{
-		FS:         NewFS("/"),
+		FS:         NewFS(root),
 		Clock:      actions.NewSystemClock(),
 		Launcher:   newLauncher(cfg, changes),
-		Network:    network{stall: stallLimit},
-		Kubernetes: kube.New(cfg.Kubeconfig),
-		Etcd:       etcd.Client{URL: cfg.EtcdURL, TLSDir: cfg.EtcdTLSDir},
+		Kubernetes: cfg.Kubernetes,
+		Etcd:       cfg.Etcd,
 		Changes:    changes,
-		Watcher:    watcher{recheck: changes},
+		Watcher:    watcher{root: root, recheck: changes},
 		Arch:       runtime.GOARCH,
 	}
 }
+
+// AddNetwork gives a host the real network.
+func AddNetwork(host *actions.Host) { host.Network = network{stall: stallLimit} }

@@ -16,6 +16,7 @@ import (
 )
 
 type watcher struct {
+	root string
 	// recheck makes every watch look at its paths again. inotify does not tell
 	// when something is mounted over them.
 	recheck *actions.Signal
@@ -28,7 +29,7 @@ func (w watcher) Watch(ctx context.Context, paths []string, changed *actions.Sig
 	}
 	s := &watchSet{inotify: inotify}
 	for _, path := range paths {
-		if path = filepath.Clean(path); !slices.Contains(s.paths, path) {
+		if path = filepath.Join(w.root, path); !slices.Contains(s.paths, path) {
 			s.paths = append(s.paths, path)
 		}
 	}

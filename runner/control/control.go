@@ -1,5 +1,6 @@
 // Package control carries commands to a running daemon over a Unix socket that
-// only the daemon's own user can open. The protocol is HTTP with JSON replies.
+// only the daemon's own user can open. A connection carries one command and its
+// reply, each in JSON.
 package control
 
 import (
@@ -10,15 +11,13 @@ import (
 	"io"
 	"io/fs"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 )
 
-const timeout = 10 * time.Second
+const timeout, commandLimit = 10 * time.Second, 4096
 
 // ErrNotRunning says that no daemon listens on the socket.
 var ErrNotRunning = errors.New("the daemon is not running")
@@ -26,18 +25,27 @@ var ErrNotRunning = errors.New("the daemon is not running")
 // Command names a request.
 type Command string
 
-// Listen opens the socket, replacing a stale one, in a directory that it makes
-// private. The caller must hold the daemon's lock.
+type reply[R any] struct {
+	Value R      `json:"value"`
+	Error string `json:"error,omitempty"`
+}
+
+// Listen opens the socket, replacing a stale one. It makes the directory if that
+// is missing, and leaves one that exists as it is. The caller must hold the
+// daemon's lock.
 func Listen(socket string) (net.Listener, error) {
-	dir := filepath.Dir(socket)
-	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700), os.RemoveAll(socket)); err != nil {
+	// The socket is made where nobody else can reach it before its mode is set.
+	private := socket + ".new"
+	draft := filepath.Join(private, "s")
+	if err := errors.Join(os.RemoveAll(private), os.MkdirAll(private, 0o700)); err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("unix", socket)
+	defer os.RemoveAll(private)
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: draft})
 	if err != nil {
 		return nil, err
 	}
-	if err := os.Chmod(socket, 0o600); err != nil {
+	if err := errors.Join(os.Chmod(draft, 0o600), os.Rename(draft, socket)); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	return listener, nil
@@ -45,50 +53,65 @@ func Listen(socket string) (net.Listener, error) {
 
 // Serve answers commands until ctx ends, and closes the listener.
 func Serve[R any](ctx context.Context, listener net.Listener, handle func(Command) (R, error)) error {
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /{command}", func(w http.ResponseWriter, r *http.Request) {
-		reply, err := handle(Command(r.PathValue("command")))
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
+	defer listener.Close()
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	for {
+		switch conn, err := listener.Accept(); {
+		case err == nil:
+			go answer(conn, handle)
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return err
+		default:
+			time.Sleep(time.Second) // out of descriptors, which may pass
 		}
-		_ = json.NewEncoder(w).Encode(reply) // it fails only if the client has left
-	})
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: timeout}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
 	}
-	return nil
+}
+
+func answer[R any](conn net.Conn, handle func(Command) (R, error)) {
+	defer conn.Close()
+	var command Command
+	if conn.SetDeadline(time.Now().Add(timeout)) != nil || json.NewDecoder(io.LimitReader(conn, commandLimit)).Decode(&command) != nil {
+		return
+	}
+	var r reply[R]
+	defer func() {
+		if p := recover(); p != nil { // a question must not end the daemon
+			r.Error = fmt.Sprint("panic: ", p)
+		}
+		_ = json.NewEncoder(conn).Encode(r) // it fails only if the client has left
+	}()
+	value, err := handle(command)
+	if r.Value = value; err != nil {
+		r = reply[R]{Error: err.Error()}
+	}
 }
 
 // Call sends a command and returns the reply, or [ErrNotRunning].
 func Call[R any](ctx context.Context, socket string, command Command) (R, error) {
-	var reply R
-	client := &http.Client{Timeout: timeout, Transport: &http.Transport{
-		DisableKeepAlives: true,
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", socket)
-		},
-	}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://daemon/"+string(command), nil)
-	if err != nil {
-		return reply, err
-	}
-	response, err := client.Do(request)
+	var r reply[R]
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return reply, ErrNotRunning
+		return r.Value, ErrNotRunning
 	case errors.Is(err, fs.ErrPermission):
-		return reply, fmt.Errorf("%s: %w: run this as root", socket, fs.ErrPermission)
+		return r.Value, fmt.Errorf("%s: %w: run this as root", socket, fs.ErrPermission)
 	case err != nil:
-		return reply, fmt.Errorf("%s: %w", socket, errors.Unwrap(err))
+		return r.Value, err
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		text, _ := io.ReadAll(io.LimitReader(response.Body, 4096))
-		return reply, fmt.Errorf("%s: %s", command, strings.TrimSpace(string(text)))
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
+	if err = json.NewEncoder(conn).Encode(command); err == nil {
+		err = json.NewDecoder(conn).Decode(&r)
 	}
-	err = json.NewDecoder(response.Body).Decode(&reply)
-	return reply, err
+	switch {
+	case err != nil:
+		return r.Value, fmt.Errorf("%s: %w", socket, errors.Join(context.Cause(ctx), err))
+	case r.Error != "":
+		return r.Value, fmt.Errorf("%s: %s", command, r.Error)
+	}
+	return r.Value, nil
 }

@@ -21,6 +21,7 @@ func TestSocket_IsPrivateAndCarriesRepliesAndErrors(t *testing.T) {
 	require.ErrorIs(t, err, control.ErrNotRunning)
 
 	require.NoError(t, errors.Join(os.Mkdir("run", 0o755), os.WriteFile(socket, []byte("stale"), 0o666)))
+	require.NoError(t, os.Chmod("run", 0o755)) // as /run is, and must stay
 	listener, err := control.Listen(socket)
 	require.NoError(t, err)
 	ctx, stop := context.WithCancel(t.Context())
@@ -34,7 +35,7 @@ func TestSocket_IsPrivateAndCarriesRepliesAndErrors(t *testing.T) {
 		})
 	}()
 
-	for name, want := range map[string]fs.FileMode{"run": 0o700, socket: 0o600} {
+	for name, want := range map[string]fs.FileMode{"run": 0o755, socket: 0o600} {
 		info, err := os.Stat(name)
 		require.NoError(t, err)
 		assert.Equal(t, want, info.Mode().Perm(), name)

@@ -57,7 +57,7 @@ func NewEVE(host actions.Host, opts Options) (*Node, error) {
 		describe: func(s *Status) { n.describeCluster(s); s.Node = device.Name() }, forgive: n.forgiveTrials, needsConfig: holdsEVE,
 		main: runner.New(runner.Config[actions.EVE]{
 			Machine: machine, Env: device.Steps, Observe: n.observe, Clock: host.Clock, Changes: host.Changes, FS: host.FS,
-			Log: n.log, Keeper: n.store, Services: n.services, Operator: operator{n.Node}, Observer: n.record, Skip: opts.BadConfig.skipsEVE,
+			Log: n.log, Keeper: n.store, Data: []string{"/var/lib", "/persist/vault", "/persist"}, Services: n.services, Operator: operator{n.Node}, Observer: n.record, Skip: opts.BadConfig.skipsEVE,
 		}),
 	}
 	if err := n.services.check(machine.Table); err != nil {

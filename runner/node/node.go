@@ -14,7 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -102,13 +101,7 @@ func newNode(host actions.Host, storeDir string, opts Options) *Node {
 // Run runs the node until ctx ends. It leaves the daemons running, for the next
 // runner to adopt. Call it once.
 func (n *Node) Run(ctx context.Context) {
-	inputs := n.inputs
-	for _, chore := range n.table.Chores() {
-		inputs = append(inputs, chore.Files...)
-	}
-	if err := n.host.Watcher.Watch(ctx, inputs, n.host.Changes); err != nil {
-		n.log.Warn("cannot watch the inputs; changes are noticed within a minute", zap.Error(err))
-	}
+	runner.Watch(ctx, n.host, n.table, n.inputs, n.log)
 	n.note("the runner starts")
 	stopped := n.services.start(ctx)
 	n.main.Run(ctx)
@@ -196,8 +189,7 @@ func (n *Node) note(text string) {
 
 // record journals an entry. Nothing depends on that, so a failure is only logged.
 func (n *Node) record(e runner.Entry) {
-	id, _ := files.Read(n.host.FS, actions.BootIDFile, 64)
-	e.Boot, e.Error, e.Note = strings.TrimSpace(string(id)), n.redact(e.Error), n.redact(e.Note)
+	e.Boot, e.Error, e.Note = runner.BootID(n.host.FS), n.redact(e.Error), n.redact(e.Note)
 	to, _ := n.table.Spec(e.To)
 	if err := n.journal.Append(e, e.Machine == n.table.Name() && (to.Resumable || to.Resting || e.Note != "")); err != nil {
 		n.log.Warn("cannot write the journal", zap.Error(err))

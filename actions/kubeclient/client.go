@@ -1,7 +1,7 @@
-// Package kube reaches a node's API server through client-go. It imports
+// Package kubeclient reaches a node's API server through client-go. It imports
 // neither the discovery package nor the Clientset, which would more than double
 // the size of the runner.
-package kube
+package kubeclient
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package etcd
+package etcdclient
 
 import (
 	"cmp"

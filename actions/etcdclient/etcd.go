@@ -1,6 +1,6 @@
-// Package etcd makes the two calls of etcd's API that a node needs. They are
+// Package etcdclient makes the two calls of etcd's API that a node needs. They are
 // plain gRPC over HTTP/2: etcd's own client would double the size of the runner.
-package etcd
+package etcdclient
 
 import (
 	"bytes"
