@@ -34,6 +34,14 @@ type Aside struct {
 	Dropped bool `json:"dropped,omitempty"`
 }
 
+// ListedAside is an [Aside] as an operator sees it.
+type ListedAside struct {
+	Aside
+	// Dir holds its files, which have Size bytes.
+	Dir  string `json:"dir"`
+	Size int64  `json:"size"`
+}
+
 // AsideKind says what replaced the data.
 type AsideKind string
 

@@ -14,6 +14,9 @@ const (
 // implements it; any one part can be replaced. What each step is for is written
 // where it is used, in package states/cloud.
 type Cloud struct {
+	// Host is what the steps run on, for those of an extension.
+	Host Host
+
 	CloudObserver
 	CloudSettings
 	CloudHost

@@ -6,6 +6,9 @@ import "context"
 // implements it; any one part can be replaced. What each step is for is
 // written where it is used, in package lifecycle.
 type EVE struct {
+	// Host is what the steps run on, for those of an extension.
+	Host Host
+
 	Observer
 	Booter
 	Adopter

@@ -49,6 +49,9 @@ func SetFlag(facts Facts, f Flag, set bool) {
 	}
 }
 
+// Add records further facts, in place of any of the same name.
+func (f Facts) Add(more Facts) { maps.Copy(f, more) }
+
 // String lists the facts in name order, as "name=value".
 func (f Facts) String() string {
 	var pairs []string

@@ -10,19 +10,25 @@ type Trait interface {
 	Trait()
 }
 
-// Traits lists those of a state or chore: its own, and then its ancestors'.
+// Traits lists those of a state or chore: its own, the latest first, and then its ancestors'.
 type Traits []Trait
 
 // With gives the state traits, which its children inherit.
 func (s *StateBuilder[E]) With(traits ...Trait) *StateBuilder[E] {
-	s.spec.Traits = slices.Concat(s.spec.Traits, traits)
+	s.spec.Traits = s.spec.Traits.with(traits)
 	return s
 }
 
 // With gives the chore traits.
 func (c *ChoreBuilder[E]) With(traits ...Trait) *ChoreBuilder[E] {
-	c.spec.Traits = slices.Concat(c.spec.Traits, traits)
+	c.spec.Traits = c.spec.Traits.with(traits)
 	return c
+}
+
+func (t Traits) with(more []Trait) Traits {
+	more = slices.Clone(more)
+	slices.Reverse(more)
+	return slices.Concat(more, t)
 }
 
 // Nearest returns the first trait of type T, so that a child's overrides its parent's.
@@ -35,7 +41,7 @@ func Nearest[T Trait](traits Traits) (found T, ok bool) {
 	return found, ok
 }
 
-// All returns every trait of type T, an ancestor's before its child's.
+// All returns every trait of type T, an ancestor's before its child's, and else as declared.
 func All[T Trait](traits Traits) (all []T) {
 	for _, trait := range slices.Backward(traits) {
 		if found, ok := trait.(T); ok {

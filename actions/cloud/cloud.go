@@ -10,7 +10,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/pki"
+	"github.com/nodefsm/nodefsm/actions/redact"
 )
 
 // Kubeconfig is where a [Node] needs its host's Kubernetes edge to look. It is
@@ -50,7 +50,7 @@ type Node struct {
 func New(host actions.Host, cfg Config) *Node {
 	n := &instance{host: host, cfg: cfg}
 	return &Node{
-		Steps:    actions.Cloud{CloudObserver: n, CloudSettings: n, CloudHost: n, CloudKubelet: n, CloudCluster: n},
+		Steps:    actions.Cloud{Host: host, CloudObserver: n, CloudSettings: n, CloudHost: n, CloudKubelet: n, CloudCluster: n},
 		Programs: n.programs(), instance: n,
 	}
 }
@@ -148,11 +148,11 @@ func (n *instance) Redact(text string) string {
 		}
 		for _, token := range tokens {
 			if token != "" {
-				text = strings.ReplaceAll(text, token, pki.Redacted)
+				text = strings.ReplaceAll(text, token, redact.Mark)
 			}
 		}
 	}
-	return pki.Redact(text)
+	return redact.Keys(text)
 }
 
 // text returns a file's content without surrounding space, or "" if it cannot be read.

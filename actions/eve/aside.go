@@ -9,14 +9,6 @@ import (
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
-// SetAside is an entry of what a node has set aside, as an operator sees it.
-type SetAside struct {
-	actions.Aside
-	// Dir holds its files, which have Size bytes.
-	Dir  string `json:"dir"`
-	Size int64  `json:"size"`
-}
-
 // CheckVault fails while the vault cannot be read, when it would seem to be empty.
 func (s Support) CheckVault() error {
 	if !s.d.Mounted() {
@@ -26,12 +18,12 @@ func (s Support) CheckVault() error {
 }
 
 // SetAside lists the entries, oldest first.
-func (s Support) SetAside() ([]SetAside, error) {
+func (s Support) SetAside() ([]actions.ListedAside, error) {
 	place := s.d.Aside()
 	entries, err := place.List()
-	listed := []SetAside{}
+	listed := []actions.ListedAside{}
 	for _, e := range entries {
-		listed = append(listed, SetAside{Aside: e, Dir: place.File(e, ""), Size: place.Size(e)})
+		listed = append(listed, actions.ListedAside{Aside: e, Dir: place.File(e, ""), Size: place.Size(e)})
 	}
 	return listed, err
 }

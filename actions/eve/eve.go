@@ -56,6 +56,7 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 	return &Node{
 		device: d,
 		Steps: actions.EVE{
+			Host:     host,
 			Observer: &observer{Device: d, k3s: server, maintainer: maintainer},
 			Booter:   start, Rebooter: start, Maintainer: maintainer, CPULender: &boot.Lender{Device: d},
 			Adopter:   adopter{Device: d, k3s: server},

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/cli"
+	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 )
 
 func main() { os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr)) }
@@ -24,7 +24,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	cmd.SetOut(stdout)
 	cmd.SetErr(stderr)
 	cmd.SetArgs(withTwoDashes(cmd, args))
-	return cli.Run(cmd)
+	return cmdline.Run(cmd)
 }
 
 // withTwoDashes lets a flag have one dash, as those of Go's own tools do.
@@ -43,7 +43,7 @@ func withTwoDashes(cmd *cobra.Command, args []string) []string {
 func newCommand() *cobra.Command {
 	var r request
 	cmd := &cobra.Command{
-		Use: "fsmdump", Version: cli.Version(), Args: cobra.NoArgs,
+		Use: "fsmdump", Version: cmdline.Version(), Args: cobra.NoArgs,
 		Long: `Print nodefsm's state machines. A flag may have one dash or two.
 "fsmdump completion --help" tells how to have the shell complete them.`,
 		Example: `  fsmdump                                          the lifecycle, as Mermaid

@@ -8,11 +8,11 @@ import (
 	"os"
 	"strings"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/fsm/draw"
 	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 	"github.com/nodefsm/nodefsm/states/cloud"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 	"github.com/nodefsm/nodefsm/states/service"
@@ -74,15 +74,15 @@ func (r request) render(ctx context.Context) (string, error) {
 		}
 		return strings.Join(sections, "\n"), nil
 	}
-	return "", cli.UsageErrorf("there is no format %q: choose mermaid, dot, svg, html, markdown or json", r.format)
+	return "", cmdline.UsageErrorf("there is no format %q: choose mermaid, dot, svg, html, markdown or json", r.format)
 }
 
 func (r request) views() ([]draw.View, error) {
 	if r.journal != "" && !r.format.isDiagram() {
-		return nil, cli.UsageErrorf("-journal marks a diagram, which %s is not", r.format)
+		return nil, cmdline.UsageErrorf("-journal marks a diagram, which %s is not", r.format)
 	}
 	if r.overview && (!r.format.isDiagram() || r.state != "") {
-		return nil, cli.UsageErrorf("-overview is for a diagram of a whole machine")
+		return nil, cmdline.UsageErrorf("-overview is for a diagram of a whole machine")
 	}
 	tables, err := r.tables()
 	if err != nil {
@@ -94,7 +94,7 @@ func (r request) views() ([]draw.View, error) {
 	}
 	if r.state != "" {
 		if views[0], err = views[0].Only(r.state); err != nil {
-			return nil, cli.UsageErrorf("%w", err)
+			return nil, cmdline.UsageErrorf("%w", err)
 		}
 	}
 	if r.overview {
@@ -121,7 +121,7 @@ func (r request) tables() ([]*fsm.Table, error) {
 	switch {
 	case r.machine != "":
 	case r.maintenance != "" && len(all) > 1 && r.format.isDiagram():
-		return nil, cli.UsageErrorf("%s shows one profile: choose from %s with -machine, or use -format markdown", r.format, namesOf(all))
+		return nil, cmdline.UsageErrorf("%s shows one profile: choose from %s with -machine, or use -format markdown", r.format, namesOf(all))
 	case r.format.isDiagram() || r.state != "":
 		return all[:1], nil
 	default:
@@ -132,7 +132,7 @@ func (r request) tables() ([]*fsm.Table, error) {
 			return []*fsm.Table{table}, nil
 		}
 	}
-	return nil, cli.UsageErrorf("there is no machine %q: choose from %s", r.machine, namesOf(all))
+	return nil, cmdline.UsageErrorf("there is no machine %q: choose from %s", r.machine, namesOf(all))
 }
 
 func namesOf(tables []*fsm.Table) string {

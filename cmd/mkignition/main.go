@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodefsm/nodefsm/actions/ignition"
-	"github.com/nodefsm/nodefsm/cmd/internal/cli"
+	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 )
 
 func main() { os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
@@ -18,7 +18,7 @@ func main() { os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
 func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	// Followed by a value, the flag is RKE2's version.
 	if slices.Equal(args, []string{"--version"}) {
-		fmt.Fprintln(stdout, "mkignition version", cli.Version())
+		fmt.Fprintln(stdout, "mkignition version", cmdline.Version())
 		return 0
 	}
 	cmd := newCommand()
@@ -26,7 +26,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	cmd.SetIn(stdin)
 	cmd.SetOut(stdout)
 	cmd.SetErr(stderr)
-	return cli.Run(cmd)
+	return cmdline.Run(cmd)
 }
 
 type options struct{ role, version, config, certs, os string }
@@ -48,10 +48,10 @@ The output holds the cluster's token and keys. Warnings go to standard error.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !slices.Contains(roles, o.role) {
-				return cli.UsageErrorf("--role is %q; it must be init, server or worker", o.role)
+				return cmdline.UsageErrorf("--role is %q; it must be init, server or worker", o.role)
 			}
 			if o.os != "" && !slices.Contains(systems, o.os) {
-				return cli.UsageErrorf("--os is %q; it must be suse-micro or other", o.os)
+				return cmdline.UsageErrorf("--os is %q; it must be suse-micro or other", o.os)
 			}
 			return o.generate(cmd, args[0])
 		},

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/lab"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/pillar"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin"
+	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 )
 
 // playLabPart does not return if this process is a stand-in or a part of the lab.
@@ -64,7 +64,7 @@ func labCommand(use, short string, args int, do func(lab.Lab, []string) error) *
 func execCommand() *cobra.Command {
 	cmd := labCommand("exec NODE -- CMD...", "Run a command in a node", 0, func(l lab.Lab, args []string) error {
 		if status, err := l.Exec(args[0], args[1:]); status != 0 {
-			return cli.ExitError{Status: status, Err: err}
+			return cmdline.ExitError{Status: status, Err: err}
 		}
 		return nil
 	})
@@ -97,7 +97,7 @@ func clusterCreateCommand() *cobra.Command {
 	})
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if _, ok := kinds[kind]; !ok {
-			return cli.UsageErrorf("--type is %q; it must be replicated or base", kind)
+			return cmdline.UsageErrorf("--type is %q; it must be replicated or base", kind)
 		}
 		return nil
 	}

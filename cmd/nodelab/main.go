@@ -7,17 +7,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/cli"
+	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 )
 
 func main() {
 	playLabPart()
-	os.Exit(cli.Run(newRoot()))
+	os.Exit(cmdline.Run(newRoot()))
 }
 
 func newRoot() *cobra.Command {
 	root := group("nodelab", "Run EVE nodes on this machine")
-	root.Version = cli.Version()
+	root.Version = cmdline.Version()
 	root.Example = `  sudo nodelab up
   sudo nodelab exec node1 -- kubectl get nodes,pods -A
   sudo nodelab down`
@@ -30,7 +30,7 @@ func newRoot() *cobra.Command {
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return cli.UsageErrorf("a command is needed") },
+		RunE: func(*cobra.Command, []string) error { return cmdline.UsageErrorf("a command is needed") },
 	}
 	cmd.AddCommand(commands...)
 	return cmd

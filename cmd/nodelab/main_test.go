@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/cli"
+	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 )
 
 func invoke(root *cobra.Command, line string) (status int, output string) {
@@ -17,7 +17,7 @@ func invoke(root *cobra.Command, line string) (status int, output string) {
 	root.SetArgs(append([]string{}, strings.Fields(line)...))
 	root.SetOut(&out)
 	root.SetErr(&out)
-	status = cli.Run(root)
+	status = cmdline.Run(root)
 	return status, out.String()
 }
 
@@ -49,7 +49,7 @@ func TestRun_Outcomes(t *testing.T) {
 	}{
 		{nil, 0, ""},
 		{errors.New("broken"), 1, "nodelab: broken\n"},
-		{cli.ExitError{Status: 2}, 2, ""},
+		{cmdline.ExitError{Status: 2}, 2, ""},
 	} {
 		root := group("nodelab", "", &cobra.Command{Use: "do", RunE: func(*cobra.Command, []string) error { return c.err }})
 		status, output := invoke(root, "do")

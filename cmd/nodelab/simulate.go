@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim"
+	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 )
 
 // shownFailures is how many of a scenario's failures are printed as text.
@@ -41,7 +41,7 @@ func simulateCommand() *cobra.Command {
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("seed") && flags.seed == 0 {
-				return cli.UsageErrorf("seeds start at 1")
+				return cmdline.UsageErrorf("seeds start at 1")
 			}
 			return flags.run(cmd.OutOrStdout(), args)
 		},
@@ -75,7 +75,7 @@ func (f simulateFlags) scenarios(args []string) ([]sim.Scenario, error) {
 		}
 		names = append(names, s.Name)
 	}
-	return nil, cli.UsageErrorf("no scenario %q; there are %s", args[0], strings.Join(names, ", "))
+	return nil, cmdline.UsageErrorf("no scenario %q; there are %s", args[0], strings.Join(names, ", "))
 }
 
 func (f simulateFlags) run(out io.Writer, args []string) error {
@@ -84,9 +84,9 @@ func (f simulateFlags) run(out io.Writer, args []string) error {
 	case err != nil:
 		return err
 	case f.count < 1 || f.stride < 1:
-		return cli.UsageErrorf("--count and --stride must be at least 1")
+		return cmdline.UsageErrorf("--count and --stride must be at least 1")
 	case (f.exhaustive || f.stride > 1) && !f.sweep:
-		return cli.UsageErrorf("--exhaustive and --stride need --sweep")
+		return cmdline.UsageErrorf("--exhaustive and --stride need --sweep")
 	}
 	debug.SetGCPercent(sim.GCPercent)
 	simulator, violations := sim.New(), 0
@@ -123,7 +123,7 @@ func (f simulateFlags) play(simulator *sim.Simulator, scenario sim.Scenario, out
 	for _, text := range f.faults {
 		fault, err := sim.ParseFault(text)
 		if err != nil {
-			return sim.Report{}, cli.UsageErrorf("%w", err)
+			return sim.Report{}, cmdline.UsageErrorf("%w", err)
 		}
 		run.Faults = append(run.Faults, fault)
 	}

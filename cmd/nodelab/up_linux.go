@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/lab"
+	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 )
 
 const usageHint = `
@@ -54,13 +54,13 @@ func upCommand() *cobra.Command {
 
 func (f upFlags) check() error {
 	if f.Nodes < 1 || f.Nodes > lab.MaxNodes {
-		return cli.UsageErrorf("--nodes is %d; it must be from 1 to %d", f.Nodes, lab.MaxNodes)
+		return cmdline.UsageErrorf("--nodes is %d; it must be from 1 to %d", f.Nodes, lab.MaxNodes)
 	}
 	if f.Profile != lab.EVE && f.Profile != lab.Cloud {
-		return cli.UsageErrorf("--profile is %q; it must be eve or cloud", f.Profile)
+		return cmdline.UsageErrorf("--profile is %q; it must be eve or cloud", f.Profile)
 	}
 	if f.Profile == lab.Cloud && (f.K3s != "" || f.Sealed || f.ProxyOff || f.Confined) {
-		return cli.UsageErrorf("--k3s, --sealed, --proxy-off and --confined are for the eve profile")
+		return cmdline.UsageErrorf("--k3s, --sealed, --proxy-off and --confined are for the eve profile")
 	}
 	return nil
 }

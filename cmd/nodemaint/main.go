@@ -12,12 +12,12 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/controller"
+	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 )
 
-func main() { os.Exit(cli.Run(newRoot())) }
+func main() { os.Exit(cmdline.Run(newRoot())) }
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
@@ -29,9 +29,9 @@ keeps on a Node, are those of sapcc/maintenance-controller.`,
 		Example: `  nodemaint check --config maintenance.yaml
   nodemaint run --config maintenance.yaml
   nodemaint explain worker-3 --config maintenance.yaml`,
-		Version: cli.Version(),
+		Version: cmdline.Version(),
 		Args:    cobra.NoArgs,
-		RunE:    func(*cobra.Command, []string) error { return cli.UsageErrorf("a command is needed") },
+		RunE:    func(*cobra.Command, []string) error { return cmdline.UsageErrorf("a command is needed") },
 	}
 	root.AddCommand(runCommand(), checkCommand(), explainCommand())
 	return root
@@ -76,7 +76,7 @@ but does need the environment variables that the file refers to.`,
 		config, err := maintconfig.Load(*file)
 		if err != nil {
 			cmd.PrintErrln(err) // each line starts with the file, as editors expect
-			return cli.ExitError{Status: 1}
+			return cmdline.ExitError{Status: 1}
 		}
 		for _, warning := range config.Warnings {
 			cmd.PrintErrln(warning, "(warning)")

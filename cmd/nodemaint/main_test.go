@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
 	"github.com/nodefsm/nodefsm/fsm/fsmtest"
+	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 	"github.com/nodefsm/nodefsm/states/maintenance"
 )
 
@@ -44,7 +44,7 @@ func TestCommands(t *testing.T) {
 		root.SetArgs(append([]string{}, strings.Fields(c.args)...))
 		root.SetOut(&output)
 		root.SetErr(&output)
-		assert.Equal(t, c.status, cli.Run(root), c.args)
+		assert.Equal(t, c.status, cmdline.Run(root), c.args)
 		assert.Contains(t, output.String(), c.output, c.args)
 	}
 }

@@ -15,9 +15,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/cli"
 	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/controller"
+	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 )
 
 func runCommand() *cobra.Command {
@@ -37,7 +37,7 @@ follows changes to the config file, and moves nothing while that is invalid.`,
 	flags.DurationVar(&c.LeaseDuration, "lease-duration", 15*time.Second, "how long a dead leader is waited for")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if c.LeaseDuration < time.Second || c.LeaseDuration%time.Second != 0 {
-			return cli.UsageErrorf("--lease-duration is %s; want a whole number of seconds above zero", c.LeaseDuration)
+			return cmdline.UsageErrorf("--lease-duration is %s; want a whole number of seconds above zero", c.LeaseDuration)
 		}
 		c.ConfigFile = *file
 		if err := prepare(&c, kubeconfig); err != nil {
@@ -55,7 +55,7 @@ follows changes to the config file, and moves nothing while that is invalid.`,
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		c.Log.Info("starting", zap.String("version", cli.Version()), zap.Stringer("listen", listener.Addr()), zap.String("namespace", c.Namespace))
+		c.Log.Info("starting", zap.String("version", cmdline.Version()), zap.Stringer("listen", listener.Addr()), zap.String("namespace", c.Namespace))
 		return c.Run(ctx, listener)
 	}
 	return cmd

@@ -1,12 +1,16 @@
 package node
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"os"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud"
+	"github.com/nodefsm/nodefsm/actions/kubeclient"
+	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/fsm"
-	"github.com/nodefsm/nodefsm/runner"
 	cloudstates "github.com/nodefsm/nodefsm/states/cloud"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
@@ -14,59 +18,93 @@ import (
 // CloudStoreDir holds a cloud node's journal, and no secret.
 const CloudStoreDir = "/var/lib/nodefsm"
 
+const kubeEnvFile = "kube-env"
+
 // CloudOptions describe a cloud node. One of KubeEnv and MetadataHost is needed.
 type CloudOptions struct {
-	// KubeEnv is the path of a file. If it is empty, kube-env comes from the
-	// metadata server at MetadataHost, a host[:port].
+	// KubeEnv is the path of a file, unless the flag --kube-env gives another. With
+	// neither, kube-env comes from the metadata server at MetadataHost, a host[:port].
 	KubeEnv, MetadataHost string
 	// Proxy is the URL of an HTTP proxy for downloads.
 	Proxy string
-	// Extend adds states and chores to the machine.
-	Extend func(*fsm.Builder[actions.Cloud])
-	// Replace swaps some of the steps for others.
-	Replace func(*actions.Cloud)
 }
 
-// NewCloud returns a node that is described by a kube-env. It touches nothing.
-// Of the settings in opts only the sources of downloads apply.
-func NewCloud(host actions.Host, c CloudOptions, opts Options) (*Node, error) {
-	if c.KubeEnv == "" && c.MetadataHost == "" {
-		return nil, errors.New("a cloud node needs a kube-env file or a metadata server")
+// CloudEnvironment returns what the process's environment says. No address of a
+// metadata server is built in: a host is a cloud node only if its owner says so.
+func CloudEnvironment() CloudOptions {
+	return CloudOptions{MetadataHost: os.Getenv("GCE_METADATA_HOST"), Proxy: cmp.Or(os.Getenv("HTTPS_PROXY"), os.Getenv("https_proxy"))}
+}
+
+// Cloud returns the profile of a node that is described by a kube-env. Of the
+// settings, only the sources of downloads apply. It stores no state.
+func Cloud(c CloudOptions) Profile[actions.Cloud, struct{}] {
+	return Profile[actions.Cloud, struct{}]{
+		About: About{
+			Name: "cloud", StoreDir: CloudStoreDir, LogFile: cloud.LogFile, Admit: c.admit,
+			Logs:       []string{cloud.LogFile + "*", "/var/log/kubelet.log*", "/var/log/containerd.log*"},
+			Namespaces: []string{"kube-system"},
+			System:     system.Config{Kubeconfig: cloud.Kubeconfig, Kubernetes: kubeclient.New(cloud.Kubeconfig)},
+			Files: []InputFile{{
+				Name: kubeEnvFile, Usage: "read a cloud node's kube-env from this `file`, not from $GCE_METADATA_HOST", Describe: cloud.Describe,
+			}},
+		},
+		Declare: cloudstates.Declare, Check: checkCloud, Open: c.open, Inspect: inspectCloud,
 	}
-	if opts.Extend != nil || opts.Replace != nil {
-		return nil, errors.New("a cloud node takes Extend and Replace from its CloudOptions")
+}
+
+func checkCloud(table *fsm.Table) error {
+	for _, state := range table.States() {
+		if state.Resumable {
+			return fmt.Errorf("state %q cannot be resumable: a cloud node walks its whole path at every start", state.Name)
+		}
 	}
-	b := cloudstates.Declare()
-	if c.Extend != nil {
-		c.Extend(b)
+	return nil
+}
+
+func (c CloudOptions) config(opts Options) (cloud.Config, error) {
+	config := cloud.Config{KubeEnv: cmp.Or(opts.Files[kubeEnvFile], c.KubeEnv), MetadataHost: c.MetadataHost, Proxy: c.Proxy}
+	if config.KubeEnv == "" && config.MetadataHost == "" {
+		return config, errors.New("not a cloud node: give --kube-env FILE, or set GCE_METADATA_HOST (on GCE, to metadata.google.internal)")
 	}
-	machine, err := build(b, opts.Deadlines)
-	if err != nil {
-		return nil, err
+	return config, nil
+}
+
+func (c CloudOptions) admit(fsys actions.FS, opts Options) error {
+	config, err := c.config(opts)
+	if config.KubeEnv != "" {
+		_, err = fsys.Stat(config.KubeEnv)
 	}
-	instance := cloud.New(host, cloud.Config{KubeEnv: c.KubeEnv, MetadataHost: c.MetadataHost, Sources: opts.settings().Sources, Proxy: c.Proxy})
-	steps := instance.Steps
-	if c.Replace != nil {
-		c.Replace(&steps)
+	return err
+}
+
+func (c CloudOptions) open(env Env[struct{}]) (Parts[actions.Cloud, struct{}], error) {
+	config, err := c.config(env.Options)
+	config.Sources = env.Settings.Sources
+	instance := cloud.New(env.Host, config)
+	return Parts[actions.Cloud, struct{}]{
+		Steps: instance.Steps, Programs: instance.Programs, Redact: actions.Cloud.Redact, Forgive: instance.Forgive,
+		Observe: func(steps actions.Cloud, facts fsm.Facts) {
+			o := steps.Observe()
+			o.Staged = o.Staged && !env.Node.Paused() && env.BadConfig == nil // a pause holds pushes back, and nothing else
+			facts.Add(cloudstates.Facts(o))
+		},
+		Describe: func(s *Status) { s.Mode, s.Node = lifecycle.Cluster, instance.Name() },
+		// A node is not set up on an unread configuration, but one that has been comes up again.
+		Unconfigured: Unconfigured[actions.Cloud]{
+			Holds: func(steps actions.Cloud, state fsm.Spec) bool {
+				return state.Is(cloudstates.Applying) && !steps.Observe().Proven
+			},
+			Skips: func(chore fsm.ChoreSpec) bool { return chore.Name == "stage-push" },
+		},
+	}, err
+}
+
+func inspectCloud(env Env[struct{}]) Tools {
+	return Tools{
+		Redact:   cloud.Redactor(env.FS),
+		Describe: func(s *Status) { s.Mode = lifecycle.Cluster },
+		Forecast: func(*Plan) (fsm.Position, fsm.World, error) {
+			return fsm.Position{}, nil, errors.New("cannot plan for a cloud node")
+		},
 	}
-	n := newNode(host, CloudStoreDir, opts)
-	observe := func(steps actions.Cloud) fsm.Facts {
-		o := steps.Observe()
-		o.Staged = o.Staged && !n.paused() && opts.BadConfig == nil // a pause holds pushes back, and nothing else
-		return cloudstates.Facts(o)
-	}
-	n.services = newSupervisor(n, instance.Programs)
-	n.profile = profile{
-		table: machine.Table, redact: steps.Redact, forgive: instance.Forgive, needsConfig: holdsCloud(steps),
-		breakpoint: func(string) string { return "" },
-		describe:   func(s *Status) { s.Mode, s.Node = lifecycle.Cluster, instance.Name() },
-		main: runner.New(runner.Config[actions.Cloud]{
-			Machine: machine, Env: steps, Observe: observe, Clock: host.Clock, Changes: host.Changes, FS: host.FS,
-			Log: n.log, Services: n.services, Operator: operator{n}, Observer: n.record, Skip: opts.BadConfig.skipsCloud,
-		}),
-	}
-	if err := n.services.check(machine.Table); err != nil {
-		return nil, err
-	}
-	return n, nil
 }

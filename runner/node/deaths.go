@@ -3,8 +3,6 @@ package node
 import (
 	"fmt"
 	"time"
-
-	"github.com/nodefsm/nodefsm/runner"
 )
 
 // RunnerStableAfter is how long a runner must live for the deaths before it to
@@ -51,9 +49,4 @@ func (n *Node) deaths() Deaths {
 		d.InARow = 0
 	}
 	return d
-}
-
-// Note adds a line to the history. The text must hold no secret.
-func (o Offline) Note(text string) {
-	o.n.record(runner.Entry{Time: o.n.host.Clock.Now(), Machine: o.n.table.Name(), Note: text})
 }

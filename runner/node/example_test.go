@@ -19,22 +19,22 @@ func Example_ownState() {
 	// On a device, the host comes from system.New.
 	clock := new(actionstest.Scheduler).NewClock(time.Now())
 	host := actions.Host{
-		FS: actionstest.NewFS(clock, actionstest.NewDisk()), Clock: clock, Kubernetes: new(actionstest.Kubernetes), Arch: "arm64",
+		FS: actionstest.NewFS(clock, actionstest.NewDisk()), Clock: clock, Arch: "arm64",
 	}
 
-	createNamespace := func(_ actions.EVE, ctx context.Context) error {
-		return host.Kubernetes.Apply(ctx, actions.Ref{Kind: "v1/Namespace", Name: "plant"},
+	createNamespace := func(node actions.EVE, ctx context.Context) error {
+		return node.Host.Kubernetes.Apply(ctx, actions.Ref{Kind: "v1/Namespace", Name: "plant"},
 			[]byte(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "plant"}}`))
 	}
-	opts := node.Options{Extend: func(b *fsm.Builder[actions.EVE]) {
+	profile := node.EVE().With(node.Extension[actions.EVE]{Extend: func(b *fsm.Builder[actions.EVE]) {
 		b.Redirect(lifecycle.AddOnsReady, "plant-namespace")
 		b.State("plant-namespace").In(lifecycle.AddOns).Do(createNamespace).
 			Doc("Make the namespace of the plant's applications.").
 			On(fsm.Done).To(lifecycle.AddOnsReady)
-	}}
+	}})
 
-	// node.NewEVE(host, opts) would run it. A plan shows the way without doing so.
-	plan, err := node.PlanEVECopy(host, opts)
+	// cli.Main(profile) would run it. A plan shows the way without doing so.
+	plan, err := profile.Kind().Offline(host, node.Options{Copy: true}).Plan()
 	if err != nil {
 		log.Fatal(err)
 	}

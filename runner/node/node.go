@@ -1,7 +1,9 @@
-// Package node assembles a profile's machines, steps and runners over a host.
-// It is what noderunner, the simulator and an embedding program call:
+// Package node runs a kind of node, which a [Profile] describes. [EVE] and [Cloud]
+// are two, and an [Extension] adds to any. Package cli makes a program of a profile,
+// with every command, and package sim cuts its power. To run one inside a program
+// of your own:
 //
-//	n, err := node.NewEVE(host, node.Options{Log: log})
+//	n, err := node.EVE().New(system.New(node.EVESystem()), node.Options{Log: log})
 //	if err != nil {
 //		return err
 //	}
@@ -11,8 +13,6 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"path"
 	"time"
 
@@ -20,6 +20,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/redact"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
 )
@@ -31,7 +32,7 @@ const (
 	everyStep = "wait"
 )
 
-// Options adapt a node. The zero value is EVE's own behaviour, with no log.
+// Options adapt a node. The zero value is the profile's own behaviour, with no log.
 type Options struct {
 	// Settings default to [actions.DefaultSettings].
 	Settings *actions.Settings
@@ -47,11 +48,10 @@ type Options struct {
 	// Observer hears of every entry in the journal. It must be quick, and may be
 	// called from several goroutines.
 	Observer func(runner.Entry)
-	// Extend adds states and chores to the EVE lifecycle. A cloud node takes
-	// this and Replace from its [CloudOptions].
-	Extend func(*fsm.Builder[actions.EVE])
-	// Replace swaps some of the EVE steps for others.
-	Replace func(*actions.EVE)
+	// Files are the paths of the profile's [About.Files], by their names.
+	Files map[string]string
+	// Copy says that the host's files are a copy of a node's, such as an unpacked bundle.
+	Copy bool
 }
 
 // Node is a running profile: one main machine, and one for each service. Its
@@ -64,38 +64,42 @@ type Node struct {
 	observer func(runner.Entry)
 	journal  *runner.Journal
 	services *supervisor
-	profile
-}
-
-// profile is what differs between kinds of node.
-type profile struct {
-	table *fsm.Table
-	main  interface {
+	table    *fsm.Table
+	main     interface {
 		Run(context.Context)
 		Retry()
 		Busy() time.Duration
 		State() fsm.State
 		Status() runner.Status
 	}
-	// inputs are watched, beside the files that wake chores.
-	inputs []string
-	// breakpoint says what a state waits for while the named one is set, or "".
+	redact func(string) string
+
+	// These are from the profile's [Parts], and may be nil.
+	inputs     []string
 	breakpoint func(name string) string
-	// needsConfig says which states wait while there is a [BadConfig].
-	needsConfig func(fsm.Spec) bool
-	redact      func(string) string
-	// describe adds what the profile knows to a status.
-	describe func(*Status)
-	// forgive lets changes that were rolled back be tried again.
-	forgive func() error
+	describe   func(*Status)
+	forgive    func() error
+	// These are nil unless there is a [BadConfig].
+	heldUnconfigured, pausedUnconfigured func(fsm.Spec) bool
 }
 
-func newNode(host actions.Host, storeDir string, opts Options) *Node {
-	n := &Node{host: host, opts: opts, began: host.Clock.Uptime(), log: opts.Log, observer: opts.Observer, journal: &runner.Journal{FS: host.FS, Dir: storeDir}}
-	if n.log == nil {
-		n.log = zap.NewNop()
+func newNode(host actions.Host, storeDir string, table *fsm.Table, opts Options) *Node {
+	return &Node{
+		host: host, opts: opts, began: host.Clock.Uptime(), log: opts.Log, observer: opts.Observer,
+		journal: &runner.Journal{FS: host.FS, Dir: storeDir}, table: table, redact: redact.Keys,
 	}
-	return n
+}
+
+// State implements [View].
+func (n *Node) State() fsm.State { return n.main.State() }
+
+// Service implements [View]. One that the profile lacks is down.
+func (n *Node) Service(name fsm.Service) ServiceView {
+	s := n.services.find(name)
+	if s == nil {
+		return ServiceView{}
+	}
+	return ServiceView{Alive: s.daemon.Process().PID != 0, Healthy: s.healthy(), Failures: s.daemon.Status().Failures}
 }
 
 // Run runs the node until ctx ends. It leaves the daemons running, for the next
@@ -111,9 +115,10 @@ func (n *Node) Run(ctx context.Context) {
 }
 
 // Retry ends every back-off, and lets what was rolled back be tried again.
-func (n *Node) Retry() error {
-	n.note("an operator asks for a retry")
-	err := n.forgive()
+func (n *Node) Retry() (err error) {
+	if n.note("an operator asks for a retry"); n.forgive != nil {
+		err = n.forgive()
+	}
 	n.services.retry()
 	n.main.Retry()
 	return err
@@ -140,13 +145,14 @@ func (n *Node) Resume() error {
 	return nil
 }
 
-func (n *Node) paused() bool { return files.Present(n.host.FS, path.Join(n.journal.Dir, PauseFile)) }
+// Paused implements [View].
+func (n *Node) Paused() bool { return files.Present(n.host.FS, path.Join(n.journal.Dir, PauseFile)) }
 
 // operator implements [runner.Operator].
 type operator struct{ *Node }
 
 func (o operator) Holding(state fsm.Spec) string {
-	if what := cmp.Or(o.breakpointIn(state), o.services.holding(state.Needs)); what != "" || o.opts.BadConfig == nil || !o.needsConfig(state) {
+	if what := cmp.Or(o.breakpointIn(state), o.services.holding(state.Needs)); what != "" || o.heldUnconfigured == nil || !o.heldUnconfigured(state) {
 		return what
 	}
 	return o.opts.BadConfig.awaited()
@@ -158,7 +164,7 @@ func (o operator) breakpointIn(state fsm.Spec) string {
 		if name == "" {
 			continue
 		}
-		if what := o.breakpoint(string(name)); what != "" {
+		if what := o.stoppedAt(string(name)); what != "" {
 			return what
 		}
 	}
@@ -174,12 +180,19 @@ func (o operator) Pausing(state fsm.Spec) string {
 	switch {
 	case !state.Resumable:
 		return ""
-	case o.opts.BadConfig != nil && pausesEVE(state):
+	case o.pausedUnconfigured != nil && o.pausedUnconfigured(state):
 		return o.opts.BadConfig.awaited()
-	case o.paused():
+	case o.Paused():
 		return `an operator to run "noderunner resume"`
 	}
-	return o.breakpoint(everyStep)
+	return o.stoppedAt(everyStep)
+}
+
+func (o operator) stoppedAt(breakpoint string) string {
+	if o.breakpoint == nil {
+		return ""
+	}
+	return o.breakpoint(breakpoint)
 }
 
 func (n *Node) note(text string) {
@@ -197,23 +210,4 @@ func (n *Node) record(e runner.Entry) {
 	if n.observer != nil {
 		n.observer(e)
 	}
-}
-
-// build checks a declaration after giving it other deadlines.
-func build[E any](b *fsm.Builder[E], deadlines map[fsm.State]time.Duration) (*fsm.Machine[E], error) {
-	m, err := b.Build()
-	if err != nil || len(deadlines) == 0 {
-		return m, err
-	}
-	for state, d := range deadlines {
-		if spec, _ := m.Spec(state); spec.Deadline == 0 || d <= 0 {
-			err = errors.Join(err, fmt.Errorf("cannot give %q the deadline %v: it must be a state that has one, and be given a positive one", state, d))
-			continue
-		}
-		b.State(state).Deadline(d)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return b.Build()
 }

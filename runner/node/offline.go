@@ -1,33 +1,94 @@
 package node
 
 import (
+	"errors"
+	"path"
+	"strings"
+
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/actions/eve"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/redact"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
 )
 
-// Offline is a node whose runner is not running. The next one finds what is done here.
-type Offline struct{ n *Node }
-
-// NewOffline returns the node that has this store and main machine. It touches nothing.
-func NewOffline(host actions.Host, storeDir string, machine *fsm.Table) Offline {
-	n := newNode(host, storeDir, Options{})
-	n.table, n.redact = machine, func(text string) string { return text } // only fixed notes are written
-	return Offline{n}
+// Offline is a node as its commands see it, with or without a runner. Of its
+// [Tools], Redact, Examine, Evidence and Describe are never nil.
+type Offline struct {
+	Tools
+	n *Node
+	// flaw is what is wrong with the profile, and problems what is wrong with the record.
+	flaw     error
+	problems []actions.Problem
 }
 
-// Pause is [Node.Pause].
-func (o Offline) Pause() error { return o.n.Pause() }
+func (p Profile[E, M]) offline(table func() (*fsm.Table, error), host actions.Host, opts Options) *Offline {
+	machine, flaw := table()
+	record, err := runner.ReadRecord[M](host.FS, p.StoreDir) // without one, a runner would also start from nothing
+	env := Env[M]{Host: host, Options: opts, Machine: machine, Store: readOnly[M]{record}, Node: atRest{record.State}}
+	o := &Offline{n: newNode(host, p.StoreDir, machine, opts), flaw: flaw, problems: []actions.Problem{}}
+	if file := path.Join(p.StoreDir, runner.StateFile); files.IgnoreMissing(err) != nil {
+		o.problems = append(o.problems, actions.Problem{Path: file, Message: strings.TrimPrefix(err.Error(), file+": ")})
+	}
+	var own Tools
+	if p.Inspect != nil {
+		own = p.Inspect(env)
+	}
+	o.Tools = own
+	o.Redact, o.Examine, o.Forecast = redact.Keys, p.examiner(env, own), p.forecaster(env, own)
+	if own.Redact != nil {
+		o.Redact = func(text string) string { return redact.Keys(own.Redact(text)) }
+	}
+	if own.Evidence == nil {
+		o.Evidence = func() map[string][]byte { return map[string][]byte{} }
+	}
+	if own.Describe == nil {
+		o.Describe = func(*Status) {}
+	}
+	return o
+}
 
-// Resume is [Node.Resume].
-func (o Offline) Resume() error { return o.n.Resume() }
+func (p Profile[E, M]) examiner(env Env[M], own Tools) func() []actions.Finding {
+	return func() (findings []actions.Finding) {
+		if own.Examine != nil {
+			findings = own.Examine()
+		} else {
+			findings = append(findings, actions.ExamineSpace(env.FS, path.Dir(p.StoreDir)))
+		}
+		for _, e := range p.extensions {
+			if e.Examine != nil {
+				findings = append(findings, e.Examine(env.Host)...)
+			}
+		}
+		return findings
+	}
+}
+
+// Pause is [Node.Pause], for the next runner.
+func (o *Offline) Pause() error { return o.n.Pause() }
+
+// Resume is [Node.Resume], for the next runner.
+func (o *Offline) Resume() error { return o.n.Resume() }
 
 // Paused reports whether the next runner would be held.
-func (o Offline) Paused() bool { return o.n.paused() }
+func (o *Offline) Paused() bool { return o.n.Paused() }
 
-// SupportEVE returns an operator's tools for the EVE node that the host is.
-func SupportEVE(host actions.Host, opts Options) eve.Support {
-	record, _ := runner.ReadRecord[actions.Memory](host.FS, EVEStoreDir) // a runner would also start from nothing
-	return eve.NewSupport(host, opts.settings(), readOnly{record.Payload})
+// Note adds a line to the history. The text must hold no secret.
+func (o *Offline) Note(text string) {
+	o.n.record(runner.Entry{Time: o.n.host.Clock.Now(), Machine: o.n.table.Name(), Note: text})
 }
+
+// readOnly is the [Store] of a node's commands.
+type readOnly[M any] struct{ record runner.Record[M] }
+
+func (readOnly[M]) Load() error           { return nil }
+func (r readOnly[M]) State() fsm.State    { return r.record.State }
+func (r readOnly[M]) Memory() M           { return r.record.Payload }
+func (readOnly[M]) Amend(func(M) M) error { return errors.ErrUnsupported }
+
+// atRest is the [View] of a plan: the node is in its stored state, and its services are well.
+type atRest struct{ state fsm.State }
+
+func (a atRest) State() fsm.State              { return a.state }
+func (atRest) Service(fsm.Service) ServiceView { return ServiceView{Alive: true, Healthy: true} }
+func (atRest) Paused() bool                    { return false }

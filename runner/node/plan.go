@@ -1,18 +1,11 @@
 package node
 
 import (
-	"errors"
-	"path"
-	"strings"
-
-	"go.uber.org/zap"
+	"cmp"
+	"slices"
 
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/actions/eve"
-	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/fsm"
-	"github.com/nodefsm/nodefsm/runner"
-	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
 // Plan is what a runner would do on a node if every action succeeded.
@@ -40,53 +33,58 @@ type PlannedState struct {
 	Destructive bool        `json:"destructive"`
 }
 
-// PlanEVE plans for the EVE node that the host is. It changes nothing and runs
-// no program, and takes the wish as settled and k3s as healthy.
-func PlanEVE(host actions.Host, opts Options) (Plan, error) {
-	if err := eve.Check(host.FS); err != nil {
-		return Plan{}, err
+// Plan says what a runner would do. It changes nothing and runs no program.
+func (o *Offline) Plan() (Plan, error) {
+	if o.flaw != nil {
+		return Plan{}, o.flaw
 	}
-	return plan(host.FS, opts, func(r actions.Recall) actions.Observation {
-		return eve.New(host, opts.settings(), r, zap.NewNop()).Steps.Observe()
-	})
-}
-
-// PlanEVECopy is [PlanEVE] for a host whose file system holds a copy of a node's
-// files. It also takes the boot chain as passed.
-func PlanEVECopy(host actions.Host, opts Options) (Plan, error) {
-	return plan(host.FS, opts, func(r actions.Recall) actions.Observation { return eve.ObserveCopy(host, opts.settings(), r) })
-}
-
-func plan(fsys actions.FS, opts Options, observe func(actions.Recall) actions.Observation) (Plan, error) {
-	machine, err := opts.lifecycle()
+	p := Plan{Path: []PlannedState{}, Problems: slices.Clone(o.problems)}
+	at, world, err := o.Forecast(&p)
 	if err != nil {
 		return Plan{}, err
 	}
-	record, recordErr := runner.ReadRecord[actions.Memory](fsys, EVEStoreDir)
-	s := lifecycle.Situation{Observation: observe(readOnly{record.Payload}), Memory: record.Payload}
-	s.Stored, _ = machine.Spec(record.State)
-	if !s.Disk.Known {
-		return Plan{}, errors.New("cannot plan: /var/lib is not mounted yet, or cannot be read")
+	visits, err := o.n.table.Forecast(at, world)
+	if len(visits) == 0 {
+		return Plan{}, err
 	}
-	forecast, err := lifecycle.Plan(machine.Table, s)
-
-	p := Plan{
-		State: forecast.Start.Name, Facts: forecast.Facts, Path: []PlannedState{}, K3s: s.WantedK3s,
-		WishWaitsFor: s.Wish.Why, Problems: append([]actions.Problem{}, s.Problems...),
+	// The steps of every start are no part of a plan, nor is a state that would be passed without work.
+	visits = visits[max(0, slices.IndexFunc(visits, func(v fsm.Visit) bool { return v.Resumable })):]
+	if p.State, p.Facts = visits[0].Name, visits[0].Facts; !visits[0].Works {
+		visits = visits[1:]
 	}
-	if files.IgnoreMissing(recordErr) != nil {
-		file := path.Join(EVEStoreDir, runner.StateFile)
-		p.Problems = append(p.Problems, actions.Problem{Path: file, Message: strings.TrimPrefix(recordErr.Error(), file+": ")})
+	for _, v := range visits {
+		p.Path = append(p.Path, PlannedState{State: v.Name, In: append([]fsm.State{}, v.In...), Doc: v.Doc, Destructive: v.Destructive})
 	}
-	for _, state := range forecast.Path {
-		p.Path = append(p.Path, PlannedState{State: state.Name, In: append([]fsm.State{}, state.In...), Doc: state.Doc, Destructive: state.Destructive})
-	}
+	p.Problems = append([]actions.Problem{}, p.Problems...)
 	return p, err
 }
 
-// readOnly is the [actions.Recall] of a plan.
-type readOnly struct{ memory actions.Memory }
+// forecaster returns the profile's [Tools.Forecast] or the default, with the facts of the extensions.
+func (p Profile[E, M]) forecaster(env Env[M], own Tools) func(*Plan) (fsm.Position, fsm.World, error) {
+	return func(plan *Plan) (fsm.Position, fsm.World, error) {
+		if own.Forecast != nil {
+			at, world, err := own.Forecast(plan)
+			added := fsm.Facts{}
+			p.observeExtensions(env.Host, added)
+			return at, extendedWorld{world, added}, err
+		}
+		parts, err := p.open(env)
+		if err != nil {
+			return fsm.Position{}, nil, err
+		}
+		stored, _ := env.Machine.Spec(env.Store.State())
+		return fsm.Position{State: cmp.Or(stored.Name, env.Machine.Initial()), Stored: stored.Name}, parts.facts(), nil
+	}
+}
 
-func (readOnly) Load() error                                     { return nil }
-func (r readOnly) Memory() actions.Memory                        { return r.memory }
-func (readOnly) Amend(func(actions.Memory) actions.Memory) error { return errors.ErrUnsupported }
+type extendedWorld struct {
+	fsm.World
+	added fsm.Facts
+}
+
+func (w extendedWorld) Observe() fsm.Facts {
+	facts := fsm.Facts{}
+	facts.Add(w.World.Observe())
+	facts.Add(w.added)
+	return facts
+}

@@ -89,7 +89,8 @@ func planFor(t *testing.T, contents tree, record runner.Record[actions.Memory], 
 			return errors.ErrUnsupported
 		})
 		var err error
-		p, err = node.PlanEVECopy(actions.Host{FS: readOnly, Clock: clock, Arch: "amd64"}, opts)
+		opts.Copy = true
+		p, err = node.EVE().Kind().Offline(actions.Host{FS: readOnly, Clock: clock, Arch: "amd64"}, opts).Plan()
 		require.NoError(t, err)
 	})
 	var names []string
@@ -206,10 +207,10 @@ func TestPlan_FollowsTheSettings(t *testing.T) {
 	assert.Equal(t, "k3s-install node-ready multus debug-user longhorn descheduler addons-ready snapshot running", path)
 }
 
-func TestNewEVE_RefusesAnotherKindOfHostAndTouchesNothing(t *testing.T) {
+func TestEVE_RefusesAnotherKindOfHostAndTouchesNothing(t *testing.T) {
 	actionstest.Run(t, func(_ context.Context, clock *actionstest.Clock) {
 		fsys := actionstest.NewFS(clock, actionstest.NewDisk())
-		_, err := node.NewEVE(actions.Host{FS: fsys}, node.Options{})
+		_, err := node.EVE().New(actions.Host{FS: fsys}, node.Options{})
 		require.ErrorContains(t, err, "not an EVE node")
 		names, err := files.List(fsys, "/")
 		require.NoError(t, err)

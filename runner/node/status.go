@@ -20,6 +20,8 @@ type Status struct {
 	Node string `json:"node,omitempty"`
 	// Mode is always a cluster on a cloud node, and empty while the loop is stalled.
 	Mode lifecycle.Mode `json:"mode"`
+	// ModeInDoubt says that the node has yet to find out whether Mode is right.
+	ModeInDoubt bool `json:"modeInDoubt,omitempty"`
 	// Ready says that the state's services are as it needs them.
 	Ready    bool                     `json:"ready"`
 	Paused   bool                     `json:"paused"`
@@ -58,8 +60,7 @@ func (n *Node) Status() Status {
 		clear(status.Chores)
 		return status
 	}
-	status.Ready, status.Paused = true, n.paused()
-	status.Overdue = status.Overdue || status.State == lifecycle.JoinStalled // only a deadline leads there
+	status.Ready, status.Paused = true, n.Paused()
 	state, _ := n.table.Spec(status.State)
 	for _, need := range state.Needs {
 		if need.Demand != fsm.Wanted {
@@ -79,7 +80,9 @@ func (n *Node) Status() Status {
 	for _, problem := range n.opts.BadConfig.problems() {
 		status.Problems = append(status.Problems, actions.Problem{Path: problem.Path, Message: n.redact(problem.Message)})
 	}
-	n.describe(&status)
+	if n.describe != nil {
+		n.describe(&status)
+	}
 	return status
 }
 

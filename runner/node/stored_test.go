@@ -65,11 +65,11 @@ func TestStored_States(t *testing.T) {
 func TestExtend_RefusesAStateThatIsNotStored(t *testing.T) {
 	actionstest.Run(t, func(_ context.Context, clock *actionstest.Clock) {
 		host := actions.Host{FS: actionstest.NewFS(clock, actionstest.NewDisk()), Clock: clock}
-		_, err := node.PlanEVECopy(host, node.Options{Extend: func(b *fsm.Builder[actions.EVE]) {
+		_, err := node.EVE().With(node.Extension[actions.EVE]{Extend: func(b *fsm.Builder[actions.EVE]) {
 			b.Redirect(lifecycle.AddOnsReady, "orphan")
 			b.State("orphan").Doc("Has no parent.").Do(func(actions.EVE, context.Context) error { return nil }).
 				Deadline(time.Minute).Retry(time.Second, time.Minute).On(fsm.Done).To(lifecycle.AddOnsReady)
-		}})
+		}}).Kind().Offline(host, node.Options{Copy: true}).Plan()
 		assert.ErrorContains(t, err, `"orphan" would be forgotten`)
 	})
 }

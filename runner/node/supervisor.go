@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -26,6 +27,11 @@ type supervised struct {
 	runner  *runner.Runner[actions.Service]
 	demand  atomic.Pointer[service.Demand]
 }
+
+// A machine never changes and takes a millisecond to check, so all services share theirs.
+//
+//nolint:gochecknoglobals // a constant that Go cannot declare as such
+var stockService = sync.OnceValue(service.Machine)
 
 func newSupervisor(n *Node, programs []actions.Program) *supervisor {
 	sup, machine := &supervisor{host: n.host}, stockService()
@@ -94,6 +100,11 @@ func (sup *supervisor) find(name fsm.Service) *supervised {
 
 // check refuses a machine that asks for a service which nothing runs.
 func (sup *supervisor) check(table *fsm.Table) error {
+	for _, s := range sup.services {
+		if name := s.program.Name; sup.find(fsm.Service(name)) != s {
+			return fmt.Errorf("two daemons are called %q", name)
+		}
+	}
 	for _, state := range table.States() {
 		for _, need := range state.Needs {
 			if sup.find(need.Service) == nil {

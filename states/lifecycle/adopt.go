@@ -36,29 +36,28 @@ func (s Situation) found() Found {
 // recordFits reports whether the stored state can have left the disk as it is.
 // It cannot if /var/lib was lost, or if something else has run the node since.
 func (s Situation) recordFits() bool {
+	if !s.Disk.Known || !s.Stored.Leaf || !s.Stored.Resumable {
+		return false
+	}
+	if fits, declared := fsm.Nearest[Fits](s.Stored.Traits); declared {
+		return fits(s)
+	}
+	return s.stageFits()
+}
+
+// stageFits reports whether the disk is that of an installed node at the stored stage.
+func (s Situation) stageFits() bool {
 	d, stored, found := s.Disk, s.Stored, s.found()
 	// A restore by cluster-init.sh removes the saved parameters, and its joins save none.
 	sameCluster := d.ClusterID == s.Memory.Cluster.ID
-	switch {
-	case !d.Known || !stored.Leaf || !stored.Resumable:
-		return false
-	case stored.Is(ClusterToSingle):
-		return s.leaveFits()
-	case d.Leaving:
-		return false
-	case stored.Is(RestoreEntry):
-		return true // it sets aside whatever it finds
-	case stored.Is(FirstBoot):
-		return s.firstBootFits(found)
-	case !d.Initialized:
+	if d.Leaving || !d.Initialized {
 		return false
 	}
-
 	switch s.Memory.Stage {
 	case actions.StageMember:
 		return d.Etcd && d.Cluster && sameCluster
 	case actions.StageFounding, actions.StageJoining:
-		return sameCluster && (!d.Etcd || !stored.Is(DropIdentity))
+		return sameCluster
 	case actions.StagePending:
 		return !d.Etcd && (sameCluster || stored.Is(AcceptWish) && !s.Memory.Committed) && (found == FoundStandalone || s.Memory.Committed)
 	}
@@ -66,7 +65,8 @@ func (s Situation) recordFits() bool {
 }
 
 // firstBootFits requires the markers of all earlier steps.
-func (s Situation) firstBootFits(found Found) bool {
+func (s Situation) firstBootFits() bool {
+	found := s.found()
 	var earlier []fsm.State
 	switch s.lacks() {
 	case LacksMultus:

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"time"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
@@ -36,7 +37,8 @@ const (
 // everyStart stores nothing, so neither a cut nor a full disk loses the node's place.
 func everyStart(b *builder) {
 	b.State(EveryStart).Retry(retryFirst, 10*time.Second).
-		Doc("Get to where the node left off.")
+		Doc("Get to where the node left off.").
+		With(PhaseStarting)
 
 	b.State(Prereqs).In(EveryStart).Do(do.PrepareHost).
 		Doc("Load kernel modules, start iscsid, and set up directories and mounts.").
@@ -61,6 +63,8 @@ func everyStart(b *builder) {
 
 	b.State(Adopt).In(EveryStart).Do(do.TakeOver).
 		Doc("Find the node's place from its markers and k3s's data.").
+		With(StoresOnExit(func(m *actions.Memory, p Passage) { *m = p.adopted() }),
+			Brings(func(s *Situation) { s.Disk.Base = s.Disk.Base && (s.Disk.Cluster || s.Disk.Etcd) })).
 		On(fsm.Done).If(fsm.Is(FoundUnreadable)).To(Resume).
 		On(fsm.Done).If(fsm.Is(FoundBlank)).To(K3sInstall).
 		On(fsm.Done).If(fsm.Is(FoundInstalling)).To(NodeReady).
@@ -73,10 +77,12 @@ func everyStart(b *builder) {
 
 func firstBoot(b *builder) {
 	b.State(FirstBoot).Resumable().Retry(retryFirst, retryMax).
-		Doc("Make a blank node a working standalone one.")
+		Doc("Make a blank node a working standalone one.").
+		With(PhaseInstalling, Fits(Situation.firstBootFits))
 
 	b.State(K3sInstall).In(FirstBoot).Stops(K3s, Containerd).Breakpoint("k3s-install").Do(do.InstallK3s).
 		Doc("Download k3s, check its digest and unpack it.").
+		With(Stores(standsAlone), Brings(func(s *Situation) { s.Disk.K3s, s.StagedK3s = true, "" })).
 		On(fsm.Done).To(NodeReady)
 
 	b.State(AddOns).In(FirstBoot).Needs(Containerd, K3s).Wants(DHCP).Deadline(15*time.Minute).
@@ -93,10 +99,12 @@ func firstBoot(b *builder) {
 
 	b.State(Multus).In(AddOns).Do(do.InstallMultus).
 		Doc("Apply Multus with the node's address.").
+		With(Brings(func(s *Situation) { s.Disk.Multus = true })).
 		On(fsm.Done).To(DebugUser)
 
 	b.State(DebugUser).In(AddOns).Do(do.CreateDebugUser).
 		Doc("Make the kubeconfig and roles that edgeview uses.").
+		With(Brings(func(s *Situation) { s.Disk.DebugUser = true })).
 		On(fsm.Done).If(fsm.Is(LacksKubeVirt)).To(KubeVirt).
 		On(fsm.Done).If(fsm.Not(LacksKubeVirt)).To(Longhorn)
 
@@ -122,5 +130,6 @@ func firstBoot(b *builder) {
 
 	b.State(Snapshot).In(FirstBoot).Stops(K3s).Do(do.TakeSnapshot).
 		Doc("Copy /var/lib, for the day that the node leaves a cluster.").
+		With(Brings(func(s *Situation) { s.Disk = standaloneDisk() })).
 		On(fsm.Done).To(Running)
 }

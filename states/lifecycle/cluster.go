@@ -1,8 +1,10 @@
 package lifecycle
 
 import (
+	"net/netip"
 	"time"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
@@ -40,14 +42,16 @@ const maxJoinReboots = 3
 func singleToCluster(b *builder) {
 	b.State(SingleToCluster).Resumable().Retry(retryFirst, retryMax).
 		Doc("Make a standalone node a member of the controller's cluster.").
+		With(PhaseConverting).
 		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave)
 	preparing(b)
 	removeAddOns(b)
 	founding(b)
 	joining(b)
 
-	b.State(Rewire).In(SingleToCluster).Needs(Containerd, K3s).Wants(DHCP).Deadline(15 * time.Minute).Do(do.Rewire).
+	b.State(Rewire).In(SingleToCluster).Needs(Containerd, K3s).Wants(DHCP).Deadline(15*time.Minute).Do(do.Rewire).
 		Doc("Move Multus to the cluster's prefix, and make the labels and debug user again.").
+		With(storesStage(actions.StageMember), Stores(func(m *actions.Memory, _ Passage) { m.Formed, m.Reboots = true, 0 })).
 		On(fsm.Done).To(Running)
 }
 
@@ -60,6 +64,7 @@ func preparing(b *builder) {
 
 	b.State(AcceptWish).In(Preparing).Resting().Do(do.AcceptWish).
 		Doc("Wait for a clear wish, and save its join parameters in the vault. A founder that has left this cluster first asks its former peers.").
+		With(storesStage(actions.StagePending), StoresOnExit(learnsRole)).
 		On(fsm.Done).If(clusterInDoubt()).To(AcceptWish).
 		On(fsm.Done).If(clusterWanted(), HasEtcd.No(), fsm.Is(ByJoining)).To(AwaitPeer).
 		On(fsm.Done).If(clusterWanted(), HasEtcd.No(), fsm.Is(ByFounding), AddOnsUnwanted.Yes()).To(KeepStandalone).
@@ -98,7 +103,8 @@ func preparing(b *builder) {
 
 func removeAddOns(b *builder) {
 	b.State(RemoveAddOns).In(SingleToCluster).Destructive().Needs(Containerd, K3s).Wants(DHCP).
-		Doc("Remove the add-ons, with their volumes and virtual machines, for base mode.")
+		Doc("Remove the add-ons, with their volumes and virtual machines, for base mode.").
+		With(Stores(commits))
 
 	b.State(RemoveDescheduler).In(RemoveAddOns).Do(do.RemoveDescheduler).
 		Doc("Delete the descheduler's policy and roles.").
@@ -122,32 +128,56 @@ func removeAddOns(b *builder) {
 
 	b.State(RemoveMultus).In(RemoveAddOns).Do(do.RemoveMultus).
 		Doc("Delete Multus and its network attachments, and mark base mode.").
+		With(Brings(func(s *Situation) { s.Disk.Base = true })).
 		On(fsm.Done).To(AcceptWish)
 }
 
 func founding(b *builder) {
 	b.State(FoundEtcd).In(SingleToCluster).Needs(Containerd, K3s).Wants(DHCP).Do(do.ConfirmFounding).
 		Doc("Start k3s as the first member, which moves its data from SQLite to etcd.").
+		With(storesStage(actions.StageFounding), Stores(commits)).
 		On(fsm.Done).To(Rewire)
 }
 
 func joining(b *builder) {
 	b.State(DropIdentity).In(SingleToCluster).Destructive().Stops(K3s).Do(do.DropIdentity).
 		Doc("Set a copy of the standalone data aside and delete its certificates, which abandons every standalone object.").
+		With(storesStage(actions.StageJoining), Stores(commits), Stores(func(m *actions.Memory, _ Passage) { m.JoinedAs = netip.Addr{} }),
+			Fits(func(s Situation) bool { return s.stageFits() && !s.Disk.Etcd })).
 		On(fsm.Done).To(Join)
 
 	b.State(Join).In(SingleToCluster).Wants(Containerd, K3s, DHCP).Deadline(5*time.Minute).Do(do.AwaitJoin).
 		Doc("Start k3s as a further member, and wait until its Node is Ready.").
+		With(storesStage(actions.StageJoining)).
 		On(fsm.Done).To(Rewire).
 		On(fsm.Timeout).If(clusterWanted(), fsm.Is(RebootMayHelp)).To(JoinRetryReboot).
 		On(fsm.Timeout).If(clusterWanted(), fsm.Not(RebootMayHelp)).To(JoinStalled)
 
 	b.State(JoinRetryReboot).In(SingleToCluster).Do(do.Reboot).
 		Doc("Reboot, at most three times, to free a join that makes no progress.").
+		With(reboots()...).With(Stores(func(m *actions.Memory, _ Passage) { m.Reboots++ })).
 		On(fsm.Done).If(Rebooted.Yes()).To(Join).
 		On(fsm.Done).If(Rebooted.No()).To(JoinRetryReboot)
 
 	b.State(JoinStalled).In(SingleToCluster).Resting().Wants(Containerd, K3s, DHCP).Do(do.AwaitJoin).
 		Doc("Keep trying to join, without reboots.").
 		On(fsm.Done).To(Rewire)
+}
+
+// takesDownWish is for a step out of running, since a caller may add states before accept-wish.
+func takesDownWish(m *actions.Memory, p Passage) {
+	if p.Step.To != AcceptWish && !conversionDue().Holds(Facts(p.Situation)) {
+		return
+	}
+	if p.Wish.Cluster.ID != m.Cluster.ID {
+		m.Formed, m.Peers = false, nil
+	}
+	m.Cluster, m.Reboots = p.Wish.Cluster, 0
+}
+
+// learnsRole is for a node that was adopted in mid-conversion, before the wish was known.
+func learnsRole(m *actions.Memory, p Passage) {
+	if m.Cluster.Role == "" && p.Step.On == fsm.Done {
+		m.Cluster = p.Wish.Cluster
+	}
 }

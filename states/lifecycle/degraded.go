@@ -31,6 +31,7 @@ func degraded(b *builder) {
 
 	b.State(ResumeFirstBoot).Resumable().Retry(retryFirst, retryMax).Wants(Containerd, K3s, DHCP, VNC, StaleMounts).Do(do.ResumeFirstBoot).
 		Doc("Go back for the snapshot if the node has no workloads yet, or else do without one.").
+		With(Brings(func(s *Situation) { s.Disk.Initialized, s.Disk.AddOnsArrived = false, false })).
 		On(fsm.Done).If(fsm.Is(FoundInstalling)).To(Snapshot).
 		On(fsm.Done).If(fsm.Is(FoundStandalone)).To(Running).
 		On(fsm.Done).If(fsm.Not(FoundInstalling, FoundStandalone)).To(Adopt).

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"time"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
@@ -27,37 +28,45 @@ const SnapshotUnproven fsm.Flag = "snapshot-unproven"
 // clusterToSingle needs neither the member's k3s nor quorum.
 func clusterToSingle(b *builder) {
 	b.State(ClusterToSingle).Resumable().Retry(retryFirst, retryMax).
-		Doc("Return to the snapshot that was taken at first boot.")
+		Doc("Return to the snapshot that was taken at first boot.").
+		With(PhaseLeaving, Fits(func(s Situation) bool { return s.Disk.Leaving }))
 
 	b.State(RecordLeave).In(ClusterToSingle).Uninterruptible().Do(do.RecordLeave).
 		Doc("Remove the registration, and mark the node as leaving.").
+		With(storesStage(actions.StageLeaving), Fits(Situation.stillInCluster)).
 		On(fsm.Done).To(LeaveReboot)
 
 	b.State(LeaveReboot).In(ClusterToSingle).Uninterruptible().Do(do.Reboot).
 		Doc("Reboot, so that no pod holds on to /var/lib.").
+		With(reboots()...).
 		On(fsm.Done).If(Rebooted.Yes()).To(ConfirmLeave).
 		On(fsm.Done).If(Rebooted.No()).To(LeaveReboot)
 
 	b.State(ConfirmLeave).In(ClusterToSingle).Resting().Do(do.ConfirmLeave).
 		Doc("Read the wish again. Nothing has been given up yet.").
+		With(Stores(commits), Fits(func(s Situation) bool { return s.Disk.Leaving && s.Disk.Initialized })).
 		On(fsm.Changed).If(fsm.Is(WishLeave)).To(Restore).
 		On(fsm.Changed).If(clusterWanted()).To(CancelLeave).
 		On(fsm.Done).To(ConfirmLeave)
 
 	b.State(CancelLeave).In(ClusterToSingle).Uninterruptible().Do(do.CancelLeave).
 		Doc("Carry on as before, since the cluster is wanted again.").
+		With(Fits(Situation.stillInCluster), Brings(func(s *Situation) { s.Disk.Leaving = false })).
 		On(fsm.Done).If(fsm.Is(FoundStandalone)).To(AcceptWish).
 		On(fsm.Done).If(fsm.Not(FoundStandalone)).To(Adopt)
 
 	b.State(Restore).In(ClusterToSingle).Uninterruptible().Destructive().Stops(K3s, Containerd).Do(do.RestoreSnapshot).
 		Doc("Check the snapshot, set /var/lib aside with this node's copy of the cluster's data, and put the snapshot in its place.").
+		With(Stores(forgetsCluster)).
 		On(fsm.Done).To(WipeReplicas)
 
 	b.State(WipeReplicas).In(ClusterToSingle).Uninterruptible().Destructive().Do(do.WipeReplicas).
-		Doc("Set aside the Longhorn replicas, which no volume refers to any more.")
+		Doc("Set aside the Longhorn replicas, which no volume refers to any more.").
+		With(Fits(func(s Situation) bool { return s.Disk.Leaving && !s.Disk.Etcd && !s.Disk.Cluster }), Brings(restored))
 
 	b.State(FinishRestore).In(ClusterToSingle).Uninterruptible().Stops(K3s, Containerd).Do(do.FinishRestore).
-		Doc("Restore a /var/lib that is lost or was left half copied. The replicas stay.")
+		Doc("Restore a /var/lib that is lost or was left half copied. The replicas stay.").
+		With(Stores(storeBoot), Fits(func(s Situation) bool { return !s.Disk.Leaving && !s.Disk.Initialized && !s.Disk.Etcd }), Brings(restored))
 
 	for _, last := range []fsm.State{WipeReplicas, FinishRestore} {
 		b.State(last).
@@ -67,34 +76,34 @@ func clusterToSingle(b *builder) {
 			On(fsm.Done).If(fsm.Not(FoundStandalone, FoundBlank)).To(Adopt)
 	}
 
-	b.State(TrySnapshot).In(ClusterToSingle).Needs(Containerd, K3s).Wants(DHCP).Deadline(30 * time.Minute).
+	b.State(TrySnapshot).In(ClusterToSingle).Needs(Containerd, K3s).Wants(DHCP).Deadline(30*time.Minute).
 		Doc("Start k3s on a snapshot that was taken without a seal, to see that it was whole.").
+		With(Stores(standsAlone), Fits(func(s Situation) bool { return s.found() == FoundStandalone })).
 		On(fsm.Changed).If(fsm.Is(K3sHealthy)).To(Running).
 		On(fsm.Changed).If(fsm.Is(K3sFailing)).To(RejectSnapshot).
 		On(fsm.Timeout).To(Running)
 
 	b.State(RejectSnapshot).In(ClusterToSingle).Uninterruptible().Stops(K3s, Containerd).Do(do.RejectSnapshot).
 		Doc("Set that snapshot aside, and begin again as a blank node.").
+		With(Stores(storeBoot), Fits(func(s Situation) bool { return !s.Disk.Leaving && !s.Disk.Etcd && !s.Disk.Cluster }),
+			Brings(func(s *Situation) { s.Disk = actions.Disk{Known: true} })).
 		On(fsm.Done).To(K3sInstall)
 }
 
-// leaveFits is recordFits for the states of a leave.
-func (s Situation) leaveFits() bool {
-	d, stored := s.Disk, s.Stored
-	sameCluster := d.ClusterID == s.Memory.Cluster.ID
-	switch stored.Name {
-	case WipeReplicas:
-		return d.Leaving && !d.Etcd && !d.Cluster
-	case FinishRestore:
-		return !d.Leaving && !d.Initialized && !d.Etcd
-	case TrySnapshot:
-		return s.found() == FoundStandalone
-	case RejectSnapshot:
-		return !d.Leaving && !d.Etcd && !d.Cluster
-	case RecordLeave, CancelLeave:
-		return d.Leaving || sameCluster && (d.ClusterID != "" || s.found() != FoundStandalone)
-	case ConfirmLeave:
-		return d.Leaving && d.Initialized // else another program has begun the restore
+func (s Situation) stillInCluster() bool {
+	d := s.Disk
+	return d.Leaving || d.ClusterID == s.Memory.Cluster.ID && (d.ClusterID != "" || s.found() != FoundStandalone)
+}
+
+// forgetsCluster keeps only what stops the cluster from being founded again.
+func forgetsCluster(m *actions.Memory, p Passage) {
+	*m = actions.Memory{Stage: actions.StageLeaving, BootID: p.BootID, Override: m.Override, Cluster: actions.Cluster{ID: m.Cluster.ID}, Peers: m.Peers}
+}
+
+func restored(s *Situation) {
+	if s.Disk.Snapshot {
+		s.Disk = standaloneDisk()
+	} else {
+		s.Disk = actions.Disk{Known: true}
 	}
-	return d.Leaving
 }

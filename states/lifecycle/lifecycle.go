@@ -2,11 +2,12 @@
 // founding, joining and leaving a cluster, updates, and the chores beside them.
 //
 // The package does no I/O. [Facts] turns a [Situation] into the facts that the
-// guards read, [Remember] says what is stored with each step, and [Plan] walks
-// the table without running anything.
+// guards read, [Remember] says what is stored with each step, and [Forecast]
+// what each would bring about.
 package lifecycle
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -57,12 +58,23 @@ func Declare() *fsm.Builder[actions.EVE] {
 	return b
 }
 
+// Check refuses a lifecycle, as someone has added to it, that would forget its place.
+func Check(table *fsm.Table) error {
+	for _, state := range table.States() {
+		if state.Leaf && !state.Resumable && !state.Is(EveryStart) {
+			return fmt.Errorf("state %q would be forgotten in a power cut: make it resumable, or put it in a resumable parent", state.Name)
+		}
+	}
+	return nil
+}
+
 // running takes one change at a time. Configuration goes before a conversion,
 // because members must agree on some of it when they join.
 func running(b *builder) {
 	staying := fsm.Not(WishLeave)
 	b.State(Running).Resting().Resumable().Needs(Containerd, K3s).Wants(DHCP, VNC, StaleMounts).
 		Doc("Kubernetes runs, standalone or as a member of a cluster.").
+		With(Stores(standsAlone), Stores(endsTrials), StoresOnExit(takesDownWish)).
 		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave).
 		On(fsm.Changed).If(staying, RestoreAsked.No(), OverrideChanged.Yes(), fsm.Is(TrialOfOverride)).To(StageOverride).
 		On(fsm.Changed).If(staying, RestoreAsked.No(), ReleaseStaged.Yes(), fsm.Is(TrialOfRelease)).To(BackUpK3s).

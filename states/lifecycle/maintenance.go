@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"time"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
@@ -46,6 +47,7 @@ func maintenance(b *builder) {
 
 	b.State(MaintenanceReboot).Resumable().Retry(retryFirst, retryMax).Do(do.RebootForMaintenance).
 		Doc("Remove the sentinel and reboot, once, as a maintenance profile has approved.").
+		With(reboots()...).With(PhaseUpdating, Brings(func(s *Situation) { s.RebootRequest = actions.RebootRequest{Enabled: true} })).
 		On(fsm.Done).If(Rebooted.Yes()).To(Running).
 		On(fsm.Done).If(Rebooted.No()).To(MaintenanceReboot).
 		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave)

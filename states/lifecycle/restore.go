@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -30,10 +31,13 @@ func restoreEntry(b *builder) {
 	}
 
 	b.State(RestoreEntry).Resumable().Uninterruptible().Retry(retryFirst, retryMax).
-		Doc("Bring back something that was set aside, as an operator has asked.")
+		Doc("Bring back something that was set aside, as an operator has asked.").
+		With(PhaseLeaving, Fits(func(s Situation) bool { return !s.Disk.Leaving }))
 
 	b.State(RestoreReboot).In(RestoreEntry).Do(do.Reboot).
 		Doc("Reboot, so that no pod holds on to what is replaced.").
+		With(reboots()...).
+		With(Stores(func(m *actions.Memory, p Passage) { m.Restoring = p.Restore.Entry.Name }), Brings(func(s *Situation) { s.Restore = actions.RestoreWish{} })).
 		On(fsm.Done).If(Rebooted.Yes()).To(MakeWay).
 		On(fsm.Done).If(Rebooted.No()).To(RestoreReboot)
 
@@ -43,6 +47,7 @@ func restoreEntry(b *builder) {
 
 	b.State(BringBack).In(RestoreEntry).Stops(K3s, Containerd).Do(do.BringBack).
 		Doc("Move the entry's files back to their places.").
+		With(storesStage(actions.StageStandalone), Stores(func(m *actions.Memory, _ Passage) { m.Committed, m.JoinedAs = false, netip.Addr{} })).
 		On(fsm.Done).To(Adopt)
 
 	b.Chore("set-aside", do.PruneAside).If(fsm.Not(PhaseStarting)).Every(time.Minute).

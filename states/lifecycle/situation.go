@@ -112,17 +112,9 @@ func (s Situation) reboot() Reboot {
 }
 
 func (s Situation) phase() Phase {
-	switch state := s.State; {
-	case state.Is(EveryStart):
-		return PhaseStarting
-	case state.Is(FirstBoot):
-		return PhaseInstalling
-	case state.Is(ClusterToSingle), state.Is(RestoreEntry):
-		return PhaseLeaving
-	case state.Is(K3sUpdate), state.Is(OverrideTrial), state.Is(MaintenanceReboot):
-		return PhaseUpdating
-	case state.Is(SingleToCluster) && (s.Memory.Committed || !state.Resting):
-		return PhaseConverting
+	phase, declared := fsm.Nearest[Phase](s.State.Traits)
+	if !declared || phase == PhaseConverting && s.State.Resting && !s.Memory.Committed {
+		return PhaseSteady
 	}
-	return PhaseSteady
+	return phase
 }

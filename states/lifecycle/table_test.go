@@ -91,10 +91,10 @@ func TestDeclare_AStateBeforeAcceptWishKeepsTheWish(t *testing.T) {
 	var s lifecycle.Situation
 	s.Disk = actions.Disk{Known: true, K3s: true, Multus: true, DebugUser: true, Longhorn: true, Initialized: true, SQLite: true, Snapshot: true}
 	s.Wish = actions.Wish{Known: true, Cluster: actions.Cluster{ID: "c", Role: actions.Founding}}
-	forecast, err := lifecycle.Plan(m.Table, s)
+	forecast, err := m.Forecast(lifecycle.Forecast(m.Table, s))
 	require.NoError(t, err)
 	var path []fsm.State
-	for _, state := range forecast.Path {
+	for _, state := range forecast[3:] { // after resume, adopt and running
 		path = append(path, state.Name)
 	}
 	assert.Equal(t, []fsm.State{"warn-users", "accept-wish", "rotate-token", "stop-standalone", "found-etcd", "rewire", "running"}, path)
@@ -114,7 +114,7 @@ func TestRemember_AWishThatWaitsForAnOverrideIsNotTakenDown(t *testing.T) {
 	s.Memory = actions.Memory{Cluster: actions.Cluster{ID: "left"}, Formed: true}
 	s.Wish = actions.Wish{Known: true, Cluster: actions.Cluster{ID: "new", Role: actions.Founding}}
 	s.Override = "digest"
-	m := lifecycle.Remember(s, fsm.Step{From: lifecycle.Running, On: fsm.Changed, To: lifecycle.StageOverride})
+	m := lifecycle.Remember(lifecycle.Machine().Table, s, fsm.Step{From: lifecycle.Running, On: fsm.Changed, To: lifecycle.StageOverride})
 	assert.Equal(t, s.Memory.Cluster, m.Cluster)
 	assert.True(t, m.Formed)
 }

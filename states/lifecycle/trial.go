@@ -67,34 +67,27 @@ func (s Situation) excuse(t actions.Trial, step fsm.Step) string {
 	return ""
 }
 
-func rememberTrials(s Situation, m actions.Memory, step fsm.Step) actions.Memory {
-	const notAlone = "k3s failed without it too"
-	switch {
-	case step.On == fsm.Done:
-	case step.From == VerifyOldK3s:
-		m.K3s.Excuse = cmp.Or(m.K3s.Excuse, notAlone)
-	case step.From == VerifyOldOverride:
-		m.Override.Excuse = cmp.Or(m.Override.Excuse, notAlone)
-	}
-	switch step.To {
-	case BackUpK3s:
-		m.K3s = m.K3s.Begin(s.StagedK3s)
-		m.K3s.Alone = s.Fitness.Alone
-	case RollBackK3s, RejectUpdate:
-		if m.K3s.Rejected != m.K3s.Trying {
-			m.K3s.Rejected, m.K3s.Excuse = m.K3s.Trying, s.excuse(m.K3s, step)
-		}
-	case StageOverride:
-		m.Override = m.Override.Begin(s.Override)
-		m.Override.Alone = s.Fitness.Alone
-	case RevertOverride:
-		m.Override = actions.Trial{Rejected: m.Override.Trying, Tries: m.Override.Tries, Excuse: s.excuse(m.Override, step)}
-	case FinishUpdate:
-		m.K3s = actions.Trial{Trying: m.K3s.Trying}
-	case KeepOverride:
-		m.Override = actions.Trial{Trying: m.Override.Trying}
-	case Running:
-		m.K3s.Trying, m.Override.Trying = "", ""
-	}
-	return m
+func (p Passage) begin(t actions.Trial, change string) actions.Trial {
+	t = t.Begin(change)
+	t.Alone = p.Fitness.Alone
+	return t
 }
+
+// excuseIfFailed is for the end of a check of k3s without the change.
+func (p Passage) excuseIfFailed(t *actions.Trial) {
+	if p.Step.On != fsm.Done {
+		t.Excuse = cmp.Or(t.Excuse, "k3s failed without it too")
+	}
+}
+
+func rejectsRelease(m *actions.Memory, p Passage) {
+	if m.K3s.Rejected != m.K3s.Trying {
+		m.K3s.Rejected, m.K3s.Excuse = m.K3s.Trying, p.excuse(m.K3s, p.Step)
+	}
+}
+
+func rejectsOverride(m *actions.Memory, p Passage) {
+	m.Override = actions.Trial{Rejected: m.Override.Trying, Tries: m.Override.Tries, Excuse: p.excuse(m.Override, p.Step)}
+}
+
+func endsTrials(m *actions.Memory, _ Passage) { m.K3s.Trying, m.Override.Trying = "", "" }

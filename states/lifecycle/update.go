@@ -35,10 +35,12 @@ const trialLimit, recheckLimit = 10 * time.Minute, 5 * time.Minute
 
 func k3sUpdate(b *builder) {
 	b.State(K3sUpdate).Resumable().Retry(retryFirst, 15*time.Second).
-		Doc("Change to the staged release of k3s, or stay on the one that works.")
+		Doc("Change to the staged release of k3s, or stay on the one that works.").
+		With(PhaseUpdating)
 
 	b.State(BackUpK3s).In(K3sUpdate).Stops(K3s).Deadline(5 * time.Minute).Do(do.BackUpK3s).
 		Doc("Stop k3s, and keep its binary, and a datastore that no other node shares.").
+		With(Stores(func(m *actions.Memory, p Passage) { m.K3s = p.begin(m.K3s, p.StagedK3s) })).
 		On(fsm.Done).To(SwitchK3s).
 		On(fsm.Timeout).To(RejectUpdate)
 
@@ -55,14 +57,17 @@ func k3sUpdate(b *builder) {
 
 	b.State(FinishUpdate).In(K3sUpdate).Wants(Containerd, K3s, DHCP).Do(do.FinishUpdate).
 		Doc("Report the update, and delete the backup.").
+		With(Stores(func(m *actions.Memory, _ Passage) { m.K3s = actions.Trial{Trying: m.K3s.Trying} }), Brings(func(s *Situation) { s.StagedK3s = "" })).
 		On(fsm.Done).To(Running)
 
 	b.State(RollBackK3s).In(K3sUpdate).Stops(K3s).Do(do.RollBackK3s).
 		Doc("Put back the old release. Across a minor version, also its datastore, and set the newer one aside.").
+		With(Stores(rejectsRelease)).
 		On(fsm.Done).To(VerifyOldK3s)
 
 	b.State(VerifyOldK3s).In(K3sUpdate).Needs(Containerd, K3s).Wants(DHCP).Deadline(recheckLimit).Do(do.VerifyK3s).
 		Doc("See whether the old release works. If it does not, the new one may not have been at fault.").
+		With(StoresOnExit(func(m *actions.Memory, p Passage) { p.excuseIfFailed(&m.K3s) })).
 		On(fsm.Done).To(RejectUpdate).
 		On(fsm.Timeout).To(MatchDatastore).
 		On(fsm.Changed).If(fsm.Is(K3sFailing)).To(MatchDatastore)
@@ -74,15 +79,18 @@ func k3sUpdate(b *builder) {
 
 	b.State(RejectUpdate).In(K3sUpdate).Wants(Containerd, K3s, DHCP).Do(do.RejectUpdate).
 		Doc("Report the failure. A release that was at fault is not tried again until the wish changes or an operator asks.").
+		With(Stores(rejectsRelease)).
 		On(fsm.Done).To(Running)
 }
 
 func overrideTrial(b *builder) {
 	b.State(OverrideTrial).Resumable().Retry(retryFirst, 15*time.Second).
-		Doc("Restart k3s with a changed override, or go back to the last one that worked.")
+		Doc("Restart k3s with a changed override, or go back to the last one that worked.").
+		With(PhaseUpdating)
 
 	b.State(StageOverride).In(OverrideTrial).Stops(K3s).Deadline(5 * time.Minute).Do(do.StageOverride).
 		Doc("Stop k3s, and take a copy of the override to try.").
+		With(Stores(func(m *actions.Memory, p Passage) { m.Override = p.begin(m.Override, p.Override) })).
 		On(fsm.Done).To(VerifyOverride).
 		On(fsm.Timeout).To(RevertOverride)
 
@@ -94,14 +102,17 @@ func overrideTrial(b *builder) {
 
 	b.State(KeepOverride).In(OverrideTrial).Wants(Containerd, K3s, DHCP).Do(do.KeepOverride).
 		Doc("Keep the override as the last one that worked.").
+		With(Stores(func(m *actions.Memory, _ Passage) { m.Override = actions.Trial{Trying: m.Override.Trying} }), Brings(func(s *Situation) { s.Override = "" })).
 		On(fsm.Done).To(Running)
 
 	b.State(RevertOverride).In(OverrideTrial).Stops(K3s).Do(do.RevertOverride).
 		Doc("Drop the override. One that was at fault is not tried again until it changes or an operator asks.").
+		With(Stores(rejectsOverride)).
 		On(fsm.Done).To(VerifyOldOverride)
 
 	b.State(VerifyOldOverride).In(OverrideTrial).Needs(Containerd, K3s).Wants(DHCP).Deadline(recheckLimit).Do(do.VerifyK3s).
 		Doc("See whether k3s works as it was. If it does not, the override may not have been at fault.").
+		With(StoresOnExit(func(m *actions.Memory, p Passage) { p.excuseIfFailed(&m.Override) })).
 		On(fsm.Done).To(Running).
 		On(fsm.Timeout).To(Running).
 		On(fsm.Changed).If(fsm.Is(K3sFailing)).To(Running)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/pki"
+	"github.com/nodefsm/nodefsm/actions/redact"
 )
 
 // shortestSetting keeps the likes of "false" from being taken for a secret.
@@ -29,12 +29,12 @@ func (d *Device) Redact(text string) string {
 	if text == "" {
 		return ""
 	}
-	text = tokenShape.ReplaceAllString(pki.Redact(text), pki.Redacted)
+	text = tokenShape.ReplaceAllString(redact.Keys(text), redact.Mark)
 	var pairs []string
 	for _, secret := range d.secrets() {
 		// An error may quote it, and a log line the error.
 		for _, form := range []string{secret, escaped(secret), escaped(escaped(secret)), url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret))} {
-			pairs = append(pairs, form, pki.Redacted)
+			pairs = append(pairs, form, redact.Mark)
 		}
 	}
 	return strings.NewReplacer(pairs...).Replace(text)

@@ -73,7 +73,7 @@ func (e edges) cloudHost() actions.Host {
 }
 
 func newCloudRunner(a Assembly) (*node.Node, error) {
-	return node.NewCloud(a.Host, node.CloudOptions{MetadataHost: gce.MetadataHost}, a.Options)
+	return node.Cloud(node.CloudOptions{MetadataHost: gce.MetadataHost}).New(a.Host, a.Options)
 }
 
 type cloudNetwork struct{ network }

@@ -62,7 +62,7 @@ func (n *Node) PowerOn() {
 
 func (n *Node) startRunner() {
 	n.clock = n.Site.NewClock(n.Now())
-	host, assemble := edges.host, func(a Assembly) (*node.Node, error) { return node.NewEVE(a.Host, a.Options) }
+	host, assemble := edges.host, func(a Assembly) (*node.Node, error) { return node.EVE().New(a.Host, a.Options) }
 	if n.Cloud != nil {
 		host, assemble = edges.cloudHost, newCloudRunner
 	}

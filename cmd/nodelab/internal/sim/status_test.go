@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/report"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/eve"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/k3s"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/machine"
+	"github.com/nodefsm/nodefsm/runner/cli/report"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 

@@ -1,0 +1,16 @@
+package system
+
+import "github.com/nodefsm/nodefsm/actions"
+
+// Config says where a host keeps what its edges need.
+type Config struct {
+	// RunDir holds the identities of the daemons. It must outlast the runner,
+	// and need not outlast a reboot.
+	RunDir string
+	// Kubeconfig is what programs get as KUBECONFIG.
+	Kubeconfig string
+	// Kubernetes and Etcd are the host's, if it has any. Packages kubeclient and
+	// etcdclient make them, so a program with no Kubernetes in it links none.
+	Kubernetes actions.Kubernetes
+	Etcd       actions.Etcd
+}

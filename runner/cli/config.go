@@ -1,0 +1,96 @@
+//go:build linux
+
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/spf13/afero"
+	"github.com/spf13/cobra"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
+	"github.com/nodefsm/nodefsm/runner/cli/internal/config"
+)
+
+// configFlags is what the flags --profile and --config say. The zero value is the
+// default profile with its default file.
+type configFlags struct{ profile, file string }
+
+func (c *configFlags) addProfileFlag(s site, cmd *cobra.Command) {
+	names := s.profileNames()
+	cmd.Flags().StringVar(&c.profile, "profile", names[0], "the kind of node: "+strings.Join(names, " or "))
+	_ = cmd.RegisterFlagCompletionFunc("profile", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (c *configFlags) addConfigFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&c.file, "config", "", "the configuration `file` (default "+config.DefaultFile+", if it exists)")
+	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
+}
+
+func (s site) profileNames() (names []string) {
+	for _, p := range s.profiles {
+		names = append(names, p.Name)
+	}
+	return names
+}
+
+func (c configFlags) findProfile(s site) (profile, error) {
+	i := slices.IndexFunc(s.profiles, func(p profile) bool { return p.Name == c.profile || c.profile == "" })
+	if i < 0 {
+		return profile{}, cmdline.UsageErrorf("unknown profile %q: want %s", c.profile, strings.Join(s.profileNames(), " or "))
+	}
+	return s.profiles[i], nil
+}
+
+func (c configFlags) name() string { return cmp.Or(c.file, config.DefaultFile) }
+
+// place is the node's root for the default file, and for a named one where the user stands.
+func (c configFlags) place(root actions.FS) afero.Fs {
+	if c.file != "" {
+		return afero.NewOsFs()
+	}
+	return root
+}
+
+// load returns the profile and its configuration.
+func (c configFlags) load(s site) (profile, config.Config, error) {
+	p, err := c.findProfile(s)
+	if err != nil {
+		return p, config.Config{}, err
+	}
+	f, err := c.place(s.files()).Open(c.name())
+	if c.file == "" && errors.Is(err, fs.ErrNotExist) {
+		return p, config.Default(), nil
+	} else if err != nil {
+		return p, config.Config{}, err
+	}
+	defer f.Close()
+	cfg, err := config.Read(c.name(), f, p.machine())
+	return p, cfg, err
+}
+
+func configCommand(s site) *cobra.Command {
+	var chosen configFlags
+	cmd := &cobra.Command{
+		Use: "config", Short: "Check the configuration, and print it with its defaults", Args: cobra.NoArgs,
+		Long: `Print the configuration that a runner started now would use, with every default
+filled in. The output is itself a valid configuration file.`,
+		Example: `  noderunner config
+  noderunner config --config new.yaml >/dev/null && echo valid`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			p, cfg, err := chosen.load(s)
+			if err != nil {
+				return err
+			}
+			return cfg.WithDeadlines(p.machine()).Write(cmd.OutOrStdout())
+		},
+	}
+	chosen.addProfileFlag(s, cmd)
+	chosen.addConfigFlag(cmd)
+	return cmd
+}

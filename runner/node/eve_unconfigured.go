@@ -1,0 +1,43 @@
+package node
+
+import (
+	"slices"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/lifecycle"
+)
+
+func eveUnconfigured() Unconfigured[actions.EVE] {
+	return Unconfigured[actions.EVE]{
+		Holds: func(_ actions.EVE, state fsm.Spec) bool { return holdsEVE(state) }, Pauses: pausesEVE, Skips: skipsEVE,
+	}
+}
+
+// holdsEVE reports whether a state's action waits for the configuration. An EVE node
+// goes as far as the first state in which k3s runs, so what a power cut has left
+// half done is finished, and it installs no k3s.
+func holdsEVE(state fsm.Spec) bool {
+	return state.Is(lifecycle.K3sInstall) ||
+		slices.ContainsFunc(state.Needs, func(n fsm.Need) bool { return n.Service == lifecycle.K3s && n.Demand != fsm.Stopped })
+}
+
+// pausesEVE reports whether the state's rules wait too. Those of a trial do not,
+// since they are the way back to a k3s that works.
+func pausesEVE(state fsm.Spec) bool {
+	return holdsEVE(state) && !state.Is(lifecycle.K3sUpdate) && !state.Is(lifecycle.OverrideTrial)
+}
+
+func skipsEVE(chore fsm.ChoreSpec) bool {
+	return !slices.Contains(choresWithoutSettings(), chore.Name)
+}
+
+// choresWithoutSettings keep what is installed at work, and do nothing that a
+// setting could forbid.
+func choresWithoutSettings() []string {
+	return []string{
+		"logs", "kubeconfigs", "cni", "node-password", "vnc-caller", "join-parameters", "peers", "master-leases", "images", "boot-image",
+		"node-labels", "multus", "debug-user", "cdi-proxy", "longhorn-repair", "nsmounter", "sriov", "registration", "kube-vip",
+		"cpu-return", "set-aside", "snapshot",
+	}
+}
