@@ -6,7 +6,11 @@
 // retried, and a [Store] that cannot be written holds the machine where it is.
 // The machine's chores run beside its states, and a [Journal] keeps its history.
 //
-// A resumable state is on disk before its action starts, and actions are
-// idempotent. Resuming after a power cut is therefore nothing more than running
-// the stored state's action again.
+// A resumable state is on disk before its action starts, and the action's work is
+// synced before the state is left. Resuming after a power cut is therefore nothing
+// more than running the stored state's action again, which a runner does by itself.
+// It asks only that actions be safe to repeat.
+//
+// Most callers want a [Program], of which package command makes an executable and
+// which package runnertest sweeps with power cuts.
 package runner

@@ -28,6 +28,8 @@ type Program[E, M any] struct {
 	// Dir holds the stored state and the journal. It defaults to /var/lib/NAME, by
 	// the machine's name.
 	Dir string
+	// Data is as in [Config].
+	Data []string
 }
 
 // StoreDir returns [Program.Dir] or its default.
@@ -47,7 +49,7 @@ func (p Program[E, M]) New(ctx context.Context, host actions.Host, log *zap.Logg
 	store, journal := NewStore[M](host.FS, p.StoreDir(), nil), &Journal{FS: host.FS, Dir: p.StoreDir()}
 	Watch(ctx, host, p.Machine.Table, p.Inputs, log)
 	return New(Config[E]{
-		Machine: p.Machine, Env: p.Open(host, store), Clock: host.Clock, Changes: host.Changes, FS: host.FS, Log: log, Keeper: store,
+		Machine: p.Machine, Env: p.Open(host, store), Clock: host.Clock, Changes: host.Changes, FS: host.FS, Data: p.Data, Log: log, Keeper: store,
 		Observe: func(env E) fsm.Facts {
 			facts := fsm.Facts{}
 			if p.Observe != nil {
