@@ -59,6 +59,8 @@ func symptoms() []symptom {
 			`make the image's registry reachable, or load it with "k3s ctr images import FILE". The kubelet keeps trying.`}},
 		{`was rolled back|rolled back, since`, Remedy{"Change rolled back",
 			`the node runs as it did before. Ask the controller for something else, or run "noderunner retry" to try the same again.`}},
+		{`is refused, since Kubernetes cannot|to be updated to a release of`, Remedy{"Release refused",
+			`set k3s.version in the controller as the message says. The node keeps the release that it has.`}},
 		{`override.yaml: not applied`, Remedy{"Override not valid", `correct k3s.config.override in the controller. k3s keeps the last one that worked.`}},
 		{`cannot download`, Remedy{"Release server down",
 			`check DNS, the proxy and the route to that URL, and that the version exists. With no way out, set "mirrors" or fill the artifacts directory.`}},
