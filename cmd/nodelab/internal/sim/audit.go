@@ -2,8 +2,6 @@ package sim
 
 import (
 	"cmp"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,7 +10,6 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/k3s"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/kube"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/machine"
-	"github.com/nodefsm/nodefsm/runner/node"
 )
 
 // A node keeps the copy of /var/lib that it returns to in SnapshotDir. Until
@@ -24,6 +21,7 @@ const (
 
 const (
 	varLib            = "/var/lib"
+	ext4VarLib        = "/persist/vault/kube" // is bound to it
 	k3sBinary         = "/var/lib/k3s/bin/k3s"
 	userKubeconfig    = k3s.DataDir + "/user.yaml"
 	initializedMarker = "/var/lib/all_components_initialized"
@@ -188,30 +186,4 @@ func (n *Node) storeOnDisk(disk machine.Files) *kube.Store {
 		return kube.Open(nil)
 	}
 	return store
-}
-
-// auditSecrets searches what the runner has written outside the vault, and its
-// status, for tokens and keys (I8).
-func (n *Node) auditSecrets() {
-	pemKey := base64.StdEncoding.EncodeToString([]byte("-----BEGIN EC PRIVATE"))
-	secrets := slices.Concat(n.world.Fleet.Secrets(), []string{"PRIVATE KEY", pemKey})
-	for _, c := range n.world.Controller.Clusters {
-		secrets = append(secrets, c.Token)
-	}
-	store := StoreDir
-	if n.Cloud != nil {
-		store, secrets = node.CloudStoreDir, append(secrets, n.world.Project.Secrets()...)
-	}
-	search := func(where, text string) {
-		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(text, secret) }) {
-			n.violate("I8", "has a secret in %s", where)
-		}
-	}
-	for _, dir := range []string{store, "/persist/kubelog", "/persist/reboot-reason", "/persist/status/zedagent/KubeClusterUpdateStatus"} {
-		n.Walk(dir, func(name string) { search(name, n.Text(name)) })
-	}
-	if n.runner != nil {
-		status, _ := json.Marshal(n.Report())
-		search("its status", string(status))
-	}
 }

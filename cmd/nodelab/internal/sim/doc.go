@@ -1,5 +1,5 @@
 // Package sim runs the real machines, runner and actions of a node on modelled
-// hardware, k3s and EVE, in virtual time, and checks the invariants I1 to I8
+// hardware, k3s and EVE, in virtual time, and checks the invariants
 // against the models and never against what the runner says of itself.
 //
 // A script acts on a [World] and lets time pass. The first violation sticks, and

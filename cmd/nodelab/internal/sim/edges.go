@@ -63,6 +63,7 @@ func (e edges) beforeFile(effect actionstest.Effect) error {
 		return err
 	}
 	e.node.Dirtied()
+	e.node.checkLeaving(effect)
 	e.node.checkFileEffect(effect)
 	return nil
 }
@@ -84,7 +85,7 @@ func (e edges) beforeRequest(ctx context.Context, write string) error {
 type launcher struct{ edges }
 
 func (l launcher) Run(ctx context.Context, c actions.Command) ([]byte, error) {
-	// Later arguments may hold a token.
+	l.node.checkArguments(c)
 	if err := l.permit("run " + strings.Join(append([]string{path.Base(c.Path)}, c.Args[:min(1, len(c.Args))]...), " ")); err != nil {
 		return nil, err
 	}
@@ -124,6 +125,7 @@ type daemon struct {
 }
 
 func (d daemon) Start(c actions.Command) error {
+	d.node.checkArguments(c)
 	if err := d.permit("start " + d.name); err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 type FaultKind string
 
 // The first three cut the power after a side effect, and differ in what becomes
-// of unsynced changes. The last two happen on entering a state.
+// of unsynced changes. From Withdraw on, they happen on entering a state.
 const (
 	// Cut undoes every unsynced change.
 	Cut FaultKind = "cut"
@@ -31,14 +31,28 @@ const (
 	Withdraw FaultKind = "withdraw"
 	// Kill kills k3s.
 	Kill FaultKind = "kill"
+	// Blink makes all of pillar's inputs vanish for two seconds.
+	Blink FaultKind = "blink"
+	// Gap makes them vanish until five seconds into the boot that this causes.
+	Gap FaultKind = "gap"
+	// Absence makes all but the node's name vanish for three minutes.
+	Absence FaultKind = "absence"
+	// Full fills the disks for 40 seconds, once the state is stored and its k3s has started.
+	Full FaultKind = "full"
+	// Alone keeps the other nodes off for twelve minutes.
+	Alone FaultKind = "alone"
 )
 
-func (k FaultKind) byState() bool { return k == Withdraw || k == Kill }
+func effectKinds() []FaultKind { return []FaultKind{Cut, Empty, Tear, Fail, Crash} }
+
+func lastingKinds() []FaultKind { return []FaultKind{Blink, Gap, Absence, Full, Alone} }
+
+func (k FaultKind) byState() bool { return !slices.Contains(effectKinds(), k) }
 
 // Fault is a disturbance at one point of a scenario.
 type Fault struct {
 	Kind FaultKind
-	// At counts side effects from 1, or for Withdraw and Kill the states entered.
+	// At counts side effects from 1, or for a kind that goes by them the states entered.
 	At int
 }
 
@@ -48,7 +62,7 @@ func (f Fault) String() string { return string(f.Kind) + "@" + strconv.Itoa(f.At
 func ParseFault(text string) (Fault, error) {
 	kind, at, _ := strings.Cut(text, "@")
 	n, err := strconv.Atoi(at)
-	kinds := []FaultKind{Cut, Empty, Tear, Fail, Crash, Withdraw, Kill}
+	kinds := slices.Concat(effectKinds(), []FaultKind{Withdraw, Kill}, lastingKinds())
 	if err != nil || n < 1 || !slices.Contains(kinds, FaultKind(kind)) {
 		return Fault{}, fmt.Errorf("fault %q: want KIND@N, with N from 1 and KIND one of %v", text, kinds)
 	}
@@ -153,6 +167,8 @@ func (n *Node) suffer(f Fault) {
 		n.world.DeleteCluster()
 	case Kill:
 		n.KillK3s()
+	case Blink, Gap, Absence, Full, Alone:
+		n.lasting(f.Kind)
 	case Fail:
 	}
 }

@@ -21,35 +21,46 @@ const (
 
 // Settle lets time pass until every node works, in the mode that the controller
 // wants (I1), and then checks what is on their disks. Dependencies that a script
-// has broken must be mended first.
+// has broken must be mended first. A node that is stranded is only watched.
 func (w *World) Settle() {
-	running := func() bool {
-		return !slices.ContainsFunc(w.Nodes, func(n *Node) bool { return n.State() != "running" })
-	}
 	w.run(actions.Forever, func() bool { return w.disturbances == 0 })
-	end := w.Site.Elapsed() + patience
-	for pause := time.Second; w.violation == nil; pause = min(pause+time.Second/2, time.Minute) {
-		w.run(end-w.Site.Elapsed(), running)
-		i := slices.IndexFunc(w.Nodes, func(n *Node) bool { return n.Shortfall() != "" })
-		if i < 0 {
-			break
-		}
-		if w.Site.Elapsed() >= end {
-			w.Nodes[i].violate("I1", "%s after %v%s", w.Nodes[i].Shortfall(), patience, w.describe())
-		}
-		w.Pass(pause)
+	if w.awaitGoal(); slices.ContainsFunc(w.Nodes, (*Node).stranded) {
+		w.Pass(strandedWatch)
+		w.awaitGoal()
 	}
 	for _, n := range w.Nodes {
-		if w.violation == nil {
-			if n.Cloud == nil {
-				n.auditData(n.Server().Datastore)
-			}
-			n.auditMarkers(n.Files)
-			n.auditSecrets()
+		if w.violation != nil || !n.On() {
+			continue
 		}
+		if n.Cloud == nil && n.Shortfall() == "" {
+			n.auditData(n.Server().Datastore)
+		}
+		n.auditWrites()
+		n.auditMarkers(n.Files)
+		n.auditSecrets()
+		n.noteRelease()
 	}
 	if w.violation == nil {
 		w.Say("", "every node works as the controller wants")
+	}
+}
+
+func (w *World) awaitGoal() {
+	end := w.Site.Elapsed() + patience
+	for pause := time.Second; w.violation == nil; pause = min(pause+time.Second/2, time.Minute) {
+		i := slices.IndexFunc(w.Nodes, func(n *Node) bool { return n.Shortfall() != "" && !n.stranded() })
+		if i < 0 {
+			return
+		}
+		switch n := w.Nodes[i]; {
+		case w.Site.Elapsed() >= end:
+			n.violate("I1", "%s after %v%s", n.Shortfall(), patience, w.describe())
+		case n.State() != "running":
+			w.run(time.Minute, func() bool { return n.State() == "running" })
+			pause = time.Second / 2
+		default:
+			w.Pass(pause)
+		}
 	}
 }
 
@@ -97,7 +108,13 @@ func (n *Node) Shortfall() string {
 	if err != nil {
 		return "has no API: " + err.Error()
 	}
+	if n.Wish != nil && n.mourns() {
+		return n.memberShortfall(api)
+	}
 	if flaw := n.nodeShortfall(api); flaw != "" {
+		return flaw
+	}
+	if flaw := n.upkeepShortfall(); flaw != "" && n.world.finishing {
 		return flaw
 	}
 	if n.Wish == nil {
@@ -130,6 +147,7 @@ func (n *Node) nodeShortfall(api *k3s.Datastore) string {
 		unless(n.Listener("/run/cni/dhcp.sock") != nil, "runs no DHCP daemon"),
 		unless(multusLink == nil && cniPlugin == nil, "lacks a CNI program"),
 		unless(n.Exists(initializedMarker) && !n.Exists(leavingMarker), "lacks the markers of a node at rest"),
+		unless(len(n.Server().DeafPods()) == 0, "has pods whose watches no longer see changes"),
 		unless(eve.ComponentReady(api.Store, "multus"), "has no working Multus"),
 	)
 }

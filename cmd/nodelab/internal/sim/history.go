@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/eve"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/k3s"
 )
 
 const plenty = 64 << 30
@@ -24,7 +25,25 @@ func disturbances(w *World) []disturbance {
 			in.faults = append(in.faults, Fault{kinds[w.Rand.IntN(len(kinds))], in.effects + 1 + w.Rand.IntN(150)})
 		}}
 	}
+	some := func() (inputs []eve.Input) {
+		for _, input := range allInputs() {
+			if w.Project == nil && (w.Rand.IntN(2) == 0 || input == eve.ClusterTopics && w.Rand.IntN(2) == 0) {
+				inputs = append(inputs, input)
+			}
+		}
+		return inputs
+	}
 	return []disturbance{
+		{"", func(n *Node, _ bool) { n.VanishFor(w.moment(20*time.Second), some()...) }},
+		{"", func(n *Node, _ bool) { n.VanishOverReboot(w.moment(2*clearWish), some()...) }},
+		{"", func(n *Node, _ bool) { n.VanishFor(w.moment(12*time.Minute), some()...) }},
+		{"", func(n *Node, _ bool) {
+			w.Site.After(w.moment(40*time.Minute), n.KeepOff(actionstest.LoseSome(w.Rand.Uint64())))
+		}},
+		{"", func(n *Node, _ bool) { n.WithdrawFor(w.moment(5 * time.Minute)) }},
+		{"", func(n *Node, _ bool) {
+			n.RotSnapshot(func(names []string) string { return names[w.Rand.IntN(len(names))] })
+		}},
 		soon(Cut, Empty, Tear), soon(Tear), soon(Fail, Crash),
 		{"", func(n *Node, _ bool) { n.Cut(actionstest.LoseSome(w.Rand.Uint64())) }},
 		{"", func(n *Node, _ bool) { n.CrashRunner() }},
@@ -102,6 +121,7 @@ func Histories() []Scenario {
 		Play: func(w *World) {
 			w.Start()
 			w.Disturb()
+			w.askAtRandom()
 		},
 	}, {
 		Name: "cluster-history", Doc: "The controller makes, replaces and deletes clusters of three while things go wrong at random.",
@@ -109,12 +129,21 @@ func Histories() []Scenario {
 		Play: func(w *World) {
 			w.PowerOn()
 			w.Pass(w.moment(time.Minute))
+			if w.Rand.IntN(4) == 0 {
+				w.askAtRandom()
+			}
 			w.wishAtRandom()
 			if w.Rand.IntN(2) == 0 {
 				w.Settle()
 				w.Disturb()
 			}
+			if w.Rand.IntN(3) == 0 {
+				w.askAtRandom()
+			}
 			w.Pass(w.moment(5 * time.Minute))
+			if w.Rand.IntN(8) == 0 {
+				w.Nodes[w.Rand.IntN(len(w.Nodes))].Retire(actionstest.LoseSome(w.Rand.Uint64()))
+			}
 			switch w.Rand.IntN(3) {
 			case 0:
 				w.DeleteCluster()
@@ -123,6 +152,29 @@ func Histories() []Scenario {
 			}
 		},
 	}}
+}
+
+// askAtRandom changes the controller's settings up to three times, each time for
+// all nodes or for one.
+func (w *World) askAtRandom() {
+	const relapsing, relapsingMinor = "v1.34.9+k3s1", "v1.35.9+k3s1"
+	w.Fleet.Defects[relapsing], w.Fleet.Defects[relapsingMinor] = k3s.Relapses, k3s.Relapses
+	versions := []string{PatchedK3s, NextK3s, NextK3s, SkippedK3s, SkippedK3s, LowerK3s, "", relapsing, relapsingMinor}
+	overrides := []string{GoodOverride, BadOverride, ""}
+	for range w.Rand.IntN(4) {
+		w.Pass(w.moment(2 * time.Minute))
+		nodes, pick := w.Nodes, w.Rand.IntN(len(versions)+len(overrides))
+		if w.Rand.IntN(2) == 0 {
+			nodes = nodes[w.Rand.IntN(len(nodes)):][:1]
+		}
+		for _, n := range nodes {
+			if pick < len(versions) {
+				n.tell(n.SetK3sVersion, versions[pick])
+			} else {
+				n.tell(n.SetOverride, overrides[pick-len(versions)])
+			}
+		}
+	}
 }
 
 func (w *World) wishAtRandom() {

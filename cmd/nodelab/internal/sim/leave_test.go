@@ -14,34 +14,17 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/eve"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/k3s"
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/kube"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/machine"
 )
 
-const (
-	asideDir     = "/persist/vault/nodefsm/aside"
-	usersReplica = "/persist/vault/volumes/replicas/users/volume.img"
-)
-
-// entryOf returns the name of a node's newest entry of a kind, or "".
-func entryOf(n *sim.Node, kind string) string {
-	for _, name := range slices.Backward(n.Names(asideDir)) {
-		if strings.HasPrefix(name, kind+"-") {
-			return name
-		}
-	}
-	return ""
-}
-
-func keptIn(entry, name string) string { return path.Join(asideDir, entry, "files", name) }
+func keptIn(entry, name string) string { return path.Join(sim.AsideDir, entry, "files", name) }
 
 // loseTopics takes away both cluster topics behind pillar's back, until the node has rebooted.
 func loseTopics(w *sim.World, n *sim.Node) {
 	boots := n.Boots
-	n.Withdrawn()
-	machine.Must(files.Remove(n.Files, n.ConfigFile(), eve.StatusFile))
-	n.Config = nil
+	end := n.Vanish(eve.ClusterTopics)
 	w.Await("the reboot", func() bool { return n.Boots > boots })
+	end()
 }
 
 // leaveAlone makes one member leave while its peers are off, so that none hears of it.
@@ -63,14 +46,14 @@ func TestLeave_AMemberWhoseClusterIsBackAfterTheRebootCarriesOn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := started(t, sim.Cluster(3))
 			n := w.Nodes[node]
-			require.NoError(t, n.Publish(usersReplica, "the user's"))
+			require.NoError(t, n.Publish(sim.UsersReplica, "the user's"))
 			_, member := w.Fleet.ClusterOnDisk(n.Files)
 			loseTopics(w, n)
 			settle(t, w)
 			_, after := w.Fleet.ClusterOnDisk(n.Files)
 			assert.Equal(t, member, after)
-			assert.Equal(t, "the user's", n.Text(usersReplica))
-			assert.Empty(t, entryOf(n, "leave"))
+			assert.Equal(t, "the user's", n.Text(sim.UsersReplica))
+			assert.Empty(t, n.Entry("leave"))
 			assert.Len(t, w.Fleet.Clusters, 1)
 		})
 	}
@@ -95,20 +78,20 @@ func TestLeave_SetsVarLibAndTheReplicasAsideForAWeek(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := started(t, sim.Origin{Nodes: 1, Stage: sim.Clustered, ZFS: zfs})
 			n := w.Nodes[0]
-			require.NoError(t, n.Publish(usersReplica, "the user's"))
+			require.NoError(t, n.Publish(sim.UsersReplica, "the user's"))
 			w.DeleteCluster()
 			settle(t, w)
-			entry := entryOf(n, "leave")
-			assert.False(t, n.Exists(usersReplica))
-			assert.Equal(t, "the user's", n.Text(keptIn(entry, usersReplica)))
+			entry := n.Entry("leave")
+			assert.False(t, n.Exists(sim.UsersReplica))
+			assert.Equal(t, "the user's", n.Text(keptIn(entry, sim.UsersReplica)))
 			assert.True(t, n.Exists(keptIn(entry, k3s.EtcdDir+"/member/wal")))
 
 			pass(t, w, time.Hour)
 			n.SetNow(n.Now().Add(7*24*time.Hour - 2*time.Hour))
 			pass(t, w, 2*time.Minute)
-			assert.Equal(t, entry, entryOf(n, "leave"))
+			assert.Equal(t, entry, n.Entry("leave"))
 			pass(t, w, time.Hour)
-			assert.Empty(t, entryOf(n, "leave"))
+			assert.Empty(t, n.Entry("leave"))
 		})
 	}
 }
@@ -189,7 +172,7 @@ func TestSnapshot_ADamagedOneIsNotRestored(t *testing.T) {
 			settle(t, w)
 			assert.Equal(t, 1, n.Entered("k3s-install"))
 			assert.NotContains(t, n.Text("/persist/kubelog/k3s.log"), "malformed")
-			assert.Contains(t, n.Text(path.Join(asideDir, entryOf(n, "snapshot"), "entry.json")), "damaged")
+			assert.Contains(t, n.Text(path.Join(sim.AsideDir, n.Entry("snapshot"), "entry.json")), "damaged")
 		})
 	}
 }
@@ -233,69 +216,24 @@ func TestSnapshot_OneOutsideTheVaultIsMovedThereWhateverIsCut(t *testing.T) {
 	sweepSteps(t, moving, "rename /persist/vault/kube-save-var-lib", "rename /persist/kube-save-var-lib", "kube-save-var-lib.tmp/k3s/bin", "moved/k3s/bin")
 }
 
-// askRestore does what "noderunner restore --yes" does.
-func askRestore(w *sim.World, n *sim.Node, entry string) {
-	w.Await("the restore to begin", func() bool {
-		if n.On() && n.State() != "" && n.Text("/run/nodefsm/restore") != entry {
-			machine.Must(n.Write("/run/nodefsm/restore", entry, 0o600))
-		}
-		return n.Entered("restore-reboot") > 0
-	})
-	w.Reach(n, "bring-back")
-}
-
-// restoring is a scenario in which the last node enters a cluster, leaves it, and gets back an entry.
-func restoring(from sim.Origin, kind eve.ClusterType, entryKind string) sim.Scenario {
-	const object = "default/users"
-	return sim.Scenario{Name: "restore " + entryKind, From: from, Prepare: func(w *sim.World) {
-		n := w.Nodes[len(w.Nodes)-1]
-		w.Start()
-		n.Server().Datastore.Create(kube.Ref(kube.ConfigMap, object), kube.Ref("", ""), nil)
-		machine.Must(n.Publish(usersReplica, "the user's"))
-		cluster := w.CreateCluster(kind)
-		w.Settle()
-		w.DeleteCluster()
-		if w.Settle(); entryKind == "leave" {
-			n.Want(cluster)
-			w.Settle()
-		}
-		w.Expect(!n.Exists(usersReplica) && n.Server().Datastore.Find(kube.ConfigMap, object) == nil, "the user's data to be gone")
-	}, Play: func(w *sim.World) {
-		n := w.Nodes[len(w.Nodes)-1]
-		entry := entryOf(n, entryKind)
-		n.ExpectRestore()
-		askRestore(w, n, entry)
-		w.Settle()
-		w.Expect(n.Text(usersReplica) == "the user's", "the replica to be back")
-		w.Expect(n.Server().Datastore.Find(kube.ConfigMap, object) != nil, "the object to be back")
-		w.Expect(!n.Exists(path.Join(asideDir, entry)) && n.Exists(keptIn(entryOf(n, "restore"), caKey)), "the entry to have changed places with what it replaced")
-	}}
-}
-
+// The sweeps of the scenarios cover ext4.
 func TestRestore_BringsBackObjectsAndReplicasWhateverIsCut(t *testing.T) {
-	for _, s := range []sim.Scenario{
-		restoring(sim.Standalone(1), eve.Replicated, "leave"),
-		restoring(sim.Origin{Nodes: 1, Stage: sim.Installed, ZFS: true, Later: true}, eve.Replicated, "leave"),
-		restoring(sim.Standalone(2), eve.Replicated, "join"),
-		restoring(sim.Standalone(1), eve.Base, "base-mode"),
-	} {
-		t.Run(s.Name, func(t *testing.T) {
-			requireClean(t, simulator().Sweep(s, sim.Sweep{
-				Stride: 1 + simulator().Report(sim.Run{Scenario: s}).Points/(2*sampledPoints),
-				Only:   func(sim.Point) bool { return true },
-			}))
-		})
-	}
+	s := scenario(t, "restore-leave")
+	s.From.ZFS, s.From.Later = true, true
+	requireClean(t, simulator().Sweep(s, sim.Sweep{
+		Stride: 1 + simulator().Report(sim.Run{Scenario: s}).Points/(2*sampledPoints),
+		Only:   func(sim.Point) bool { return true },
+	}))
 }
 
 func TestRestore_WhatTheWishWouldUndoIsNotBegun(t *testing.T) {
 	w := started(t, sim.Cluster(2))
 	n := w.Nodes[1]
-	require.NoError(t, n.Write("/run/nodefsm/restore", entryOf(n, "join"), 0o600))
+	require.NoError(t, n.Write("/run/nodefsm/restore", n.Entry("join"), 0o600))
 	pass(t, w, time.Minute)
 	w.DeleteCluster()
 	settle(t, w)
-	require.NoError(t, n.Write("/run/nodefsm/restore", entryOf(n, "leave"), 0o600))
+	require.NoError(t, n.Write("/run/nodefsm/restore", n.Entry("leave"), 0o600))
 	pass(t, w, time.Minute)
 	assert.Zero(t, n.Entered("restore-reboot"))
 }

@@ -34,6 +34,12 @@ type ledger struct {
 	invited, base, released bool
 	// answered says that it may give up its datastore for a founder's.
 	answered bool
+	// member is the ID of the cluster that it has last been at rest in, or "".
+	member string
+	// left says that it has once left a cluster.
+	left bool
+	leaving
+	releases
 
 	objects  []string // the user's ConfigMaps
 	replicas []string // the user's files
@@ -43,6 +49,8 @@ type ledger struct {
 	approvedBoot string
 
 	inherited []string // markers that another program has set in vain
+
+	rotten []string // files whose copies in the snapshot are damaged
 
 	retryReboots int
 	restoring    bool // the datastore has been removed, and the restore not checked since
@@ -57,7 +65,7 @@ func (l ledger) clone() ledger {
 	return l
 }
 
-func (l *ledger) mayLeave() bool { return l.invited && l.released }
+func (l *ledger) mayLeave() bool { return l.invited && (l.released || l.confirmed) }
 
 // ForgetData stops expecting the user's data, after a script has destroyed it.
 func (n *Node) ForgetData() { n.ledger.objects, n.ledger.replicas = nil, nil }
@@ -71,13 +79,13 @@ func (n *Node) ExpectRestore() {
 	n.ledger.bringingBack = true
 }
 
-// Withdrawn says that the runner has been shown "no cluster" behind pillar's back.
-func (n *Node) Withdrawn() { n.published(nil) }
-
 func (n *Node) published(c *eve.Cluster) {
 	l := &n.ledger
 	if l.wished != nil && (c == nil || c.ID != l.wished.ID) {
 		l.released, l.retryReboots = true, 0
+	}
+	if c != nil && c.ID == l.member && l.released && !l.confirmed && !l.begun {
+		l.released, l.doubted = false, true
 	}
 	if l.wished = c; c != nil {
 		l.given, l.base = append(l.given, c), l.base || c.Type == eve.Base
@@ -141,7 +149,7 @@ func (n *Node) auditData(api *k3s.Datastore) {
 			n.violate("I2", "has lost %s, and no wish called for that", name)
 		}
 	}
-	l.released, l.answered, l.invited, l.bringingBack = false, false, n.Wish != nil, false
+	l.released, l.doubted, l.answered, l.bringingBack, l.invited = false, false, false, false, n.Wish != nil
 	if len(l.replicas) == 0 {
 		n.plantReplica()
 	}
@@ -171,12 +179,13 @@ func (n *Node) checkFileEffect(e actionstest.Effect) {
 	case gone == leavingMarker && l.restoring:
 		l.restoring = false
 		n.checkRestored("ends its return")
-	case gone == "/persist/vault/kube/rancher", gone == "/var/lib/rancher", gone == k3s.SQLiteFile || gone == k3s.SQLiteFile+".migrated":
+	case takes(e, k3s.SQLiteFile), takes(e, k3s.SQLiteFile+".migrated"):
 		l.restoring = n.Exists(leavingMarker)
 	case n.Exists(initializedMarker) && !n.Exists(leavingMarker) && n.intactCA(gone):
 		if !l.answered && !l.mayLeave() {
 			n.violate("I2", "removes %s before the founder has answered with its cluster ID", gone)
 		}
+		n.giveUpWrites()
 		n.checkSnapshot("I3", "drops its identity")
 	}
 }
@@ -204,7 +213,7 @@ func (n *Node) checkReboot() {
 	switch {
 	case !n.Durable("/persist/boot-reason") || !n.Durable("/persist/reboot-reason"):
 		n.violate("I7", "reboots before its reason is durable")
-	case n.Exists(leavingMarker) && !l.mayLeave():
+	case n.Exists(leavingMarker) && !l.mayLeave() && (!l.invited || !l.doubted):
 		n.violate("I2", "reboots to leave a cluster with no wish for that")
 	case n.Exists(leavingMarker), l.bringingBack && n.state == "restore-reboot":
 	case n.state == "maintenance-reboot":
@@ -245,6 +254,12 @@ func (w k3sChecker) Starting(s *k3s.Server) {
 		n.checkRestored("starts k3s")
 	}
 	n.ledger.restoring = false
+	n.checkNoRot()
+	n.checkRelease(s)
+	if c := w.holds(n); c != nil {
+		n.checkOneCluster(c, "starts")
+	}
+	n.wakeClient()
 }
 
 // checkBinary checks a program that the runner runs (I4).
@@ -260,8 +275,8 @@ func (w k3sChecker) Rotating(s *k3s.Server) {
 }
 
 // Founded implements [k3s.Observer] (I3, I5). A cluster may be founded again
-// only in place of one that nobody ever joined.
-func (w k3sChecker) Founded(s *k3s.Server, _ *k3s.Cluster) {
+// only once no other node is a member of it.
+func (w k3sChecker) Founded(s *k3s.Server, founded *k3s.Cluster) {
 	n, wish := w.node(s.Machine), &eve.Cluster{}
 	for _, c := range n.ledger.given {
 		if c.Token == s.Password && n.Founds(c) {
@@ -271,12 +286,8 @@ func (w k3sChecker) Founded(s *k3s.Server, _ *k3s.Cluster) {
 	if wish.ID == "" {
 		n.violate("I5", "founds a cluster that it was not told to found")
 	}
-	for i, earlier := range w.founded {
-		if earlier.id == wish.ID && len(w.Fleet.Clusters[i].Members) > 1 {
-			n.violate("I5", "founds cluster %s a second time, beside its peers", wish.ID)
-		}
-	}
 	w.founded = append(w.founded, founding{wish.ID, n.Name})
+	n.checkOneCluster(founded, "founds")
 	n.checkSnapshot("I3", "founds a cluster")
 }
 
@@ -286,6 +297,8 @@ func (w k3sChecker) Joined(s *k3s.Server, c *k3s.Cluster) {
 	if !slices.ContainsFunc(n.ledger.given, func(given *eve.Cluster) bool { return given.ID == id }) {
 		n.violate("I5", "joins cluster %s, whose ID it was never given", id)
 	}
+	n.checkOneCluster(c, "joins")
+	n.checkPeersReleases(c)
 	n.checkSnapshot("I3", "joins a cluster")
 }
 

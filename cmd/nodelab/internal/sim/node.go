@@ -31,11 +31,14 @@ type Node struct {
 
 	world     *World
 	ledger    ledger
+	client    client
 	runner    *node.Node
 	clock     *actionstest.Clock // the runner's
 	state     fsm.State
 	entered   map[fsm.State]int
 	rebooting bool
+	keptOff   int // by how many disturbances
+	retired   bool
 }
 
 // Assembly is what a runner is made from.
@@ -44,15 +47,16 @@ type Assembly struct {
 	Options node.Options
 }
 
-// PowerOn boots the node and starts its runner, unless it is on.
+// PowerOn boots the node and starts its runner, unless it is on or is kept off.
 func (n *Node) PowerOn() {
-	if n.On() {
+	if n.On() || n.keptOff > 0 || n.retired {
 		return
 	}
 	n.world.Say(n.Name, "power on")
 	n.Machine.PowerOn()
 	if n.Cloud == nil {
 		n.Start()
+		n.watchGap()
 	} else if n.Cloud.Start() != nil {
 		n.Cut(actionstest.LoseAll()) // it cannot boot from a failing disk
 		return
@@ -90,7 +94,7 @@ func (n *Node) startRunner() {
 
 func (n *Node) stopRunner() {
 	if n.runner != nil {
-		n.auditSecrets()
+		n.auditSecrets(OlderSnapshotDir)
 		n.clock.Stop()
 	}
 	n.runner, n.state = nil, ""
@@ -108,7 +112,10 @@ func (n *Node) observe(e runner.Entry) {
 	}
 	n.state = e.To
 	n.entered[e.To]++
+	n.noteRest()
 	n.noteTransition()
+	n.noteRelease()
+	n.wakeClient()
 	n.world.entered(n)
 }
 
@@ -137,6 +144,7 @@ func (n *Node) PowerOff(loss actionstest.Loss) {
 	}
 	n.world.Say(n.Name, "power off")
 	n.stopRunner()
+	n.forgetUnsynced()
 	n.rebooting = false
 	n.Machine.PowerOff(loss)
 	if !n.ledger.unreadable {
@@ -196,6 +204,7 @@ func (n *Node) KillProgram(program string) {
 func (n *Node) SetNow(now time.Time) {
 	n.world.Say(n.Name, "the clock jumps to %s", now.Format(time.DateTime))
 	n.Machine.SetNow(now)
+	n.client.jumped = true
 	if n.runner != nil {
 		n.clock.SetNow(now)
 	}
@@ -203,6 +212,7 @@ func (n *Node) SetNow(now time.Time) {
 
 // SetFree leaves this many bytes free on each disk.
 func (n *Node) SetFree(bytes int64) {
+	n.client.crowded = n.client.crowded || bytes < plenty
 	for _, disk := range n.Disks.All() {
 		disk.SetFree(bytes)
 	}

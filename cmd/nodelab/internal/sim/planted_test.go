@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"slices"
 	"strings"
@@ -117,19 +116,6 @@ func TestSweep_CatchesAnActionThatIsNotIdempotent(t *testing.T) {
 	})
 }
 
-// flatterer is a network on which every peer claims to be in the node's cluster.
-type flatterer struct {
-	actions.Network
-	node *sim.Node
-}
-
-func (f flatterer) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
-	if strings.HasSuffix(r.URL, ":12346/status") {
-		return io.NopCloser(strings.NewReader("cluster:" + f.node.Wish.ID)), nil
-	}
-	return f.Network.Fetch(ctx, r)
-}
-
 func TestInvariants_EachCanFail(t *testing.T) {
 	before := func(program string, do func(*sim.Node, actions.Host, actions.Command)) func(*sim.Node, *sim.Assembly) {
 		return func(n *sim.Node, a *sim.Assembly) {
@@ -141,26 +127,33 @@ func TestInvariants_EachCanFail(t *testing.T) {
 			}}
 		}
 	}
+	rotating := func(do func(*sim.Node, actions.Host)) func(*sim.Node, *sim.Assembly) {
+		return func(n *sim.Node, a *sim.Assembly) {
+			host := a.Host
+			entering("rotate-token", func(n *sim.Node) { do(n, host) })(n, a)
+		}
+	}
 	s := simulator()
 	for _, planted := range []struct {
 		want, scenario string
 		bug            func(*sim.Node, *sim.Assembly)
 	}{
-		{"I2: node1 removes /persist/vault/volumes/replicas", "found", before("token rotate", func(_ *sim.Node, h actions.Host, _ actions.Command) {
+		{"I2: node1 removes /persist/vault/volumes/replicas", "found", rotating(func(_ *sim.Node, h actions.Host) {
 			_ = files.Remove(h.FS, "/persist/vault/volumes/replicas")
 		})},
 		{"I2: node1 removes " + k3s.TLSDir, "withdraw", func(n *sim.Node, a *sim.Assembly) {
-			a.Host.Network = flatterer{a.Host.Network, n}
+			disk := a.Host.FS
+			entering("await-peer", func(*sim.Node) { _ = files.Remove(disk, k3s.TLSDir) })(n, a)
 		}},
-		{"I3: node1 rotates its token", "found", before("token rotate", func(_ *sim.Node, h actions.Host, _ actions.Command) {
+		{"I3: node1 rotates its token", "found", rotating(func(_ *sim.Node, h actions.Host) {
 			_ = files.Remove(h.FS, sim.SnapshotDir)
 		})},
-		{"I4: node1 starts k3s while another runs", "found", before("token rotate", func(_ *sim.Node, h actions.Host, _ actions.Command) {
+		{"I4: node1 starts k3s while another runs", "found", rotating(func(_ *sim.Node, h actions.Host) {
 			_ = h.Launcher.Daemon("second").Start(actions.Command{Path: "k3s", Args: []string{"server"}})
 		})},
-		{"I5: node1 founds cluster", "leave", before("mount --bind", func(n *sim.Node, h actions.Host, _ actions.Command) {
+		{"I5: node1 founds cluster", "leave", before("mount --bind", func(n *sim.Node, _ actions.Host, _ actions.Command) {
 			if n.Wish != nil && n.Founds(n.Wish) {
-				_ = files.Remove(h.FS, "/persist/vault/kube/rancher/k3s/server/db", sim.StoreDir, "/persist/vault/kube/edge-node-cluster-mode")
+				_ = files.Remove(n.Files, "/persist/vault/kube/rancher/k3s/server/db", sim.StoreDir, "/persist/vault/kube/edge-node-cluster-mode")
 			}
 		})},
 		{"I6: node2 reboots 4 times", "join-retry", before("reboot", func(n *sim.Node, _ actions.Host, _ actions.Command) {
@@ -168,8 +161,8 @@ func TestInvariants_EachCanFail(t *testing.T) {
 			_ = n.Publish(kept, cmp.Or(n.Text(kept), n.Text(record)))
 			_ = n.Publish(record, n.Text(kept))
 		})},
-		{"I8: node1 has a secret in /persist/kubelog", "found", before("token rotate", func(_ *sim.Node, h actions.Host, c actions.Command) {
-			_ = files.Append(h.FS, "/persist/kubelog/k3s-install.log", strings.Join(c.Args, " "))
+		{"I8: node1 has a secret in /persist/kubelog", "found", rotating(func(n *sim.Node, h actions.Host) {
+			_ = files.Append(h.FS, "/persist/kubelog/k3s-install.log", n.Wish.Token)
 		})},
 	} {
 		assert.ErrorContains(t, s.Play(sim.Run{Scenario: scenario(t, planted.scenario), Tamper: planted.bug}).Err(), planted.want)

@@ -117,7 +117,7 @@ func TestF11_ClockFallsTo1970AsTheCAIsMade(t *testing.T) {
 	require.NotEmpty(t, expired)
 	n.SetNow(w.Site.Now())
 	settle(t, w)
-	assert.Equal(t, expired, n.Text(keptIn(entryOf(n, "repair"), caKey)), "no key is deleted")
+	assert.Equal(t, expired, n.Text(keptIn(n.Entry("repair"), caKey)), "no key is deleted")
 }
 
 func TestF11_JumpNeitherFiresNorStallsARetryReboot(t *testing.T) {

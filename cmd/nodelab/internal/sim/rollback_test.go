@@ -125,6 +125,7 @@ func TestRollBack_ThatAnEarlierRunnerMadeOntoANewerEtcdIsUndone(t *testing.T) {
 	require.NoError(t, n.Remove(actions.K3sBinary))
 	require.NoError(t, n.Write(actions.K3sBinary, k3s.Binary(earlierMinor), 0o755))
 	n.Shutdown()
+	n.InheritRelease()
 	store := runner.NewStore(n.Offline(), sim.StoreDir, func(m actions.Memory, _ fsm.Step) actions.Memory { return m })
 	require.NoError(t, store.Load())
 	require.NoError(t, store.Amend(func(m actions.Memory) actions.Memory { m.K3s = actions.Trial{Rejected: eve.K3sVersion}; return m }))

@@ -137,11 +137,13 @@ func (s *Simulator) play(r Run, record bool) (w *World) {
 	}
 	w.Timeline, w.began = r.Timeline, w.Site.Elapsed()
 	w.injector = injector{armed: true, faults: slices.Clip(r.Faults), record: record}
+	w.StartClients()
 	if r.Seed != 0 {
 		w.Site.Shuffle, w.injector.diverted = random, true
 		w.Disturb()
 	}
 	r.Scenario.Play(w)
+	w.finishing = true
 	w.Settle()
 	return w
 }

@@ -8,14 +8,15 @@ import (
 )
 
 // Sweep says how thoroughly a scenario is swept. The zero value cuts the power
-// after each side effect, fails each, and withdraws the wish and kills k3s in
-// every state. It also samples second cuts and crashes of the runner.
+// after each side effect, fails each, and brings about each of the other
+// faults in every state. It also samples second cuts and crashes of the runner.
 type Sweep struct {
 	// Seed picks the samples, and which of Cut, Empty and Tear each point gets.
 	Seed uint64
 	// Exhaustive gives each point all three, and a crash, and a second cut.
 	Exhaustive bool
-	// Stride, if above 1, tries only one in so many of the side effects.
+	// Stride, if above 1, tries only one in so many of the side effects, and of
+	// the faults that outlast a state.
 	Stride int
 	// Only, if set, keeps the sweep to the side effects that it accepts.
 	Only func(Point) bool
@@ -94,6 +95,12 @@ func (how Sweep) plan(w *World) (plan [][]Fault) {
 		plan = append(plan, []Fault{{Kill, state + 1}})
 		if len(w.Controller.Clusters) > 0 {
 			plan = append(plan, []Fault{{Withdraw, state + 1}})
+		}
+		for _, kind := range lastingKinds() {
+			applies := w.Project == nil && (kind != Alone || len(w.Nodes) > 1)
+			if applies && random.IntN(stride) == 0 {
+				plan = append(plan, []Fault{{kind, state + 1}})
+			}
 		}
 	}
 	return plan

@@ -38,14 +38,20 @@ type World struct {
 	image        *actionstest.Volume
 	founded      []founding // in the order of Fleet.Clusters
 	injector     injector
+	clients      bool          // applications write
+	finishing    bool          // the script is over, so each good setting must come to be in use
 	disturbances int           // how many have yet to end
 	began        time.Duration // when the timeline did
 	violation    *Violation
 }
 
+// skew names the invariant that k3s makes only moves between releases which
+// Kubernetes supports and the controller has asked for.
+const skew = "skew"
+
 // Violation is a broken invariant.
 type Violation struct {
-	// Invariant is I1 to I8, or "script" for a script's own expectation.
+	// Invariant is one such as I1, or "skew", or "script" for a script's own expectation.
 	Invariant string
 	Message   string
 }
@@ -76,7 +82,11 @@ func (w *World) clone() *World {
 func (w *World) observe() {
 	w.Fleet.Observer = k3sChecker{w}
 	w.Site.OnStep = func(m *machine.Machine, what string) { _ = w.effect(w.node(m), what, false) }
-	w.Controller.OnPublish = func(d *eve.Device, c *eve.Cluster) { w.node(d.Machine).published(c) }
+	w.Controller.OnPublish = func(d *eve.Device, c *eve.Cluster) {
+		w.node(d.Machine).published(c)
+		w.node(d.Machine).watchGap()
+	}
+	w.Controller.OnGap = func(d *eve.Device) { w.node(d.Machine).watchGap() }
 	w.Controller.OnReboot = func(d *eve.Device) { w.node(d.Machine).rebootRequested() }
 }
 

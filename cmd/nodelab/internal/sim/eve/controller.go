@@ -45,6 +45,8 @@ type Controller struct {
 	// OnPublish hears each change of the cluster that a device's pillar
 	// publishes as its configuration. Nil is none.
 	OnPublish func(d *Device, c *Cluster)
+	// OnGap hears when a device's cluster topics vanish or return.
+	OnGap func(d *Device)
 	// OnReboot is what the reboot program does.
 	OnReboot func(d *Device)
 

@@ -47,7 +47,12 @@ type Device struct {
 	Wish *Cluster
 	// Config and Status are the clusters that pillar has published, or nil.
 	Config, Status *Cluster
+	// K3sVersion and Override are the controller's settings. Asked lists every
+	// value that the first has been given.
+	K3sVersion, Override string
+	Asked                []string
 
+	gaps       [inputs]gap
 	controller *Controller
 	boot       pillarBoot
 }
@@ -100,11 +105,15 @@ func (d *Device) Settled() bool { return d.On() && d.next() == nil }
 func (d *Device) Unsealed() bool { return d.On() && d.boot.unsealed }
 
 func (d *Device) next() func() error {
-	switch {
-	case !d.boot.named && !d.Nameless:
+	switch gap := d.nextGap(); {
+	case gap != nil:
+		return gap
+	case !d.boot.named && !d.Nameless && !d.Withholds(NodeInfo):
 		return d.publishName
 	case !d.boot.unsealed && !d.Sealed:
 		return d.unseal
+	case d.Withholds(ClusterTopics):
+		return nil
 	case !d.boot.configured || d.Config != d.Wish:
 		return d.publishConfig
 	case d.Silent || !d.boot.unsealed:

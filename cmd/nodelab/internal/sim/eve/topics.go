@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 )
 
@@ -34,15 +35,21 @@ func (d *Device) zedagentTopic(name string) string {
 
 // SetK3sVersion is the controller's setting k3s.version. Empty clears it.
 func (d *Device) SetK3sVersion(version string) error {
-	return d.Publish(KubeConfigFile, fmt.Sprintf(`{"K3sVersion":%q}`, version))
+	d.Asked = append(slices.Clip(d.Asked), version)
+	err := d.set(KubeConfig, fmt.Sprintf(`{"K3sVersion":%q}`, version))
+	if err == nil {
+		d.K3sVersion = version
+	}
+	return err
 }
 
 // SetOverride is the controller's setting k3s.config.override. Empty clears it.
 func (d *Device) SetOverride(text string) error {
-	if text == "" {
-		return d.unpublish(OverrideFile)
+	err := d.set(Override, text)
+	if err == nil {
+		d.Override = text
 	}
-	return d.Publish(OverrideFile, text)
+	return err
 }
 
 func (d *Device) infoTopic() string {

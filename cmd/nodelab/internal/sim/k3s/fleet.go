@@ -42,6 +42,8 @@ const (
 	Hangs
 	// Corrupts leaves SQLite unreadable, and exits.
 	Corrupts
+	// Relapses serves for ten seconds at every start, and then exits.
+	Relapses
 )
 
 // Observer hears what k3s is about to do. An invariant checker is one.

@@ -160,6 +160,8 @@ func (s *Server) startAPI() error {
 		return cmp.Or(s.Publish(SQLiteFile, "noise"), errors.New("kine panic: index out of range"))
 	case Hangs:
 		return hang{errors.New("failed to wait for the API server: context deadline exceeded")}
+	case Relapses:
+		s.After(10*time.Second, func() { s.fail(errors.New("apiserver panic: concurrent map writes")) })
 	}
 	for _, name := range []string{"default", "kube-system"} {
 		s.Datastore.Create(kube.Ref(kube.Namespace, name), noOwner(), nil)

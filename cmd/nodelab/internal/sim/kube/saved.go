@@ -57,7 +57,8 @@ func (l *Log) Add(r *Revision, keep func(string) int) (int, error) {
 }
 
 // Replay returns the revisions of a [Log]'s writes, by their places. revive may
-// change each object before it is stored.
+// change each object before it is stored. Pods are left out: they are the model's
+// own work, and its controllers make them again in today's shape.
 func Replay(writes []Write, texts []string, revive func(*Object) error) ([]*Revision, error) {
 	revisions := []*Revision{nil}
 	for _, w := range writes {
@@ -69,7 +70,7 @@ func Replay(writes []Write, texts []string, revive func(*Object) error) ([]*Revi
 		if r.previous != nil {
 			r.number += r.previous.number
 		}
-		if !written.Deleted {
+		if !written.Deleted && written.Ref.Kind != Pod {
 			r.object = &Object{Ref: written.Ref, Owner: written.Owner, Doc: written.Doc, applied: written.Applied}
 			if err := revive(r.object); err != nil {
 				return nil, fmt.Errorf("%v: %w", r.ref, err)

@@ -9,8 +9,8 @@ import (
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 )
 
-// writeback is how long the kernel leaves a change unsynced.
-const writeback = 30 * time.Second
+// Writeback is how long the kernel leaves a change unsynced.
+const Writeback = 30 * time.Second
 
 // Spec is what a machine is built from.
 type Spec struct {
@@ -95,7 +95,7 @@ func (m *Machine) PowerOn() {
 func (m *Machine) Dirtied() {
 	if b := m.Boot; !b.dirty {
 		b.dirty = true
-		m.After(writeback, func() {
+		m.After(Writeback, func() {
 			b.dirty = false
 			m.Disks.Sync()
 		})
