@@ -43,11 +43,12 @@ func (s Steps) RememberPeers(ctx context.Context) error {
 	var changed actions.Signal
 	s.Kubernetes.Watch(ctx, actions.Query{Kind: kube.NodeKind}, &changed)
 	for ctx.Err() == nil {
-		wake := changed.Next()
-		if err := s.notePeers(ctx); err != nil {
-			return err
+		wake, pause := changed.Next(), time.Minute
+		missing := device.Missing("the other members to be noted", s.notePeers(ctx))
+		if actions.Waiting(ctx, missing); missing != "" {
+			pause = 5 * time.Second
 		}
-		s.Clock.Wait(ctx, time.Minute, wake)
+		s.Clock.Wait(ctx, pause, wake)
 	}
 	return context.Cause(ctx)
 }

@@ -136,3 +136,15 @@ func TestStatusAloneTellsTheCause(t *testing.T) {
 		})
 	}
 }
+
+func TestStatus_AClusterThatHasFormedShowsNoFailingChore(t *testing.T) {
+	w := started(t, sim.Standalone(2))
+	w.CreateCluster(eve.Replicated)
+	settle(t, w)
+	pass(t, w, 5*time.Minute)
+	for _, n := range w.Nodes {
+		for name, chore := range n.Report().Chores {
+			assert.Empty(t, chore.LastError, "%s: %s", n.Name, name)
+		}
+	}
+}
