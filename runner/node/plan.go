@@ -24,8 +24,8 @@ type Plan struct {
 	// Path lists the states to pass, and last the one to rest in. It is empty for
 	// a node at rest.
 	Path []PlannedState `json:"path"`
-	// K3s is the wanted release. A plan runs no program, so it cannot tell whether
-	// that is the installed one; an update is on the path only once it is staged.
+	// K3s is the wanted release. A plan runs no program, so it knows the installed
+	// one only if a runner has noted it. An update is on the path once it is staged.
 	K3s string `json:"k3s"`
 	// WishWaitsFor completes "waiting for" while the cluster wish is unknown.
 	WishWaitsFor string            `json:"wishWaitsFor,omitempty"`
