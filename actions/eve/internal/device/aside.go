@@ -54,7 +54,9 @@ func (d *Device) inVault(name string) string {
 // DatastoreMarkers lists the markers that make claims about the datastore. An
 // entry that holds one has a copy of them, so that they are replaced with it.
 func DatastoreMarkers() []string {
-	return []string{string(Initialized), string(MultusDone), string(KubeVirtDone), string(LonghornDone), string(GatesMigrated), string(AppliedVersion)}
+	return []string{
+		string(Initialized), string(AddOnsMissing), string(MultusDone), string(KubeVirtDone), string(LonghornDone), string(GatesMigrated), string(AppliedVersion),
+	}
 }
 
 // Holding returns the description of an entry that is to hold the node's datastore.

@@ -90,7 +90,7 @@ func (s Steps) restore(ctx context.Context, replaced actions.Aside) error {
 
 func (s Steps) copyBack(ctx context.Context, saved Snapshot, markers []device.Marker) error {
 	// The script could begin a conversion before it had taken its copy.
-	skip := []string{saved.CopyOf(device.EtcdDir + "/member"), saved.CopyOf(ownSeal), saved.CopyOf(lateSeal), saved.CopyOf(string(device.AddOnsMissing))}
+	skip := []string{saved.CopyOf(device.EtcdDir + "/member"), saved.CopyOf(ownSeal), saved.CopyOf(lateSeal)}
 	for _, m := range append(clusterMarkers(), markers...) {
 		skip = append(skip, saved.CopyOf(string(m)))
 	}
@@ -162,7 +162,7 @@ func (s Steps) wantedK3s(saved Snapshot, taken actions.K3sVersion) actions.K3sVe
 func clusterMarkers() []device.Marker {
 	return []device.Marker{
 		device.ClusterMode, device.Transition, device.BaseMode, device.LaterBaseMode, device.StorageRemoved,
-		device.StaleLeases, device.StartupRank, device.KubeVIPApplied,
+		device.StaleLeases, device.StartupRank, device.KubeVIPApplied, device.AddOnsMissing,
 	}
 }
 
