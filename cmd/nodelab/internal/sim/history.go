@@ -172,8 +172,24 @@ func (w *World) askAtRandom() {
 				n.tell(n.SetK3sVersion, versions[pick])
 			} else {
 				n.tell(n.SetOverride, overrides[pick-len(versions)])
+				n.correctOverride()
 			}
 		}
+	}
+}
+
+// correctOverride is an operator who clears a bad override that keeps a node from
+// installing, founding or joining: only a running one has something to go back to.
+func (n *Node) correctOverride() {
+	const noticed = 15 * time.Minute
+	if n.Override == BadOverride {
+		n.Site.After(noticed, func() {
+			if n.Override == BadOverride && n.State() != "running" && n.State() != "await-peer" {
+				n.world.Say(n.Name, "the controller clears the override")
+				n.ClearOverride()
+			}
+			n.correctOverride()
+		})
 	}
 }
 

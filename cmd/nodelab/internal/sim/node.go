@@ -110,6 +110,7 @@ func (n *Node) observe(e runner.Entry) {
 	if n.entered == nil {
 		n.entered = map[fsm.State]int{}
 	}
+	n.noteRelease()
 	n.state = e.To
 	n.entered[e.To]++
 	n.noteRest()

@@ -108,6 +108,14 @@ func (d *Device) set(input Input, text string) error {
 	return d.putSetting(settingFile(input), text)
 }
 
+// ClearOverride is SetOverride("") that pillar carries out as soon as it can.
+func (d *Device) ClearOverride() {
+	if d.Override = ""; !d.Unsealed() || d.set(Override, "") != nil {
+		d.gaps[Override].open, d.gaps[Override].text = true, ""
+		d.Follow()
+	}
+}
+
 func (d *Device) putSetting(name, text string) error {
 	if text == "" {
 		return d.unpublish(name)

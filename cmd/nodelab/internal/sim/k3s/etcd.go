@@ -125,7 +125,7 @@ func (s *Server) startMember() error {
 	staged := walDir + ".tmp"
 	err := s.Publish(staged+"/0.wal", fmt.Sprintf(walFormat, slices.Index(s.fleet.Clusters, s.Cluster), s.member))
 	if err == nil {
-		err = cmp.Or(s.Rename(staged, walDir), s.SyncPath(walFile))
+		err = cmp.Or(s.Rename(staged, walDir), s.SyncPath(walFile), s.Publish(backendFile, s.fleet.random(s.Machine)))
 	}
 	if err != nil {
 		return fmt.Errorf("starting etcd: %w", err)

@@ -19,7 +19,7 @@ type served struct {
 
 // noteServed is called as a server ends, which may be by a power cut.
 func (s *Server) noteServed() {
-	if s.apiUp && s.On() {
+	if s.apiUp && s.On() && s.Datastore.broken == nil { // no watch has seen a commit that failed
 		s.fleet.served[s.Name] = served{s.ID, s.Datastore.Number()}
 	}
 }
