@@ -20,7 +20,7 @@ const shownFailures = 5
 type simulateFlags struct {
 	seed                    uint64
 	count, stride           int
-	faults                  []string
+	faults, kinds           []string
 	sweep, exhaustive, json bool
 }
 
@@ -28,7 +28,7 @@ func simulateCommand() *cobra.Command {
 	var flags simulateFlags
 	var list strings.Builder
 	for _, s := range allScenarios() {
-		fmt.Fprintf(&list, "\n  %-16s %s", s.Name, s.Doc)
+		fmt.Fprintf(&list, "\n  %-17s %s", s.Name, s.Doc)
 	}
 	cmd := &cobra.Command{
 		Use:   "simulate [SCENARIO]",
@@ -46,12 +46,13 @@ func simulateCommand() *cobra.Command {
 			return flags.run(cmd.OutOrStdout(), args)
 		},
 	}
-	cmd.Flags().Uint64Var(&flags.seed, "seed", 0, "add random cuts, crashes, outages, full disks and clock jumps; with --sweep, pick the samples")
+	cmd.Flags().Uint64Var(&flags.seed, "seed", 0, "add random cuts, crashes, outages, gaps in the inputs, full disks and clock jumps; with --sweep, pick the samples")
 	cmd.Flags().IntVar(&flags.count, "count", 1, "play this many seeds, from --seed on, and report only violations")
 	cmd.Flags().StringArrayVar(&flags.faults, "fault", nil, "replay one fault of a sweep, such as cut@120")
 	cmd.Flags().BoolVar(&flags.sweep, "sweep", false, "cut the power after each side effect, fail each, and cut again during recovery")
 	cmd.Flags().BoolVar(&flags.exhaustive, "exhaustive", false, "with --sweep, try every kind of fault at every point")
 	cmd.Flags().IntVar(&flags.stride, "stride", 1, "with --sweep, try only one in this many side effects")
+	cmd.Flags().StringSliceVar(&flags.kinds, "only", nil, "with --sweep, try only these kinds of fault, such as gap,full")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print the counts as JSON")
 	cmd.MarkFlagsMutuallyExclusive("sweep", "fault", "count")
 	return cmd
@@ -85,8 +86,8 @@ func (f simulateFlags) run(out io.Writer, args []string) error {
 		return err
 	case f.count < 1 || f.stride < 1:
 		return cli.UsageErrorf("--count and --stride must be at least 1")
-	case (f.exhaustive || f.stride > 1) && !f.sweep:
-		return cli.UsageErrorf("--exhaustive and --stride need --sweep")
+	case (f.exhaustive || f.stride > 1 || f.kinds != nil) && !f.sweep:
+		return cli.UsageErrorf("--only, --exhaustive and --stride need --sweep")
 	}
 	debug.SetGCPercent(sim.GCPercent)
 	simulator, violations := sim.New(), 0
@@ -115,7 +116,13 @@ func (f simulateFlags) run(out io.Writer, args []string) error {
 func (f simulateFlags) play(simulator *sim.Simulator, scenario sim.Scenario, out io.Writer) (sim.Report, error) {
 	switch {
 	case f.sweep:
-		return simulator.Sweep(scenario, sim.Sweep{Seed: f.seed, Exhaustive: f.exhaustive, Stride: f.stride}), nil
+		how := sim.Sweep{Seed: f.seed, Exhaustive: f.exhaustive, Stride: f.stride}
+		for _, kind := range f.kinds {
+			if how.Kinds = append(how.Kinds, sim.FaultKind(kind)); !slices.Contains(sim.FaultKinds(), sim.FaultKind(kind)) {
+				return sim.Report{}, cli.UsageErrorf("no kind of fault %q; there are %v", kind, sim.FaultKinds())
+			}
+		}
+		return simulator.Sweep(scenario, how), nil
 	case f.count > 1:
 		return simulator.Explore(scenario, max(f.seed, 1), f.count), nil
 	}
@@ -136,7 +143,7 @@ func (f simulateFlags) play(simulator *sim.Simulator, scenario sim.Scenario, out
 }
 
 func printReport(out io.Writer, r sim.Report) {
-	fmt.Fprintf(out, "%-16s %7d side effects %6d runs %4d violations\n", r.Name, r.Points, r.Runs, r.Violations)
+	fmt.Fprintf(out, "%-17s %7d side effects %6d runs %4d violations\n", r.Name, r.Points, r.Runs, r.Violations)
 	for _, failure := range r.Failures[:min(len(r.Failures), shownFailures)] {
 		fmt.Fprintf(out, "  %s: %s\n  replay: %s\n", failure.Invariant, strings.ReplaceAll(failure.Message, "\n", "\n  "), failure.Replay)
 	}

@@ -43,6 +43,11 @@ const (
 	Alone FaultKind = "alone"
 )
 
+// FaultKinds lists them all.
+func FaultKinds() []FaultKind {
+	return slices.Concat(effectKinds(), []FaultKind{Withdraw, Kill}, lastingKinds())
+}
+
 func effectKinds() []FaultKind { return []FaultKind{Cut, Empty, Tear, Fail, Crash} }
 
 func lastingKinds() []FaultKind { return []FaultKind{Blink, Gap, Absence, Full, Alone} }
@@ -62,7 +67,7 @@ func (f Fault) String() string { return string(f.Kind) + "@" + strconv.Itoa(f.At
 func ParseFault(text string) (Fault, error) {
 	kind, at, _ := strings.Cut(text, "@")
 	n, err := strconv.Atoi(at)
-	kinds := slices.Concat(effectKinds(), []FaultKind{Withdraw, Kill}, lastingKinds())
+	kinds := FaultKinds()
 	if err != nil || n < 1 || !slices.Contains(kinds, FaultKind(kind)) {
 		return Fault{}, fmt.Errorf("fault %q: want KIND@N, with N from 1 and KIND one of %v", text, kinds)
 	}

@@ -3,6 +3,7 @@ package sim
 import (
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -20,6 +21,8 @@ type Sweep struct {
 	Stride int
 	// Only, if set, keeps the sweep to the side effects that it accepts.
 	Only func(Point) bool
+	// Kinds, if set, keeps the sweep to the runs that begin with such a fault.
+	Kinds []FaultKind
 	// Tamper is the worlds'.
 	Tamper func(*Node, *Assembly)
 }
@@ -55,7 +58,9 @@ func (s *Simulator) Sweep(scenario Scenario, how Sweep) Report {
 	runs := []Run{plain}
 	if w.Err() == nil {
 		for _, faults := range how.plan(w) {
-			runs = append(runs, Run{Scenario: scenario, Tamper: how.Tamper, Faults: faults})
+			if how.Kinds == nil || slices.Contains(how.Kinds, faults[0].Kind) {
+				runs = append(runs, Run{Scenario: scenario, Tamper: how.Tamper, Faults: faults})
+			}
 		}
 	}
 	report := s.playAll(scenario, runs)
