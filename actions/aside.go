@@ -19,11 +19,15 @@ type Aside struct {
 	Holds   Holding   `json:"holds,omitempty"`
 	Cluster ClusterID `json:"cluster,omitempty"`
 	K3s     string    `json:"k3s,omitempty"`
+	// Peers counts the other members that the node knew of then.
+	Peers int `json:"peers,omitempty"`
 	// Damaged data is not restored, and is the last to be deleted for room.
 	Damaged bool `json:"damaged,omitempty"`
 	// LostSince is set if nobody asked to lose the writes from then until Time.
 	LostSince time.Time `json:"lostSince,omitzero"`
 
+	// KeptFrom is when its time began to run. It is zero until the clock can be trusted.
+	KeptFrom time.Time `json:"keptFrom,omitzero"`
 	// Occasion tells one setting aside from another of its kind.
 	Occasion string `json:"occasion,omitempty"`
 	// Paths are the places that a restore replaces. One that ends in a slash

@@ -22,6 +22,8 @@ type Observation struct {
 	AddOns AddOns
 	// JoinHopeless says that k3s last failed for a reason that no reboot cures.
 	JoinHopeless bool
+	// Hindered says that it last failed for a fault of the host or the cluster, such as a full disk.
+	Hindered bool
 	// RebootRequest is the node's own, for maintenance.
 	RebootRequest RebootRequest
 	// Restore is what an operator wants back.

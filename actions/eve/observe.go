@@ -58,6 +58,7 @@ func (o *observer) Observe() actions.Observation {
 		seen.Override, overrideErr = o.k3s.ChangedOverride()
 		seen.Degraded, seen.Restore = o.Aside().Losses(), restore.Steps{Device: o.Device}.Requested()
 		seen.Degraded = append(seen.Degraded, addons.New(o.Device).Degraded()...)
+		seen.Hindered = o.k3s.Hindered()
 		seen.JoinHopeless = o.Memory().Stage == actions.StageJoining && o.k3s.Hopeless()
 		if seen.Disk.OwnEtcd && wish.ID != "" {
 			wishErr = pillar.Unusable(device.EtcdDir, "this standalone node runs on an etcd of its own, so it can neither found nor join; "+

@@ -35,7 +35,7 @@ func extend(b *fsm.Builder[actions.EVE], api actions.Kubernetes) {
 }
 
 func main() {
-	log := zap.Must(zap.NewProduction()) // not redacted: see Node.Redact
+	log := zap.Must(zap.NewProduction())
 	if err := run(log); err != nil {
 		log.Error("cannot run", zap.Error(err))
 		os.Exit(1)

@@ -42,8 +42,7 @@ type Options struct {
 	BadConfig *BadConfig
 	// Deaths are those of the earlier runners, for the status to show.
 	Deaths Deaths
-	// Log gets errors as they are. Ours quote no secret; to be as sure of a
-	// program's last words, pass its lines through [Node.Redact].
+	// Log gets its messages, texts and errors through [Node.Redact].
 	Log *zap.Logger
 	// Observer hears of every entry in the journal. It must be quick, and may be
 	// called from several goroutines.
@@ -96,6 +95,7 @@ func newNode(host actions.Host, storeDir string, opts Options) *Node {
 	if n.log == nil {
 		n.log = zap.NewNop()
 	}
+	n.log = n.redacted(n.log)
 	return n
 }
 

@@ -13,6 +13,8 @@ func (s Situation) found() Found {
 	switch d := s.Disk; {
 	case !d.Known:
 		return FoundUnreadable
+	case d.Leaving && d.Etcd && d.Initialized:
+		return FoundMarked
 	case d.Leaving:
 		return FoundLeaving
 	case d.Etcd && d.Joining:
@@ -95,7 +97,7 @@ func (s Situation) firstBootFits(found Found) bool {
 // is known of its cluster stays, unless another program has converted it since.
 func (s Situation) adopted() actions.Memory {
 	m, d, found := s.Memory, s.Disk, s.found()
-	entering := found == FoundConverting || found == FoundJoining || found == FoundMember
+	entering := found == FoundConverting || found == FoundJoining || found == FoundMember || found == FoundMarked
 	if entering && d.ClusterID != m.Cluster.ID {
 		m = actions.Memory{Cluster: actions.Cluster{ID: d.ClusterID}}
 	}
@@ -104,6 +106,8 @@ func (s Situation) adopted() actions.Memory {
 	switch {
 	case found == FoundMember:
 		m.Stage, m.Formed = actions.StageMember, true
+	case found == FoundMarked:
+		m.Stage = actions.StageLeaving
 	case found == FoundConverting && d.Founded:
 		m.Formed = true // it has lost the etcd that it founded
 	}

@@ -67,6 +67,7 @@ func everyStart(b *builder) {
 		On(fsm.Done).If(fsm.Is(FoundStandalone, FoundMember)).To(Running).
 		On(fsm.Done).If(fsm.Is(FoundConverting)).To(AcceptWish).
 		On(fsm.Done).If(fsm.Is(FoundJoining)).To(Join).
+		On(fsm.Done).If(fsm.Is(FoundMarked)).To(ConfirmLeave).
 		On(fsm.Done).If(fsm.Is(FoundLeaving)).To(Restore).
 		On(fsm.Done).If(fsm.Is(FoundHalfRestored)).To(FinishRestore)
 }

@@ -58,8 +58,10 @@ const (
 	// FoundConverting has begun to enter a cluster, and is no working member.
 	FoundConverting Found = "converting"
 	// FoundJoining has an etcd member that has not been seen to work.
-	FoundJoining      Found = "joining"
-	FoundMember       Found = "member"
+	FoundJoining Found = "joining"
+	FoundMember  Found = "member"
+	// FoundMarked is a whole member that is marked as leaving.
+	FoundMarked       Found = "marked-to-leave"
 	FoundLeaving      Found = "leaving"
 	FoundHalfRestored Found = "half-restored"
 )
@@ -67,7 +69,7 @@ const (
 // Fact implements [fsm.Value].
 func (Found) Fact() fsm.Fact {
 	return fsm.NewFact("found", FoundUnreadable, FoundBlank, FoundInstalling, FoundStandalone,
-		FoundConverting, FoundJoining, FoundMember, FoundLeaving, FoundHalfRestored)
+		FoundConverting, FoundJoining, FoundMember, FoundMarked, FoundLeaving, FoundHalfRestored)
 }
 
 // Lacks is the first add-on without its marker. KubeVirt counts only where it is wanted.

@@ -1,8 +1,6 @@
 package lifecycle
 
 import (
-	"time"
-
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
@@ -23,6 +21,9 @@ const (
 // SnapshotUnproven says that the snapshot was taken without a seal, so that only
 // k3s can tell whether it was whole then.
 const SnapshotUnproven fsm.Flag = "snapshot-unproven"
+
+// Hindered says that k3s last failed for a fault of the host, which says nothing of its data.
+const Hindered fsm.Flag = "hindered"
 
 // clusterToSingle needs neither the member's k3s nor quorum.
 func clusterToSingle(b *builder) {
@@ -67,11 +68,10 @@ func clusterToSingle(b *builder) {
 			On(fsm.Done).If(fsm.Not(FoundStandalone, FoundBlank)).To(Adopt)
 	}
 
-	b.State(TrySnapshot).In(ClusterToSingle).Needs(Containerd, K3s).Wants(DHCP).Deadline(30 * time.Minute).
+	b.State(TrySnapshot).In(ClusterToSingle).Resting().Needs(Containerd, K3s).Wants(DHCP).
 		Doc("Start k3s on a snapshot that was taken without a seal, to see that it was whole.").
 		On(fsm.Changed).If(fsm.Is(K3sHealthy)).To(Running).
-		On(fsm.Changed).If(fsm.Is(K3sFailing)).To(RejectSnapshot).
-		On(fsm.Timeout).To(Running)
+		On(fsm.Changed).If(fsm.Is(K3sFailing), Hindered.No()).To(RejectSnapshot)
 
 	b.State(RejectSnapshot).In(ClusterToSingle).Uninterruptible().Stops(K3s, Containerd).Do(do.RejectSnapshot).
 		Doc("Set that snapshot aside, and begin again as a blank node.").

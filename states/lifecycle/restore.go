@@ -73,6 +73,8 @@ func (s Situation) RestoreRefusal() string {
 		return "it holds a member's data and the controller wants no cluster, so the node would leave again at once"
 	case e.Holds == actions.HoldsMember && e.Cluster != "" && wanted != e.Cluster:
 		return fmt.Sprintf("it belongs to cluster %s and the controller wants cluster %s, so the node would leave again at once", e.Cluster, wanted)
+	case e.Holds == actions.HoldsMember && e.Peers == 0 && len(s.Memory.Peers) > 0:
+		return "the cluster has had other members since, so this node would become a second cluster beside them"
 	case e.Holds == actions.HoldsStandalone && wanted != "":
 		return fmt.Sprintf("it holds a standalone node's data and the controller wants cluster %s, so the node would enter that again at once", wanted)
 	case e.Holds == actions.HoldsStandalone && s.Mode() == Cluster:

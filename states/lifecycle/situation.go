@@ -37,6 +37,7 @@ func Facts(s Situation) fsm.Facts {
 	fsm.SetFlag(facts, Rebooted, s.BootID != "" && s.Memory.BootID != "" && s.BootID != s.Memory.BootID)
 	fsm.SetFlag(facts, ReleaseStaged, s.Memory.K3s.Due(s.StagedK3s))
 	fsm.SetFlag(facts, OverrideChanged, s.Memory.Override.Due(s.Override))
+	fsm.SetFlag(facts, Hindered, s.Hindered)
 	fsm.SetFlag(facts, SnapshotUnproven, s.Disk.Snapshot && !s.Disk.SnapshotProven)
 	fsm.SetFlag(facts, RestoreAsked, s.Restore.Entry.Name != "" && s.RestoreRefusal() == "")
 	fsm.SetFlag(facts, SnapshotDue, s.Disk.AddOnsArrived && s.K3s == K3sHealthy && s.found() == FoundStandalone)

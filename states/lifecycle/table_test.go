@@ -27,7 +27,7 @@ func TestTable_EveryCase(t *testing.T) {
 		case to.Is(lifecycle.Restore):
 			assert.True(t, from.Name == lifecycle.ConfirmLeave && wish == lifecycle.WishLeave || c.Facts["found"] == "leaving", "a restore that nobody asked for: %v", c)
 		case to.Is(lifecycle.ConfirmLeave), to.Is(lifecycle.MakeWay):
-			assert.Equal(t, "yes", c.Facts["rebooted"], "pods may hold on to /var/lib: %v", c)
+			assert.True(t, c.Facts["rebooted"] == "yes" || from.Name == lifecycle.Adopt, "pods may hold on to /var/lib: %v", c)
 		case c.On == fsm.Changed && wish == lifecycle.WishLeave:
 			assert.Equal(t, lifecycle.RecordLeave, c.To, "a wish to leave is ignored: %v", c)
 		case to.Is(lifecycle.RecordLeave):

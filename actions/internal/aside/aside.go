@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -24,6 +25,9 @@ import (
 )
 
 const entryFile, entryLimit = "entry.json", 64 << 10
+
+// roomPatience is longer than it takes [Place.Prune] to come round.
+const roomPatience = 3 * time.Minute
 
 // Place is a directory of entries. It is safe for concurrent use.
 type Place struct {
@@ -52,13 +56,29 @@ type Order struct {
 // Orders with the same Kind and Occasion share an entry, and each of its paths is
 // taken once: after that Put leaves it alone, whatever it has come to hold. With no
 // Occasion, an order makes a new entry, or finishes one that was interrupted.
+//
+// A disk with no room gets a while to have some again. After that the files are
+// deleted, as [Place.Prune] would do, since the node cannot go on until they are gone.
 func (p *Place) Put(ctx context.Context, o Order) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err := p.put(ctx, o); err != nil {
-		return fmt.Errorf("set aside %s: %w", o.About, err)
+	for began := p.Clock.Uptime(); ; {
+		p.mu.Lock()
+		err := p.put(ctx, o)
+		full := errors.Is(err, syscall.ENOSPC)
+		if full && p.Clock.Uptime()-began >= roomPatience {
+			err, full = p.forgo(o), false
+		}
+		p.mu.Unlock()
+		if full {
+			actions.Waiting(ctx, "room to set aside "+o.About+" (no space left)")
+			if err = actions.Sleep(ctx, p.Clock, roomPatience/10); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("set aside %s: %w", o.About, err)
+		}
+		return nil
 	}
-	return nil
 }
 
 func (p *Place) put(ctx context.Context, o Order) error {
@@ -76,7 +96,7 @@ func (p *Place) put(ctx context.Context, o Order) error {
 		if found, err := p.members("", e.Pending); err != nil || len(found) == 0 {
 			return err
 		}
-		e.Name, e.Time = p.newName(e.Kind), p.Clock.Now()
+		e = p.begin(e)
 	}
 	if err := p.write(e); err != nil {
 		return err
@@ -106,7 +126,12 @@ func (p *Place) put(ctx context.Context, o Order) error {
 
 // entryFor returns the entry that an order continues, or one with no name.
 func (p *Place) entryFor(o Order) (actions.Aside, error) {
-	entries, err := p.List()
+	entries, unread, err := p.list()
+	for name, cause := range unread {
+		if strings.HasPrefix(name, string(o.Kind)+"-") && p.Clock.Now().Sub(timeIn(name)).Abs() < time.Hour {
+			return o.Aside, cause // it may be the one, which an older entry hardly is
+		}
+	}
 	for _, e := range slices.Backward(entries) {
 		if e.Kind == o.Kind && e.Occasion == o.Occasion && (o.Occasion != "" || len(e.Pending) > 0 && e.About == o.About) {
 			return e, err
@@ -115,12 +140,23 @@ func (p *Place) entryFor(o Order) (actions.Aside, error) {
 	return o.Aside, err
 }
 
-func (p *Place) newName(kind actions.AsideKind) string {
-	for at := p.Clock.Now().UTC(); ; at = at.Add(time.Second) {
-		if name := string(kind) + at.Format("-20060102-150405"); !files.Present(p.FS, p.Path(name)) {
-			return name
+const nameTime = "-20060102-150405"
+
+// begin names a new entry.
+func (p *Place) begin(e actions.Aside) actions.Aside {
+	if e.Time = p.Clock.Now(); p.clockTrusted() {
+		e.KeptFrom = e.Time
+	}
+	for at := e.Time.UTC(); ; at = at.Add(time.Second) {
+		if e.Name = string(e.Kind) + at.Format(nameTime); !files.Present(p.FS, p.Path(e.Name)) {
+			return e
 		}
 	}
+}
+
+func timeIn(name string) time.Time {
+	at, _ := time.Parse(nameTime, name[max(0, len(name)-len(nameTime)):]) // a foreign name has none
+	return at
 }
 
 func (p *Place) write(e actions.Aside) error {
@@ -143,49 +179,6 @@ func (p *Place) Path(name string) string { return path.Join(p.Dir, name) }
 // File returns where an entry keeps the file that had this name.
 func (p *Place) File(e actions.Aside, name string) string {
 	return path.Join(p.Path(e.Name), "files", name)
-}
-
-// List returns the entries, oldest first. One whose description is lost counts
-// as damaged.
-func (p *Place) List() ([]actions.Aside, error) {
-	dirs, err := files.List(p.FS, p.Dir)
-	if err != nil {
-		return nil, err
-	}
-	var entries []actions.Aside
-	for _, dir := range dirs {
-		info, err := p.FS.Lstat(dir)
-		if files.IgnoreMissing(err) != nil {
-			return nil, err
-		} else if err != nil || !info.IsDir() {
-			continue
-		}
-		content, err := files.Read(p.FS, path.Join(dir, entryFile), entryLimit)
-		if files.IgnoreMissing(err) != nil && !errors.Is(err, files.ErrTooLarge) {
-			return nil, err
-		}
-		var e actions.Aside
-		if json.Unmarshal(content, &e) != nil {
-			if !files.Present(p.FS, path.Join(dir, "files")) {
-				continue // cut short before it held anything
-			}
-			e = actions.Aside{Time: info.ModTime(), About: "files whose description is lost", Damaged: true}
-		}
-		e.Name = path.Base(dir)
-		e.Dropped = e.Dropped || files.Present(p.FS, p.doomed(e))
-		entries = append(entries, e)
-	}
-	slices.SortStableFunc(entries, func(a, b actions.Aside) int { return a.Time.Compare(b.Time) })
-	return entries, nil
-}
-
-// Find returns the entry of this name, or an error that is [actions.ErrNotFound].
-func (p *Place) Find(name string) (actions.Aside, error) {
-	entries, err := p.List()
-	if i := slices.IndexFunc(entries, func(e actions.Aside) bool { return e.Name == name }); i >= 0 {
-		return entries[i], nil
-	}
-	return actions.Aside{}, cmp.Or(err, fmt.Errorf("%.80q in %s: %w", name, p.Dir, actions.ErrNotFound))
 }
 
 // Size returns the bytes in an entry's files, as far as they can be read.

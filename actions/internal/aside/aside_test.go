@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/afero"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -151,8 +152,59 @@ func TestBringBack_SetsAsideWhatIsInTheWay(t *testing.T) {
 	})
 }
 
+func TestPut_WithNoRoomWaitsAndThenDeletesAndSaysSo(t *testing.T) {
+	for _, roomComes := range []bool{true, false} {
+		withRig(t, true, func(r *rig) {
+			r.write("/live/db/big", strings.Repeat("x", 100_000))
+			r.vault.SetFree(10_000)
+			if roomComes {
+				r.Clock.Go(func() {
+					_ = actions.Sleep(r.ctx, r.Clock, time.Minute)
+					r.vault.SetFree(1 << 20)
+				})
+			}
+			require.NoError(t, r.Put(r.ctx, order()))
+			assert.Equal(t, map[string]string{"/live/program": "p", "/live/fixed": "f", "/volumes/v/1": "v"}, r.tree(""))
+			require.Len(t, r.entries(), 1)
+			assert.Equal(t, !roomComes, r.entries()[0].Dropped)
+			assert.Equal(t, roomComes, r.Size(r.entries()[0]) > 100_000)
+		})
+	}
+}
+
+// rotten is a disk on which one file cannot be read.
+type rotten struct {
+	actions.FS
+	name string
+}
+
+func (r rotten) Open(name string) (afero.File, error) {
+	if name == r.name {
+		return nil, syscall.EIO
+	}
+	return r.FS.Open(name)
+}
+
+func TestPut_AnOldEntryThatCannotBeReadHoldsNothingUp(t *testing.T) {
+	withRig(t, false, func(r *rig) {
+		require.NoError(t, r.Put(r.ctx, order()))
+		first := r.entries()[0].Name
+		r.FS = rotten{r.fs, r.Path(first) + "/entry.json"}
+		require.ErrorIs(t, r.Put(r.ctx, order()), syscall.EIO, "it may be this order's own")
+
+		require.NoError(t, actions.Sleep(r.ctx, r.Clock, 2*time.Hour))
+		require.NoError(t, r.Put(r.ctx, order()))
+		_, err := r.Prune("")
+		require.NoError(t, err)
+		require.Len(t, r.entries(), 2)
+		assert.True(t, r.entries()[0].Damaged)
+		assert.ErrorIs(t, r.BringBack(r.ctx, first), syscall.EIO)
+	})
+}
+
 func TestPrune_AfterSevenDays(t *testing.T) {
 	withRig(t, false, func(r *rig) {
+		require.NoError(t, actions.Sleep(r.ctx, r.Clock, time.Hour))
 		require.NoError(t, r.Put(r.ctx, order()))
 		for _, step := range []struct {
 			wait time.Duration
@@ -175,19 +227,21 @@ type setClock struct {
 func (c setClock) Now() time.Time { return c.Clock.Now().Add(c.off) }
 
 func TestPrune_AWrongClockDeletesNothing(t *testing.T) {
-	const years = 30 * 365 * 24 * time.Hour
-	withRig(t, false, func(r *rig) {
-		right := r.Clock
-		r.Clock = setClock{right, -years}
-		require.NoError(t, r.Put(r.ctx, order()))
-		for _, clock := range []actions.Clock{setClock{right, years}, right, right} {
-			r.Clock = clock
-			_, err := r.Prune("")
-			require.NoError(t, err)
-			assert.Len(t, r.entries(), 1)
-			require.NoError(t, actions.Sleep(r.ctx, right, 2*time.Hour))
-		}
-	})
+	const month = 30 * 24 * time.Hour
+	for _, off := range []time.Duration{-month, -400 * month, 400 * month} {
+		withRig(t, false, func(r *rig) {
+			right := r.Clock
+			r.Clock = setClock{right, off}
+			require.NoError(t, r.Put(r.ctx, order()))
+			for _, clock := range []actions.Clock{setClock{right, 2 * off.Abs()}, right, right} {
+				r.Clock = clock
+				_, err := r.Prune("")
+				require.NoError(t, err)
+				assert.Len(t, r.entries(), 1)
+				require.NoError(t, actions.Sleep(r.ctx, right, 2*time.Hour))
+			}
+		})
+	}
 }
 
 func TestPrune_ForRoomTakesTheOldestAndStillSaysWhatWasLost(t *testing.T) {

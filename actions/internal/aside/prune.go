@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -16,8 +17,8 @@ const (
 	Lifetime = 7 * 24 * time.Hour
 	// A disk needs room when less than a tenth of it is free, as the kubelet sees it too.
 	roomDivisor = 10
-	// clockTrusted is the uptime by which a wrong clock has been set.
-	clockTrusted = time.Hour
+	// clockSetAfter is the uptime by which a wrong clock has been set.
+	clockSetAfter = time.Hour
 	// unsetBefore is a year that only a clock which was never set comes before.
 	unsetBefore = 2025
 )
@@ -28,7 +29,7 @@ const (
 func (p *Place) Prune(spare string) (deleted []string, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	entries, err := p.List()
+	entries, _, err := p.list()
 	if err != nil {
 		return nil, err
 	}
@@ -52,15 +53,19 @@ func rank(e actions.Aside) int {
 	return 0
 }
 
+func (p *Place) clockTrusted() bool {
+	return p.Clock.Uptime() >= clockSetAfter && p.Clock.Now().Year() >= unsetBefore
+}
+
 func (p *Place) prune(e actions.Aside) (why string, err error) {
 	switch now := p.Clock.Now(); {
-	case p.Clock.Uptime() < clockTrusted || now.Year() < unsetBefore:
-	case e.Time.Year() < unsetBefore || e.Time.After(now.Add(Lifetime)):
-		e.Time = now // it was made under a wrong clock, so its time starts here
-		if err := p.write(e); err != nil {
+	case !p.clockTrusted():
+	case e.KeptFrom.IsZero() || e.KeptFrom.After(now):
+		e.KeptFrom = now
+		if err := p.write(e); err != nil && !errors.Is(err, syscall.ENOSPC) {
 			return "", err
 		}
-	case now.Sub(e.Time) >= Lifetime:
+	case now.Sub(e.KeptFrom) >= Lifetime:
 		return "after 7 days", p.remove(e)
 	}
 	space, err := p.FS.Space(p.Dir)
@@ -71,6 +76,38 @@ func (p *Place) prune(e actions.Aside) (why string, err error) {
 	// The description stays, to say what was lost.
 	e.Dropped = true
 	return "because the disk needs the room", p.discard(e, func() error { return p.write(e) })
+}
+
+// forgo carries out an order for which there is no room: it deletes what was to be
+// moved, and leaves an entry that says so.
+func (p *Place) forgo(o Order) error {
+	e, err := p.entryFor(o)
+	if err != nil {
+		return err
+	} else if e.Name == "" {
+		e = p.begin(e)
+	}
+	kept, keptErr := p.members("", slices.Concat(o.Copy, o.Link))
+	moved, movedErr := p.members("", o.Move)
+	if err := errors.Join(keptErr, movedErr); err != nil {
+		return err
+	}
+	e.Dropped, e.Pending = true, slices.Concat(o.Copy, o.Link, o.Move)
+	record := func() error { return p.write(e) }
+	unrecorded := p.discard(e, record)
+	for _, name := range slices.DeleteFunc(moved, func(name string) bool { return slices.Contains(kept, name) }) {
+		if err := files.Remove(p.FS, name, name+goingSuffix); err != nil {
+			return err
+		}
+		if unrecorded != nil {
+			unrecorded = record() // as soon as there is room for it
+		}
+	}
+	e.Paths, e.Pending = slices.Concat(e.Paths, e.Pending), nil
+	if err := record(); !errors.Is(err, syscall.ENOSPC) {
+		return err
+	}
+	return nil // the vault is full of something else, and what comes next may not need it
 }
 
 // doomed is the name of an entry's files while they are deleted.

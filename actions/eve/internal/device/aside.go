@@ -66,7 +66,7 @@ func (d *Device) Holding(kind actions.AsideKind, about string) actions.Aside {
 	entry.K3s = string(version)
 	if d.Has(ClusterMode) || d.Has(Transition) || d.Memory().Committed && files.Present(d.FS, EtcdWAL) {
 		saved, _ := d.SavedJoin() // an unusable one names no cluster
-		entry.Holds, entry.Cluster = actions.HoldsMember, cmp.Or(saved.ID, d.Memory().Cluster.ID)
+		entry.Holds, entry.Cluster, entry.Peers = actions.HoldsMember, cmp.Or(saved.ID, d.Memory().Cluster.ID), len(d.Memory().Peers)
 	}
 	return entry
 }

@@ -32,7 +32,7 @@ func (d *Device) Datastore() (Datastore, error) {
 	store := Datastore{SQLite: has(SQLiteFile), Migrated: has(MigratedFile), Removed: has(Tombstone)}
 	if has(EtcdWAL) {
 		converted := has(string(ClusterMode)) || has(string(Transition)) || has(JoinFile) && !has(string(LabelsDone))
-		store.Member = converted || store.Removed || d.Memory().Stage != actions.StageStandalone || !has(string(Initialized))
+		store.Member = converted || store.Removed || d.Memory().Stage != actions.StageStandalone || !has(string(Initialized)) && !has(string(AddOnsMissing))
 		store.OwnEtcd = !store.Member
 	}
 	return store, errors.Join(errs...)

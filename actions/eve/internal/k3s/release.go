@@ -106,7 +106,7 @@ func (s *Steps) choose(wish device.ReleaseWish, have installed) choice {
 
 // holdsData reports whether the datastore has anything that k3s did not put there itself.
 func (s *Steps) holdsData() bool {
-	for _, marker := range []device.Marker{device.MultusDone, device.Initialized} {
+	for _, marker := range []device.Marker{device.MultusDone, device.Initialized, device.AddOnsMissing} {
 		if set, err := files.Exists(s.FS, string(marker)); set || err != nil {
 			return true
 		}

@@ -114,7 +114,7 @@ func (s *Steps) setAsideStillborn(ctx context.Context) error {
 	if ca == nil || ca.NotBefore.After(plausibleDate()) || s.Clock.Now().Before(ca.NotAfter) {
 		return nil
 	}
-	for _, sign := range []string{string(device.MultusDone), string(device.Initialized), device.EtcdWAL} {
+	for _, sign := range []string{string(device.MultusDone), string(device.Initialized), string(device.AddOnsMissing), device.EtcdWAL} {
 		if used, err := files.Exists(s.FS, sign); used || err != nil {
 			return err
 		}

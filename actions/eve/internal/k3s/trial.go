@@ -130,6 +130,15 @@ func (s *Steps) hostFault() string {
 	return s.ClockFault()
 }
 
+// Hindered gives [actions.Observation.Hindered].
+func (s *Steps) Hindered() bool {
+	last := s.last()
+	if last.cause.text == "" {
+		return last.served // it has just got over its failures
+	}
+	return circumstantial.MatchString(last.cause.text) || s.hostFault() != ""
+}
+
 // server is a Node, with the release that it runs.
 type server struct {
 	kube.Object

@@ -1,16 +1,21 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/aside"
 )
+
+const unreadablePatience = 30 * time.Minute
 
 // RestoreSnapshot implements [actions.Snapshotter]. It sets /var/lib aside, but for
 // the marker that asks for this, and copies the snapshot there. With none that can
@@ -41,7 +46,7 @@ func (s Steps) FinishRestore(ctx context.Context) error {
 
 // RejectSnapshot implements [actions.SnapshotKeeper]. It leaves a blank node.
 func (s Steps) RejectSnapshot(ctx context.Context) error {
-	if err := s.setAside(ctx, actions.Aside{About: "a snapshot that k3s does not start on", Damaged: true}, Dir, OlderDir); err != nil {
+	if err := s.setAside(ctx, actions.Aside{About: "a snapshot that k3s does not start on"}, Dir, OlderDir); err != nil {
 		return err
 	}
 	entry := s.Holding(actions.AsideRepair, "the copy of a snapshot that k3s does not start on")
@@ -130,7 +135,7 @@ func (s Steps) usable(ctx context.Context) (Snapshot, error) {
 
 // examine returns the release that wrote a snapshot, if that is known.
 func (s Steps) examine(ctx context.Context, saved Snapshot) (actions.K3sVersion, error) {
-	if _, err := saved.Verify(ctx, s.FS); err != nil {
+	if err := s.verify(ctx, saved); err != nil {
 		return "", err
 	}
 	token, tokenErr := sizeOf(s.FS, saved.CopyOf(device.TokenFile))
@@ -148,6 +153,24 @@ func (s Steps) examine(ctx context.Context, saved Snapshot) (actions.K3sVersion,
 		return "", nil // its trial will tell
 	}
 	return version, err
+}
+
+// verify takes a file that cannot be read for damaged, once that has lasted and the
+// disk works otherwise. It is how ZFS reports a wrong checksum.
+func (s Steps) verify(ctx context.Context, saved Snapshot) error {
+	for began := s.Clock.Uptime(); ; {
+		_, err := saved.Verify(ctx, s.FS)
+		if !errors.Is(err, syscall.EIO) {
+			return err
+		}
+		if s.Clock.Uptime()-began >= unreadablePatience {
+			return cmp.Or(s.FS.SyncAll(saved.Dir), fmt.Errorf("%w: %w", ErrDamaged, err))
+		}
+		actions.Waiting(ctx, fmt.Sprintf("the snapshot to be readable (%v)", err))
+		if err := actions.Sleep(ctx, s.Clock, unreadablePatience/10); err != nil {
+			return err
+		}
+	}
 }
 
 // wantedK3s returns the release that the node would run on a snapshot.

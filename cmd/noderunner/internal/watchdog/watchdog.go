@@ -59,15 +59,15 @@ type Watchdog struct {
 
 // ending is how a runner has ended.
 type ending struct {
-	// cause is empty for a runner that was asked to stop, or asks for a successor.
+	// cause is empty for a runner that asks for a successor.
 	cause, lastWords string
 	renew, stalled   bool
 }
 
-// Run returns once a runner has ended on SIGTERM, which it sends when ctx ends.
+// Run returns once ctx has ended, and the runner on the SIGTERM that it then gets.
 // It reaps every child of the process, as PID 1 must. The role is [Assume]'s.
 func (w *Watchdog) Run(ctx context.Context, role Role) {
-	// By another name, it outlives a killall that is meant for a stuck runner.
+	// By another name, it outlives a pkill that is meant for a stuck runner.
 	_ = os.WriteFile("/proc/self/comm", []byte("nodefsm-watch"), 0)
 	w.children, w.deaths = make(chan os.Signal, 1), role.Deaths
 	signal.Notify(w.children, syscall.SIGCHLD)
@@ -87,11 +87,7 @@ func (w *Watchdog) Run(ctx context.Context, role Role) {
 		if end.stalled {
 			patience = min(2*patience, patienceMax)
 		}
-		switch {
-		case end.renew:
-		case end.cause == "" || ctx.Err() != nil:
-			return
-		default:
+		if !end.renew && ctx.Err() == nil {
 			w.mourn(ctx, end)
 		}
 	}
@@ -229,7 +225,9 @@ func (c *child) ending(status unix.WaitStatus) ending {
 	switch {
 	case status.Signaled():
 		end.cause = fmt.Sprintf("it was ended by a signal (%v)", status.Signal())
-	case status.ExitStatus() != 0 && !end.renew:
+	case status.ExitStatus() == 0:
+		end.cause = "it was asked to stop, and its watchdog was not"
+	case !end.renew:
 		end.cause = fmt.Sprintf("it crashed (exit status %d)", status.ExitStatus())
 	}
 	return end

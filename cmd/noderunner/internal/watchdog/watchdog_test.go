@@ -124,6 +124,7 @@ func (p *program) end(signal syscall.Signal) event {
 func TestARunnerThatDiesOrIsStoppedIsReplacedAtOnce(t *testing.T) {
 	for signal, cause := range map[syscall.Signal]string{
 		syscall.SIGKILL: "it was ended by a signal (killed)", syscall.SIGSTOP: "it was stopped (stopped (signal))", crash: "it crashed (exit status 2)",
+		syscall.SIGTERM: "it was asked to stop, and its watchdog was not",
 	} {
 		t.Run(cause, func(t *testing.T) {
 			p := start(t, time.Hour)
