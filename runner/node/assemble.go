@@ -15,6 +15,7 @@ import (
 // assemble puts a profile's parts together with a store, a journal and a supervisor.
 func (p Profile[E, M]) assemble(machine *fsm.Machine[E], host actions.Host, opts Options) (*Node, error) {
 	n := newNode(host, p.StoreDir, machine.Table, opts)
+	opts.Log = n.log
 	var parts Parts[E, M]
 	store := runner.NewStore(host.FS, p.StoreDir, func(m M, step fsm.Step) M {
 		if parts.Remember == nil {

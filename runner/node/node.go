@@ -42,8 +42,7 @@ type Options struct {
 	BadConfig *BadConfig
 	// Deaths are those of the earlier runners, for the status to show.
 	Deaths Deaths
-	// Log gets errors as they are. Ours quote no secret; to be as sure of a
-	// program's last words, pass its lines through [Node.Redact].
+	// Log gets its messages, texts and errors through [Node.Redact].
 	Log *zap.Logger
 	// Observer hears of every entry in the journal. It must be quick, and may be
 	// called from several goroutines.
@@ -84,10 +83,12 @@ type Node struct {
 }
 
 func newNode(host actions.Host, storeDir string, table *fsm.Table, opts Options) *Node {
-	return &Node{
+	n := &Node{
 		host: host, opts: opts, began: host.Clock.Uptime(), log: opts.Log, observer: opts.Observer,
 		journal: &runner.Journal{FS: host.FS, Dir: storeDir}, table: table, redact: redact.Keys,
 	}
+	n.log = n.redacted(n.log)
+	return n
 }
 
 // State implements [View].

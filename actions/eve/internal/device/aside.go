@@ -54,7 +54,9 @@ func (d *Device) inVault(name string) string {
 // DatastoreMarkers lists the markers that make claims about the datastore. An
 // entry that holds one has a copy of them, so that they are replaced with it.
 func DatastoreMarkers() []string {
-	return []string{string(Initialized), string(MultusDone), string(KubeVirtDone), string(LonghornDone), string(GatesMigrated), string(AppliedVersion)}
+	return []string{
+		string(Initialized), string(AddOnsMissing), string(MultusDone), string(KubeVirtDone), string(LonghornDone), string(GatesMigrated), string(AppliedVersion),
+	}
 }
 
 // Holding returns the description of an entry that is to hold the node's datastore.
@@ -64,7 +66,7 @@ func (d *Device) Holding(kind actions.AsideKind, about string) actions.Aside {
 	entry.K3s = string(version)
 	if d.Has(ClusterMode) || d.Has(Transition) || d.Memory().Committed && files.Present(d.FS, EtcdWAL) {
 		saved, _ := d.SavedJoin() // an unusable one names no cluster
-		entry.Holds, entry.Cluster = actions.HoldsMember, cmp.Or(saved.ID, d.Memory().Cluster.ID)
+		entry.Holds, entry.Cluster, entry.Peers = actions.HoldsMember, cmp.Or(saved.ID, d.Memory().Cluster.ID), len(d.Memory().Peers)
 	}
 	return entry
 }
