@@ -23,7 +23,7 @@ test:
 	$(GO) test $(TEST_FLAGS) ./...
 
 # The same tests, failing if they cover under 85% of a part of the library.
-cover: TEST_FLAGS = -coverpkg ./fsm/...,./states/...,./actions/...,./runner/... -coverprofile cover.out
+cover: TEST_FLAGS = -coverpkg ./fsm/...,./states/...,./actions/...,./runner,./runner/cli/...,./runner/command,./runner/control,./runner/node,./runner/runnertest -coverprofile cover.out
 cover: test
 	.ci/cover cover.out 85
 

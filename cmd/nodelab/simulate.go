@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim"
 	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
+	"github.com/nodefsm/nodefsm/runner/sim"
 )
 
 // shownFailures is how many of a scenario's failures are printed as text.
@@ -116,7 +116,7 @@ func (f simulateFlags) run(out io.Writer, args []string) error {
 func (f simulateFlags) play(simulator *sim.Simulator, scenario sim.Scenario, out io.Writer) (sim.Report, error) {
 	switch {
 	case f.sweep:
-		how := sim.Sweep{Seed: f.seed, Exhaustive: f.exhaustive, Stride: f.stride}
+		how := sim.Effort{Seed: f.seed, Exhaustive: f.exhaustive, Stride: f.stride}
 		for _, kind := range f.kinds {
 			if how.Kinds = append(how.Kinds, sim.FaultKind(kind)); !slices.Contains(sim.FaultKinds(), sim.FaultKind(kind)) {
 				return sim.Report{}, cmdline.UsageErrorf("no kind of fault %q; there are %v", kind, sim.FaultKinds())

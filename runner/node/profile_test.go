@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/node"
+	"github.com/nodefsm/nodefsm/runner/runnertest"
+	"github.com/nodefsm/nodefsm/runner/sim"
 )
 
 const stocked, dusty fsm.Flag = "stocked", "dusty"
@@ -88,6 +91,18 @@ func TestProfile_OfOnesOwnRunsResumesAndIsPlanned(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "tin\n", string(shelf), "the second runner resumes")
 		assert.False(t, files.Present(host.FS, "/dust"))
+	})
+}
+
+func TestProfile_OfOnesOwnIsSwept(t *testing.T) {
+	sim.SweepBare(t, shop().With(dusting()), runnertest.Scenario{
+		Setup: func(disk actions.FS) error { return files.Write(disk, "/dust", nil, 0o644) },
+		Check: func(disk actions.FS, _ fsm.State) error {
+			if files.Present(disk, "/dust") || !files.Present(disk, "/shelf") {
+				return errors.New("the shop is not fit to open")
+			}
+			return nil
+		},
 	})
 }
 

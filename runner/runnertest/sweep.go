@@ -74,6 +74,23 @@ func faults() []fault {
 // fails if a run does not come to rest in a resting state, or a check finds fault.
 func Sweep[E, M any](t TB, p runner.Program[E, M], s Scenario) {
 	t.Helper()
+	SweepSubject(t, Subject{Machine: p.Machine.Table, Start: func(ctx context.Context, host actions.Host, observer func(runner.Entry)) (func() runner.Status, error) {
+		r := p.New(ctx, host, nil, observer)
+		host.Clock.Go(func() { r.Run(ctx) })
+		return r.Status, nil
+	}}, s)
+}
+
+// Subject is anything that runs a machine on a host.
+type Subject struct {
+	Machine *fsm.Table
+	// Start starts it, with the host's clock, and returns how to ask for its status.
+	Start func(ctx context.Context, host actions.Host, observer func(runner.Entry)) (status func() runner.Status, err error)
+}
+
+// SweepSubject is [Sweep] for what is more than a program.
+func SweepSubject(t TB, p Subject, s Scenario) {
+	t.Helper()
 	effects, err := play(p, s, fault{}, 0)
 	if err != nil {
 		t.Errorf("with no fault: %v", err)
@@ -93,8 +110,8 @@ func Sweep[E, M any](t TB, p runner.Program[E, M], s Scenario) {
 }
 
 // run is one playing of a scenario.
-type run[E, M any] struct {
-	runner.Program[E, M]
+type run struct {
+	Subject
 	Scenario
 	scheduler actionstest.Scheduler
 	disk      *actionstest.FS
@@ -106,8 +123,8 @@ type run[E, M any] struct {
 	path    []string
 }
 
-func play[E, M any](p runner.Program[E, M], s Scenario, f fault, at int) ([]actionstest.Effect, error) {
-	r := &run[E, M]{Program: p, Scenario: s, fault: f, at: at}
+func play(p Subject, s Scenario, f fault, at int) ([]actionstest.Effect, error) {
+	r := &run{Subject: p, Scenario: s, fault: f, at: at}
 	defer r.scheduler.Close()
 	r.disk = actionstest.NewFS(r.newClock(), actionstest.NewDisk())
 	if err := r.play(); err != nil {
@@ -116,11 +133,11 @@ func play[E, M any](p runner.Program[E, M], s Scenario, f fault, at int) ([]acti
 	return r.effects, nil
 }
 
-func (r *run[E, M]) newClock() *actionstest.Clock {
+func (r *run) newClock() *actionstest.Clock {
 	return r.scheduler.NewClock(time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC).Add(r.scheduler.Elapsed()))
 }
 
-func (r *run[E, M]) play() error {
+func (r *run) play() error {
 	if r.Setup != nil {
 		if err := errors.Join(r.Setup(r.disk), r.disk.SyncAll("/")); err != nil {
 			return fmt.Errorf("set up: %w", err)
@@ -147,7 +164,7 @@ func (r *run[E, M]) play() error {
 var errCut = errors.New("the power is cut")
 
 // boot runs the program until it rests, or the power is cut.
-func (r *run[E, M]) boot() (fsm.State, error) {
+func (r *run) boot() (fsm.State, error) {
 	clock := r.newClock()
 	defer clock.Stop()
 	r.boots++
@@ -161,12 +178,14 @@ func (r *run[E, M]) boot() (fsm.State, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	steps := 0
-	machine := r.New(ctx, host, nil, func(e runner.Entry) {
+	ask, err := r.Start(ctx, host, func(e runner.Entry) {
 		if steps++; e.To != "" && !clock.Stopped() {
 			r.path = append(r.path, string(e.To))
 		}
 	})
-	clock.Go(func() { machine.Run(ctx) })
+	if err != nil {
+		return "", err
+	}
 	for clock.Uptime() < patience {
 		before := steps
 		if err := r.scheduler.Run(quiet, clock.Stopped); errors.Is(err, actionstest.ErrSpin) {
@@ -174,16 +193,16 @@ func (r *run[E, M]) boot() (fsm.State, error) {
 		} else if clock.Stopped() {
 			return "", errCut
 		}
-		status := machine.Status()
+		status := ask()
 		if spec, _ := r.Machine.Spec(status.State); spec.Resting && steps == before && status.LastError == "" {
 			return status.State, nil
 		}
 	}
-	status := machine.Status()
+	status := ask()
 	return "", fmt.Errorf("not at rest after %v: in %s, waiting for %q, with the last error %q", patience, status.State, status.WaitingFor, status.LastError)
 }
 
-func (r *run[E, M]) hook(clock *actionstest.Clock) func(actionstest.Effect) error {
+func (r *run) hook(clock *actionstest.Clock) func(actionstest.Effect) error {
 	return func(e actionstest.Effect) error {
 		if clock.Stopped() {
 			return errCut

@@ -18,10 +18,10 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/conformance"
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/k3s"
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/machine"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/images"
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/manifests"
+	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
+	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
+	"github.com/nodefsm/nodefsm/runner/sim/model/manifests"
 )
 
 func TestModel(t *testing.T) {

@@ -22,8 +22,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	labpkg "github.com/nodefsm/nodefsm/cmd/nodelab/internal/lab"
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/pki"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/toolchain"
+	"github.com/nodefsm/nodefsm/runner/sim/model/pki"
 )
 
 // apiServer is etcd and kube-apiserver on loopback, with RBAC and with an audit

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/gce"
+	"github.com/nodefsm/nodefsm/runner/sim/model/metadata"
 )
 
 const (
@@ -143,7 +144,7 @@ func (n node) push(pairs ...string) (old string) {
 	require.NoError(n.t, err)
 	text := string(content)
 	for i := 0; i < len(pairs); i += 2 {
-		text = regexp.MustCompile(`(?m)^`+pairs[i]+`:.*\n`).ReplaceAllString(text, "") + gce.Settings{pairs[i]: pairs[i+1]}.YAML()
+		text = regexp.MustCompile(`(?m)^`+pairs[i]+`:.*\n`).ReplaceAllString(text, "") + metadata.Settings{pairs[i]: pairs[i+1]}.YAML()
 	}
 	n.setAttribute("kube-env", text)
 	return string(content)

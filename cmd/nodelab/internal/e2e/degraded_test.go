@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/manifests"
+	"github.com/nodefsm/nodefsm/runner/sim/model/manifests"
 )
 
 func TestMissingImage_HoldsBackOnlyKubeVirt(t *testing.T) {

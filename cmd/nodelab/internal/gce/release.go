@@ -1,3 +1,4 @@
+// Package gce makes a release for cloud nodes of the real Kubernetes programs.
 package gce
 
 import (

@@ -18,6 +18,7 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/gce"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/release"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin"
+	"github.com/nodefsm/nodefsm/runner/sim/model/metadata"
 )
 
 // Profile is the kind of node that a lab has.
@@ -48,7 +49,7 @@ func (l Lab) stageCloud(ctx context.Context, r *record, staged string) error {
 	if err != nil {
 		return err
 	}
-	server, worker, err := gce.NewCluster(r.Nodes[0].address(), gce.Settings{
+	server, worker, err := metadata.NewCluster(r.Nodes[0].address(), metadata.Settings{
 		"SERVER_BINARY_TAR_URL": gce.ReleaseURL(gce.FirstRelease), "SERVER_BINARY_TAR_HASH": hash,
 		// A node has no block device, and shares the host's swap and connection tracker.
 		"STATE_DISK":          "none",
@@ -73,7 +74,7 @@ func (l Lab) stageCloud(ctx context.Context, r *record, staged string) error {
 }
 
 func (s *supervisor) serveMetadata() error {
-	instances := gce.Metadata{}
+	instances := metadata.Metadata{}
 	for _, n := range s.record.Nodes {
 		instances[n.address()] = s.lab.attributes(n)
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/images"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/k3s"
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/manifests"
+	"github.com/nodefsm/nodefsm/runner/sim/model/manifests"
 )
 
 // ToolsDir holds, in every node, nodelab and the real upstream programs.

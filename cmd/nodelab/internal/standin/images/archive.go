@@ -16,7 +16,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/manifests"
+	"github.com/nodefsm/nodefsm/runner/sim/model/manifests"
 )
 
 const (

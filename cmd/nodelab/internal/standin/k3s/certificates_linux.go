@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/kube"
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/pki"
+	"github.com/nodefsm/nodefsm/runner/sim/model/pki"
 )
 
 // pairFile is the path of a certificate and its key, without the extensions.

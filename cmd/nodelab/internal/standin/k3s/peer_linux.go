@@ -12,7 +12,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/pki"
+	"github.com/nodefsm/nodefsm/runner/sim/model/pki"
 )
 
 // peer is a server's port 6443, reached with a token.

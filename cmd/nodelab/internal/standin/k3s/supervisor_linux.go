@@ -13,7 +13,7 @@ import (
 	"net/http/httputil"
 	"strings"
 
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/pki"
+	"github.com/nodefsm/nodefsm/runner/sim/model/pki"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/pki"
+	"github.com/nodefsm/nodefsm/runner/sim/model/pki"
 )
 
 func connect(url string, settings *tls.Config) *Client {

@@ -1,0 +1,138 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/runner/node"
+	"github.com/nodefsm/nodefsm/runner/runnertest"
+	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
+)
+
+// Option adapts what [Sweep] and [Play] do. A [Check], a [Daemon] and an [Effort] are each one.
+type Option interface{ apply(*trial) }
+
+// Check says what is wrong with a node once a run has settled, or returns nil.
+// It can look at the node's files, at [Node.Report], and through [Node.Serves] at its API.
+type Check func(*Node) error
+
+// Daemon is the absolute path of a program that the nodes' image is to have. Once
+// started, it runs until it is stopped, and does nothing.
+type Daemon string
+
+type trial struct {
+	checks  []Check
+	daemons []Daemon
+	effort  Effort
+}
+
+func (c Check) apply(t *trial)  { t.checks = append(t.checks, c) }
+func (d Daemon) apply(t *trial) { t.daemons = append(t.daemons, d) }
+func (e Effort) apply(t *trial) { t.effort = e }
+
+// Sweep plays one of the [Scenarios] with a profile that is made from EVE's or the
+// cloud's, once undisturbed and then once for each fault. The test fails if a run
+// breaks an invariant, or a check still finds fault half an hour after it has settled.
+//
+// Nodes that are installed when the scenario begins were installed by the stock profile.
+func Sweep(t runnertest.TB, scenario string, profile node.AnyProfile, options ...Option) {
+	t.Helper()
+	attempt(t, scenario, profile, options, func(s *Simulator, scenario Scenario, how Effort) Report { return s.Sweep(scenario, how) })
+}
+
+// Play is [Sweep] with only the undisturbed run.
+func Play(t runnertest.TB, scenario string, profile node.AnyProfile, options ...Option) {
+	t.Helper()
+	attempt(t, scenario, profile, options, func(s *Simulator, scenario Scenario, how Effort) Report {
+		return s.Report(Run{Scenario: scenario, Tamper: how.Tamper})
+	})
+}
+
+func attempt(t runnertest.TB, name string, profile node.AnyProfile, options []Option, run func(*Simulator, Scenario, Effort) Report) {
+	t.Helper()
+	scenarios := Scenarios()
+	i := slices.IndexFunc(scenarios, func(s Scenario) bool { return s.Name == name })
+	if i < 0 {
+		t.Errorf(`there is no scenario %q; "nodelab simulate" lists them`, name)
+		return
+	}
+	var tr trial
+	for _, option := range options {
+		option.apply(&tr)
+	}
+	scenario, kind, tamper := scenarios[i], profile.Kind(), tr.effort.Tamper
+	scenario.Checks = slices.Concat(scenario.Checks, tr.checks)
+	tr.effort.Tamper = func(n *Node, a *Assembly) {
+		a.Profile = kind
+		for _, daemon := range tr.daemons {
+			n.Site.Programs[string(daemon)] = func(*machine.Process) {}
+			machine.Must(n.Write(string(daemon), machine.Executable(string(daemon), ""), 0o755))
+		}
+		if tamper != nil {
+			tamper(n, a)
+		}
+	}
+	report := run(New(), scenario, tr.effort)
+	t.Logf("%s: %d side effects, %d runs, %d failed", name, report.Points, report.Runs, report.Violations)
+	for _, f := range report.Failures[:min(3, len(report.Failures))] {
+		t.Errorf("%s: %s\n\tin the run %q", f.Invariant, f.Message, f.Replay)
+	}
+}
+
+// Serves reports whether the API of an EVE node has an object.
+func (n *Node) Serves(ref actions.Ref) bool {
+	api, err := n.world.Fleet.API(n.Machine)
+	return err == nil && api.Get(ref) != nil
+}
+
+const checkPatience = 30 * time.Minute
+
+// check lets a scenario's checks have their say, and gives chores time to satisfy them.
+func (w *World) check(checks []Check) {
+	var blamed *Node
+	flaw := func() error {
+		for _, blamed = range w.Nodes {
+			for _, check := range checks {
+				if blamed.runner == nil {
+					break
+				} else if err := check(blamed); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+	for end := w.Site.Elapsed() + checkPatience; w.violation == nil; w.Pass(checkPatience / 60) {
+		if err := flaw(); err == nil {
+			return
+		} else if w.Site.Elapsed() >= end {
+			blamed.violate("check", "fails a check: %v%s", err, w.describe())
+		}
+	}
+}
+
+// SweepBare is [runnertest.Sweep] for a profile of any kind. Its node runs on a
+// blank disk, with no more of a world around it than the scenario gives it.
+func SweepBare(t runnertest.TB, profile node.AnyProfile, s runnertest.Scenario) {
+	t.Helper()
+	kind := profile.Kind()
+	table, err := kind.Table()
+	if err != nil {
+		t.Errorf("%v", err)
+		return
+	}
+	runnertest.SweepSubject(t, runnertest.Subject{
+		Machine: table,
+		Start: func(ctx context.Context, host actions.Host, observer func(runner.Entry)) (func() runner.Status, error) {
+			n, err := kind.New(host, node.Options{Observer: observer})
+			if err != nil {
+				return nil, err
+			}
+			host.Clock.Go(func() { n.Run(ctx) })
+			return func() runner.Status { return n.Status().Status }, nil
+		},
+	}, s)
+}

@@ -1,0 +1,294 @@
+package k3s
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
+	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
+)
+
+const (
+	nameFile  = EtcdDir + "/name"
+	tombstone = EtcdDir + "/tombstone"
+	walDir    = EtcdDir + "/member/wal"
+	walFile   = walDir + "/0.wal"
+	walFormat = "cluster %d member %s\n"
+
+	etcdRole          = "node-role.kubernetes.io/etcd"
+	memberAnnotation  = "etcd.k3s.cattle.io/node-name"
+	addressAnnotation = "etcd.k3s.cattle.io/node-address"
+	memberFinalizer   = "wrangler.cattle.io/managed-etcd-controller"
+
+	catchUp      = 3 * time.Second
+	learnerStall = 5 * time.Minute
+)
+
+// Cluster is an etcd cluster. What it has committed is durable, so its members'
+// disks only say which member they are.
+type Cluster struct {
+	*Datastore
+	Members []Member
+	// Migrated says that it got all of its founder's SQLite data.
+	Migrated bool
+
+	learnerSince time.Duration
+}
+
+// Member is one entry of a cluster's member list.
+type Member struct {
+	Name, Node       string
+	Address          netip.Addr
+	Learner, Started bool
+}
+
+func (f *Fleet) newCluster(head *kube.Revision, members []Member) *Cluster {
+	c := &Cluster{Datastore: f.newDatastore(kube.Open(head), func() {}), Members: members}
+	c.cluster = c
+	return c
+}
+
+// ClusterOnDisk returns the cluster and the member that a machine's etcd
+// directory belongs to, or nil.
+func (f *Fleet) ClusterOnDisk(files machine.Files) (c *Cluster, member string) {
+	var i int
+	if _, err := fmt.Sscanf(files.Text(walFile), walFormat, &i, &member); err != nil || i >= len(f.Clusters) {
+		return nil, ""
+	}
+	return f.Clusters[i], member
+}
+
+func (c *Cluster) find(name string) *Member {
+	if i := slices.IndexFunc(c.Members, func(m Member) bool { return m.Name == name }); i >= 0 {
+		return &c.Members[i]
+	}
+	return nil
+}
+
+func (c *Cluster) learns(name string) bool {
+	m := c.find(name)
+	return m != nil && m.Learner
+}
+
+// voters counts the voting members, and those of them that s can reach.
+func (c *Cluster) voters(s *Server) (reached, all int) {
+	for _, m := range c.Members {
+		if m.Learner {
+			continue
+		}
+		all++
+		if slices.ContainsFunc(c.servers, func(other *Server) bool { return other.member == m.Name && s.Reaches(other.Machine) }) {
+			reached++
+		}
+	}
+	return reached, all
+}
+
+// quorate reports whether the server's datastore can commit.
+func (s *Server) quorate() bool {
+	if s.Cluster == nil {
+		return s.Datastore != nil && s.Datastore.broken == nil
+	}
+	reached, all := s.Cluster.voters(s)
+	return s.Cluster.find(s.member) != nil && 2*reached > all
+}
+
+// memberName reads the name file, or makes one up.
+func (s *Server) memberName() (string, error) {
+	if name := s.Text(nameFile); len(name) == len(s.NodeName)+9 {
+		return name, nil
+	}
+	name := s.NodeName + "-" + s.fleet.random(s.Machine)[:8]
+	return name, s.Write(nameFile, name, 0o600)
+}
+
+func (s *Server) found() (err error) {
+	if s.member, err = s.memberName(); err != nil {
+		return err
+	}
+	s.Cluster = s.fleet.newCluster(nil, []Member{{Name: s.member, Node: s.NodeName, Address: s.NodeIP}})
+	s.fleet.Clusters = append(s.fleet.Clusters, s.Cluster)
+	s.log("info", "Starting etcd for new cluster")
+	if s.fleet.Observer != nil {
+		s.fleet.Observer.Founded(s, s.Cluster)
+	}
+	return s.startMember()
+}
+
+// startMember makes the member's directory, which etcd syncs.
+func (s *Server) startMember() error {
+	staged := walDir + ".tmp"
+	err := s.Publish(staged+"/0.wal", fmt.Sprintf(walFormat, slices.Index(s.fleet.Clusters, s.Cluster), s.member))
+	if err == nil {
+		err = cmp.Or(s.Rename(staged, walDir), s.SyncPath(walFile), s.Publish(backendFile, s.fleet.random(s.Machine)))
+	}
+	if err != nil {
+		return fmt.Errorf("starting etcd: %w", err)
+	}
+	return s.resume()
+}
+
+func (s *Server) openEtcd() error {
+	c, member := s.fleet.ClusterOnDisk(s.Files)
+	if c == nil {
+		return errors.New("starting etcd: wal: file not found")
+	}
+	s.Cluster, s.member = c, member
+	if err := s.followDisk(); err != nil {
+		return err
+	}
+	return s.unlockMember(c.Store)
+}
+
+func (s *Server) resume() error {
+	m := s.Cluster.find(s.member)
+	switch {
+	case m == nil:
+		s.removed()
+		return hang{}
+	case m.Address != s.NodeIP:
+		return hang{fmt.Errorf("Failed to test etcd connection: this server is a not a member of the etcd cluster. Found [%s=https://%v], expect: %s=https://%v", //nolint:staticcheck // k3s's words
+			m.Name, netip.AddrPortFrom(m.Address, 2380), m.Name, netip.AddrPortFrom(s.NodeIP, 2380))}
+	}
+	if err := s.checkDowngrade(); err != nil {
+		return err
+	}
+	m.Started = true
+	s.Cluster.attach(s)
+	s.Cluster.raiseVersion()
+	s.fleet.notifyAll()
+	return nil
+}
+
+// removed is what a member does when it learns that it is none. k3s stays alive.
+func (s *Server) removed() {
+	_ = s.Write(tombstone, "", 0o600)
+	s.log("info", "This node has been removed from the cluster - please restart k3s to rejoin the cluster")
+}
+
+// peer returns the server that the "server" setting names.
+func (s *Server) peer() (*Server, error) {
+	target := s.Config.Get("server")
+	if u, err := url.Parse(target); err == nil {
+		address, _ := netip.ParseAddr(u.Hostname())
+		if peer := s.fleet.servers[s.Dial(address)]; peer != nil && peer != s && peer.Datastore != nil && peer.Password != "" {
+			return peer, nil
+		}
+	}
+	return nil, fmt.Errorf("failed to get CA certs: Get %q: connect: connection refused", target+"/cacerts")
+}
+
+// bootstrapFailure is worded as k3s logs it.
+type bootstrapFailure string
+
+func (f bootstrapFailure) Error() string {
+	return "Error: preparing server: failed to bootstrap cluster data: " + string(f)
+}
+
+// fetchBootstrap checks the server, then the settings, and only then the password.
+func (s *Server) fetchBootstrap() error {
+	token := s.Config.Get("token")
+	peer, err := s.peer()
+	if err == nil {
+		err = cmp.Or(peer.serving.validAt(s.Now()), peer.checkAuthority(token))
+	}
+	if err != nil {
+		return bootstrapFailure("failed to check if bootstrap data has been initialized: failed to validate token: " + err.Error())
+	}
+	if err := peer.authenticate(token); err != nil {
+		s.log("warning", "Skipping cluster configuration validation: "+err.Error())
+		return bootstrapFailure(err.Error())
+	}
+	switch key := s.Config.mismatch(peer.Config); {
+	case key != "":
+		s.log("warning", "critical configuration mismatched: "+key)
+		return bootstrapFailure("failed to validate server configuration: critical configuration value mismatch between servers")
+	case peer.Cluster == nil:
+		return bootstrapFailure("etcd disabled")
+	case storedBootstrap(peer.Cluster.Store) == nil:
+		return bootstrapFailure(errUnavailable.Error())
+	}
+	s.Cluster = peer.Cluster
+	return s.reconcile(storedBootstrap(peer.Cluster.Store))
+}
+
+func (s *Server) addLearner() (err error) {
+	if s.member, err = s.memberName(); err != nil {
+		return err
+	}
+	c := s.Cluster
+	reached, all := c.voters(s)
+	for i, m := range c.Members {
+		switch {
+		case 2*reached <= all:
+		case !m.Started && m.Address == s.NodeIP:
+			c.Members[i].Name = s.member // etcd knows it by its address alone so far
+			return nil
+		case m.Name == s.member:
+			return orderly{errors.New("etcd cluster join failed: member has already been bootstrapped")}
+		case m.Node == s.NodeName:
+			_ = s.Remove(nameFile)
+			return orderly{errors.New("etcd cluster join failed: duplicate node name found, please use a unique name for this node")}
+		}
+	}
+	if reached < all || slices.ContainsFunc(c.Members, func(m Member) bool { return m.Learner }) {
+		s.log("info", "Waiting for other members to finish joining etcd cluster: etcdserver: unhealthy cluster")
+		return errPending
+	}
+	s.log("info", "Adding member "+s.member+" to etcd cluster")
+	c.Members = append(c.Members, Member{Name: s.member, Node: s.NodeName, Address: s.NodeIP, Learner: true})
+	c.learnerSince = s.Site.Elapsed()
+	c.kick()
+	if s.fleet.Observer != nil {
+		s.fleet.Observer.Joined(s, c)
+	}
+	return nil
+}
+
+// lead is the leader's work: it promotes or evicts a learner. It reports
+// whether there is still one.
+func (c *Cluster) lead(leader *Server) bool {
+	i := slices.IndexFunc(c.Members, func(m Member) bool { return m.Learner })
+	if i < 0 {
+		return false
+	}
+	learner, waited := &c.Members[i], leader.Site.Elapsed()-c.learnerSince
+	running := slices.ContainsFunc(c.servers, func(s *Server) bool { return s.member == learner.Name && leader.Reaches(s.Machine) })
+	switch {
+	case running && waited >= catchUp:
+		learner.Learner = false
+	case !running && waited >= learnerStall:
+		c.remove(learner.Node)
+	default:
+		return true
+	}
+	return false
+}
+
+// release is k3s's controller for a Node that is deleted, or annotated for the
+// removal of its member. It knows the member only by the Node's annotations.
+func (c *Cluster) release(node *kube.Object) {
+	annotation := func(key string) string { return kube.Field[string](node, "metadata", "annotations", key) }
+	if m := c.find(annotation(memberAnnotation)); m != nil && node.Label(etcdRole) != "" && m.Address.String() == annotation(addressAnnotation) {
+		c.remove(m.Node)
+	}
+}
+
+// remove takes a node's member out, unless it is the only one.
+func (c *Cluster) remove(node string) {
+	if len(c.Members) == 1 {
+		return
+	}
+	c.Members = slices.DeleteFunc(c.Members, func(m Member) bool { return m.Node == node })
+	for _, s := range c.servers {
+		if s.NodeName == node {
+			s.removed()
+		}
+	}
+	c.fleet.notifyAll()
+}

@@ -1,0 +1,34 @@
+package k3s
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
+	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
+)
+
+// StoredMinor returns the newest minor version, such as "v1.34", that has served
+// from a datastore, or "".
+func StoredMinor(store *kube.Store) string {
+	return kube.Field[string](store.Get(rawKey("/storage-version")), "minor")
+}
+
+// StoresBelow returns the datastores that have their files below a directory,
+// however deep.
+func (f *Fleet) StoresBelow(files machine.Files, dir string) (found []*kube.Store) {
+	files.Walk(dir, func(name string) {
+		var cluster int
+		var member string
+		if strings.HasSuffix(name, strings.TrimPrefix(SQLiteFile, ServerDir+"/db")) {
+			if store, err := f.ReadSQLite(files, name); err == nil {
+				found = append(found, store)
+			}
+		} else if !strings.HasSuffix(name, strings.TrimPrefix(walFile, EtcdDir)) {
+			return
+		} else if _, err := fmt.Sscanf(files.Text(name), walFormat, &cluster, &member); err == nil {
+			found = append(found, f.Clusters[cluster].Store)
+		}
+	})
+	return found
+}

@@ -1,0 +1,121 @@
+package k3s
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
+	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
+)
+
+// A modelled SQLite file is one line that names a revision. Its write-ahead log
+// repeats that line and then has one for each commit. As with kine, only a
+// checkpoint is synced, so a power cut can undo commits.
+const sqliteLog = SQLiteFile + "-wal"
+
+var errMalformed = errors.New("database disk image is malformed")
+
+func (f *Fleet) revisionLine(r *kube.Revision) string {
+	if f.revisions[len(f.revisions)-1] != r {
+		f.revisions = append(f.revisions, r)
+	}
+	return "revision " + strconv.Itoa(len(f.revisions)-1) + "\n"
+}
+
+func (f *Fleet) parseRevision(line string) (*kube.Revision, bool) {
+	number, whole := strings.CutSuffix(strings.TrimPrefix(line, "revision "), "\n")
+	i, err := strconv.Atoi(number)
+	if !whole || err != nil || i < 0 || i >= len(f.revisions) {
+		return nil, false
+	}
+	return f.revisions[i], true
+}
+
+// ReadSQLite returns what the database in a file holds. A missing or empty one
+// is a new database. A log that belongs to another makes it malformed.
+func (f *Fleet) ReadSQLite(files machine.Files, name string) (*kube.Store, error) {
+	base, err := files.Read(name)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	} else if base == "" {
+		return kube.Open(nil), nil
+	}
+	head, ok := f.parseRevision(base)
+	if !ok {
+		return nil, errMalformed
+	}
+	log := files.Text(name + "-wal")
+	log = log[:strings.LastIndexByte(log, '\n')+1]
+	if log != "" && !strings.HasPrefix(log, base) {
+		return nil, errMalformed
+	}
+	if last, ok := f.parseRevision(log[strings.LastIndexByte(strings.TrimSuffix(log, "\n"), '\n')+1:]); ok {
+		head = last
+	}
+	return kube.Open(head), nil
+}
+
+// checkpoint folds the log into the database, durably and in one step.
+func (f *Fleet) checkpoint(files machine.Files, head *kube.Revision) error {
+	if err := files.Publish(SQLiteFile, f.revisionLine(head)); err != nil {
+		return err
+	}
+	return cmp.Or(files.RemoveAll(sqliteLog), files.Sync(ServerDir+"/db"))
+}
+
+func (s *Server) openSQLite() error {
+	store, err := s.fleet.ReadSQLite(s.Files, SQLiteFile)
+	if err == nil {
+		err = s.fleet.checkpoint(s.Files, store.Head)
+	}
+	if err == nil {
+		err = s.Write(sqliteLog, s.Text(SQLiteFile), 0o600)
+	}
+	if err != nil {
+		return fmt.Errorf("starting kubernetes: preparing server: creating storage endpoint: %w", err)
+	}
+	if _, err := s.memberName(); err != nil {
+		return err
+	}
+	s.fleet.newDatastore(store, func() {
+		if !s.Alive() {
+			return
+		}
+		if err := s.Append(sqliteLog, s.fleet.revisionLine(store.Head)); err != nil {
+			s.Datastore.broken = err
+			s.After(0, func() { s.fail(fmt.Errorf("writing to the datastore: %w", err)) })
+		}
+	}).attach(s)
+	return s.unlock(store)
+}
+
+// migrate copies the first 1/parts of SQLite's /registry/ keys into etcd.
+func (s *Server) migrate(parts int) error {
+	old, err := s.fleet.ReadSQLite(s.Files, SQLiteFile)
+	if err != nil {
+		return fmt.Errorf("migrating content from sqlite to etcd: %w", err)
+	}
+	objects := old.All()
+	for _, o := range objects[:len(objects)/parts] {
+		if (o.Kind != kube.Raw || strings.HasPrefix(o.Name, "/registry/")) && s.Datastore.Get(o.Ref) == nil {
+			s.Datastore.Put(o)
+		}
+	}
+	s.Cluster.Migrated = parts == 1
+	return nil
+}
+
+func (s *Server) retireSQLite() error {
+	if !s.Exists(SQLiteFile) {
+		return nil
+	}
+	old, err := s.fleet.ReadSQLite(s.Files, SQLiteFile)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(s.fleet.checkpoint(s.Files, old.Head), s.Rename(SQLiteFile, SQLiteFile+".migrated"))
+}

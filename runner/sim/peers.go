@@ -1,0 +1,122 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
+	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
+)
+
+// strandedWatch is how long nodes that cannot get what is wanted are watched for
+// doing something rash.
+const strandedWatch = 20 * time.Minute
+
+// KeepOff cuts the node's power until the result is called.
+func (n *Node) KeepOff(loss actionstest.Loss) (end func()) {
+	n.keptOff++
+	n.PowerOff(loss)
+	return n.lasts("it is kept off", func() { n.keptOff--; n.PowerOn() })
+}
+
+// Retire cuts the node's power for good.
+func (n *Node) Retire(loss actionstest.Loss) {
+	n.world.Say(n.Name, "it is off for good")
+	n.retired = true
+	n.PowerOff(loss)
+}
+
+// LoseItsPeers keeps all other nodes off for a while.
+func (n *Node) LoseItsPeers(d time.Duration) {
+	for _, peer := range n.world.Nodes {
+		if peer != n {
+			n.Site.After(d, peer.KeepOff(actionstest.LoseAll()))
+		}
+	}
+}
+
+// disks returns the node's files, be it on or off.
+func (n *Node) disks() machine.Files {
+	if n.On() && n.Durable(varLib) {
+		return n.Files
+	}
+	return n.Offline()
+}
+
+// holds returns the etcd cluster that counts a node as a member and that its
+// k3s would start in, or nil.
+func (w *World) holds(n *Node) *k3s.Cluster {
+	c, name := w.Fleet.ClusterOnDisk(n.disks())
+	if c == nil || n.ledger.begun || !slices.ContainsFunc(c.Members, func(m k3s.Member) bool { return m.Name == name }) {
+		return nil
+	}
+	return c
+}
+
+// checkOneCluster checks that no other node is a member of another etcd cluster
+// under the same ID (I5), be that node on or off.
+func (n *Node) checkOneCluster(c *k3s.Cluster, doing string) {
+	w := n.world
+	id := w.clusterID(c)
+	for _, rival := range w.Fleet.Clusters {
+		if rival == c || w.clusterID(rival) != id {
+			continue
+		}
+		for _, peer := range w.Nodes {
+			if s := peer.Server(); peer != n && (w.holds(peer) == rival || s != nil && s.Cluster == rival) {
+				n.violate("I5", "%s cluster %s a second time, beside that of %s", doing, id, peer.Name)
+			}
+		}
+	}
+}
+
+// stranded reports whether what the controller wants of the node is out of its
+// reach: nobody may expect it to work (I1), but every other invariant holds.
+func (n *Node) stranded() bool {
+	w := n.world
+	switch {
+	case n.retired:
+		return true
+	case n.Wish == nil:
+		return false
+	}
+	own := w.holds(n)
+	if own != nil && w.clusterID(own) == n.Wish.ID && n.ledger.member == n.Wish.ID {
+		return w.lostQuorum(own)
+	}
+	return slices.ContainsFunc(w.Nodes, func(peer *Node) bool {
+		if peer == n || peer.Wish == nil || peer.Wish.ID != n.Wish.ID {
+			return false
+		}
+		c := w.holds(peer)
+		return peer.retired || c != nil && w.clusterID(c) == n.Wish.ID && (w.lostQuorum(c) || own != c && n.skewedFrom(peer))
+	})
+}
+
+// lostQuorum reports whether half of a cluster's voters are gone for good: they
+// are off, or have left without its knowing.
+func (w *World) lostQuorum(c *k3s.Cluster) bool {
+	gone, voters := 0, 0
+	for _, m := range c.Members {
+		if m.Learner {
+			continue
+		}
+		voters++
+		if n := w.named(m.Node); n.retired || n.ledger.left && w.holds(n) != c {
+			gone++
+		}
+	}
+	return 2*gone >= voters
+}
+
+func (w *World) named(name string) *Node {
+	return w.Nodes[slices.IndexFunc(w.Nodes, func(n *Node) bool { return n.Name == name })]
+}
+
+// mourns reports whether a node that is off for good is still in the node's
+// cluster, whose add-ons then cannot be ready everywhere.
+func (n *Node) mourns() bool {
+	c := n.Server().Cluster
+	return c != nil && slices.ContainsFunc(c.Members, func(m k3s.Member) bool { return n.world.named(m.Node).retired })
+}

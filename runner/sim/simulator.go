@@ -1,0 +1,150 @@
+package sim
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
+	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
+)
+
+// Stage is how far the nodes of an [Origin] have come.
+type Stage int
+
+// Each stage is reached by running the one before it.
+const (
+	// Unused nodes have never been on.
+	Unused Stage = iota
+	// Installed nodes have finished their first boot, each on its own.
+	Installed
+	// Clustered nodes form one cluster with replicated storage.
+	Clustered
+)
+
+// Origin describes a world whose nodes are all off.
+type Origin struct {
+	Nodes int
+	Stage Stage
+	// ZFS chooses that layout of the disks, and Later that of pillar's files.
+	ZFS, Later bool
+}
+
+// Blank is an origin of nodes that have never been on.
+func Blank(nodes int) Origin { return Origin{Nodes: nodes} }
+
+// Standalone is an origin of nodes that have finished their first boot.
+func Standalone(nodes int) Origin { return Origin{Nodes: nodes, Stage: Installed} }
+
+// Cluster is an origin of nodes that form a cluster.
+func Cluster(nodes int) Origin { return Origin{Nodes: nodes, Stage: Clustered} }
+
+// Simulator makes worlds. It prepares each origin once and then clones it, and
+// is safe for concurrent use.
+type Simulator struct {
+	image    *actionstest.Volume
+	cache    k3s.Cache
+	prepared sync.Map // from Origin to func() *World
+}
+
+// GCPercent is a setting for [debug.SetGCPercent] that suits the simulator, which
+// makes much garbage and keeps little.
+const GCPercent = 1000
+
+// New returns a simulator.
+func New() *Simulator { return &Simulator{image: eve.NewImage()} }
+
+// World returns a new world. The caller must close it.
+func (s *Simulator) World(o Origin) *World {
+	prepare, _ := s.prepared.LoadOrStore(o, sync.OnceValue(func() *World { return s.prepare(o) }))
+	prepared := prepare.(func() *World)()
+	w := prepared.clone()
+	w.violation = prepared.violation
+	return w
+}
+
+func (s *Simulator) prepare(o Origin) *World {
+	if o.Stage == Unused {
+		w := newWorld(s.image, &s.cache, time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC))
+		for range o.Nodes {
+			n := w.AddNode()
+			n.ZFS, n.Later = o.ZFS, o.Later
+		}
+		return w
+	}
+	before := o
+	before.Stage--
+	w := s.World(before)
+	defer w.Close()
+	if w.Start(); o.Stage == Clustered {
+		w.CreateCluster(eve.Replicated)
+		w.Settle()
+	}
+	for _, n := range w.Nodes {
+		n.Shutdown()
+	}
+	return w
+}
+
+// Run is one playing of a scenario. The same run always goes the same way.
+type Run struct {
+	Scenario Scenario
+	Faults   []Fault
+	// Seed, unless it is 0, adds random disturbances and shuffles the order of tasks.
+	Seed uint64
+	// Timeline and Tamper are the world's.
+	Timeline io.Writer
+	Tamper   func(*Node, *Assembly)
+}
+
+// Command returns the command that replays the run.
+func (r Run) Command() string {
+	var b strings.Builder
+	b.WriteString("nodelab simulate " + r.Scenario.Name)
+	if r.Seed != 0 {
+		fmt.Fprintf(&b, " --seed %d", r.Seed)
+	}
+	for _, f := range r.Faults {
+		fmt.Fprintf(&b, " --fault %v", f)
+	}
+	return b.String()
+}
+
+// Play plays a run and lets the world settle. It returns the world, closed.
+func (s *Simulator) Play(r Run) *World { return s.play(r, false) }
+
+func (s *Simulator) play(r Run, record bool) (w *World) {
+	origin, random := r.Scenario.From, rand.New(rand.NewPCG(r.Seed, 0))
+	if r.Seed != 0 {
+		origin.ZFS, origin.Later = random.IntN(2) == 0, random.IntN(2) == 0
+	}
+	w = s.World(origin)
+	defer w.Close()
+	defer func() {
+		if cause := recover(); cause != nil {
+			w.violate("I1", "panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	w.Tamper, w.Rand = r.Tamper, random
+	if r.Scenario.Prepare != nil {
+		r.Scenario.Prepare(w)
+	}
+	w.Timeline, w.began = r.Timeline, w.Site.Elapsed()
+	w.injector = injector{armed: true, faults: slices.Clip(r.Faults), record: record}
+	w.StartClients()
+	if r.Seed != 0 {
+		w.Site.Shuffle, w.injector.diverted = random, true
+		w.Disturb()
+	}
+	r.Scenario.Play(w)
+	w.finishing = true
+	w.Settle()
+	w.check(r.Scenario.Checks)
+	return w
+}

@@ -1,0 +1,160 @@
+package sim_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/runner/sim"
+	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
+	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
+)
+
+const (
+	earlierMinor, laterPatch, minorAfterNext = "v1.33.7+k3s3", "v1.34.3+k3s1", "v1.36.1+k3s1"
+)
+
+// builtIn makes the image of every later boot one with this release of k3s.
+func builtIn(w *sim.World, version string) {
+	settings := actions.DefaultSettings()
+	settings.Versions.K3s = version
+	w.Tamper = func(_ *sim.Node, a *sim.Assembly) { a.Options.Settings = &settings }
+}
+
+func TestRelease_OfALowerOrSkippedMinorIsRefusedBeforeAnythingStops(t *testing.T) {
+	for version, advice := range map[string]string{earlierMinor: "set k3s.version to " + eve.K3sVersion, minorAfterNext: "a release of v1.35 first"} {
+		t.Run(version, func(t *testing.T) {
+			w, n := upToDate(t)
+			server, requests := n.Server(), w.Releases.Requests
+			require.NoError(t, n.SetK3sVersion(version))
+			pass(t, w, 15*time.Minute)
+			assert.Same(t, server, n.Server())
+			assert.Equal(t, requests, w.Releases.Requests)
+			assert.Contains(t, fmt.Sprint(n.Report().Problems), advice)
+			assert.Equal(t, "k3s failed", n.Reported())
+			assert.Contains(t, n.Text(eve.UpdateStatusFile), advice)
+			assert.Empty(t, w.Effects(func() { pass(t, w, 15*time.Minute) }))
+
+			update(t, w, n, "")
+			assert.Same(t, server, n.Server())
+			assert.Empty(t, n.Report().Problems)
+			assert.Equal(t, "longhorn completed", n.Reported())
+		})
+	}
+}
+
+func TestRelease_ThatAnEarlierRunnerHasStagedIsRefusedToo(t *testing.T) {
+	const staged = "/var/lib/k3s/staged/" + minorAfterNext + "/k3s"
+	w := world(t, sim.Standalone(1))
+	n := w.Nodes[0]
+	disk := n.Offline()
+	require.NoError(t, files.Remove(disk, "/var/lib/nodefsm/k3s-installed"))
+	require.NoError(t, disk.Write(staged, k3s.Binary(minorAfterNext), 0o755))
+	require.NoError(t, disk.Publish(eve.KubeConfigFile, `{"K3sVersion":"`+minorAfterNext+`"}`))
+	settle(t, w)
+	pass(t, w, 5*time.Minute)
+	assert.Zero(t, n.Entered("back-up-k3s"))
+	assert.False(t, n.Exists(staged))
+}
+
+func TestRelease_StaysWhileItsTopicIsMissing(t *testing.T) {
+	w, n := upToDate(t)
+	update(t, w, n, laterPatch)
+	require.NoError(t, files.Remove(n.Files, eve.KubeConfigFile))
+	pass(t, w, 15*time.Minute)
+	n.Cut(actionstest.LoseAll())
+	pass(t, w, 15*time.Minute)
+	assert.Equal(t, laterPatch, n.Server().Build)
+	assert.Equal(t, 1, n.Entered("back-up-k3s"))
+
+	update(t, w, n, "")
+	assert.Equal(t, eve.K3sVersion, n.Server().Build, "a cleared setting is a wish")
+}
+
+func TestRelease_OfTheImageIsFollowedIfNoneWasEverSet(t *testing.T) {
+	w := world(t, sim.Standalone(1))
+	builtIn(w, sim.NextK3s)
+	settle(t, w)
+	pass(t, w, 5*time.Minute)
+	assert.Equal(t, sim.NextK3s, w.Nodes[0].Server().Build)
+}
+
+func TestRelease_OfTheImageWaitsForATopicThatIsLate(t *testing.T) {
+	w := world(t, sim.Standalone(1))
+	n := w.Nodes[0]
+	builtIn(w, sim.NextK3s)
+	w.PowerOn()
+	w.Reach(n, "running")
+	pass(t, w, 30*time.Second)
+	update(t, w, n, eve.K3sVersion)
+	assert.Zero(t, n.Entered("back-up-k3s"))
+}
+
+func TestRelease_IsNotLoweredByAClearedSettingOrAnOlderImage(t *testing.T) {
+	w, n := upToDate(t)
+	update(t, w, n, sim.NextK3s)
+	update(t, w, n, "")
+	n.Shutdown()
+	builtIn(w, earlierMinor)
+	settle(t, w)
+	pass(t, w, 15*time.Minute)
+	assert.Equal(t, sim.NextK3s, n.Server().Build)
+	assert.Equal(t, 1, n.Entered("back-up-k3s"))
+	assert.Empty(t, n.Report().Problems)
+}
+
+func TestRelease_WhoseBinaryIsLostIsFetchedAgainWhateverIsAskedFor(t *testing.T) {
+	for _, setting := range []string{"", eve.K3sVersion, "v1.37.0+k3s1"} {
+		t.Run(setting, func(t *testing.T) {
+			w, n := upToDate(t)
+			update(t, w, n, sim.NextK3s)
+			n.Shutdown()
+			require.NoError(t, files.Remove(n.Offline(), actions.K3sBinary))
+			require.NoError(t, n.Offline().Publish(eve.KubeConfigFile, `{"K3sVersion":"`+setting+`"}`))
+			settle(t, w)
+			assert.Equal(t, sim.NextK3s, n.Server().Build)
+		})
+	}
+}
+
+func TestRelease_WaitsForAMemberThatWouldBeTwoMinorsBehind(t *testing.T) {
+	w := started(t, sim.Cluster(3))
+	ahead := w.Nodes[0]
+	update(t, w, ahead, sim.NextK3s)
+	update(t, w, ahead, minorAfterNext)
+	assert.Equal(t, sim.NextK3s, ahead.Server().Build)
+	assert.Contains(t, fmt.Sprint(ahead.Report().Problems), "Node node2, which runs "+eve.K3sVersion)
+
+	update(t, w, w.Nodes[1], sim.NextK3s)
+	update(t, w, w.Nodes[2], sim.NextK3s)
+	assert.Equal(t, minorAfterNext, ahead.Server().Build)
+	assert.Empty(t, ahead.Report().Problems)
+}
+
+func TestFirstBoot_InstallsTheWantedReleaseOverOneThatWasLeft(t *testing.T) {
+	w := world(t, sim.Blank(1))
+	n := w.Nodes[0]
+	require.NoError(t, n.Offline().Write("/persist/vault/kube/k3s/bin/k3s", k3s.Binary(eve.K3sVersion), 0o755))
+	require.NoError(t, n.Offline().Publish(eve.KubeConfigFile, `{"K3sVersion":"`+minorAfterNext+`"}`))
+	settle(t, w)
+	pass(t, w, 5*time.Minute)
+	assert.Equal(t, minorAfterNext, n.Server().Build)
+	assert.Zero(t, n.Entered("back-up-k3s"))
+}
+
+func TestFirstBoot_ThatNeverServedMayGoOnWithALowerMinor(t *testing.T) {
+	w := world(t, sim.Blank(1))
+	n := w.Nodes[0]
+	w.Fleet.Defects[minorAfterNext] = k3s.Crashes
+	require.NoError(t, n.Offline().Publish(eve.KubeConfigFile, `{"K3sVersion":"`+minorAfterNext+`"}`))
+	w.PowerOn()
+	pass(t, w, 5*time.Minute)
+	update(t, w, n, eve.K3sVersion)
+	assert.Equal(t, eve.K3sVersion, n.Server().Build)
+}
