@@ -1,4 +1,4 @@
-// Package fsmtest tests a machine's table exhaustively.
+// Package fsmtest tests a machine's table. [Exhaust] tries every case:
 //
 //	func TestTable(t *testing.T) {
 //		for _, c := range fsmtest.Exhaust(t, machine) {
@@ -8,8 +8,13 @@
 //		}
 //	}
 //
-// It shares no logic with package fsm. Where Build reasons about guards, this
-// package tries every value, so each of them checks the other.
+// It shares no logic with package fsm. Where Build reasons about guards, it tries
+// every value, so each of them checks the other. Neither knows where a rule ought
+// to lead. [Follow] holds the table to paths that say so:
+//
+//	fsmtest.Follow(t, machine, fsmtest.Paths{
+//		"a failed wash can be started again": fsmtest.From("wash").Fails().To("idle"),
+//	})
 package fsmtest
 
 import (
@@ -21,19 +26,27 @@ import (
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
-// TB is the part of [testing.TB] that [Exhaust] reports to.
+// TB is the part of [testing.TB] that this package reports to.
 type TB interface {
+	// Helper is called first, so that a failure shows the caller's line.
 	Helper()
+	// Logf is called once, with a count of what was tried.
 	Logf(format string, args ...any)
+	// Errorf is called for each failure, and must return.
 	Errorf(format string, args ...any)
 }
 
-// Table is the part of [fsm.Table] that [Exhaust] tests.
+// Table is the part of [fsm.Table] that this package tests.
 type Table interface {
+	// Name returns the machine's, with which each message begins.
 	Name() string
+	// Initial returns the leaf in which the machine starts.
 	Initial() fsm.State
+	// States lists parents and leaves, each with all that it inherits.
 	States() []fsm.Spec
+	// Rules lists every rule once, in the same order at each call.
 	Rules() []fsm.Rule
+	// Fire returns the step that a trigger causes, or [fsm.ErrNoRule]. It changes nothing.
 	Fire(at fsm.Position, trigger fsm.Trigger, facts fsm.Facts) (fsm.Step, error)
 }
 
