@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [lab, soak, browser]
+  build-tags: [lab, soak, browser, mutants]
 linters:
   default: standard
   enable:

@@ -4,11 +4,11 @@ export GOFLAGS += -trimpath
 # sudo resets PATH, which usually loses Go.
 GO ?= $(or $(shell command -v go),$(wildcard /usr/local/go/bin/go),go)
 
-TAGS := lab,soak,browser
+TAGS := lab,soak,browser,mutants
 E2E := ./cmd/nodelab/internal/e2e
 OVERLAYS = EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) EVE_AUGUST_ROOTFS=$(abspath $(EVE_AUGUST_ROOTFS))
 
-.PHONY: build dist bench test cover race test-browser lint docs docs-check lab-deps up down e2e conformance soak
+.PHONY: build dist bench test cover mutants race test-browser lint docs docs-check lab-deps up down e2e conformance soak
 
 # Every binary, into bin/.
 build:
@@ -27,7 +27,11 @@ cover: TEST_FLAGS = -coverpkg ./fsm/...,./states/...,./actions/...,./runner/... 
 cover: test
 	.ci/cover cover.out 85
 
-# The same tests under the race detector, which needs a C compiler.
+# Gives each rule wrong targets, and fails if the tests notice under 95% of them.
+mutants:
+	$(GO) test -tags mutants -count 1 -timeout 1h -run '^TestMutants$$' -v $(ARGS) ./states/...
+
+# The tests under the race detector, which needs a C compiler.
 race:
 	CGO_ENABLED=1 $(GO) test -race -timeout 1h $(ARGS) ./...
 

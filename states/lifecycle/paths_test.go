@@ -1,0 +1,236 @@
+package lifecycle_test
+
+import (
+	"testing"
+
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/fsm/fsmtest"
+	. "github.com/nodefsm/nodefsm/states/lifecycle" //nolint:revive // a path reads better with bare names
+)
+
+// The paths say what the node is meant to do, as the docs promise it. When one
+// fails, decide which of the two is wrong before you change either.
+func TestPaths(t *testing.T) {
+	for _, rule := range fsmtest.Follow(t, Machine(), flows()...) {
+		t.Logf("no path takes the rule %v", rule)
+	}
+}
+
+func flows() []fsmtest.Paths {
+	return []fsmtest.Paths{
+		starts(), firstBoots(), missingAddOns(), foundings(), joins(), baseMode(), leaves(),
+		restores(), updates(), overrides(), reboots(),
+	}
+}
+
+func standalone() fsmtest.Path {
+	return fsmtest.From(Running).When(fsm.Is(FoundStandalone), fsm.Is(Single), fsm.Is(WishNone), fsm.Is(K3sHealthy))
+}
+
+func member() fsmtest.Path {
+	return fsmtest.From(Running).When(fsm.Is(FoundMember), fsm.Is(Cluster), fsm.Is(WishFounder, WishJoiner), fsm.Is(K3sHealthy), Committed.Yes(), HasEtcd.Yes())
+}
+
+// booted takes a node through a power cut, and back to where it reads its record.
+func booted(p fsmtest.Path) fsmtest.Path {
+	return p.Restarts().To(Identity, VaultWait, Mount, Resume)
+}
+
+func starts() fsmtest.Paths {
+	adopting := booted(standalone()).When(RecordFits.No()).To(Adopt)
+	return fsmtest.Paths{
+		"a node goes on where it left off":     booted(fsmtest.From(Longhorn)).When(RecordFits.Yes()).To(Longhorn),
+		"a second cut does not lose its place": booted(booted(member())).When(RecordFits.Yes()).To(Running).Stays(),
+		"no wish is heard before the vault":    fsmtest.From(VaultWait).When(fsm.Not(WishNone)).Stays(),
+
+		"an unreadable disk is not taken for a blank one": adopting.When(fsm.Is(FoundUnreadable)).To(Resume),
+		"a blank node installs":                           adopting.When(fsm.Is(FoundBlank)).To(K3sInstall),
+		"a half-installed node keeps its k3s":             adopting.When(fsm.Is(FoundInstalling)).To(NodeReady),
+		"a working node is left as it is":                 adopting.When(fsm.Is(FoundStandalone, FoundMember)).To(Running).Stays(),
+		"an unfinished conversion is done again":          adopting.When(fsm.Is(FoundConverting)).To(AcceptWish),
+		"an unfinished join goes on":                      adopting.When(fsm.Is(FoundJoining)).To(Join),
+		"an unfinished leave goes on":                     adopting.When(fsm.Is(FoundLeaving)).To(Restore),
+		"a torn /var/lib is mended, with no wipe":         adopting.When(fsm.Is(FoundHalfRestored)).To(FinishRestore).When(fsm.Is(FoundStandalone)).To(Running),
+	}
+}
+
+func firstBoots() fsmtest.Paths {
+	ready := fsmtest.From(K3sInstall).To(NodeReady)
+	user := ready.When(fsm.Is(LacksMultus)).To(Multus, DebugUser)
+	return fsmtest.Paths{
+		"an amd64 node installs everything":  user.When(fsm.Is(LacksKubeVirt)).To(KubeVirt, CDI, Longhorn, Descheduler, AddOnsReady, Snapshot, Running).Stays(),
+		"an arm64 node does without VMs":     user.When(fsm.Is(LacksLonghorn)).To(Longhorn),
+		"a cluster waits for the snapshot":   fsmtest.From(AddOnsReady).When(fsm.Is(WishFounder, WishJoiner)).To(Snapshot, Running, AcceptWish),
+		"a k3s that fails is kept trying":    ready.When(fsm.Is(K3sFailing)).Stays(),
+		"or replaced, if another is at hand": ready.When(fsm.Is(K3sFailing), ReleaseStaged.Yes()).To(K3sInstall),
+
+		"the script stopped before the debug user": ready.When(fsm.Is(LacksDebugUser)).To(DebugUser),
+		"the script stopped before KubeVirt":       ready.When(fsm.Is(LacksKubeVirt)).To(KubeVirt),
+		"the script stopped before Longhorn":       ready.When(fsm.Is(LacksLonghorn)).To(Longhorn),
+		"the script stopped after Longhorn":        ready.When(fsm.Is(LacksNothing)).To(Descheduler),
+	}
+}
+
+func missingAddOns() fsmtest.Paths {
+	stuck := func(in fsm.State) fsmtest.Path { return fsmtest.From(in).When(fsm.Is(K3sHealthy)).TimesOut() }
+	arrived := standalone().When(SnapshotDue.Yes()).To(ResumeFirstBoot).When(SnapshotDue.No())
+	return fsmtest.Paths{
+		"each add-on that hangs gives way to the next": stuck(Multus).To(DebugUser).TimesOut().To(KubeVirt).TimesOut().To(CDI).TimesOut().To(Longhorn).
+			TimesOut().To(Descheduler).TimesOut().To(AddOnsReady),
+		"a node that lacks one runs, with no snapshot": stuck(AddOnsReady).To(DeferAddOns, Running),
+		"no add-on is blamed while k3s is down":        fsmtest.From(AddOnsReady).When(fsm.Not(K3sHealthy)).TimesOut().Stays(),
+		"none holds up a new member":                   stuck(Rewire).To(Running),
+
+		"the last arrives on an unused node, which takes its snapshot": arrived.When(fsm.Is(FoundInstalling)).To(Snapshot, Running),
+		"a node with workloads does without":                           arrived.To(Running),
+		"so does one that cannot be asked for them":                    arrived.When(fsm.Not(K3sHealthy)).Fails().To(Running),
+		"one whose disk shows something else is looked at afresh":      arrived.When(fsm.Is(FoundUnreadable, FoundBlank)).To(Adopt),
+	}
+}
+
+func founder() fsmtest.Path {
+	return standalone().When(fsm.Is(WishFounder), fsm.Is(ByFounding)).To(AcceptWish)
+}
+
+func joiner() fsmtest.Path {
+	return standalone().When(fsm.Is(WishJoiner), fsm.Is(ByJoining)).To(AcceptWish)
+}
+
+func foundings() fsmtest.Paths {
+	rotating := founder().To(RotateToken)
+	founding := rotating.To(StopStandalone, FoundEtcd).When(Committed.Yes(), fsm.Is(Cluster))
+	return fsmtest.Paths{
+		"a founder keeps its identity":          founding.To(Rewire, Running).Stays(),
+		"a wish in doubt starts nothing":        standalone().When(fsm.Is(WishUnknown)).Stays(),
+		"a doubt on the way is waited out":      rotating.When(fsm.Is(WishUnknown)).To(StopStandalone, AcceptWish, AcceptWish),
+		"k3s is restarted for a failed token":   rotating.Fails().To(RestartForToken, RotateToken),
+		"withdrawn early, nothing is lost":      rotating.When(fsm.Is(WishNone)).To(Running),
+		"withdrawn late, the node leaves":       founding.When(fsm.Is(WishLeave)).To(RecordLeave),
+		"a migration cut short is done again":   founder().When(HasEtcd.Yes()).To(FoundEtcd),
+		"a former member joins, and not founds": founder().When(fsm.Is(ByJoining)).To(AwaitPeer, StopStandalone, DropIdentity, Join),
+	}
+}
+
+func joins() fsmtest.Paths {
+	waiting := joiner().To(AwaitPeer)
+	joining := waiting.To(StopStandalone, DropIdentity).When(Committed.Yes(), fsm.Is(Cluster)).To(Join)
+	rebooting := joining.When(fsm.Is(RebootMayHelp)).TimesOut().To(JoinRetryReboot)
+	stalled := joining.When(fsm.Is(RebootsSpent, RebootUseless)).TimesOut().To(JoinStalled)
+	return fsmtest.Paths{
+		"a joiner gives up its identity only once a peer answers": joining.To(Rewire, Running).Stays(),
+		"withdrawn while it waits, nothing is lost":               waiting.When(fsm.Is(WishNone)).To(Running).Stays(),
+		"a peer's answer does not outweigh a doubt":               waiting.When(fsm.Is(WishUnknown)).To(AcceptWish),
+		"one that has an etcd member drops nothing":               joiner().When(HasEtcd.Yes()).To(Join),
+
+		"an override is tried while it waits": waiting.When(OverrideChanged.Yes()).To(Running).When(fsm.Is(TrialOfOverride)).To(StageOverride),
+		"a joiner that is behind is updated":  waiting.When(ReleaseStaged.Yes()).To(Running).When(fsm.Is(TrialOfRelease)).To(BackUpK3s),
+
+		"a stuck join reboots, and tries again":      booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes()).To(JoinRetryReboot, Join),
+		"a reboot that did not happen is asked anew": rebooting.To(JoinRetryReboot),
+		"a doubt spends no reboot":                   joining.When(fsm.Is(WishUnknown)).TimesOut().Stays(),
+		"past reboots, it joins when it can":         stalled.Stays().To(Rewire, Running),
+		"or leaves when it is told to":               stalled.When(fsm.Is(WishLeave)).To(RecordLeave),
+	}
+}
+
+func baseMode() fsmtest.Paths {
+	removed := func(p fsmtest.Path) fsmtest.Path {
+		return p.To(KeepStandalone, RemoveDescheduler).When(Committed.Yes()).
+			To(UninstallLonghorn, RemoveLonghorn, RemoveCDI, RemoveKubeVirt, RemoveMultus).When(AddOnsUnwanted.No()).To(AcceptWish)
+	}
+	base := AddOnsUnwanted.Yes()
+	return fsmtest.Paths{
+		"a founder keeps a copy, removes its add-ons, and founds": removed(founder().When(base)).To(RotateToken),
+		"a joiner removes none until a peer answers":              removed(joiner().When(base).To(AwaitPeer)).To(AwaitPeer, StopStandalone),
+		"none is removed in doubt":                                founder().When(base).To(KeepStandalone).When(fsm.Is(WishUnknown)).To(AcceptWish),
+	}
+}
+
+func leaves() fsmtest.Paths {
+	rebooting := member().When(fsm.Is(WishLeave)).To(RecordLeave, LeaveReboot)
+	confirming := booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes(), fsm.Is(WishUnknown), fsm.Is(K3sStopped)).To(LeaveReboot, ConfirmLeave)
+	restoring := confirming.When(fsm.Is(WishLeave)).To(Restore).When(fsm.Is(WishNone), fsm.Is(Single), Committed.No())
+	cancelling := confirming.When(fsm.Is(WishFounder, WishJoiner)).To(CancelLeave)
+	paths := fsmtest.Paths{
+		"a member in doubt stays":                    member().When(fsm.Is(WishUnknown)).Stays(),
+		"nothing is replaced before the reboot":      rebooting.To(LeaveReboot),
+		"nor while the wish is in doubt":             confirming.Stays().To(ConfirmLeave),
+		"wanted again, a member carries on":          cancelling.To(Adopt, Running).Stays(),
+		"and one that had only begun converts again": cancelling.When(fsm.Is(FoundStandalone)).To(AcceptWish),
+		"from the restore on, it runs to its end":    restoring.When(fsm.Is(WishFounder, WishJoiner)).To(WipeReplicas),
+	}
+	for after, last := range map[string]fsmtest.Path{"a leave": restoring.To(WipeReplicas), "a lost /var/lib": fsmtest.From(FinishRestore)} {
+		trying := last.When(fsm.Is(FoundStandalone), SnapshotUnproven.Yes()).To(TrySnapshot).When(fsm.Is(K3sStarting)).Stays()
+		paths[after+" ends on the snapshot"] = last.When(fsm.Is(FoundStandalone)).To(Running).Stays()
+		paths[after+" with no snapshot is a first boot"] = last.When(fsm.Is(FoundBlank)).To(K3sInstall)
+		paths[after+" that shows something else is looked at afresh"] = last.When(fsm.Is(FoundUnreadable, FoundInstalling)).To(Adopt)
+		paths[after+" keeps an unsealed snapshot on which k3s works"] = trying.When(fsm.Is(K3sHealthy)).To(Running)
+		paths[after+" rejects one on which it fails"] = trying.When(fsm.Is(K3sFailing)).To(RejectSnapshot, K3sInstall)
+	}
+	return paths
+}
+
+func restores() fsmtest.Paths {
+	asked := RestoreAsked.Yes()
+	rebooting := standalone().When(asked).To(RestoreReboot).When(RestoreAsked.No())
+	return fsmtest.Paths{
+		"an entry is brought back after a reboot": booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes()).To(RestoreReboot, MakeWay, BringBack, Adopt, Running),
+		"and not before":         rebooting.To(RestoreReboot),
+		"it goes before a trial": member().When(asked, OverrideChanged.Yes(), fsm.Is(TrialOfOverride)).To(RestoreReboot),
+		"and after a leave":      member().When(asked, fsm.Is(WishLeave)).To(RecordLeave),
+
+		"a founder that waits for former peers can be asked": founder().When(asked).To(RestoreReboot),
+		"so can a joiner that waits":                         joiner().To(AwaitPeer).When(asked).To(RestoreReboot),
+		"and one that has stalled":                           fsmtest.From(JoinStalled).When(fsm.Is(WishJoiner), asked).To(RestoreReboot),
+	}
+}
+
+func updates() fsmtest.Paths {
+	staged := standalone().When(ReleaseStaged.Yes())
+	saving := staged.When(fsm.Is(TrialOfRelease)).To(BackUpK3s).When(fsm.Is(TrialUnderWay), fsm.Is(K3sStopped))
+	trying := saving.To(SwitchK3s, VerifyK3s)
+	checking := trying.When(fsm.Is(K3sFailing)).To(RollBackK3s).When(fsm.Is(K3sStopped)).To(VerifyOldK3s)
+	return fsmtest.Paths{
+		"a release that works is kept":          trying.To(FinishUpdate, Running),
+		"it waits for a fit node":               staged.When(fsm.Is(TrialWaiting)).Stays(),
+		"a conversion waits for it":             staged.When(fsm.Is(TrialWaiting), fsm.Is(WishFounder, WishJoiner)).Stays(),
+		"a leave waits for the trial's end":     trying.When(fsm.Is(WishLeave)).To(FinishUpdate, Running, RecordLeave),
+		"with no backup, nothing is switched":   saving.TimesOut().To(RejectUpdate, Running),
+		"a switch that hangs is undone":         saving.To(SwitchK3s).TimesOut().To(RollBackK3s),
+		"a release that hangs is rolled back":   trying.TimesOut().To(RollBackK3s),
+		"a release that crashes is rolled back": checking.To(RejectUpdate, Running),
+
+		"the old release fails too, so its datastore is seen to": checking.When(fsm.Is(K3sFailing)).To(MatchDatastore, RejectUpdate, Running),
+		"all hangs, and the update still ends":                   checking.TimesOut().To(MatchDatastore).TimesOut().To(RejectUpdate, Running),
+	}
+}
+
+func overrides() fsmtest.Paths {
+	changed := standalone().When(OverrideChanged.Yes(), fsm.Is(TrialOfOverride))
+	staging := changed.To(StageOverride).When(fsm.Is(TrialUnderWay), fsm.Is(K3sStopped))
+	trying := staging.To(VerifyOverride)
+	checking := trying.When(fsm.Is(K3sFailing)).To(RevertOverride).When(fsm.Is(K3sStopped)).To(VerifyOldOverride)
+	return fsmtest.Paths{
+		"an override that works is kept":       trying.To(KeepOverride, Running),
+		"it goes before a release and a join":  changed.When(ReleaseStaged.Yes(), fsm.Is(WishJoiner)).To(StageOverride),
+		"one that cannot be staged is dropped": staging.TimesOut().To(RevertOverride),
+		"one that hangs k3s is dropped":        trying.TimesOut().To(RevertOverride),
+		"one that crashes k3s is dropped":      checking.To(Running),
+		"k3s crashes without it too":           checking.When(fsm.Is(K3sFailing)).To(Running),
+		"k3s hangs without it too":             checking.TimesOut().To(Running),
+	}
+}
+
+func reboots() fsmtest.Paths {
+	approved := fsm.Is(MaintenanceApproved)
+	rebooting := member().When(approved).To(MaintenanceReboot)
+	return fsmtest.Paths{
+		"a node runs while it waits for its turn": member().When(fsm.Is(MaintenanceNeeded)).Stays(),
+		"an approved member reboots once": booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes(), fsm.Is(MaintenanceIdle)).
+			To(MaintenanceReboot, Running).Stays(),
+		"so does a standalone node":                  standalone().When(approved, fsm.Is(WishNone, WishUnknown)).To(MaintenanceReboot),
+		"a reboot that did not happen is asked anew": rebooting.To(MaintenanceReboot),
+		"a conversion goes first":                    standalone().When(approved, fsm.Is(WishFounder)).To(AcceptWish),
+		"a leave takes its place":                    rebooting.When(fsm.Is(WishLeave)).To(RecordLeave),
+	}
+}
