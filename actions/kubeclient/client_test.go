@@ -215,7 +215,7 @@ func TestCall_HasATimeLimit(t *testing.T) {
 	assert.ErrorContains(t, err, "probe: no answer in 200ms")
 }
 
-func TestF1_FollowsTheKubeconfig(t *testing.T) {
+func TestClient_FollowsTheKubeconfig(t *testing.T) {
 	standalone, joined := newAPIServer(t), newAPIServer(t)
 	standalone.answer("/readyz", http.StatusOK, "ok")
 	joined.answer("/readyz", http.StatusOK, "ok")

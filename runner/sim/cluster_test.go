@@ -58,7 +58,7 @@ func sweepSteps(t *testing.T, s sim.Scenario, texts ...string) {
 	assert.Len(t, seen, len(texts))
 }
 
-func TestF1_JoinDropsAllThatDerivesFromTheOldCA(t *testing.T) {
+func TestJoin_DropsAllThatDerivesFromTheOldCA(t *testing.T) {
 	w := started(t, sim.Standalone(2))
 	founder, joiner := w.Nodes[0], w.Nodes[1]
 	derived := []string{k3s.Kubeconfig, eve.KubeconfigCopy, k3s.TLSDir + "/dynamic-cert.json", k3s.DataDir + "/user.yaml", "/run/.kube/k3s/user.yaml"}
@@ -76,7 +76,7 @@ func TestF1_JoinDropsAllThatDerivesFromTheOldCA(t *testing.T) {
 	assert.Equal(t, boots, joiner.Boots)
 }
 
-func TestF2_CutAtEachStepOfTheTokenRotation(t *testing.T) {
+func TestFound_CutAtEachStepOfTheTokenRotation(t *testing.T) {
 	found := scenario(t, "found")
 	play := found.Play
 	found.Play = func(w *sim.World) {
@@ -87,7 +87,7 @@ func TestF2_CutAtEachStepOfTheTokenRotation(t *testing.T) {
 	sweepSteps(t, found, "rotation 1/4", "rotation 2/4", "rotation 3/4", "rotation 4/4")
 }
 
-func TestF2_UnusableTokenIsRefusedBeforeAnythingChanges(t *testing.T) {
+func TestFound_UnusableTokenIsRefusedBeforeAnythingChanges(t *testing.T) {
 	const token = "abcdef.0123456789abcdef"
 	w := started(t, sim.Standalone(1))
 	n := w.Nodes[0]
@@ -101,11 +101,11 @@ func TestF2_UnusableTokenIsRefusedBeforeAnythingChanges(t *testing.T) {
 	assert.NotContains(t, says(n), token)
 }
 
-func TestF3_CutInTheMoveFromSQLiteToEtcd(t *testing.T) {
+func TestFound_CutInTheMoveFromSQLiteToEtcd(t *testing.T) {
 	sweepSteps(t, scenario(t, "found"), "etcd starts", "migrates half", "migrates the rest", "renames state.db")
 }
 
-func TestF3_AJoinersLeftoverSQLiteIsNoUnfinishedMove(t *testing.T) {
+func TestJoin_ALeftoverSQLiteIsNoUnfinishedMove(t *testing.T) {
 	w := world(t, sim.Cluster(2))
 	joiner := w.Nodes[1]
 	require.True(t, joiner.Offline().Exists(k3s.SQLiteFile))
@@ -121,7 +121,7 @@ type refusingEtcd struct{ actions.Etcd }
 
 func (refusingEtcd) Delete(context.Context, string) error { return context.DeadlineExceeded }
 
-func TestF4_OnlyTheStaleLeaseGoesEvenAfterAReboot(t *testing.T) {
+func TestFound_OnlyTheStaleLeaseGoesEvenAfterAReboot(t *testing.T) {
 	w := world(t, sim.Standalone(2))
 	w.Tamper = func(_ *sim.Node, a *sim.Assembly) { a.Host.Etcd = refusingEtcd{a.Host.Etcd} }
 	settle(t, w)
@@ -137,7 +137,7 @@ func TestF4_OnlyTheStaleLeaseGoesEvenAfterAReboot(t *testing.T) {
 	assert.Equal(t, []string{k3s.MasterLeases + "198.51.100.1", k3s.MasterLeases + "198.51.100.2"}, founder.Server().Datastore.Keys(k3s.MasterLeases))
 }
 
-func TestF5_NodePasswordOutlastsAReboot(t *testing.T) {
+func TestNodePassword_OutlastsAReboot(t *testing.T) {
 	w := world(t, sim.Cluster(2))
 	n := w.Nodes[1]
 	require.NoError(t, n.Offline().Remove("/var/lib/k3s-node-password"))
@@ -157,7 +157,7 @@ func TestF5_NodePasswordOutlastsAReboot(t *testing.T) {
 	assert.Equal(t, passwords[:2], passwords[1:])
 }
 
-func TestF6_OnlyAZeroUUIDMeansNoCluster(t *testing.T) {
+func TestWish_OnlyAZeroUUIDMeansNoCluster(t *testing.T) {
 	for _, later := range []bool{false, true} {
 		t.Run(fmt.Sprint("later=", later), func(t *testing.T) {
 			w := started(t, sim.Origin{Nodes: 1, Stage: sim.Clustered, Later: later})
@@ -184,7 +184,7 @@ func TestF6_OnlyAZeroUUIDMeansNoCluster(t *testing.T) {
 	}
 }
 
-func TestF7_AnotherClusterAnswersAtTheJoinAddress(t *testing.T) {
+func TestJoin_AnotherClusterAnswersAtTheJoinAddress(t *testing.T) {
 	w := started(t, sim.Standalone(2))
 	other, n := w.Nodes[0], w.Nodes[1]
 	other.Want(w.Controller.NewCluster(eve.Base, other.Device))
@@ -203,7 +203,7 @@ func TestF7_AnotherClusterAnswersAtTheJoinAddress(t *testing.T) {
 	assert.Equal(t, boots, n.Boots)
 }
 
-func TestF8_ClusterIsWaitingAtFirstBootAndIsLeftAndFormedAgain(t *testing.T) {
+func TestCluster_IsWaitingAtFirstBootAndIsLeftAndFormedAgain(t *testing.T) {
 	w := world(t, sim.Blank(2))
 	for range 2 {
 		w.CreateCluster(eve.Replicated)
@@ -217,7 +217,7 @@ func TestF8_ClusterIsWaitingAtFirstBootAndIsLeftAndFormedAgain(t *testing.T) {
 	}
 }
 
-func TestF8_RestoreLeavesNothingOfTheClusterAndKeepsTimes(t *testing.T) {
+func TestLeave_RestoreLeavesNothingOfTheClusterAndKeepsTimes(t *testing.T) {
 	for name, author := range map[string]sim.Author{"whole": sim.LaterScript, "slim": sim.GoDaemon} {
 		t.Run(name, func(t *testing.T) {
 			w := world(t, sim.Cluster(1))
@@ -240,7 +240,7 @@ func TestF8_RestoreLeavesNothingOfTheClusterAndKeepsTimes(t *testing.T) {
 	}
 }
 
-func TestF13_MembersAddressChanges(t *testing.T) {
+func TestMember_ItsAddressChanges(t *testing.T) {
 	w := started(t, sim.Cluster(3))
 	n := w.Nodes[1]
 	pass(t, w, time.Minute)
@@ -263,7 +263,7 @@ func TestF13_MembersAddressChanges(t *testing.T) {
 	assert.Equal(t, member, after)
 }
 
-func TestF14_WipedMemberComesBackUnderItsName(t *testing.T) {
+func TestJoin_WipedMemberComesBackUnderItsName(t *testing.T) {
 	for name, c := range map[string]struct {
 		node  int
 		wiped string
@@ -287,7 +287,7 @@ func TestF14_WipedMemberComesBackUnderItsName(t *testing.T) {
 	}
 }
 
-func TestF18_KubeVirtIsRemovedWithoutItsOperator(t *testing.T) {
+func TestBaseMode_KubeVirtIsRemovedWithoutItsOperator(t *testing.T) {
 	w := started(t, sim.Standalone(1))
 	n := w.Nodes[0]
 	api := n.Server().Datastore

@@ -20,7 +20,7 @@ const caKey = k3s.TLSDir + "/server-ca.key"
 // says returns all of a node's status as text.
 func says(n *sim.Node) string { return fmt.Sprintf("%+v", n.Report()) }
 
-func TestF9_FileOfK3sDamagedByACut(t *testing.T) {
+func TestRecovery_FileOfK3sDamagedByACut(t *testing.T) {
 	for _, file := range []string{
 		k3s.TLSDir + "/dynamic-cert.json", k3s.TLSDir + "/client-admin.crt", k3s.TLSDir + "/etcd/client.key",
 		k3s.TokenFile, k3s.PasswdFile, k3s.BundleDir(eve.K3sVersion) + "/bin/runc", k3s.BundleDir(eve.K3sVersion) + "/bin/containerd",
@@ -41,7 +41,7 @@ func TestF9_FileOfK3sDamagedByACut(t *testing.T) {
 	}
 }
 
-func TestF9_SnapshotGetsNoTokenThatACutHasEmptied(t *testing.T) {
+func TestSnapshot_GetsNoTokenThatACutHasEmptied(t *testing.T) {
 	w := world(t, sim.Blank(1))
 	n := w.Nodes[0]
 	w.PowerOn()
@@ -57,7 +57,7 @@ func TestF9_SnapshotGetsNoTokenThatACutHasEmptied(t *testing.T) {
 	settle(t, w)
 }
 
-func TestF10_KubeletStateOfThePreviousRelease(t *testing.T) {
+func TestRecovery_KubeletStateOfThePreviousRelease(t *testing.T) {
 	w := world(t, sim.Standalone(1))
 	n := w.Nodes[0]
 	require.NoError(t, n.Offline().Write(k3s.CPUManagerState, `{"policyName":"none"}`, 0o600))
@@ -66,7 +66,7 @@ func TestF10_KubeletStateOfThePreviousRelease(t *testing.T) {
 	assert.NotContains(t, n.Text("/persist/kubelog/k3s.log"), "could not restore state")
 }
 
-func TestF11_ClockWrongAtBoot(t *testing.T) {
+func TestClock_WrongAtBoot(t *testing.T) {
 	for name, wrong := range map[string]time.Time{
 		"1970":                    time.Unix(0, 0),
 		"before the certificates": time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC),
@@ -91,7 +91,7 @@ func TestF11_ClockWrongAtBoot(t *testing.T) {
 	}
 }
 
-func TestF11_ClockAheadAtFirstStart(t *testing.T) {
+func TestClock_AheadAtFirstStart(t *testing.T) {
 	w := world(t, sim.Blank(1))
 	n := w.Nodes[0]
 	n.SetNow(w.Site.Now().Add(3 * time.Hour))
@@ -106,7 +106,7 @@ func TestF11_ClockAheadAtFirstStart(t *testing.T) {
 	assert.Equal(t, identity, n.Text(caKey))
 }
 
-func TestF11_ClockFallsTo1970AsTheCAIsMade(t *testing.T) {
+func TestClock_FallsTo1970AsTheCAIsMade(t *testing.T) {
 	w := world(t, sim.Blank(1))
 	n := w.Nodes[0]
 	w.PowerOn()
@@ -120,7 +120,7 @@ func TestF11_ClockFallsTo1970AsTheCAIsMade(t *testing.T) {
 	assert.Equal(t, expired, n.Text(keptIn(n.Entry("repair"), caKey)), "no key is deleted")
 }
 
-func TestF11_JumpNeitherFiresNorStallsARetryReboot(t *testing.T) {
+func TestClock_JumpNeitherFiresNorStallsARetryReboot(t *testing.T) {
 	for _, jump := range []time.Duration{-30 * time.Minute, 24 * time.Hour} {
 		w := world(t, sim.Standalone(2))
 		founder, joiner := w.Nodes[0], w.Nodes[1]
@@ -138,7 +138,7 @@ func TestF11_JumpNeitherFiresNorStallsARetryReboot(t *testing.T) {
 
 // The model crashes on a leftover flannel.1 and exits 1 on a second SIGTERM, and
 // I4 forbids a start while any of the old k3s remains.
-func TestF17_K3sIsGoneBeforeItStartsAgain(t *testing.T) {
+func TestK3s_IsGoneBeforeItStartsAgain(t *testing.T) {
 	for name, stubborn := range map[string]bool{"stops": false, "ignores SIGTERM": true} {
 		t.Run(name, func(t *testing.T) {
 			w := world(t, sim.Standalone(1))
@@ -158,7 +158,7 @@ func TestF17_K3sIsGoneBeforeItStartsAgain(t *testing.T) {
 	}
 }
 
-func TestF17_ChildOutlivesItsParent(t *testing.T) {
+func TestK3s_ChildOutlivesItsParent(t *testing.T) {
 	w := world(t, sim.Standalone(1))
 	n := w.Nodes[0]
 	w.Start()

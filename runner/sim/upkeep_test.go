@@ -139,7 +139,7 @@ func TestComponentUpdate_IsNotRecordedAfterAFailure(t *testing.T) {
 	}
 }
 
-func TestF12_NoRoomToUnpack(t *testing.T) {
+func TestUpdate_NoRoomToUnpack(t *testing.T) {
 	w, n := upToDate(t)
 	pass(t, w, time.Minute)
 	space, err := n.Space("/var/lib")
@@ -156,7 +156,7 @@ func TestF12_NoRoomToUnpack(t *testing.T) {
 	assert.Equal(t, sim.NextK3s, n.Server().Build)
 }
 
-func TestF12_FullDiskKeepsTheRecordAndK3s(t *testing.T) {
+func TestFullDisk_KeepsTheRecordAndK3s(t *testing.T) {
 	w, n := upToDate(t)
 	record := n.Text(sim.StoreDir + "/state.json")
 	require.NoError(t, n.SetK3sVersion(sim.NextK3s))
@@ -167,7 +167,7 @@ func TestF12_FullDiskKeepsTheRecordAndK3s(t *testing.T) {
 	assert.NoError(t, n.Server().Ready())
 }
 
-func TestF12_OnlyBundlesThatNothingRunsFromArePruned(t *testing.T) {
+func TestBundles_OnlyThoseThatNothingRunsFromArePruned(t *testing.T) {
 	w, n := upToDate(t)
 	update(t, w, n, "v1.34.3+k3s1")
 	update(t, w, n, "v1.34.4+k3s1")
@@ -179,7 +179,7 @@ func TestF12_OnlyBundlesThatNothingRunsFromArePruned(t *testing.T) {
 	assert.True(t, n.Exists(k3s.BundleDir("v1.34.4+k3s1")))
 }
 
-func TestF15_OurDropInsAddToTheListOfDisabledComponents(t *testing.T) {
+func TestDropIns_AddToTheListOfDisabledComponents(t *testing.T) {
 	const config = "/etc/rancher/k3s/config.yaml"
 	w := started(t, sim.Standalone(1))
 	n := w.Nodes[0]
@@ -189,7 +189,7 @@ func TestF15_OurDropInsAddToTheListOfDisabledComponents(t *testing.T) {
 	assert.Equal(t, []string{"servicelb", "traefik", "local-storage"}, n.Server().Config["disable"])
 }
 
-func TestF15_MalformedOverrideNeverReachesK3s(t *testing.T) {
+func TestOverride_AMalformedOneNeverReachesK3s(t *testing.T) {
 	w, n := upToDate(t)
 	server := n.Server()
 	require.NoError(t, n.SetOverride("debug: true\nkubelet-arg: a: b\n"))
@@ -200,7 +200,7 @@ func TestF15_MalformedOverrideNeverReachesK3s(t *testing.T) {
 	settle(t, w)
 }
 
-func TestF15_OverrideThatStopsK3sIsRolledBackUntilItChanges(t *testing.T) {
+func TestOverride_OneThatStopsK3sIsRolledBackUntilItChanges(t *testing.T) {
 	w, n := upToDate(t)
 	for _, override := range []string{sim.GoodOverride, sim.BadOverride} {
 		require.NoError(t, n.SetOverride(override))
@@ -219,7 +219,7 @@ func TestF15_OverrideThatStopsK3sIsRolledBackUntilItChanges(t *testing.T) {
 	assert.Empty(t, n.Report().Problems)
 }
 
-func TestF16_CNIProgramsFollowAnUpgradeFromOutside(t *testing.T) {
+func TestCNI_ProgramsFollowAnUpgradeFromOutside(t *testing.T) {
 	const request = "/var/lib/request-retouch-multus"
 	w, n := upToDate(t)
 	w.CreateCluster(eve.Base)
