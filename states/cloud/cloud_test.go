@@ -11,8 +11,9 @@ import (
 	"github.com/nodefsm/nodefsm/states/cloud"
 )
 
-func TestTable_EveryCase(t *testing.T) {
-	machine := cloud.Machine()
+func TestTable_EveryCase(t *testing.T) { everyCase(t, cloud.Machine().Table) }
+
+func everyCase(t fsmtest.TB, machine *fsm.Table) {
 	for _, c := range fsmtest.Exhaust(t, machine) {
 		spec, _ := machine.Spec(c.At.State)
 		if spec.Is(cloud.Applying) && c.On == fsm.Timeout {

@@ -49,6 +49,7 @@ func starts() fsmtest.Paths {
 		"a working node is left as it is":                 adopting.When(fsm.Is(FoundStandalone, FoundMember)).To(Running).Stays(),
 		"an unfinished conversion is done again":          adopting.When(fsm.Is(FoundConverting)).To(AcceptWish),
 		"an unfinished join goes on":                      adopting.When(fsm.Is(FoundJoining)).To(Join),
+		"a member that is marked to leave is asked again": adopting.When(fsm.Is(FoundMarked), fsm.Is(WishUnknown)).To(ConfirmLeave).Stays(),
 		"an unfinished leave goes on":                     adopting.When(fsm.Is(FoundLeaving)).To(Restore),
 		"a torn /var/lib is mended, with no wipe":         adopting.When(fsm.Is(FoundHalfRestored)).To(FinishRestore).When(fsm.Is(FoundStandalone)).To(Running),
 	}
@@ -166,6 +167,7 @@ func leaves() fsmtest.Paths {
 		paths[after+" that shows something else is looked at afresh"] = last.When(fsm.Is(FoundUnreadable, FoundInstalling)).To(Adopt)
 		paths[after+" keeps an unsealed snapshot on which k3s works"] = trying.When(fsm.Is(K3sHealthy)).To(Running)
 		paths[after+" rejects one on which it fails"] = trying.When(fsm.Is(K3sFailing)).To(RejectSnapshot, K3sInstall)
+		paths[after+" does not blame it for a full disk"] = trying.When(fsm.Is(K3sFailing), Hindered.Yes()).Stays()
 	}
 	return paths
 }

@@ -14,9 +14,10 @@ import (
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
-// TestTable_EveryCase holds each transition to the invariants that a table can show.
-func TestTable_EveryCase(t *testing.T) {
-	m := lifecycle.Machine()
+func TestTable_EveryCase(t *testing.T) { everyCase(t, lifecycle.Machine().Table) }
+
+// everyCase holds each transition to the invariants that a table can show.
+func everyCase(t fsmtest.TB, m *fsm.Table) {
 	for _, c := range fsmtest.Exhaust(t, m) {
 		from, _ := m.Spec(c.At.State)
 		to, _ := m.Spec(c.To)
