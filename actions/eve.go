@@ -21,8 +21,10 @@ type EVE struct {
 	CPULender
 
 	AddOnInstaller
-	AddOnRemover
+	AddOnKeeper
 	AddOnMender
+	ComponentUpdater
+	TieBreaker
 
 	Converter
 	Founder
@@ -87,28 +89,14 @@ type Rebooter interface {
 	Reboot(context.Context) error
 }
 
-// AddOnInstaller puts the add-ons on a running k3s. What a step has written to
-// the API is durable when it returns.
+// AddOnInstaller takes the steps around those of the single add-ons.
 type AddOnInstaller interface {
+	// ReadyNode returns once the Node is Ready in this boot, and has its labels.
 	ReadyNode(context.Context) error
-	InstallMultus(context.Context) error
-	CreateDebugUser(context.Context) error
-	InstallKubeVirt(context.Context) error
-	InstallCDI(context.Context) error
-	InstallLonghorn(context.Context) error
-	InstallDescheduler(context.Context) error
+	// AwaitAddOns returns once every wanted add-on works, and applies any that was left out.
 	AwaitAddOns(context.Context) error
+	// Rewire gives a new member the labels, the Multus and the debug user that fit its cluster.
 	Rewire(context.Context) error
-}
-
-// AddOnRemover takes the add-ons off again, for base mode.
-type AddOnRemover interface {
-	RemoveDescheduler(context.Context) error
-	UninstallLonghorn(context.Context) error
-	RemoveLonghorn(context.Context) error
-	RemoveCDI(context.Context) error
-	RemoveKubeVirt(context.Context) error
-	RemoveMultus(context.Context) error
 }
 
 // Converter takes the steps that founding and joining share.
@@ -194,9 +182,6 @@ type AddOnChores interface {
 	KeepSRIOV(context.Context) error
 	KeepRegistration(context.Context) error
 	KeepKubeVIP(context.Context) error
-	KeepTieBreaker(context.Context) error
-	UpdateComponents(context.Context) error
-	RunDescheduler(context.Context) error
 }
 
 // The files whose changes wake an EVE node's chores.

@@ -20,6 +20,11 @@ type Observation struct {
 	Fitness Fitness
 	// AddOns are those that the node is to have.
 	AddOns AddOns
+	// TriedAddOns names the included add-ons that have had their state, on this
+	// standalone node or in this cluster.
+	TriedAddOns []string
+	// Components is the update of the add-ons, and TieBreaker the setting up of a tie-breaker.
+	Components, TieBreaker Job
 	// JoinHopeless says that k3s last failed for a reason that no reboot cures.
 	JoinHopeless bool
 	// Hindered says that it last failed for a fault of the host or the cluster, such as a full disk.

@@ -47,6 +47,9 @@ func (b *Builder[E]) Redirect(from, to State) {
 	}
 }
 
+// Rules lists the rules that are declared so far.
+func (b *Builder[E]) Rules() []Rule { return slices.Clone(b.rules) }
+
 // Build checks the declaration and compiles it. The error joins every
 // [*Problem] that was found.
 func (b *Builder[E]) Build() (*Machine[E], error) {

@@ -31,6 +31,7 @@ type Node struct {
 	Programs []actions.Program
 
 	device *device.Device
+	addOns *addons.Steps
 }
 
 // Check returns an error unless the file system is that of EVE's kube container.
@@ -54,15 +55,15 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 	member, chores := cluster.Steps{Device: d}, upkeep.Steps{Device: d}
 	maintainer := &maintenance.Steps{Device: d}
 	return &Node{
-		device: d,
+		device: d, addOns: addOns,
 		Steps: actions.EVE{
 			Host:     host,
-			Observer: &observer{Device: d, k3s: server, maintainer: maintainer},
+			Observer: &observer{Device: d, k3s: server, addOns: addOns, maintainer: maintainer},
 			Booter:   start, Rebooter: start, Maintainer: maintainer, CPULender: &boot.Lender{Device: d},
 			Adopter:   adopter{Device: d, k3s: server},
 			Installer: server, Updater: server, Overrider: server, Referee: server, Rewinder: server,
 			Snapshotter: snapshot.Steps{Device: d}, SnapshotKeeper: snapshot.Steps{Device: d}, AsideKeeper: restore.Steps{Device: d},
-			AddOnInstaller: addOns, AddOnRemover: addOns, AddOnMender: addOns, AddOnChores: addOns,
+			AddOnInstaller: addOns, AddOnKeeper: addOns, AddOnMender: addOns, AddOnChores: addOns, ComponentUpdater: addOns, TieBreaker: addOns,
 			Converter: member, Founder: member, Joiner: member, Leaver: member, LeaveConfirmer: member, ClusterChores: member,
 			NodeChores: nodeChores{Steps: chores, k3s: server},
 		},
@@ -90,6 +91,9 @@ func (n *Node) Name() string { return n.device.Identity().Node }
 // Breakpoint returns "", or what the node waits for while an operator's
 // breakpoint of this name is set.
 func (n *Node) Breakpoint(name string) string { return n.device.Breakpoint(name) }
+
+// Hurry ends the pause after a component update or a tie-breaker that has failed.
+func (n *Node) Hurry() { n.addOns.Hurry() }
 
 type nodeChores struct {
 	upkeep.Steps

@@ -110,10 +110,13 @@ func (s Support) executable(program string) bool {
 }
 
 func (s Support) examineImage() actions.Finding {
-	const check = actions.Check("image")
 	needed := append(addons.New(s.d).ImageFiles(), "/etc/rancher/k3s/config.yaml", "/etc/containerd/config-k3s.toml")
+	return examineFiles(s.d.FS, "image", needed)
+}
+
+func examineFiles(fsys actions.FS, check actions.Check, needed []string) actions.Finding {
 	missing := slices.DeleteFunc(slices.Clone(needed), func(pattern string) bool {
-		found, _ := afero.Glob(s.d.FS, pattern) // the patterns are well formed
+		found, _ := afero.Glob(fsys, pattern) // the patterns are well formed
 		return len(found) > 0
 	})
 	if len(missing) > 0 {

@@ -29,6 +29,7 @@ const settleTime = 15 * time.Second
 type observer struct {
 	*device.Device
 	k3s        *k3s.Steps
+	addOns     *addons.Steps
 	maintainer *maintenance.Steps
 
 	mu sync.Mutex
@@ -57,8 +58,10 @@ func (o *observer) Observe() actions.Observation {
 		}
 		seen.Override, overrideErr = o.k3s.ChangedOverride()
 		seen.Degraded, seen.Restore = o.Aside().Losses(), restore.Steps{Device: o.Device}.Requested()
-		seen.Degraded = append(seen.Degraded, addons.New(o.Device).Degraded()...)
 		seen.Hindered = o.k3s.Hindered()
+		seen.Degraded = append(seen.Degraded, o.addOns.Degraded()...)
+		seen.TriedAddOns = o.addOns.Tried()
+		seen.Components, seen.TieBreaker = o.addOns.Jobs()
 		seen.JoinHopeless = o.Memory().Stage == actions.StageJoining && o.k3s.Hopeless()
 		if seen.Disk.OwnEtcd && wish.ID != "" {
 			wishErr = pillar.Unusable(device.EtcdDir, "this standalone node runs on an etcd of its own, so it can neither found nor join; "+
@@ -167,5 +170,11 @@ func readDisk(d *device.Device) (actions.Disk, error) {
 
 // observeOnce looks at a node as a runner that has just started would.
 func observeOnce(d *device.Device) actions.Observation {
-	return (&observer{Device: d, k3s: k3s.New(d), maintainer: &maintenance.Steps{Device: d}}).Observe()
+	o := &observer{Device: d, k3s: k3s.New(d), addOns: addons.New(d), maintainer: &maintenance.Steps{Device: d}}
+	seen := o.Observe()
+	seen.Components, seen.TieBreaker = o.addOns.ForeseenJobs()
+	return seen
 }
+
+// Observe looks at the node as a runner would, and foresees from files what that would learn from the API.
+func (s Support) Observe() actions.Observation { return observeOnce(s.d) }

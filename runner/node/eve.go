@@ -57,13 +57,14 @@ func admitEVE(fsys actions.FS, _ Options) error {
 // eveNode ties the lifecycle to the steps of package eve.
 type eveNode struct {
 	Env[actions.Memory]
-	device *eve.Node
+	device   *eve.Node
+	included []actions.AddOn
 	// last is the situation that the latest facts were made from.
 	last atomic.Pointer[lifecycle.Situation]
 }
 
 func openEVE(env Env[actions.Memory]) (Parts[actions.EVE, actions.Memory], error) {
-	n := &eveNode{Env: env, device: eve.New(env.Host, *env.Settings, env.Store, env.Log)}
+	n := &eveNode{Env: env, device: eve.New(env.Host, *env.Settings, env.Store, env.Log), included: lifecycle.Included(env.Machine)}
 	n.last.Store(&lifecycle.Situation{})
 	return Parts[actions.EVE, actions.Memory]{
 		Steps: n.device.Steps, Programs: n.device.Programs, Inputs: n.device.Inputs(), Breakpoint: n.device.Breakpoint,
@@ -76,6 +77,7 @@ func (n *eveNode) observe(steps actions.EVE, facts fsm.Facts) {
 	s := lifecycle.Situation{Observation: steps.Observe(), Memory: n.Store.Memory(), K3s: n.k3sHealth()}
 	s.State, _ = n.Machine.Spec(n.Node.State())
 	s.Stored, _ = n.Machine.Spec(n.Store.State())
+	s.Included, s.WantedAddOns = n.included, wantedOn(n.Host, n.included)
 	n.last.Store(&s)
 	facts.Add(lifecycle.Facts(s))
 }
@@ -112,7 +114,7 @@ func (n *eveNode) describe(status *Status) {
 }
 
 func (n *eveNode) forgiveTrials() error {
-	if n.Node.State() != lifecycle.Running {
+	if n.device.Hurry(); n.Node.State() != lifecycle.Running {
 		return nil
 	}
 	if m := n.Store.Memory(); m.K3s.Rejected == "" && m.Override.Rejected == "" {

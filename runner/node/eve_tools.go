@@ -41,12 +41,14 @@ func (t eveTools) forecast(p *Plan) (fsm.Position, fsm.World, error) {
 	} else if err := eve.Check(env.FS); err != nil {
 		return fsm.Position{}, nil, err
 	} else {
-		s.Observation = eve.New(env.Host, *env.Settings, env.Store, env.Log).Steps.Observe()
+		s.Observation = t.Observe()
 	}
 	if !s.Disk.Known {
 		return fsm.Position{}, nil, errors.New("cannot plan: /var/lib is not mounted yet, or cannot be read")
 	}
 	s.Stored, _ = env.Machine.Spec(env.Store.State())
+	s.Included = lifecycle.Included(env.Machine)
+	s.WantedAddOns = wantedOn(env.Host, s.Included)
 	p.K3s, p.WishWaitsFor, p.Problems = s.WantedK3s, s.Wish.Why, append(s.Problems, p.Problems...)
 	at, world := lifecycle.Forecast(env.Machine, s)
 	return at, world, nil

@@ -86,7 +86,7 @@ func firstBoot(b *builder) {
 		With(Stores(standsAlone), Brings(func(s *Situation) { s.Disk.K3s, s.StagedK3s = true, "" })).
 		On(fsm.Done).To(NodeReady)
 
-	b.State(AddOns).In(FirstBoot).Needs(Containerd, K3s).Wants(DHCP).Deadline(15*time.Minute).
+	b.State(AddOns).In(FirstBoot).Needs(Containerd, K3s).Wants(DHCP).Deadline(addOnLimit).
 		Doc("Apply the add-ons back to back, then await them together.").
 		On(fsm.Changed).If(fsm.Is(K3sFailing), ReleaseStaged.Yes()).To(K3sInstall)
 
@@ -98,35 +98,35 @@ func firstBoot(b *builder) {
 		On(fsm.Done).If(fsm.Is(LacksLonghorn)).To(Longhorn).
 		On(fsm.Done).If(fsm.Is(LacksNothing)).To(Descheduler)
 
-	b.State(Multus).In(AddOns).Do(do.InstallMultus).
+	applying(b, Multus, DebugUser).
 		Doc("Apply Multus with the node's address.").
 		With(Brings(func(s *Situation) { s.Disk.Multus = true })).
 		On(fsm.Done).To(DebugUser)
 
-	b.State(DebugUser).In(AddOns).Do(do.CreateDebugUser).
+	applying(b, DebugUser, KubeVirt).
 		Doc("Make the kubeconfig and roles that edgeview uses.").
 		With(Brings(func(s *Situation) { s.Disk.DebugUser = true })).
-		On(fsm.Done).If(fsm.Is(LacksKubeVirt)).To(KubeVirt).
-		On(fsm.Done).If(fsm.Not(LacksKubeVirt)).To(Longhorn)
+		On(fsm.Done).If(fsm.Not(LacksLonghorn, LacksNothing)).To(KubeVirt).
+		On(fsm.Done).If(fsm.Is(LacksLonghorn, LacksNothing)).To(Longhorn)
 
-	b.State(KubeVirt).In(AddOns).Breakpoint("kubevirt").Do(do.InstallKubeVirt).
+	applying(b, KubeVirt, CDI).
 		Doc("Apply KubeVirt, on amd64 only.").
 		On(fsm.Done).To(CDI)
 
-	b.State(CDI).In(AddOns).Breakpoint("cdi").Do(do.InstallCDI).
+	applying(b, CDI, Longhorn).
 		Doc("Apply the containerized data importer.").
 		On(fsm.Done).To(Longhorn)
 
-	b.State(Longhorn).In(AddOns).Breakpoint("longhorn").Do(do.InstallLonghorn).
-		Doc("Apply the storage classes, the NVIDIA plugin if needed, and Longhorn.").
+	applying(b, Longhorn, Descheduler).
+		Doc("Apply the storage classes and Longhorn.").
 		On(fsm.Done).To(Descheduler)
 
-	b.State(Descheduler).In(AddOns).Breakpoint("descheduler").Do(do.InstallDescheduler).
+	applying(b, Descheduler, AddOnsReady).
 		Doc("Apply the descheduler's roles and policy.").
 		On(fsm.Done).To(AddOnsReady)
 
 	b.State(AddOnsReady).In(AddOns).Do(do.AwaitAddOns).
-		Doc("Wait until Multus, KubeVirt, CDI and Longhorn work.").
+		Doc("Apply the NVIDIA plugin if it is needed, and wait until every add-on works.").
 		On(fsm.Done).To(Snapshot)
 
 	b.State(Snapshot).In(FirstBoot).Stops(K3s).Do(do.TakeSnapshot).

@@ -7,48 +7,48 @@ import (
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
-func addOnChores(b *builder) {
-	chore := func(name string, action fsm.Action[actions.EVE]) *fsm.ChoreBuilder[actions.EVE] {
-		return b.Chore(name, action).If(fsm.Is(PhaseSteady), fsm.Is(K3sHealthy)).Every(time.Minute).Deadline(10 * time.Minute)
-	}
-	topics := []string{actions.ClusterStatusTopic, actions.ClusterConfigTopic, actions.LaterClusterConfigTopic}
+// addOnChore declares a chore that needs the API of an installed node.
+func addOnChore(b *builder, name string, action fsm.Action[actions.EVE]) *fsm.ChoreBuilder[actions.EVE] {
+	return b.Chore(name, action).If(fsm.Is(PhaseSteady), fsm.Is(K3sHealthy)).Every(time.Minute).Deadline(10 * time.Minute)
+}
 
+func clusterTopics() []string {
+	return []string{actions.ClusterStatusTopic, actions.ClusterConfigTopic, actions.LaterClusterConfigTopic}
+}
+
+func addOnChores(b *builder) {
 	// First boot needs these images, if it has no registry to pull them from.
 	b.Chore("images", do.ImportImages).If(fsm.Is(PhaseInstalling, PhaseSteady), fsm.Is(K3sHealthy)).
 		Doc("Import the image archives that EVE ships.")
 
-	chore("addons", do.KeepAddOns).If(SnapshotDue.No()).
+	addOnChore(b, "addons", do.KeepAddOns).If(SnapshotDue.No()).
 		Doc("Keep trying for the add-ons that first boot went on without.")
-	chore("roles", do.KeepRoles).Every(0).
-		Doc("Apply this image's roles for the debug user and the descheduler.")
-	chore("node-labels", do.KeepNodeLabels).
+	addOnChore(b, "refresh", do.RefreshAddOns).Every(0).
+		Doc("Apply what this image may have changed in an add-on, such as the roles of the debug user.")
+	addOnChore(b, "node-labels", do.KeepNodeLabels).
 		Doc("Keep the labels by which pillar and Longhorn know the Node.")
-	chore("multus", do.InstallMultus).
+	addOnChore(b, "multus", applyAddOn("multus")).
 		Doc("Apply Multus if its marker is missing.")
-	chore("debug-user", do.KeepDebugUser).Every(time.Hour).Files(actions.KubeconfigFile, actions.DebugKubeconfigFile).
+	addOnChore(b, "debug-user", do.KeepDebugUser).Every(time.Hour).Files(actions.KubeconfigFile, actions.DebugKubeconfigFile).
 		Doc("Keep a debug user that the present CA has signed.")
-	chore("boot-image", do.KeepBootImage).
+	addOnChore(b, "boot-image", do.KeepBootImage).
 		Doc("Keep this release's boot image, and remove older ones.")
-	chore("feature-gates", do.KeepFeatureGates).
+	addOnChore(b, "feature-gates", do.KeepFeatureGates).
 		Doc("Give an older KubeVirt the feature gates of this release.")
-	chore("cdi-proxy", do.KeepCDIProxy).
+	addOnChore(b, "cdi-proxy", do.KeepCDIProxy).
 		Doc("Send CDI's imports through pillar's management proxy.")
-	chore("longhorn-repair", do.RepairLonghorn).
+	addOnChore(b, "longhorn-repair", do.RepairLonghorn).
 		Doc("Keep this node's Longhorn object, with its name, and its engine image.")
-	chore("nsmounter", do.KeepNsmounter).
+	addOnChore(b, "nsmounter", do.KeepNsmounter).
 		Doc("Keep EVE's nsmounter in Longhorn's CSI pods.")
-	chore("storage-manifests", do.KeepStorageManifests).Files(topics...).
+	addOnChore(b, "storage-manifests", do.KeepStorageManifests).Files(clusterTopics()...).
 		Doc("Keep the storage classes and Longhorn settings that the cluster type calls for.")
-	chore("sriov", do.KeepSRIOV).
+	addOnChore(b, "sriov", do.KeepSRIOV).
 		Doc("Keep the SR-IOV plugin on hardware that has the feature.")
-	chore("registration", do.KeepRegistration).If(fsm.Is(Cluster)).Files(actions.RegistrationFile).
+	addOnChore(b, "registration", do.KeepRegistration).If(fsm.Is(Cluster)).Files(actions.RegistrationFile).
 		Doc("Hand the controller's registration manifest to k3s.")
-	chore("kube-vip", do.KeepKubeVIP).If(fsm.Is(Cluster), clusterWanted()).Files(topics...).
+	addOnChore(b, "kube-vip", do.KeepKubeVIP).If(fsm.Is(Cluster), clusterWanted()).Files(clusterTopics()...).
 		Doc("Keep kube-vip on the addresses that the controller gives.")
-	chore("tie-breaker", do.KeepTieBreaker).If(fsm.Is(Cluster), clusterWanted()).Files(topics...).Deadline(time.Hour).
-		Doc("Keep workloads and storage off this node if it is the tie-breaker of three.")
-	chore("components", do.UpdateComponents).Deadline(0). // each of its steps has its own
-								Doc("Bring the add-ons up to this image's versions.")
-	chore("descheduler", do.RunDescheduler).
+	addOnChore(b, "descheduler", tendAddOn("descheduler")).
 		Doc("Run the descheduler once per boot.")
 }

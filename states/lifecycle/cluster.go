@@ -52,6 +52,7 @@ func singleToCluster(b *builder) {
 	b.State(Rewire).In(SingleToCluster).Needs(Containerd, K3s).Wants(DHCP).Deadline(15*time.Minute).Do(do.Rewire).
 		Doc("Move Multus to the cluster's prefix, and make the labels and debug user again.").
 		With(storesStage(actions.StageMember), Stores(func(m *actions.Memory, _ Passage) { m.Formed, m.Reboots = true, 0 })).
+		With(Brings(func(s *Situation) { s.TriedAddOns = nil })).
 		On(fsm.Done).To(Running)
 }
 
@@ -106,7 +107,7 @@ func removeAddOns(b *builder) {
 		Doc("Remove the add-ons, with their volumes and virtual machines, for base mode.").
 		With(Stores(commits))
 
-	b.State(RemoveDescheduler).In(RemoveAddOns).Do(do.RemoveDescheduler).
+	removing(b, Descheduler).
 		Doc("Delete the descheduler's policy and roles.").
 		On(fsm.Done).To(UninstallLonghorn)
 
@@ -114,19 +115,19 @@ func removeAddOns(b *builder) {
 		Doc("Run Longhorn's uninstall job, which deletes every volume.").
 		On(fsm.Done).To(RemoveLonghorn)
 
-	b.State(RemoveLonghorn).In(RemoveAddOns).Do(do.RemoveLonghorn).
+	removing(b, Longhorn).
 		Doc("Delete Longhorn and its storage classes.").
 		On(fsm.Done).To(RemoveCDI)
 
-	b.State(RemoveCDI).In(RemoveAddOns).Do(do.RemoveCDI).
+	removing(b, CDI).
 		Doc("Delete the data importer and its data volumes.").
 		On(fsm.Done).To(RemoveKubeVirt)
 
-	b.State(RemoveKubeVirt).In(RemoveAddOns).Do(do.RemoveKubeVirt).
+	removing(b, KubeVirt).
 		Doc("Delete KubeVirt and its virtual machines.").
 		On(fsm.Done).To(RemoveMultus)
 
-	b.State(RemoveMultus).In(RemoveAddOns).Do(do.RemoveMultus).
+	removing(b, Multus).
 		Doc("Delete Multus and its network attachments, and mark base mode.").
 		With(Brings(func(s *Situation) { s.Disk.Base = true })).
 		On(fsm.Done).To(AcceptWish)

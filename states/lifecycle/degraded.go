@@ -16,12 +16,8 @@ const SnapshotDue fsm.Flag = "snapshot-due"
 // add-on unless k3s is healthy.
 func degraded(b *builder) {
 	healthy := fsm.Is(K3sHealthy)
-	for _, step := range [][2]fsm.State{
-		{Multus, DebugUser}, {DebugUser, KubeVirt}, {KubeVirt, CDI}, {CDI, Longhorn}, {Longhorn, Descheduler},
-		{Descheduler, AddOnsReady}, {AddOnsReady, DeferAddOns}, {Rewire, Running},
-	} {
-		b.State(step[0]).On(fsm.Timeout).If(healthy).To(step[1])
-	}
+	b.State(AddOnsReady).On(fsm.Timeout).If(healthy).To(DeferAddOns)
+	b.State(Rewire).On(fsm.Timeout).If(healthy).To(Running)
 
 	b.State(DeferAddOns).In(AddOns).Do(do.DeferAddOns).
 		Doc("Note the add-ons that do not work yet, and go on without them and with no snapshot.").

@@ -55,6 +55,8 @@ func Declare() *fsm.Builder[actions.EVE] {
 	clusterChores(b)
 	addOnChores(b)
 	maintenance(b)
+	componentUpdate(b)
+	tieBreaker(b)
 	return b
 }
 

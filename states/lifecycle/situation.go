@@ -15,6 +15,9 @@ type Situation struct {
 	// none that the machine knows.
 	State, Stored fsm.Spec
 	K3s           K3sHealth
+	// Included are the add-ons of [Include], and WantedAddOns names those that this node is to have.
+	Included     []actions.AddOn
+	WantedAddOns []string
 }
 
 // Facts returns the value of every fact.
@@ -30,6 +33,11 @@ func Facts(s Situation) fsm.Facts {
 	fsm.Set(facts, s.phase())
 	fsm.Set(facts, s.trial())
 	fsm.Set(facts, s.maintenance())
+	fsm.Set(facts, s.upkeep())
+	for _, a := range s.Included {
+		facts[addOnFact(a.Name).Name] = string(s.standing(a.Name))
+	}
+	fsm.SetFlag(facts, GivenUp, s.givenUp())
 	fsm.SetFlag(facts, RecordFits, s.recordFits())
 	fsm.SetFlag(facts, Committed, s.Memory.Committed)
 	fsm.SetFlag(facts, HasEtcd, s.Disk.Etcd)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/kube"
 )
@@ -29,17 +30,22 @@ const (
 	configStamp = "nodefsm.github.io/config"
 )
 
-// Steps implements [actions.AddOnInstaller], [actions.AddOnRemover], [actions.AddOnMender]
-// and [actions.AddOnChores]. Different steps and chores may run at once.
+// Steps implements the parts of [actions.EVE] that are about add-ons. Different
+// steps and chores may run at once.
 type Steps struct {
-	d *device.Device
+	d        *device.Device
+	included []*included
 
 	// What is known since the runner started.
 	bootImageDone, bootImageListed atomic.Bool
 	archivesDone, sriovDone        atomic.Bool
 	engineMissing, nodeMissing     spell
 	nsmounterDone                  atomic.Pointer[[]container]
-	failedUpdate                   atomic.Pointer[failedUpdate]
+	update, tie                    job
+	// upgrading is the component that the controller was last told is in progress.
+	upgrading atomic.Pointer[pillar.Component]
+	// vacated says that this tie-breaker lacks only a KubeVirt to confine.
+	vacated atomic.Bool
 }
 
 // spell times something that goes on without a break.
@@ -72,11 +78,6 @@ func (s *Steps) manages(ctx context.Context, namespace string) (bool, error) {
 	}
 	return s.hasNamespace(ctx, namespace)
 }
-
-func (s *Steps) wantsKubeVirt() bool { return s.d.WantsKubeVirt() && !s.d.InBaseMode() }
-func (s *Steps) wantsLonghorn() bool { return s.d.Settings.AddOns.Longhorn && !s.d.InBaseMode() }
-
-func (s *Steps) wantsDescheduler() bool { return s.d.Settings.AddOns.Descheduler && !s.d.InBaseMode() }
 
 // clusterType counts a standalone node as replicated, and one whose add-ons are
 // gone as base.

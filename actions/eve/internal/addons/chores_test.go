@@ -19,8 +19,8 @@ func chores() []step {
 	return []step{
 		(*Steps).KeepNodeLabels, (*Steps).InstallMultus, (*Steps).KeepDebugUser, (*Steps).KeepBootImage, (*Steps).ImportImages,
 		(*Steps).KeepFeatureGates, (*Steps).KeepCDIProxy, (*Steps).RepairLonghorn, (*Steps).KeepNsmounter, (*Steps).KeepStorageManifests,
-		(*Steps).KeepSRIOV, (*Steps).KeepRegistration, (*Steps).KeepKubeVIP, (*Steps).KeepTieBreaker,
-		(*Steps).UpdateComponents, (*Steps).RunDescheduler, (*Steps).KeepAddOns,
+		(*Steps).KeepSRIOV, (*Steps).KeepRegistration, (*Steps).KeepKubeVIP, breakTie,
+		updateComponents, inTurn(each((*Steps).TendAddOn, "descheduler")), (*Steps).KeepAddOns,
 	}
 }
 

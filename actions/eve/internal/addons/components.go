@@ -23,17 +23,7 @@ const (
 
 	checkLimit = 2 * time.Minute
 	readyLimit = 10 * time.Minute
-	// upgradeLimit runs only while no image is arriving.
-	upgradeLimit = 30 * time.Minute
-	// upgradePause follows a failed upgrade, so that the controller gets to show the failure.
-	upgradePause = 15 * time.Minute
 )
-
-// failedUpdate is the last upgrade that failed, and the uptime at which it did.
-type failedUpdate struct {
-	err error
-	at  time.Duration
-}
 
 // component is an add-on that has releases.
 type component struct {
@@ -43,23 +33,13 @@ type component struct {
 	wanted   string
 }
 
-func (s *Steps) components() []component {
-	return []component{
-		{pillar.Multus, multusDaemonSet(), s.d.Shipped().Multus},
-		{pillar.KubeVirt, kubeVirt().operator, s.kubeVirtTarget()},
-		{pillar.CDI, cdi().operator, s.d.Versions().CDI},
-		{pillar.Longhorn, longhornRef(kube.DaemonSet, longhornManager), s.longhornVersion()},
+func (s *Steps) components() (all []component) {
+	for _, a := range s.addOns() {
+		if a.release != nil {
+			all = append(all, a.release())
+		}
 	}
-}
-
-// kubeVirtTarget returns the image's release, the only one that has an operator
-// fit for EVE, or "" if the configuration keeps the node below it.
-func (s *Steps) kubeVirtTarget() string {
-	shipped := s.d.Shipped().KubeVirt
-	if compare(s.d.Versions().KubeVirt, shipped) == behind {
-		return ""
-	}
-	return shipped
+	return all
 }
 
 // standing counts KubeVirt as behind until its operator has replaced its workloads too.
@@ -79,70 +59,115 @@ func (s *Steps) componentsDue() bool {
 	return s.d.Number(device.AppliedVersion) < s.d.Versions().Components && files.Present(s.d.FS, updater)
 }
 
-// toUpdate returns the components but for those that have yet to work, and whether
-// the generation or one of them is behind.
-func (s *Steps) toUpdate(ctx context.Context) (components []component, due bool, err error) {
-	missing, err := s.missing()
-	if files.IgnoreMissing(err) != nil {
-		return nil, false, err
-	}
-	due = s.componentsDue()
-	for _, c := range s.components() {
-		if slices.ContainsFunc(missing, func(a addOn) bool { return a.name == addOnName(c.name) }) {
-			continue
-		}
-		standing, err := s.standing(ctx, c)
-		if err != nil {
-			return nil, false, err
-		}
-		components, due = append(components, c), due || standing == behind
-	}
-	return components, due, nil
+// generationDue is [Steps.componentsDue] but for a first install, which is no update.
+func (s *Steps) generationDue() bool { return s.d.Has(device.AppliedVersion) && s.componentsDue() }
+
+// updatesComponents reports whether that is this node's business: if it is standalone
+// or in a replicated cluster.
+func (s *Steps) updatesComponents() (bool, error) {
+	clusterType, err := s.clusterType()
+	return err == nil && clusterType == actions.ReplicatedCluster && files.Present(s.d.FS, updater), err
 }
 
-// UpdateComponents brings the add-ons of a standalone node or a replicated
-// cluster up to the image's versions, and tells the controller how that goes.
-func (s *Steps) UpdateComponents(ctx context.Context) error {
-	clusterType, err := s.clusterType()
+// toUpdate returns the components but for those that have yet to work.
+func (s *Steps) toUpdate() ([]component, error) {
+	missing, err := s.missing()
+	return slices.DeleteFunc(s.components(), func(c component) bool {
+		return slices.ContainsFunc(missing, func(a addOn) bool { return a.Name == string(c.name) })
+	}), files.IgnoreMissing(err)
+}
+
+// updateDue reports whether the generation or one of the components is behind.
+func (s *Steps) updateDue(ctx context.Context) (bool, error) {
+	components, err := s.toUpdate()
+	if err != nil || s.generationDue() {
+		return err == nil, err
+	}
+	for _, c := range components {
+		if standing, err := s.standing(ctx, c); err != nil || standing == behind {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// CheckComponents implements [actions.ComponentUpdater]. It also records the
+// generation of a first install.
+func (s *Steps) CheckComponents(ctx context.Context) error {
+	updates, err := s.updatesComponents()
+	due := false
+	if updates {
+		due, err = s.updateDue(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	if clusterType != actions.ReplicatedCluster || !files.Present(s.d.FS, updater) {
-		return s.endK3sUpdate(ctx)
+	if s.update.setDue(due); due {
+		return nil
 	}
-	components, due, err := s.toUpdate(ctx)
-	if !due {
-		return errors.Join(err, s.endK3sUpdate(ctx))
+	if updates && s.componentsDue() {
+		return s.recordGeneration()
 	}
-	if last := s.failedUpdate.Load(); last != nil && s.d.Clock.Uptime()-last.at < upgradePause {
-		return last.err
-	}
-	if err := s.passBreakpoint(ctx, "update_cluster_pre"); err != nil {
-		return err
-	}
-	if err := s.listVersions(); err != nil {
-		return err
-	}
-	if err := s.awaitCheck(ctx, "the API to list a Node", "--check-api-ready"); err != nil {
-		return err
-	}
-	for _, c := range components {
-		installed, err := s.hasNamespace(ctx, c.workload.Namespace)
-		if installed {
-			err = s.updateComponent(ctx, c)
-		}
-		if err != nil {
+	return s.endK3sUpdate(ctx)
+}
+
+// BeginComponentUpdate implements [actions.ComponentUpdater].
+func (s *Steps) BeginComponentUpdate(ctx context.Context) error {
+	return s.update.step(ctx, func(ctx context.Context) error {
+		return s.awaitCheck(ctx, "the API to list a Node", "--check-api-ready")
+	})
+}
+
+// UpdateComponent implements [actions.ComponentUpdater].
+func (s *Steps) UpdateComponent(ctx context.Context, name string) error {
+	return s.update.step(ctx, func(ctx context.Context) error {
+		components, err := s.toUpdate()
+		i := slices.IndexFunc(components, func(c component) bool { return string(c.name) == name })
+		if err != nil || i < 0 {
 			return err
 		}
+		if installed, err := s.hasNamespace(ctx, components[i].workload.Namespace); !installed {
+			return err
+		}
+		if err := s.listVersions(); err != nil { // a reboot loses the list
+			return err
+		}
+		if err := s.updateComponent(ctx, components[i]); err != nil {
+			return err
+		}
+		s.upgrading.Store(nil)
+		return nil
+	})
+}
+
+// FinishComponentUpdate implements [actions.ComponentUpdater].
+func (s *Steps) FinishComponentUpdate(ctx context.Context) error {
+	return s.update.step(ctx, func(ctx context.Context) error {
+		if err := s.endUpdating(ctx); err != nil {
+			return err
+		}
+		if err := s.recordGeneration(); err != nil {
+			return err
+		}
+		s.update.finish(s.d.Clock)
+		return nil
+	})
+}
+
+// PostponeComponentUpdate implements [actions.ComponentUpdater].
+func (s *Steps) PostponeComponentUpdate(ctx context.Context) error {
+	s.update.postpone(s.d.Clock)
+	if name := s.upgrading.Swap(nil); name != nil {
+		s.d.Tolerate("a report of the failed upgrade", s.d.Report(ctx, *name, pillar.Failed, "error in "+updaterLog))
 	}
-	if err := errors.Join(s.endUpdating(ctx), s.d.Sync()); err != nil {
+	return nil
+}
+
+func (s *Steps) recordGeneration() error {
+	if err := s.d.Sync(); err != nil {
 		return err
 	}
-	generation := max(s.d.Number(device.AppliedVersion), s.d.Versions().Components)
-	if err := s.d.Note(device.AppliedVersion, strconv.Itoa(generation)); err != nil {
-		return err
-	}
-	return s.passBreakpoint(ctx, "update_cluster_post")
+	return s.d.Note(device.AppliedVersion, strconv.Itoa(max(s.d.Number(device.AppliedVersion), s.d.Versions().Components)))
 }
 
 func (s *Steps) listVersions() error {
@@ -178,16 +203,12 @@ func (s *Steps) updateComponent(ctx context.Context, c component) error {
 	if err := s.d.Report(ctx, c.name, pillar.InProgress, ""); err != nil {
 		return err
 	}
-	err = s.patiently(ctx, upgradeLimit, "the upgrade of "+string(c.name), func(ctx context.Context) error { return s.upgrade(ctx, c) })
-	switch {
-	case err == nil:
-		return s.d.Report(ctx, c.name, pillar.Completed, "")
-	case ctx.Err() != nil: // interrupted, which says nothing of the upgrade
-		return context.Cause(ctx)
+	s.upgrading.Store(&c.name)
+	actions.Progressed(ctx)
+	if err := s.following(ctx, "the upgrade of "+string(c.name), func(ctx context.Context) error { return s.upgrade(ctx, c) }); err != nil {
+		return fmt.Errorf("the upgrade of %s %w (see %s): %w", c.name, errFinal, updaterLog, err)
 	}
-	err = fmt.Errorf("upgrade %s (see %s): %w", c.name, updaterLog, err)
-	s.failedUpdate.Store(&failedUpdate{err, s.d.Clock.Uptime()})
-	return errors.Join(err, s.d.Report(ctx, c.name, pillar.Failed, "error in "+updaterLog))
+	return s.d.Report(ctx, c.name, pillar.Completed, "")
 }
 
 // upgrade returns once the cluster shows the new release. The updater also
@@ -213,18 +234,6 @@ func (s *Steps) upgrade(ctx context.Context, c component) (err error) {
 	return err
 }
 
-// rescaleKubeVirtOperator gives the operator as many replicas as the rest of
-// KubeVirt has, in place of its manifest's.
-func (s *Steps) rescaleKubeVirtOperator(ctx context.Context) error {
-	object, err := kube.Get[struct {
-		Spec struct{ Infra struct{ Replicas int } }
-	}](ctx, s.d.Kubernetes, kubeVirt().object)
-	if err != nil || object.Spec.Infra.Replicas == 0 {
-		return err
-	}
-	return kube.Set(ctx, s.d.Kubernetes, kubeVirt().operator, object.Spec.Infra.Replicas, "spec", "replicas")
-}
-
 func (s *Steps) runUpdater(ctx context.Context, limit time.Duration, args ...string) error {
 	_, err := s.d.Run(ctx, limit, actions.Command{Path: updater, Args: args, Env: append(s.d.ProxyEnv(), kubeconfigEnv)})
 	return err
@@ -233,10 +242,6 @@ func (s *Steps) runUpdater(ctx context.Context, limit time.Duration, args ...str
 // awaitCheck waits until one of the updater's checks succeeds.
 func (s *Steps) awaitCheck(ctx context.Context, what string, args ...string) error {
 	return s.insist(ctx, readyLimit, func() string { return device.Missing(what, s.runUpdater(ctx, checkLimit, args...)) })
-}
-
-func (s *Steps) passBreakpoint(ctx context.Context, name string) error {
-	return s.d.Await(ctx, 5*time.Second, func() string { return s.d.Breakpoint(name) })
 }
 
 // endUpdating reports the one status that the controller does not show as "updating".

@@ -35,86 +35,101 @@ func succeeds(context.Context) error { return nil }
 
 func (r *rig) hangs(ctx context.Context) error { return actions.Sleep(ctx, r.clock, actions.Forever) }
 
-func TestUpdateComponents_EndsUpdatingEvenWithoutLonghorn(t *testing.T) {
+func TestComponentUpdate_EndsUpdatingEvenWithoutLonghorn(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		r.do((*Steps).RemoveLonghorn)
 		r.outdate(succeeds)
-		r.do((*Steps).UpdateComponents)
+		r.do(updateComponents)
 		assert.Equal(t, []string{"multus completed 2", "kubevirt in_progress 2", "kubevirt completed 2", "cdi completed 2", "longhorn completed 2"}, r.ran(report))
 		assert.Equal(t, "2\n", r.text(string(device.AppliedVersion)))
 	})
 }
 
-func TestUpdateComponents_AFirstInstallIsNoUpdate(t *testing.T) {
+func TestComponentUpdate_AFirstInstallIsNoUpdate(t *testing.T) {
 	withInstalled(t, func(r *rig) {
-		r.do((*Steps).UpdateComponents)
+		r.do(updateComponents)
 		assert.Empty(t, r.ran(report))
 		assert.Equal(t, 2, r.d.Number(device.AppliedVersion))
 	})
 }
 
-func TestUpdateComponents_NeverGoesBack(t *testing.T) {
+func TestComponentUpdate_NeverGoesBack(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		r.write(string(device.AppliedVersion), "3\n")
-		assert.Empty(t, r.do((*Steps).UpdateComponents))
+		assert.Empty(t, r.do(updateComponents))
 	})
 }
 
-func TestUpdateComponents_AFailureIsReportedAndTriedLater(t *testing.T) {
-	for _, hang := range []bool{false, true} {
-		withInstalled(t, func(r *rig) {
-			if r.outdate(func(context.Context) error { return errBroken }); hang {
-				r.outdate(r.hangs)
-			}
-			require.ErrorContains(t, r.UpdateComponents(r.ctx), "upgrade kubevirt")
-			assert.Equal(t, "kubevirt failed 2 error in /persist/kubelog/upgrade-component.log", r.ran(report)[2])
-			assert.Equal(t, 1, r.d.Number(device.AppliedVersion))
-
-			r.outdate(succeeds)
-			r.effects = nil
-			require.ErrorContains(t, r.UpdateComponents(r.ctx), "upgrade kubevirt")
-			assert.Empty(t, r.effects)
-			r.pass(upgradePause)
-			r.do((*Steps).UpdateComponents)
-			assert.Equal(t, 2, r.d.Number(device.AppliedVersion))
-		})
-	}
-}
-
-func TestUpdateComponents_AnInterruptionIsNoFailure(t *testing.T) {
+func TestComponentUpdate_AnInterruptionIsNoFailure(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		r.outdate(r.hangs)
 		ctx, cancel := context.WithCancel(r.ctx)
 		r.after(time.Minute, cancel)
-		require.ErrorIs(t, r.UpdateComponents(ctx), context.Canceled)
+		require.ErrorIs(t, updateComponents(r.Steps, ctx), context.Canceled)
 		assert.Equal(t, []string{"multus completed 2", "kubevirt in_progress 2"}, r.ran(report))
 		r.outdate(succeeds)
-		r.do((*Steps).UpdateComponents)
+		r.do(updateComponents)
 	})
 }
 
-func TestUpdateComponents_WaitsForBreakpointsAndReadiness(t *testing.T) {
-	const breakpoint = device.BreakpointDir + "/wait_update_cluster_pre"
-	withInstalled(t, func(r *rig) {
-		r.write(breakpoint, "")
-		r.after(time.Hour, func() { r.remove(breakpoint) })
-		r.onRun = func(_ context.Context, line string) error {
-			assert.False(t, r.d.Has(breakpoint))
-			return map[bool]error{true: errBroken}[strings.HasSuffix(line, "cdi --check-comp-ready")]
-		}
-		require.ErrorContains(t, r.UpdateComponents(r.ctx), "after 10m0s for cdi to be ready")
-		assert.False(t, r.d.Has(device.AppliedVersion))
-	})
-}
-
-func TestUpdateComponents_EndsAnUpdateOfK3s(t *testing.T) {
+func TestComponentUpdate_EndsAnUpdateOfK3s(t *testing.T) {
 	const downloadFailed, failed, completed = 2, 4, 5
 	for status, want := range map[int][]string{completed: {"longhorn completed 2"}, downloadFailed: nil, failed: nil} {
 		withInstalled(t, func(r *rig) {
 			r.write(string(device.AppliedVersion), "2\n")
 			r.write(pillar.UpdateStatusTopic, fmt.Sprintf(`{"Component": 2, "Status": %d}`, status))
-			r.do((*Steps).UpdateComponents)
+			r.do(updateComponents)
 			assert.Equal(t, want, r.ran(report))
 		})
 	}
+}
+
+func TestComponentUpdate_AFailureIsReportedAndTriedLater(t *testing.T) {
+	withInstalled(t, func(r *rig) {
+		r.outdate(func(context.Context) error { return errBroken })
+		require.ErrorContains(t, updateComponents(r.Steps, r.ctx), "upgrade of kubevirt failed")
+		assert.Equal(t, "kubevirt failed 2 error in /persist/kubelog/upgrade-component.log", r.ran(report)[2])
+		assert.Equal(t, 1, r.d.Number(device.AppliedVersion))
+
+		r.outdate(succeeds)
+		assert.Empty(t, r.do(updateComponents))
+		assert.Contains(t, r.Degraded()[0], "upgrade of kubevirt failed")
+		r.pass(jobPause)
+		r.do(updateComponents)
+		assert.Equal(t, 2, r.d.Number(device.AppliedVersion))
+		assert.Empty(t, r.Degraded())
+	})
+}
+
+func TestComponentUpdate_WaitsForReadiness(t *testing.T) {
+	withInstalled(t, func(r *rig) {
+		r.outdate(succeeds)
+		r.onRun = func(_ context.Context, line string) error {
+			return map[bool]error{true: errBroken}[strings.HasSuffix(line, "cdi --check-comp-ready")]
+		}
+		require.ErrorContains(t, updateComponents(r.Steps, r.ctx), "after 10m0s for cdi to be ready")
+		assert.Equal(t, 1, r.d.Number(device.AppliedVersion))
+	})
+}
+
+func TestComponentUpdate_AStepThatKeepsFailingIsGivenUp(t *testing.T) {
+	withInstalled(t, func(r *rig) {
+		r.brokenAt = 1
+		for range jobTries {
+			assert.False(t, r.update.observe(r.clock).GivenUp)
+			require.ErrorIs(t, r.UpdateComponent(r.ctx, "cdi"), errBroken)
+		}
+		assert.True(t, r.update.observe(r.clock).GivenUp)
+	})
+}
+
+func TestComponentUpdate_ThatIsDueAgainAtOnceHasToWait(t *testing.T) {
+	withInstalled(t, func(r *rig) {
+		r.outdate(succeeds)
+		r.do(updateComponents)
+		r.outdate(succeeds)
+		assert.Empty(t, r.do(updateComponents))
+		r.Hurry()
+		assert.NotEmpty(t, r.do(updateComponents))
+	})
 }

@@ -55,6 +55,17 @@ func readKubeconfig(fsys actions.FS, name string) (config kubeconfig, err error)
 	return config, nil
 }
 
+func (s *Steps) debugUser() addOn {
+	return addOn{
+		AddOn: actions.AddOn{
+			Name: "debug-user", Loss: "The debug user is not made yet, so edgeview cannot use kubectl.",
+			Wanted: always, Files: []string{debugRolesFile}, Apply: onHost(s.CreateDebugUser), Refresh: onHost(s.applyDebugRoles),
+			Missing: unless(func() bool { return s.d.Has(device.DebugUserDone) }, "the debug user"),
+		},
+		tended: true,
+	}
+}
+
 // CreateDebugUser makes the kubeconfig that edgeview uses, and its roles.
 func (s *Steps) CreateDebugUser(ctx context.Context) error {
 	if s.d.Has(device.DebugUserDone) {

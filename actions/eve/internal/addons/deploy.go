@@ -26,6 +26,17 @@ const (
 	sriovProgram = "/usr/bin/sriov"
 )
 
+func (s *Steps) nvidia() addOn {
+	return addOn{AddOn: actions.AddOn{
+		Name: "nvidia", Loss: "The NVIDIA plugin is not installed yet, so applications have no GPU.",
+		Wanted: func(host actions.Host) bool {
+			return files.Present(host.FS, nvidiaDir) && files.Present(host.FS, nvidiaFile)
+		},
+		Apply:   func(context.Context, actions.Host) error { return s.deploy(nvidiaFile) },
+		Missing: unless(func() bool { return files.Present(s.d.FS, deployed(nvidiaFile)) }, "the NVIDIA plugin"),
+	}}
+}
+
 func deployed(source string) string { return path.Join(device.ManifestsDir, path.Base(source)) }
 
 // deploy hands k3s a manifest, if the image holds it.

@@ -2,7 +2,6 @@ package addons
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -19,15 +18,22 @@ const (
 	deschedulerRan device.Marker = device.RunDir + "/descheduler-ran"
 )
 
+func (s *Steps) descheduler() addOn {
+	return addOn{
+		AddOn: actions.AddOn{
+			Name: "descheduler", Loss: "The descheduler is not installed yet, so applications do not move back to this node.",
+			Wanted: when(func() bool { return s.d.Settings.AddOns.Descheduler && !s.d.InBaseMode() }),
+			Files:  []string{deschedulerRolesFile, deschedulerPolicyFile},
+			Apply:  onHost(s.InstallDescheduler), Refresh: onHost(s.InstallDescheduler), Missing: onHost(s.deschedulerLacks),
+			Tend: onHost(s.RunDescheduler), Remove: onHost(s.RemoveDescheduler),
+		},
+		supply: s.supplyDescheduler, tended: true,
+	}
+}
+
 // InstallDescheduler applies what the descheduler's job needs.
 func (s *Steps) InstallDescheduler(ctx context.Context) error {
-	if !s.wantsDescheduler() {
-		return nil
-	}
-	if err := s.applyFiles(ctx, deschedulerRolesFile, deschedulerPolicyFile); err != nil {
-		return err
-	}
-	return s.d.Sync()
+	return s.applyFiles(ctx, deschedulerRolesFile, deschedulerPolicyFile)
 }
 
 func (s *Steps) supplyDescheduler(ctx context.Context) error {
@@ -50,20 +56,10 @@ func (s *Steps) deschedulerLacks(ctx context.Context) string {
 	return ""
 }
 
-// KeepRoles applies the image's roles for the debug user and the descheduler,
-// which may differ from those of the image that installed the node.
-func (s *Steps) KeepRoles(ctx context.Context) error {
-	err := s.applyDebugRoles(ctx)
-	if s.wantsDescheduler() {
-		err = errors.Join(err, s.applyFiles(ctx, deschedulerRolesFile, deschedulerPolicyFile))
-	}
-	return err
-}
-
 // RunDescheduler brings applications back to this node, once in each boot, as
 // soon as it can run them. Releases without the job leave that to zedkube.
 func (s *Steps) RunDescheduler(ctx context.Context) error {
-	if !s.d.Settings.AddOns.Descheduler || s.d.Has(deschedulerRan) || !files.Present(s.d.FS, deschedulerJobFile) || s.componentsDue() {
+	if s.d.Has(deschedulerRan) || !files.Present(s.d.FS, deschedulerJobFile) || s.componentsDue() {
 		return nil
 	}
 	if clusterType, err := s.clusterType(); err != nil || clusterType != actions.ReplicatedCluster {
@@ -103,11 +99,20 @@ func (s *Steps) canRunApplications(ctx context.Context) (bool, error) {
 	return handler.Up(), kube.IgnoreNotFound(err)
 }
 
-// longhornServes reports whether Longhorn's DaemonSets are ready, or the cluster has no Longhorn.
-func (s *Steps) longhornServes(ctx context.Context) (bool, error) {
-	if managed, err := s.manages(ctx, longhornNamespace); !managed {
-		return err == nil, err
+// RemoveDescheduler deletes its job, policy and roles.
+func (s *Steps) RemoveDescheduler(ctx context.Context) error {
+	// An image without the job's manifest may follow one that has run it.
+	if err := kube.Delete(ctx, s.d.Kubernetes, actions.Ref{Kind: kube.Job, Namespace: systemNamespace, Name: "descheduler-job"}); err != nil {
+		return err
 	}
-	missing, err := s.longhornDaemonSets(ctx)
-	return missing == "", err
+	for _, name := range []string{deschedulerJobFile, deschedulerPolicyFile, deschedulerRolesFile} {
+		m, err := s.read(name)
+		if files.IgnoreMissing(err) != nil {
+			return err
+		}
+		if err := m.Delete(ctx, s.d.Kubernetes); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -55,6 +55,16 @@ func (s *Steps) importArchive(ctx context.Context, archive string) error {
 	return err
 }
 
+func (s *Steps) bootImage() addOn {
+	return addOn{
+		AddOn: actions.AddOn{
+			Name: "boot-image", Loss: "The boot image is not imported yet, so no container can run as a virtual machine.",
+			Wanted: when(s.wantsBootImage), Apply: onHost(s.KeepBootImage), Missing: unless(s.bootImageDone.Load, "the boot image"),
+		},
+		tended: true,
+	}
+}
+
 func (s *Steps) wantsBootImage() bool { return s.wantsKubeVirt() && files.Present(s.d.FS, bootArchive) }
 
 // KeepBootImage keeps the boot image under the release's tag and as latest, and

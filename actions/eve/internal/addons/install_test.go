@@ -15,10 +15,7 @@ import (
 
 func TestFirstBoot(t *testing.T) {
 	withRig(t, func(r *rig) {
-		for _, s := range applying() {
-			r.do(s)
-			assert.False(t, r.unsynced)
-		}
+		r.do(applying()...)
 		assert.Zero(t, r.clock.Uptime(), "nothing is awaited")
 
 		assert.JSONEq(t, `{"node-uuid": "`+deviceUUID+`", "node.longhorn.io/create-default-disk": "config"}`, r.field(r.nodeRef(), "metadata", "labels"))
@@ -59,7 +56,7 @@ func TestInstall_WithItsMarkerDoesNothing(t *testing.T) {
 
 		r.write(nvidiaDir+"/driver", "")
 		r.remove(deployed(storageClassesFile))
-		r.do((*Steps).InstallLonghorn)
+		r.do((*Steps).InstallLonghorn, (*Steps).AwaitAddOns)
 		assert.Equal(t, r.text(nvidiaFile), r.text(deployed(nvidiaFile)))
 		assert.Equal(t, r.text(storageClassesFile), r.text(deployed(storageClassesFile)))
 	})

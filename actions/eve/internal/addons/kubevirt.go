@@ -3,11 +3,15 @@ package addons
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/kube"
 )
 
@@ -16,8 +20,23 @@ const (
 	kubeVirtOperatorFile = device.KubeVirtOperatorFile
 	kubeVirtFeaturesFile = "/etc/kubevirt-features.yaml"
 	kubeVirtReplicas     = 3
-	cdiNamespace         = "cdi"
 )
+
+func (s *Steps) kubeVirt() addOn {
+	return addOn{
+		AddOn: actions.AddOn{
+			Name: "kubevirt", Loss: "KubeVirt does not work yet, so no virtual machine can run.",
+			Wanted: when(s.wantsKubeVirt), Files: []string{kubeVirtOperatorFile, kubeVirtFeaturesFile, bootArchive},
+			Apply: onHost(s.InstallKubeVirt), Remove: onHost(s.RemoveKubeVirt),
+			Missing: func(ctx context.Context, _ actions.Host) string { return s.undeployed(ctx, kubeVirt()) },
+			Watches: []actions.Query{kube.Only(kubeVirt().object)},
+		},
+		supply: s.supplyKubeVirt, marker: device.KubeVirtDone,
+		release: func() component { return component{pillar.KubeVirt, kubeVirt().operator, s.kubeVirtTarget()} },
+	}
+}
+
+func (s *Steps) wantsKubeVirt() bool { return s.d.WantsKubeVirt() && !s.d.InBaseMode() }
 
 // operated is an add-on whose operator installs it as one object says.
 type operated struct{ object, operator actions.Ref }
@@ -33,17 +52,6 @@ func virtHandler() actions.Ref {
 	return actions.Ref{Kind: kube.DaemonSet, Namespace: kubeVirtNamespace, Name: "virt-handler"}
 }
 
-func cdi() operated {
-	return operated{
-		object:   actions.Ref{Kind: "cdi.kubevirt.io/v1beta1/CDI", Name: "cdi"},
-		operator: actions.Ref{Kind: kube.Deployment, Namespace: cdiNamespace, Name: "cdi-operator"},
-	}
-}
-
-func (s *Steps) cdiFile(name string) published {
-	return release(s.d.Settings.URLs.CDI, s.d.Versions().CDI, name)
-}
-
 // undeployed names what an add-on waits for, unless its operator reports it as deployed.
 func (s *Steps) undeployed(ctx context.Context, addOn operated) string {
 	object, err := kube.Get[struct{ Status struct{ Phase string } }](ctx, s.d.Kubernetes, addOn.object)
@@ -56,7 +64,7 @@ func (s *Steps) undeployed(ctx context.Context, addOn operated) string {
 // InstallKubeVirt applies KubeVirt, with EVE's operator and features.
 // [Steps.AwaitAddOns] sets the marker, which it shares with CDI.
 func (s *Steps) InstallKubeVirt(ctx context.Context) error {
-	if !s.wantsKubeVirt() || s.d.Has(device.KubeVirtDone) {
+	if s.d.Has(device.KubeVirtDone) {
 		return nil
 	}
 	return s.applyKubeVirt(ctx)
@@ -93,10 +101,7 @@ func (s *Steps) applyKubeVirt(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := m.Apply(ctx, s.d.Host); err != nil {
-		return err
-	}
-	return s.d.Sync()
+	return m.Apply(ctx, s.d.Host)
 }
 
 func (s *Steps) applyKubeVirtOperator(ctx context.Context) error {
@@ -112,33 +117,6 @@ func (s *Steps) scaleKubeVirt(ctx context.Context, replicas int) error {
 		return err
 	}
 	return kube.Set(ctx, s.d.Kubernetes, kubeVirt().object, replicas, "spec", "infra", "replicas")
-}
-
-// InstallCDI applies CDI.
-func (s *Steps) InstallCDI(ctx context.Context) error {
-	if !s.wantsKubeVirt() || s.d.Has(device.KubeVirtDone) {
-		return nil
-	}
-	return s.applyCDI(ctx)
-}
-
-func (s *Steps) supplyCDI(ctx context.Context) error {
-	if due, err := s.toSupply(ctx, cdi().object, cdi().operator, s.d.Versions().CDI); !due {
-		return err
-	}
-	return s.applyCDI(ctx)
-}
-
-func (s *Steps) applyCDI(ctx context.Context) error {
-	for _, name := range []string{"cdi-operator.yaml", "cdi-cr.yaml"} {
-		if err := s.applyPublished(ctx, s.cdiFile(name)); err != nil {
-			return err
-		}
-	}
-	if err := s.setImportProxy(ctx); err != nil {
-		return err
-	}
-	return s.d.Sync()
 }
 
 // KeepFeatureGates gives a KubeVirt from an older release today's feature gates,
@@ -164,4 +142,61 @@ func (s *Steps) KeepFeatureGates(ctx context.Context) error {
 		}
 	}
 	return s.d.Mark(device.GatesMigrated)
+}
+
+// kubeVirtTarget returns the image's release, the only one that has an operator
+// fit for EVE, or "" if the configuration keeps the node below it.
+func (s *Steps) kubeVirtTarget() string {
+	shipped := s.d.Shipped().KubeVirt
+	if compare(s.d.Versions().KubeVirt, shipped) == behind {
+		return ""
+	}
+	return shipped
+}
+
+// rescaleKubeVirtOperator gives the operator as many replicas as the rest of
+// KubeVirt has, in place of its manifest's.
+func (s *Steps) rescaleKubeVirtOperator(ctx context.Context) error {
+	object, err := kube.Get[struct {
+		Spec struct{ Infra struct{ Replicas int } }
+	}](ctx, s.d.Kubernetes, kubeVirt().object)
+	if err != nil || object.Spec.Infra.Replicas == 0 {
+		return err
+	}
+	return kube.Set(ctx, s.d.Kubernetes, kubeVirt().operator, object.Spec.Infra.Replicas, "spec", "replicas")
+}
+
+// RemoveKubeVirt deletes KubeVirt and its labels on the Nodes.
+func (s *Steps) RemoveKubeVirt(ctx context.Context) error {
+	if err := s.d.Unmark(device.KubeVirtDone); err != nil {
+		return err
+	}
+	m, err := s.read(kubeVirtOperatorFile)
+	if files.IgnoreMissing(err) != nil {
+		return err
+	}
+	if err := s.dismiss(ctx, kubeVirt()); err != nil {
+		return err
+	}
+	m = append(m,
+		kube.Bare(actions.Ref{Kind: kube.MutatingWebhook, Name: "virt-api-mutator"}),
+		kube.Bare(actions.Ref{Kind: kube.ValidatingWebhook, Name: "virt-operator-validator"}),
+		kube.Bare(actions.Ref{Kind: kube.ValidatingWebhook, Name: "virt-api-validator"}),
+	)
+	if err := s.purge(ctx, kubeVirtNamespace, m); err != nil {
+		return err
+	}
+	nodes, err := kube.Nodes(ctx, s.d.Kubernetes)
+	for _, node := range nodes {
+		removals := map[string]*string{}
+		for key := range node.Labels {
+			if strings.Contains(key, "kubevirt.io") {
+				removals[key] = nil
+			}
+		}
+		if len(removals) > 0 {
+			err = errors.Join(err, kube.Set(ctx, s.d.Kubernetes, kube.NodeRef(node.Name), removals, "metadata", "labels"))
+		}
+	}
+	return err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/kube"
 )
@@ -58,17 +59,27 @@ type engineImage struct {
 	}
 }
 
-// InstallLonghorn applies Longhorn, and gives k3s the storage classes and the
-// NVIDIA plugin. [Steps.AwaitAddOns] sets the marker.
+func (s *Steps) longhorn() addOn {
+	return addOn{
+		AddOn: actions.AddOn{
+			Name: "longhorn", Loss: "Longhorn does not work yet, so applications have no volumes.",
+			Wanted: when(s.wantsLonghorn), Files: []string{longhornFiles, longhornSettingsFile, storageClassesFile},
+			Apply: onHost(s.InstallLonghorn), Remove: onHost(s.RemoveLonghorn),
+			Missing: func(ctx context.Context, _ actions.Host) string { return kube.Explain(s.mendLonghorn(ctx)) },
+			Watches: []actions.Query{inLonghorn(kube.DaemonSet), inLonghorn(engineImageKind), inLonghorn(longhornNodeKind), s.instanceManagers()},
+		},
+		supply: s.supplyLonghorn, marker: device.LonghornDone,
+		release: func() component {
+			return component{pillar.Longhorn, longhornRef(kube.DaemonSet, longhornManager), s.longhornVersion()}
+		},
+	}
+}
+
+func (s *Steps) wantsLonghorn() bool { return s.d.Settings.AddOns.Longhorn && !s.d.InBaseMode() }
+
+// InstallLonghorn applies Longhorn, and gives k3s the storage classes.
+// [Steps.AwaitAddOns] sets the marker.
 func (s *Steps) InstallLonghorn(ctx context.Context) error {
-	if files.Present(s.d.FS, nvidiaDir) {
-		if err := s.deploy(nvidiaFile); err != nil {
-			return err
-		}
-	}
-	if !s.wantsLonghorn() {
-		return nil
-	}
 	if err := s.deployStorageClasses(); err != nil || s.d.Has(device.LonghornDone) {
 		return err
 	}
@@ -95,10 +106,7 @@ func (s *Steps) applyLonghorn(ctx context.Context, m kube.Manifest) error {
 		return err
 	}
 	s.warnOfSpace()
-	if err := s.applyForward(ctx, m); err != nil {
-		return err
-	}
-	return s.d.Sync()
+	return s.applyForward(ctx, m)
 }
 
 // longhornVersion returns the configured one if the image has its manifest, else the image's newest.
@@ -260,4 +268,13 @@ func (s *Steps) restartEngine(ctx context.Context, engine engineImage) error {
 		return err
 	}
 	return kube.DeleteAll(ctx, s.d.Kubernetes, kube.PodsOn(engine.Status.OwnerID, longhornNamespace, "app="+longhornManager))
+}
+
+// longhornServes reports whether Longhorn's DaemonSets are ready, or the cluster has no Longhorn.
+func (s *Steps) longhornServes(ctx context.Context) (bool, error) {
+	if managed, err := s.manages(ctx, longhornNamespace); !managed {
+		return err == nil, err
+	}
+	missing, err := s.longhornDaemonSets(ctx)
+	return missing == "", err
 }

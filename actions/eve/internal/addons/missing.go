@@ -23,25 +23,30 @@ func (s *Steps) missing() ([]addOn, error) {
 	if err != nil {
 		return nil, err
 	}
-	names := strings.Fields(string(content))
-	return slices.DeleteFunc(s.wantedAddOns(), func(a addOn) bool { return !slices.Contains(names, string(a.name)) }), nil
+	names := strings.Split(string(content), "\n")
+	return slices.DeleteFunc(s.wantedAddOns(), func(a addOn) bool { return !slices.Contains(names, a.Name) }), nil
 }
 
 func (s *Steps) noteMissing(missing []addOn) error {
 	var lines []byte
 	for _, a := range missing {
-		lines = fmt.Appendln(lines, a.name)
+		lines = fmt.Appendln(lines, a.Name)
 	}
 	return files.Update(s.d.FS, string(device.AddOnsMissing), lines, 0o644)
 }
 
-// Degraded has a sentence for each add-on that the node runs without.
+// Degraded has a sentence for each add-on that the node runs without, and for each postponed job.
 func (s *Steps) Degraded() (sentences []string) {
 	missing, _ := s.missing() // an unreadable /var/lib is reported as such
 	for _, a := range missing {
-		sentences = append(sentences, a.loss)
+		sentences = append(sentences, a.Loss)
 	}
-	return sentences
+	for _, i := range s.included {
+		if i.lost.Load() && wanted(s.d, i.AddOn) && !slices.Contains(sentences, i.Loss) {
+			sentences = append(sentences, i.Loss)
+		}
+	}
+	return slices.Concat(sentences, s.update.loss("The update of the add-ons has failed"), s.tie.loss("This tie-breaker is not set up yet"))
 }
 
 // DeferAddOns ends first boot without the add-ons that do not work. It does not
@@ -68,7 +73,7 @@ func (s *Steps) KeepAddOns(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	supplyErr := supply(ctx, slices.DeleteFunc(slices.Clone(before), func(a addOn) bool { return a.tended }))
+	supplyErr := s.supply(ctx, slices.DeleteFunc(slices.Clone(before), func(a addOn) bool { return a.tended }))
 	missing, what, err := s.survey(ctx, before)
 	if err == nil && len(missing) < len(before) {
 		err = s.d.Sync()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/internal/kube"
 )
 
@@ -28,6 +29,21 @@ func multusDaemonSet() actions.Ref {
 type configMap struct {
 	kube.Object
 	Data map[string]string
+}
+
+func (s *Steps) multus() addOn {
+	return addOn{
+		AddOn: actions.AddOn{
+			Name: "multus", Loss: "Multus does not work yet, so applications have no network.",
+			Wanted: always, Files: []string{multusFile}, Apply: onHost(s.InstallMultus), Remove: onHost(s.RemoveMultus),
+			Missing: func(ctx context.Context, host actions.Host) string {
+				return kube.NotUp(ctx, host.Kubernetes, multusDaemonSet())
+			},
+			Watches: []actions.Query{kube.Only(multusDaemonSet())},
+		},
+		tended:  true,
+		release: func() component { return component{pillar.Multus, multusDaemonSet(), s.d.Shipped().Multus} },
+	}
 }
 
 // InstallMultus applies Multus and makes the applications' namespace.
@@ -93,4 +109,23 @@ func (s *Steps) stampMultus(ctx context.Context, m kube.Manifest) error {
 		return nil
 	}
 	return stamp(m, fmt.Sprint(wanted.Data))
+}
+
+// RemoveMultus deletes Multus, but not the applications' namespace. It is the
+// last removal, so it declares base mode.
+func (s *Steps) RemoveMultus(ctx context.Context) error {
+	if err := s.d.Unmark(device.MultusDone); err != nil {
+		return err
+	}
+	m, err := s.read(multusFile)
+	if err != nil {
+		return err
+	}
+	if err := m.Delete(ctx, s.d.Kubernetes); err != nil {
+		return err
+	}
+	if err := s.awaitPurged(ctx, m.Refs(kube.CRD)); err != nil {
+		return err
+	}
+	return s.d.Mark(device.StorageRemoved, device.BaseMode)
 }

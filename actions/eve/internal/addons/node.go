@@ -24,10 +24,7 @@ func (s *Steps) ReadyNode(ctx context.Context) error {
 	if err := kube.AwaitNodeReady(ctx, s.d.Host, s.d.Identity().Node, s.d.BootID()); err != nil {
 		return err
 	}
-	if err := s.labelNode(ctx); err != nil {
-		return err
-	}
-	return s.d.Sync()
+	return s.labelNode(ctx)
 }
 
 // KeepNodeLabels keeps the labels by which pillar and Longhorn know the Node.

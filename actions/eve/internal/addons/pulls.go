@@ -52,20 +52,17 @@ func (p *pulls) advanced() (further bool) {
 	return further
 }
 
-// patiently runs work, and ends it once limit has passed with no download getting further.
-func (s *Steps) patiently(ctx context.Context, limit time.Duration, what string, work func(context.Context) error) error {
+// following runs work, and says what it waits for. Each download that
+// gets further meanwhile is its progress, and is shown too.
+func (s *Steps) following(ctx context.Context, what string, work func(context.Context) error) error {
 	defer actions.Waiting(ctx, "")
 	actions.Waiting(ctx, what)
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	s.d.Clock.Go(func() {
-		downloads, moved := s.pulls(), s.d.Clock.Uptime()
-		for actions.Sleep(ctx, s.d.Clock, 30*time.Second) == nil {
+		for downloads := s.pulls(); actions.Sleep(ctx, s.d.Clock, 30*time.Second) == nil; {
 			if downloads.advanced() {
-				moved = s.d.Clock.Uptime()
-			} else if s.d.Clock.Uptime()-moved >= limit {
-				cancel(fmt.Errorf("no progress in %v", limit))
-				return
+				actions.Progressed(ctx)
 			}
 			actions.Waiting(ctx, what+downloads.shown)
 		}

@@ -84,10 +84,7 @@ func (s *Steps) purge(ctx context.Context, namespace string, m kube.Manifest) er
 	if err := kube.Delete(ctx, s.d.Kubernetes, namespaceRef(namespace)); err != nil {
 		return err
 	}
-	if err := s.awaitPurged(ctx, append(m.Refs(kube.CRD), namespaceRef(namespace))); err != nil {
-		return err
-	}
-	return s.d.Sync()
+	return s.awaitPurged(ctx, append(m.Refs(kube.CRD), namespaceRef(namespace)))
 }
 
 type backend struct{ Service struct{ Namespace string } }

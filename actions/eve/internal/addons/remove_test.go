@@ -2,6 +2,7 @@ package addons
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,10 +16,7 @@ import (
 )
 
 func removing() []step {
-	return []step{
-		(*Steps).RemoveDescheduler, (*Steps).UninstallLonghorn, (*Steps).RemoveLonghorn,
-		(*Steps).RemoveCDI, (*Steps).RemoveKubeVirt, (*Steps).RemoveMultus,
-	}
+	return slices.Insert(each((*Steps).RemoveAddOn, "descheduler", "longhorn", "cdi", "kubevirt", "multus"), 1, (*Steps).UninstallLonghorn)
 }
 
 func uninstallJob() actions.Ref { return longhornRef(kube.Job, "longhorn-uninstall") }
@@ -59,7 +57,6 @@ func TestRemoval_LeavesABaseNode(t *testing.T) {
 		for _, s := range removing() {
 			assert.False(t, r.d.InBaseMode())
 			r.do(s, s)
-			assert.False(t, r.unsynced)
 		}
 		assert.ElementsMatch(t, append(others, r.nodeRef(), namespaceRef(systemNamespace), namespaceRef(appNamespace), named(roleKind, "debugging")), r.api.Refs())
 		assert.Empty(t, r.text(deployed(storageClassesFile))+r.text(deployed(longhornSettingsFile)))

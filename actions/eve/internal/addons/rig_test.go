@@ -58,6 +58,7 @@ type rig struct {
 	// the API too, and all fail from the use brokenAt on.
 	effects, waits, addresses []string
 	uses, brokenAt            int
+	progressedAt              time.Duration
 	unsynced                  bool
 }
 
@@ -174,7 +175,7 @@ func (r *rig) Listening(uint16) (bool, error)      { return r.proxy, nil }
 func (r *rig) DefaultAddress() (netip.Addr, error) { return netip.MustParseAddr("198.51.100.7"), nil }
 func (r *rig) Memory() actions.Memory              { return r.memory }
 func (r *rig) Waiting(what string)                 { r.waits = append(r.waits, what) }
-func (r *rig) Progressed()                         {}
+func (r *rig) Progressed()                         { r.progressedAt = r.clock.Uptime() }
 
 // do runs steps that must succeed, and returns their effects.
 func (r *rig) do(steps ...step) []string {
@@ -295,11 +296,52 @@ func (r *rig) startAddOns() {
 	r.put(named(classKind, "longhorn"), `{"provisioner": "driver.longhorn.io"}`)
 }
 
-func applying() []step {
-	return []step{
-		(*Steps).ReadyNode, (*Steps).InstallMultus, (*Steps).CreateDebugUser, (*Steps).InstallKubeVirt,
-		(*Steps).InstallCDI, (*Steps).InstallLonghorn, (*Steps).InstallDescheduler,
+// each returns one step for each of the named add-ons.
+func each(do func(*Steps, context.Context, string) error, names ...string) (steps []step) {
+	for _, name := range names {
+		steps = append(steps, func(s *Steps, ctx context.Context) error { return do(s, ctx, name) })
 	}
+	return steps
+}
+
+// inTurn joins steps into one, which ends at the first failure.
+func inTurn(steps ...[]step) step {
+	return func(s *Steps, ctx context.Context) error {
+		for _, next := range slices.Concat(steps...) {
+			if err := next(s, ctx); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func applying() []step {
+	return append([]step{(*Steps).ReadyNode}, each((*Steps).ApplyAddOn, "multus", "debug-user", "kubevirt", "cdi", "longhorn", "descheduler")...)
+}
+
+// updateComponents and breakTie take the steps that the lifecycle would, if their chore finds them due.
+func updateComponents(s *Steps, ctx context.Context) error {
+	if err := s.CheckComponents(ctx); err != nil || !s.update.observe(s.d.Clock).Due {
+		return err
+	}
+	err := inTurn([]step{(*Steps).BeginComponentUpdate}, each((*Steps).UpdateComponent, "multus", "kubevirt", "cdi", "longhorn"),
+		[]step{(*Steps).FinishComponentUpdate})(s, ctx)
+	if s.update.observe(s.d.Clock).GivenUp {
+		return errors.Join(err, s.PostponeComponentUpdate(ctx))
+	}
+	return err
+}
+
+func breakTie(s *Steps, ctx context.Context) error {
+	if err := s.CheckTieBreaker(ctx); err != nil || !s.tie.observe(s.d.Clock).Due {
+		return err
+	}
+	return inTurn(tieBreaking())(s, ctx)
+}
+
+func tieBreaking() []step {
+	return []step{(*Steps).CordonTieBreaker, (*Steps).DrainTieBreaker, (*Steps).MoveReplicas, (*Steps).ConfineAddOns}
 }
 
 func (r *rig) install() {

@@ -2,6 +2,7 @@ package addons
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,62 +22,144 @@ const (
 	workers    = 2
 	drainLimit = 10 * time.Minute
 
+	// tieBroken tells a plan, which cannot ask the API, that the Nodes have been seen with that label.
+	tieBroken    device.Marker = device.OwnDir + "/tie-breaker"
+	hostNameFile               = "/proc/sys/kernel/hostname"
+
 	replicaKind actions.Kind = "longhorn.io/v1beta2/Replica"
 )
 
-// KeepTieBreaker moves all work off this node if it is the third of a cluster
-// and there only for etcd's quorum.
-func (s *Steps) KeepTieBreaker(ctx context.Context) error {
-	nodes, err := s.tieToBreak(ctx)
-	if len(nodes) == 0 {
-		return err
-	}
-	own := s.d.Identity().Node
-	for _, node := range nodes {
-		err := kube.Set(ctx, s.d.Kubernetes, kube.NodeRef(node.Name), map[string]any{
-			"metadata": map[string]any{"labels": map[string]any{tieBreakerLabel: strconv.FormatBool(node.Name == own), tieBreakerDone: nil}},
-			"spec":     map[string]bool{"unschedulable": node.Name == own},
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if err := s.vacate(ctx); err != nil {
-		return err
-	}
-	if late, err := s.awaitsKubeVirt(ctx); late || err != nil {
-		return err
-	}
-	for _, node := range nodes {
-		if err := kube.Set(ctx, s.d.Kubernetes, kube.NodeRef(node.Name), "1", "metadata", "labels", tieBreakerDone); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// tieToBreak returns the cluster's Nodes if this one is to be set up as their
-// tie-breaker now, and else none.
-func (s *Steps) tieToBreak(ctx context.Context) ([]kube.Node, error) {
+// tiedNodes returns the cluster's Nodes, and which is this one, if it is their tie-breaker. Else it returns none.
+func (s *Steps) tiedNodes(ctx context.Context) (nodes []kube.Node, own kube.Node, err error) {
 	if !s.d.Memory().Stage.Clustered() || !s.d.Has(device.LabelsDone) {
-		return nil, nil
+		return nil, own, nil
 	}
 	id := s.d.Identity()
 	if join, err := s.d.Join(); err != nil || !strings.EqualFold(join.TieBreaker, id.UUID) {
-		return nil, err
+		return nil, own, err
 	}
-	nodes, err := kube.Nodes(ctx, s.d.Kubernetes)
-	own := slices.IndexFunc(nodes, func(n kube.Node) bool { return n.Name == id.Node })
-	if len(nodes) != workers+1 || own < 0 || !slices.ContainsFunc(nodes, func(n kube.Node) bool { return n.Labels[tieBreakerDone] != "1" }) {
-		return nil, err
+	nodes, err = kube.Nodes(ctx, s.d.Kubernetes)
+	i := slices.IndexFunc(nodes, func(n kube.Node) bool { return n.Name == id.Node })
+	if len(nodes) != workers+1 || i < 0 {
+		return nil, own, err
 	}
-	// Longhorn must know this node to be told to leave it. Once begun, the move itself unsettles it.
-	if nodes[own].Labels[tieBreakerLabel] != "true" {
-		if serves, err := s.longhornServes(ctx); !serves {
-			return nil, err
+	return nodes, nodes[i], nil
+}
+
+func labelled(n kube.Node) bool { return n.Labels[tieBreakerLabel] != "" }
+
+func begun(own kube.Node) bool { return own.Labels[tieBreakerLabel] == "true" }
+
+// CheckTieBreaker implements [actions.TieBreaker].
+func (s *Steps) CheckTieBreaker(ctx context.Context) error {
+	due, err := s.tieDue(ctx)
+	if err == nil {
+		s.tie.setDue(due)
+	}
+	return err
+}
+
+func (s *Steps) tieDue(ctx context.Context) (bool, error) {
+	nodes, own, err := s.tiedNodes(ctx)
+	switch {
+	case len(nodes) == 0:
+		return false, err
+	case !slices.ContainsFunc(nodes, func(n kube.Node) bool { return n.Labels[tieBreakerDone] != "1" }):
+		return false, s.mark(tieBroken)
+	case !begun(own):
+		// Longhorn must know this node to be told to leave it. Once begun, the move itself unsettles it.
+		return s.longhornServes(ctx)
+	case s.vacated.Load() && !slices.ContainsFunc(nodes, func(n kube.Node) bool { return !labelled(n) }):
+		late, err := s.awaitsKubeVirt(ctx)
+		return !late, err
+	}
+	return true, nil
+}
+
+// CordonTieBreaker implements [actions.TieBreaker].
+func (s *Steps) CordonTieBreaker(ctx context.Context) error {
+	return s.tie.step(ctx, func(ctx context.Context) error {
+		s.vacated.Store(false)
+		nodes, own, err := s.tiedNodes(ctx)
+		for i := 0; err == nil && i < len(nodes); i++ {
+			breaks := nodes[i].Name == own.Name
+			err = kube.Set(ctx, s.d.Kubernetes, kube.NodeRef(nodes[i].Name), map[string]any{
+				"metadata": map[string]any{"labels": map[string]any{tieBreakerLabel: strconv.FormatBool(breaks), tieBreakerDone: nil}},
+				"spec":     map[string]bool{"unschedulable": breaks},
+			})
 		}
-	}
-	return nodes, nil
+		return err
+	})
+}
+
+// vacating runs a step that follows the cordon. If this node is no longer the
+// tie-breaker it gives up, since no step may be left out for a later one.
+func (s *Steps) vacating(ctx context.Context, work func(nodes []kube.Node, own string) error) error {
+	return s.tie.step(ctx, func(ctx context.Context) error {
+		nodes, own, err := s.tiedNodes(ctx)
+		if err != nil {
+			return err
+		} else if !begun(own) {
+			return fmt.Errorf("its setting up %w: this node is no longer the tie-breaker of three", errFinal)
+		}
+		return work(nodes, own.Name)
+	})
+}
+
+// DrainTieBreaker implements [actions.TieBreaker].
+func (s *Steps) DrainTieBreaker(ctx context.Context) error {
+	return s.vacating(ctx, func(_ []kube.Node, own string) error {
+		if s.d.InBaseMode() {
+			return kube.Drain(ctx, s.d.Host, drainLimit, own)
+		}
+		if err := kube.IgnoreNotFound(s.scaleKubeVirt(ctx, workers)); err != nil {
+			return err
+		}
+		if err := s.recallLonghorn(ctx); err != nil {
+			return err
+		}
+		return kube.Drain(ctx, s.d.Host, drainLimit, own, longhornComponent+"!=instance-manager")
+	})
+}
+
+// MoveReplicas implements [actions.TieBreaker].
+func (s *Steps) MoveReplicas(ctx context.Context) error {
+	return s.vacating(ctx, func([]kube.Node, string) error { return s.retireLonghornNode(ctx) })
+}
+
+// ConfineAddOns implements [actions.TieBreaker]. The DaemonSets go last, since it
+// takes them to stop a virtual machine, detach a volume or move a replica.
+func (s *Steps) ConfineAddOns(ctx context.Context) error {
+	return s.vacating(ctx, func(nodes []kube.Node, own string) error {
+		if err := kube.Drain(ctx, s.d.Host, drainLimit, own); err != nil {
+			return err
+		}
+		// Asked first, or a virt-handler that came just after the others were confined would be missed.
+		late, err := s.awaitsKubeVirt(ctx)
+		if err == nil && !s.d.InBaseMode() {
+			err = s.selectNodes(ctx, new("false"), actions.Query{Kind: kube.DaemonSet, Namespace: kubeVirtNamespace},
+				actions.Query{Kind: kube.Deployment, Namespace: cdiNamespace}, inLonghorn(kube.DaemonSet))
+		}
+		for _, node := range nodes {
+			if err == nil && !late && labelled(node) { // one that has come since has it all done again
+				err = kube.Set(ctx, s.d.Kubernetes, kube.NodeRef(node.Name), "1", "metadata", "labels", tieBreakerDone)
+			}
+		}
+		if err == nil && !late {
+			err = s.mark(tieBroken)
+		}
+		if err == nil {
+			s.vacated.Store(late)
+			s.tie.finish(s.d.Clock)
+		}
+		return err
+	})
+}
+
+// PostponeTieBreaker implements [actions.TieBreaker].
+func (s *Steps) PostponeTieBreaker(context.Context) error {
+	s.tie.postpone(s.d.Clock)
+	return nil
 }
 
 // awaitsKubeVirt reports whether KubeVirt has yet to make the workloads that are to be moved.
@@ -86,32 +169,6 @@ func (s *Steps) awaitsKubeVirt(ctx context.Context) (bool, error) {
 	}
 	exists, err := kube.Exists(ctx, s.d.Kubernetes, virtHandler())
 	return !exists, err
-}
-
-// vacate empties this node, which is cordoned. The DaemonSets go last, since
-// it takes them to stop a virtual machine, detach a volume or move a replica.
-func (s *Steps) vacate(ctx context.Context) error {
-	own := s.d.Identity().Node
-	if s.d.InBaseMode() {
-		return kube.Drain(ctx, s.d.Host, drainLimit, own)
-	}
-	if err := kube.IgnoreNotFound(s.scaleKubeVirt(ctx, workers)); err != nil {
-		return err
-	}
-	if err := s.recallLonghorn(ctx); err != nil {
-		return err
-	}
-	if err := kube.Drain(ctx, s.d.Host, drainLimit, own, longhornComponent+"!=instance-manager"); err != nil {
-		return err
-	}
-	if err := s.retireLonghornNode(ctx); err != nil {
-		return err
-	}
-	if err := kube.Drain(ctx, s.d.Host, drainLimit, own); err != nil {
-		return err
-	}
-	return s.selectNodes(ctx, new("false"), actions.Query{Kind: kube.DaemonSet, Namespace: kubeVirtNamespace},
-		actions.Query{Kind: kube.Deployment, Namespace: cdiNamespace}, inLonghorn(kube.DaemonSet))
 }
 
 // selectNodes has workloads run only on Nodes with this value of the tie-breaker's

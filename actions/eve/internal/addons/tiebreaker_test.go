@@ -25,10 +25,10 @@ func (r *rig) nodeLabel(node, key string) string {
 	return r.field(kube.NodeRef(node), "metadata", "labels", key)
 }
 
-func TestKeepTieBreaker(t *testing.T) {
+func TestTieBreaker(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		r.joinAsTieBreaker()
-		r.do((*Steps).KeepTieBreaker)
+		r.do(breakTie)
 		for node, breaks := range map[string]string{nodeName: "true", "edge-b": "false", "edge-c": "false"} {
 			assert.Equal(t, `"`+breaks+`"`, r.nodeLabel(node, tieBreakerLabel))
 			assert.Equal(t, `"1"`, r.nodeLabel(node, tieBreakerDone))
@@ -46,12 +46,13 @@ func TestKeepTieBreaker(t *testing.T) {
 
 		r.drop(kube.NodeRef("edge-c"))
 		r.addNode("edge-d")
-		r.do((*Steps).KeepTieBreaker)
+		r.pass(jobRest)
+		r.do(breakTie)
 		assert.Equal(t, `"false"`, r.nodeLabel("edge-d", tieBreakerLabel), "a replacement")
 	})
 }
 
-func TestKeepTieBreaker_BidesItsTime(t *testing.T) {
+func TestTieBreaker_BidesItsTime(t *testing.T) {
 	for name, hinder := range map[string]func(*rig){
 		"two nodes":      func(r *rig) { r.drop(kube.NodeRef("edge-c")) },
 		"four nodes":     func(r *rig) { r.addNode("edge-d") },
@@ -61,31 +62,43 @@ func TestKeepTieBreaker_BidesItsTime(t *testing.T) {
 		withInstalled(t, func(r *rig) {
 			r.joinAsTieBreaker()
 			hinder(r)
-			assert.Empty(t, r.do((*Steps).KeepTieBreaker), name)
+			assert.Empty(t, r.do(breakTie), name)
 		})
 	}
 }
 
-func TestKeepTieBreaker_IsNotAppliedUntilDrained(t *testing.T) {
+func TestTieBreaker_IsNotAppliedUntilDrained(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		r.joinAsTieBreaker()
 		r.onCall = func(c actionstest.Call) error { return map[string]error{"evict": errors.New("budget")}[c.Verb] }
-		require.ErrorContains(t, r.KeepTieBreaker(r.ctx), "Pod eve-kube-app/here to leave (budget)")
+		require.ErrorContains(t, breakTie(r.Steps, r.ctx), "Pod eve-kube-app/here to leave (budget)")
 		assert.Equal(t, "null", r.nodeLabel("edge-b", tieBreakerDone))
 	})
 }
 
-func TestKeepTieBreaker_Resumes(t *testing.T) {
+func TestTieBreaker_Resumes(t *testing.T) {
 	checkResumable(t, func(r *rig) {
 		r.install()
 		r.joinAsTieBreaker()
-	}, (*Steps).KeepTieBreaker)
+	}, tieBreaking()...)
 }
 
-func TestKeepTieBreaker_InAClusterWithoutAddOns(t *testing.T) {
+func TestTieBreaker_InAClusterWithoutAddOns(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.joinAsTieBreaker()
-		r.do((*Steps).KeepTieBreaker)
+		r.do(breakTie)
 		assert.Equal(t, `"1"`, r.nodeLabel(nodeName, tieBreakerDone))
+	})
+}
+
+func TestTieBreaker_GivesUpIfTheNodeIsNoLongerOne(t *testing.T) {
+	withInstalled(t, func(r *rig) {
+		r.joinAsTieBreaker()
+		r.do((*Steps).CordonTieBreaker)
+		r.join(actions.ReplicatedCluster)
+		require.ErrorContains(t, r.DrainTieBreaker(r.ctx), "no longer the tie-breaker")
+		assert.True(t, r.tie.observe(r.clock).GivenUp && r.has(named(kube.PodKind, "eve-kube-app/here")))
+		r.do((*Steps).PostponeTieBreaker, (*Steps).CheckTieBreaker)
+		assert.Empty(t, r.Degraded())
 	})
 }

@@ -60,14 +60,14 @@ func TestVersions_TheOperatorsVariableGoesBeforeItsTag(t *testing.T) {
 	})
 }
 
-func TestUpdateComponents_AStaleListDoesNotHoldKubeVirtBack(t *testing.T) {
+func TestComponentUpdate_AStaleListDoesNotHoldKubeVirtBack(t *testing.T) {
 	const stale = "kubevirt: v1.1.0-dirty\nlonghorn: v1.6.3\n"
 	withRig(t, func(r *rig) {
 		r.ship("v1.5.0", stale)
 		r.install()
 		r.write(string(device.AppliedVersion), "2\n")
 		r.ship("v1.6.0", stale)
-		r.do((*Steps).UpdateComponents)
+		r.do(updateComponents)
 		assert.Equal(t, "v1.6.0", r.version(kubeVirt().operator))
 		assert.Equal(t, "3", r.field(kubeVirt().operator, "spec", "replicas"))
 		assert.NotContains(t, strings.Join(r.effects, "\n"), "--upgrade", "that updater would fetch upstream's operator")
@@ -75,23 +75,27 @@ func TestUpdateComponents_AStaleListDoesNotHoldKubeVirtBack(t *testing.T) {
 	})
 }
 
-func TestUpdateComponents_ALowerSettingHoldsKubeVirt(t *testing.T) {
+func TestComponentUpdate_ALowerSettingHoldsKubeVirt(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.d.Settings.Versions.KubeVirt = "v1.6.0"
 		r.ship("v1.6.0", "")
 		r.install()
+		r.write(string(device.AppliedVersion), "1\n")
 		r.ship("v1.7.3", "")
-		r.do((*Steps).UpdateComponents)
+		r.do(updateComponents)
 		assert.Equal(t, "v1.6.0", r.version(kubeVirt().operator))
 		assert.NotContains(t, strings.Join(r.effects, "\n"), "--component kubevirt")
 	})
 }
 
-func TestUpdateComponents_AnUpgradeThatChangesNothingHasFailed(t *testing.T) {
+func TestComponentUpdate_AnUpgradeThatChangesNothingHasFailed(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		r.write(string(device.AppliedVersion), "2\n")
 		r.put(longhornRef(kube.DaemonSet, longhornManager), `{"spec": {"template": {"spec": {"containers": [{"image": "manager:v1.6.3"}]}}}}`)
-		require.ErrorContains(t, r.UpdateComponents(r.ctx), "upgrade longhorn")
+		ctx, cancel := actions.WithTimeout(r.ctx, r.clock, 30*time.Minute) // as its state's deadline does
+		defer cancel()
+		require.ErrorIs(t, updateComponents(r.Steps, ctx), context.DeadlineExceeded)
+		r.do((*Steps).PostponeComponentUpdate)
 		assert.Contains(t, r.ran(report), "longhorn failed 2 error in "+updaterLog)
 	})
 }
@@ -126,26 +130,25 @@ func TestKeepKubeVIP_FollowsANewerImageButNoOlderOne(t *testing.T) {
 	})
 }
 
-func TestKeepRoles_LimitsTheDebugUserBeforeItGrants(t *testing.T) {
+func TestRefresh_LimitsTheDebugUserBeforeItGrants(t *testing.T) {
 	const policyKind = actions.Kind("admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy")
 	withInstalled(t, func(r *rig) {
 		r.write(debugRolesFile, doc(roleKind, "exec")+doc(policyKind, "deny"))
 		assert.Equal(t, []string{
 			"apply ValidatingAdmissionPolicy deny", "apply ClusterRole exec", "apply ClusterRole descheduler", "apply ConfigMap kube-system/descheduler-policy",
-		}, r.do((*Steps).KeepRoles))
+		}, r.do((*Steps).RefreshAddOns))
 	})
 }
 
 func TestPulls_ALayerThatStartsOverIsNoProgress(t *testing.T) {
 	withRig(t, func(r *rig) {
-		err := r.patiently(r.ctx, 5*time.Minute, "an image", func(ctx context.Context) error {
-			for size := 0; ctx.Err() == nil; size = (size + 1) % 10 {
-				r.write(ingestDir+"/layer/data", strings.Repeat("x", size))
+		require.NoError(t, r.following(r.ctx, "an image", func(context.Context) error {
+			for minute := range 30 {
+				r.write(ingestDir+"/layer/data", strings.Repeat("x", minute%10))
 				r.pass(time.Minute)
 			}
-			return context.Cause(ctx)
-		})
-		require.EqualError(t, err, "no progress in 5m0s")
-		assert.InDelta(t, 15, r.clock.Uptime().Minutes(), 1)
+			return nil
+		}))
+		assert.InDelta(t, 9.5, r.progressedAt.Minutes(), 1)
 	})
 }

@@ -1,0 +1,82 @@
+package addons
+
+import (
+	"context"
+
+	"go.uber.org/zap"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/internal/kube"
+)
+
+const cdiNamespace = "cdi"
+
+func (s *Steps) cdi() addOn {
+	return addOn{
+		AddOn: actions.AddOn{
+			Name: "cdi", Loss: "CDI does not work yet, so no image can be imported into a volume.",
+			Wanted: when(s.wantsKubeVirt), Apply: onHost(s.InstallCDI), Remove: onHost(s.RemoveCDI),
+			Missing: func(ctx context.Context, _ actions.Host) string { return s.undeployed(ctx, cdi()) },
+			Watches: []actions.Query{kube.Only(cdi().object)},
+		},
+		supply: s.supplyCDI, marker: device.KubeVirtDone,
+		release: func() component { return component{pillar.CDI, cdi().operator, s.d.Versions().CDI} },
+	}
+}
+
+func cdi() operated {
+	return operated{
+		object:   actions.Ref{Kind: "cdi.kubevirt.io/v1beta1/CDI", Name: "cdi"},
+		operator: actions.Ref{Kind: kube.Deployment, Namespace: cdiNamespace, Name: "cdi-operator"},
+	}
+}
+
+func (s *Steps) cdiFile(name string) published {
+	return release(s.d.Settings.URLs.CDI, s.d.Versions().CDI, name)
+}
+
+// InstallCDI applies CDI.
+func (s *Steps) InstallCDI(ctx context.Context) error {
+	if s.d.Has(device.KubeVirtDone) {
+		return nil
+	}
+	return s.applyCDI(ctx)
+}
+
+func (s *Steps) supplyCDI(ctx context.Context) error {
+	if due, err := s.toSupply(ctx, cdi().object, cdi().operator, s.d.Versions().CDI); !due {
+		return err
+	}
+	return s.applyCDI(ctx)
+}
+
+func (s *Steps) applyCDI(ctx context.Context) error {
+	for _, name := range []string{"cdi-operator.yaml", "cdi-cr.yaml"} {
+		if err := s.applyPublished(ctx, s.cdiFile(name)); err != nil {
+			return err
+		}
+	}
+	return s.setImportProxy(ctx)
+}
+
+// RemoveCDI deletes CDI.
+func (s *Steps) RemoveCDI(ctx context.Context) error {
+	if err := s.d.Unmark(device.KubeVirtDone); err != nil {
+		return err
+	}
+	if installed, err := s.hasNamespace(ctx, cdiNamespace); !installed {
+		return err
+	}
+	m, err := s.download(ctx, s.cdiFile("cdi-operator.yaml"))
+	if err != nil {
+		// cluster-init.sh kept no copy. The namespace and the definition hold all but two roles.
+		s.d.Log.Warn("removing CDI without its manifest", zap.Error(err))
+		m = kube.Manifest{kube.Bare(actions.Ref{Kind: kube.CRD, Name: "cdis.cdi.kubevirt.io"})}
+	}
+	if err := s.dismiss(ctx, cdi()); err != nil {
+		return err
+	}
+	return s.purge(ctx, cdiNamespace, m)
+}
