@@ -29,7 +29,7 @@ groups:
           summary: "{{ $labels.instance }} lacks something, or has lost writes. noderunner status says what."
 
       - alert: NodeStuck
-        expr: nodefsm_state_age_seconds{state!="running"} > 1800 unless on (instance) nodefsm_held == 1
+        expr: nodefsm_state_age_seconds{state!~"running|update-.*|move-replicas"} > 1800 unless on (instance) nodefsm_held == 1
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has been in {{ $labels.state }} for over 30 minutes. Run noderunner status there."

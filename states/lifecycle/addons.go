@@ -108,7 +108,7 @@ func Include(b *fsm.Builder[actions.EVE], a actions.AddOn) {
 		On(fsm.Done).To(Running).
 		On(fsm.Timeout).To(Running).
 		On(fsm.Changed).If(AddOnIs(a.Name, AddOnUnwanted)).Otherwise().To(Running).
-		On(fsm.Changed).If(fsm.Is(K3sFailing)).Otherwise().To(Running)
+		On(fsm.Changed).If(fsm.Is(K3sFailing), fsm.Is(UpkeepNone)).Otherwise().To(Running)
 
 	remove, next := "remove-"+name, firstRemoval(b)
 	b.Redirect(next, remove)
