@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -77,6 +78,25 @@ func (s *Steps) wantsKubeVirt() bool { return s.d.WantsKubeVirt() && !s.d.InBase
 func (s *Steps) wantsLonghorn() bool { return s.d.Settings.AddOns.Longhorn && !s.d.InBaseMode() }
 
 func (s *Steps) wantsDescheduler() bool { return s.d.Settings.AddOns.Descheduler && !s.d.InBaseMode() }
+
+// keepsKubeVirt and keepsLonghorn are for the chores that keep an add-on at work, and install none.
+func (s *Steps) keepsKubeVirt() bool {
+	return s.wantsKubeVirt() || s.inherits(device.KubeVirtDone, "kubevirt", "cdi")
+}
+
+func (s *Steps) keepsLonghorn() bool {
+	return s.wantsLonghorn() || s.inherits(device.LonghornDone, "longhorn")
+}
+
+// goesByDisk reports whether what first boot has left must tell which add-ons are wanted.
+func (s *Steps) goesByDisk() bool { return s.d.Settings.Unknown && !s.d.InBaseMode() }
+
+// inherits reports whether the settings are unknown, and earlier ones asked for an add-on.
+func (s *Steps) inherits(done device.Marker, names ...string) bool {
+	return s.goesByDisk() && (s.d.Has(done) || slices.ContainsFunc(strings.Fields(s.d.Text(string(device.AddOnsMissing))), func(name string) bool {
+		return slices.Contains(names, name)
+	}))
+}
 
 // clusterType counts a standalone node as replicated, and one whose add-ons are
 // gone as base.

@@ -23,7 +23,7 @@ type importProxy struct {
 // KeepCDIProxy sends CDI's imports through pillar's management proxy, for as
 // long as the node's own downloads go that way.
 func (s *Steps) KeepCDIProxy(ctx context.Context) error {
-	if !s.wantsKubeVirt() {
+	if !s.keepsKubeVirt() {
 		return nil
 	}
 	err := s.setImportProxy(ctx) // first: with no way to the proxy an import fails, but does not go around it

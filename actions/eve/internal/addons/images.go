@@ -55,7 +55,7 @@ func (s *Steps) importArchive(ctx context.Context, archive string) error {
 	return err
 }
 
-func (s *Steps) wantsBootImage() bool { return s.wantsKubeVirt() && files.Present(s.d.FS, bootArchive) }
+func (s *Steps) wantsBootImage() bool { return s.keepsKubeVirt() && files.Present(s.d.FS, bootArchive) }
 
 // KeepBootImage keeps the boot image under the release's tag and as latest, and
 // removes those of other releases.

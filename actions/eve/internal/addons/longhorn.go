@@ -143,7 +143,7 @@ func (s *Steps) warnOfSpace() {
 // RepairLonghorn mends the ways in which Longhorn overlooks a node. That
 // Longhorn is not ready is no failure of the chore.
 func (s *Steps) RepairLonghorn(ctx context.Context) error {
-	if !s.wantsLonghorn() {
+	if !s.keepsLonghorn() {
 		return nil
 	}
 	_, err := s.mendLonghorn(ctx)

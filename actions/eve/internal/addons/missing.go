@@ -24,7 +24,9 @@ func (s *Steps) missing() ([]addOn, error) {
 		return nil, err
 	}
 	names := strings.Fields(string(content))
-	return slices.DeleteFunc(s.wantedAddOns(), func(a addOn) bool { return !slices.Contains(names, string(a.name)) }), nil
+	return slices.DeleteFunc(s.addOns(), func(a addOn) bool {
+		return !slices.Contains(names, string(a.name)) || !a.wanted && !s.goesByDisk()
+	}), nil
 }
 
 func (s *Steps) noteMissing(missing []addOn) error {

@@ -48,10 +48,11 @@ func (s *Steps) labelNode(ctx context.Context) error {
 	if uuid := s.d.Identity().UUID; node.Labels[uuidLabel] != uuid {
 		labels[uuidLabel] = uuid
 	}
-	if _, set := node.Labels[diskLabel]; !set && s.d.Settings.AddOns.Longhorn {
+	longhorn := s.d.Settings.AddOns.Longhorn || s.keepsLonghorn()
+	if _, set := node.Labels[diskLabel]; !set && longhorn {
 		labels[diskLabel] = "config"
 	}
-	if _, set := node.Annotations[diskAnnotation]; !set && s.d.Settings.AddOns.Longhorn {
+	if _, set := node.Annotations[diskAnnotation]; !set && longhorn {
 		annotations[diskAnnotation] = diskConfig
 	}
 	if len(labels)+len(annotations) == 0 {

@@ -29,7 +29,7 @@ type container struct {
 
 // KeepNsmounter puts EVE's nsmounter into Longhorn's CSI plugin on this node.
 func (s *Steps) KeepNsmounter(ctx context.Context) error {
-	if !s.wantsLonghorn() || !files.Present(s.d.FS, nsmounterSource) {
+	if !s.keepsLonghorn() || !files.Present(s.d.FS, nsmounterSource) {
 		return nil
 	}
 	pods, err := kube.List[kube.Pod](ctx, s.d.Kubernetes, kube.PodsOn(s.d.Identity().Node, longhornNamespace, "app="+longhornPlugin))
