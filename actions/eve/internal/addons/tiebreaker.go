@@ -33,11 +33,14 @@ func (s *Steps) KeepTieBreaker(ctx context.Context) error {
 	}
 	own := s.d.Identity().Node
 	for _, node := range nodes {
-		err := kube.Set(ctx, s.d.Kubernetes, kube.NodeRef(node.Name), map[string]any{
+		patch := map[string]any{
 			"metadata": map[string]any{"labels": map[string]any{tieBreakerLabel: strconv.FormatBool(node.Name == own), tieBreakerDone: nil}},
-			"spec":     map[string]bool{"unschedulable": node.Name == own},
-		})
-		if err != nil {
+		}
+		// Once a peer has its label, a cordon on it is someone else's.
+		if node.Name == own || node.Labels[tieBreakerLabel] != "false" {
+			patch["spec"] = map[string]bool{"unschedulable": node.Name == own}
+		}
+		if err := kube.Set(ctx, s.d.Kubernetes, kube.NodeRef(node.Name), patch); err != nil {
 			return err
 		}
 	}

@@ -89,3 +89,15 @@ func TestKeepTieBreaker_InAClusterWithoutAddOns(t *testing.T) {
 		assert.Equal(t, `"1"`, r.nodeLabel(nodeName, tieBreakerDone))
 	})
 }
+
+func TestKeepTieBreaker_LeavesAPeersCordonWhileItRetries(t *testing.T) {
+	withInstalled(t, func(r *rig) {
+		r.joinAsTieBreaker()
+		r.drop(virtHandler())
+		for _, want := range []string{"false", "true"} {
+			r.put(kube.NodeRef("edge-b"), `{"spec": {"unschedulable": true}}`)
+			r.do((*Steps).KeepTieBreaker)
+			assert.Equal(t, want, r.field(kube.NodeRef("edge-b"), "spec", "unschedulable"))
+		}
+	})
+}
