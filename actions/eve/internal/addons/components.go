@@ -108,10 +108,13 @@ func (s *Steps) UpdateComponents(ctx context.Context) error {
 		return err
 	}
 	if clusterType != actions.ReplicatedCluster || !files.Present(s.d.FS, updater) {
-		return s.endK3sUpdate(ctx)
+		return errors.Join(s.endK3sUpdate(ctx), s.endAddOnUpdate(ctx))
 	}
 	components, due, err := s.toUpdate(ctx)
 	if !due {
+		if err == nil {
+			err = s.endAddOnUpdate(ctx)
+		}
 		return errors.Join(err, s.endK3sUpdate(ctx))
 	}
 	if last := s.failedUpdate.Load(); last != nil && s.d.Clock.Uptime()-last.at < upgradePause {
@@ -242,6 +245,17 @@ func (s *Steps) passBreakpoint(ctx context.Context, name string) error {
 // endUpdating reports the one status that the controller does not show as "updating".
 func (s *Steps) endUpdating(ctx context.Context) error {
 	return s.d.Report(ctx, pillar.Longhorn, pillar.Completed, "")
+}
+
+// endAddOnUpdate ends "updating" when no add-on is behind, whatever was last reported
+// of one. Its operator, or a peer, may have finished what the chore did not see through.
+func (s *Steps) endAddOnUpdate(ctx context.Context) error {
+	status, _ := pillar.ReadUpdateStatus(s.d.FS) // without one, nothing is shown
+	ofAddOn := slices.Contains([]pillar.Component{pillar.Multus, pillar.KubeVirt, pillar.CDI, pillar.Longhorn}, status.Component)
+	if !ofAddOn || status.Component == pillar.Longhorn && status.Progress == pillar.Completed {
+		return nil
+	}
+	return s.endUpdating(ctx)
 }
 
 // endK3sUpdate ends "updating" once an update of k3s is reported as complete, as

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 )
@@ -115,6 +116,26 @@ func TestUpdateComponents_EndsAnUpdateOfK3s(t *testing.T) {
 			r.write(pillar.UpdateStatusTopic, fmt.Sprintf(`{"Component": 2, "Status": %d}`, status))
 			r.do((*Steps).UpdateComponents)
 			assert.Equal(t, want, r.ran(report))
+		})
+	}
+}
+
+func TestUpdateComponents_EndsAnUpdateThatFinishedByItself(t *testing.T) {
+	const kubevirt, longhorn, inProgress, failed, completed = 4, 6, 3, 4, 5
+	for _, last := range [][2]int{{kubevirt, inProgress}, {kubevirt, failed}, {kubevirt, completed}, {longhorn, failed}} {
+		withInstalled(t, func(r *rig) {
+			r.write(string(device.AppliedVersion), "2\n")
+			r.write(pillar.UpdateStatusTopic, fmt.Sprintf(`{"Component": %d, "Status": %d}`, last[0], last[1]))
+			r.effects, r.onCall = nil, func(actionstest.Call) error { return errBroken }
+			require.ErrorIs(t, r.UpdateComponents(r.ctx), errBroken)
+			assert.Empty(t, r.effects, "it is not known to have finished")
+
+			r.onCall = nil
+			r.do((*Steps).UpdateComponents)
+			assert.Equal(t, []string{"longhorn completed 2"}, r.ran(report), last)
+
+			r.write(pillar.UpdateStatusTopic, fmt.Sprintf(`{"Component": %d, "Status": %d}`, longhorn, completed))
+			assert.Empty(t, r.do((*Steps).UpdateComponents))
 		})
 	}
 }
