@@ -36,8 +36,7 @@ func (s *Steps) deploy(source string) error {
 	return files.Mirror(s.d.FS, source, deployed(source), kube.ManifestLimit, 0o644)
 }
 
-// deployStorageClasses leaves an earlier release's copy in place, since the
-// parameters of a class cannot be changed.
+// deployStorageClasses leaves another release's copy to [Steps.keepStorageClasses].
 func (s *Steps) deployStorageClasses() error {
 	if files.Present(s.d.FS, deployed(storageClassesFile)) {
 		return nil
@@ -54,7 +53,7 @@ func (s *Steps) KeepStorageManifests(ctx context.Context) error {
 	}
 	switch clusterType {
 	case actions.ReplicatedCluster:
-		return errors.Join(s.deployStorageClasses(), s.deploy(longhornSettingsFile))
+		return errors.Join(s.keepStorageClasses(ctx), s.deploy(longhornSettingsFile))
 	case actions.BaseCluster:
 		return s.dropStorageManifests(ctx)
 	case actions.UnspecifiedCluster:
@@ -65,7 +64,7 @@ func (s *Steps) KeepStorageManifests(ctx context.Context) error {
 		} else if registered {
 			return s.dropStorageManifests(ctx)
 		}
-		return s.deployStorageClasses()
+		return s.keepStorageClasses(ctx)
 	}
 	return nil
 }
