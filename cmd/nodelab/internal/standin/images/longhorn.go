@@ -67,7 +67,8 @@ func runInstanceManager(ctx context.Context, api *kube.Client, name string) erro
 	if err != nil || node.Spec.Unschedulable {
 		return err
 	}
-	own, err := api.Get(ctx, longhornNode.In(longhornSystem, name))
+	// The real owner is an InstanceManager. Any other will do but a Node, which marks a static pod.
+	own, err := api.Get(ctx, longhornEngine.In(longhornSystem, engineName))
 	if err != nil {
 		return err
 	}
@@ -78,12 +79,12 @@ metadata:
   name: instance-manager-%[1]s
   namespace: %s
   labels: {longhorn.io/component: instance-manager}
-  ownerReferences: [{apiVersion: longhorn.io/v1beta2, kind: Node, name: %[1]q, uid: %[3]q}]
+  ownerReferences: [{apiVersion: longhorn.io/v1beta2, kind: EngineImage, name: %[5]s, uid: %[3]q}]
 spec:
   nodeName: %[1]q
   automountServiceAccountToken: false
   containers: [{name: instance-manager, image: %[4]q}]
-`, name, longhornSystem, own.Metadata.UID, instanceManagerImage))
+`, name, longhornSystem, own.Metadata.UID, instanceManagerImage, engineName))
 }
 
 func reportNode(ctx context.Context, api *kube.Client, name string) error {
