@@ -3,11 +3,16 @@ package device
 import (
 	"errors"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/files"
 )
 
 // laterGeneration is the first that EVE applied after moving its topics to /run.
 const laterGeneration = 3
+
+// topicRoom is more than pillar needs to publish a topic.
+const topicRoom = 1 << 20
 
 // Wish returns what the controller wants now, as [pillar.ReadJoin] does.
 func (d *Device) Wish() (pillar.Join, error) {
@@ -19,7 +24,21 @@ func (d *Device) wish(saved pillar.Join) (pillar.Join, error) {
 	if saved.ID == "" {
 		saved.Later = d.Has(ClusterMode) && (d.Since(April) || d.Number(AppliedVersion) >= laterGeneration)
 	}
-	return pillar.ReadJoin(d.FS, saved.Later)
+	join, err := pillar.ReadJoin(d.FS, saved.Later)
+	if err == nil && join.ID == "" && d.Memory().Committed && d.configCannotReturn() {
+		return join, pillar.Pending("room in /persist (no space left), without which pillar cannot publish a cluster")
+	}
+	return join, err
+}
+
+// configCannotReturn reports whether "no cluster" rests on a missing file that
+// pillar would have no room to write.
+func (d *Device) configCannotReturn() bool {
+	if d.Copied || files.Present(d.FS, actions.ClusterConfigTopic) || files.Present(d.FS, actions.LaterClusterConfigTopic) {
+		return false
+	}
+	space, err := d.FS.Space("/persist")
+	return err == nil && space.Free < topicRoom
 }
 
 // SavedJoin returns the join parameters that are kept for when pillar's are gone.
