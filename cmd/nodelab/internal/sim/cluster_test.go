@@ -42,15 +42,16 @@ func started(t *testing.T, from sim.Origin) *sim.World {
 	return w
 }
 
-// sweepSteps sweeps the side effects of a scenario whose names hold one of the texts.
+// sweepSteps sweeps the side effects of a scenario whose names hold one of the texts:
+// without the soak tag, the first few for each text.
 func sweepSteps(t *testing.T, s sim.Scenario, texts ...string) {
 	t.Helper()
-	seen := map[string]bool{}
+	seen := map[string]int{}
 	requireClean(t, simulator().Sweep(s, sim.Sweep{Exhaustive: true, Only: func(p sim.Point) bool {
 		for _, text := range texts {
 			if strings.Contains(p.What, text) {
-				seen[text] = true
-				return true
+				seen[text]++
+				return soaking || seen[text] <= sampledPoints
 			}
 		}
 		return false

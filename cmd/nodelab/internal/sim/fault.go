@@ -45,12 +45,10 @@ const (
 
 // FaultKinds lists them all.
 func FaultKinds() []FaultKind {
-	return slices.Concat(effectKinds(), []FaultKind{Withdraw, Kill}, lastingKinds())
+	return append(effectKinds(), Withdraw, Kill, Blink, Gap, Absence, Full, Alone)
 }
 
 func effectKinds() []FaultKind { return []FaultKind{Cut, Empty, Tear, Fail, Crash} }
-
-func lastingKinds() []FaultKind { return []FaultKind{Blink, Gap, Absence, Full, Alone} }
 
 func (k FaultKind) byState() bool { return !slices.Contains(effectKinds(), k) }
 

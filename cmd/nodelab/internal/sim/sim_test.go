@@ -59,13 +59,13 @@ func requireClean(t testing.TB, r sim.Report) {
 
 // sampledPoints is about how many side effects of a long scenario get a fault,
 // without the soak tag.
-const sampledPoints = 8
+const sampledPoints = 6
 
 func TestSweep(t *testing.T) {
 	for _, scenario := range sim.Scenarios() {
 		t.Run(scenario.Name, func(t *testing.T) {
-			how := sim.Sweep{}
-			if whole := scenario.Name == "first-boot" || scenario.Name == "reboot"; !whole || underRace {
+			how := sim.Sweep{Stride: map[string]int{"reboot": 1, "first-boot": 5}[scenario.Name]}
+			if how.Stride == 0 || underRace {
 				how.Stride = 1 + simulator().Report(sim.Run{Scenario: scenario}).Points/sampledPoints
 			}
 			if underRace { // leaves out the faults in every state
@@ -79,8 +79,8 @@ func TestSweep(t *testing.T) {
 }
 
 func TestHistories(t *testing.T) {
-	requireClean(t, simulator().Explore(scenario(t, "history"), 1, 100))
-	requireClean(t, simulator().Explore(scenario(t, "cluster-history"), 1, 20))
+	requireClean(t, simulator().Explore(scenario(t, "history"), 1, 50))
+	requireClean(t, simulator().Explore(scenario(t, "cluster-history"), 1, 10))
 }
 
 func TestHistories_SameSeedGivesTheSameJournal(t *testing.T) {

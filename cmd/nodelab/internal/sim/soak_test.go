@@ -8,6 +8,8 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim"
 )
 
+const soaking = true
+
 func TestSoak_ExhaustiveSweeps(t *testing.T) {
 	s := simulator()
 	for _, scenario := range sim.Scenarios() {

@@ -17,7 +17,7 @@ type Sweep struct {
 	// Exhaustive gives each point all three, and a crash, and a second cut.
 	Exhaustive bool
 	// Stride, if above 1, tries only one in so many of the side effects, and of
-	// the faults that outlast a state.
+	// the faults in states.
 	Stride int
 	// Only, if set, keeps the sweep to the side effects that it accepts.
 	Only func(Point) bool
@@ -96,19 +96,23 @@ func (how Sweep) plan(w *World) (plan [][]Fault) {
 			plan = append(plan, []Fault{{cuts[random.IntN(len(cuts))], at}, again})
 		}
 	}
+	kinds := stateKinds(w)
 	for state := range choose(how.Only == nil, w.injector.states, 0) {
-		plan = append(plan, []Fault{{Kill, state + 1}})
-		if len(w.Controller.Clusters) > 0 {
-			plan = append(plan, []Fault{{Withdraw, state + 1}})
-		}
-		for _, kind := range lastingKinds() {
-			applies := w.Project == nil && (kind != Alone || len(w.Nodes) > 1)
-			if applies && random.IntN(stride) == 0 {
+		for _, kind := range kinds {
+			if random.IntN(stride) == 0 {
 				plan = append(plan, []Fault{{kind, state + 1}})
 			}
 		}
 	}
 	return plan
+}
+
+// stateKinds lists the faults in a state that can make a difference to a world.
+func stateKinds(w *World) []FaultKind {
+	return slices.DeleteFunc(FaultKinds(), func(kind FaultKind) bool {
+		return !kind.byState() || kind == Withdraw && len(w.Controller.Clusters) == 0 ||
+			kind == Alone && len(w.Nodes) == 1 || kind != Kill && w.Project != nil
+	})
 }
 
 // Explore plays a scenario with each of count seeds, from first on.

@@ -1,0 +1,5 @@
+//go:build !soak
+
+package sim_test
+
+const soaking = false
