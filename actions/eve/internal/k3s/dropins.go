@@ -37,6 +37,7 @@ type config struct {
 // settings are the keys that we set in k3s's configuration.
 type settings struct {
 	NodeName     string       `yaml:"node-name,omitempty"`
+	Datastore    string       `yaml:"datastore-endpoint,omitempty"`
 	ClusterInit  bool         `yaml:"cluster-init,omitempty"`
 	Server       string       `yaml:"server,omitempty"`
 	Token        pillar.Token `yaml:"token,omitempty"`
@@ -92,6 +93,7 @@ func (s *Steps) dropIns(c config) (dropIns, error) {
 		clusterDropIn:                        c.cluster().encode(),
 		in("03-enc-disable-local-path.yaml"): storage.encode(),
 		in(device.WatchCacheDropIn):          watchCache,
+		datastoreDropIn:                      nil,
 		takenDropIn:                          nil,
 		overrideDropIn:                       nil,
 	}
@@ -103,12 +105,18 @@ func (s *Steps) dropIns(c config) (dropIns, error) {
 		ours[takenDropIn] = below.adopt(c.taken)
 	}
 	ours[overrideDropIn] = c.override
+	if c.join.ID == "" && s.usesSQLite(ours) {
+		ours[datastoreDropIn] = settings{Datastore: syncedSQLite}.encode()
+	}
 	return ours, nil
 }
 
 // writeDropIns writes each of our drop-ins whole, or removes it.
 func (s *Steps) writeDropIns(c config) error {
 	ours, err := s.dropIns(c)
+	if err == nil && len(ours[datastoreDropIn]) > 0 {
+		err = s.makeDBDir()
+	}
 	if err != nil {
 		return err
 	}

@@ -80,6 +80,11 @@ func (m merged) add(content []byte) {
 	}
 }
 
+// isTrue allows for YAML 1.1, which k3s reads.
+func isTrue(value string) bool {
+	return slices.Contains([]string{"true", "t", "1", "yes", "y", "on"}, strings.ToLower(value))
+}
+
 // shared spells the values as a server reports them.
 func (m merged) shared() k3sapi.Shared {
 	shared := k3sapi.Defaults()
@@ -90,8 +95,8 @@ func (m merged) shared() k3sapi.Shared {
 				value = prefix.Masked().String()
 			} else if address, err := netip.ParseAddr(value); err == nil {
 				value = address.String()
-			} else if standard == "false" { // k3s reads YAML 1.1
-				value = strconv.FormatBool(slices.Contains([]string{"true", "t", "1", "yes", "y", "on"}, strings.ToLower(value)))
+			} else if standard == "false" {
+				value = strconv.FormatBool(isTrue(value))
 			}
 			values = append(values, value)
 		}

@@ -101,6 +101,7 @@ func Cases() []Case {
 		alone("agent", agent, "pkg/agent/config/config.go", "pkg/nodepassword/nodepassword.go"),
 		alone("manifests", manifests, "pkg/deploy/controller.go"),
 		alone("founding", founding, "pkg/etcd/etcd.go", "pkg/cluster/managed.go"),
+		alone("endpoint", endpoint, "pkg/cluster/managed.go", "pkg/cluster/storage.go", "pkg/cli/server/server.go"),
 		alone("supervisor", supervisor, "pkg/server/handlers/router.go", "pkg/server/handlers/handlers.go", "pkg/server/handlers/token.go",
 			"pkg/server/auth/auth.go", "pkg/daemons/config/types.go", "pkg/bootstrap/bootstrap.go", "pkg/etcd/etcd.go", "pkg/etcd/metadata_controller.go"),
 		{"joining", 2, []string{"pkg/cluster/bootstrap.go", "pkg/clientaccess/token.go", "pkg/daemons/config/types.go"},

@@ -9,7 +9,6 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/k3s"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/kube"
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/machine"
 )
 
 // AsideDir is where a node keeps what it has replaced.
@@ -33,7 +32,6 @@ type client struct {
 
 type write struct {
 	name string
-	at   time.Duration
 	wall time.Time
 	// cluster is the etcd that took it, or nil for SQLite.
 	cluster *k3s.Cluster
@@ -82,16 +80,8 @@ func (n *Node) write() {
 	name := fmt.Sprintf("default/%s-write-%d", n.Name, c.made)
 	s.Datastore.Create(kube.Ref(kube.ConfigMap, name), actions.Ref{}, nil)
 	if s.Ready() == nil && s.Datastore.Find(kube.ConfigMap, name) != nil {
-		c.writes = append(c.writes, write{name: name, at: n.Site.Elapsed(), wall: n.Now(), cluster: s.Cluster, onTrial: n.aloneOnTrial(s.Cluster)})
+		c.writes = append(c.writes, write{name: name, wall: n.Now(), cluster: s.Cluster, onTrial: n.aloneOnTrial(s.Cluster)})
 	}
-}
-
-// forgetUnsynced forgets the writes that a power cut may take, because k3s
-// acknowledges a commit to SQLite before it is on the disk.
-func (n *Node) forgetUnsynced() {
-	n.client.writes = slices.DeleteFunc(n.client.writes, func(w write) bool {
-		return w.cluster == nil && n.Site.Elapsed()-w.at <= machine.Writeback
-	})
 }
 
 func (n *Node) giveUpWrites() {

@@ -145,7 +145,6 @@ func (n *Node) PowerOff(loss actionstest.Loss) {
 	}
 	n.world.Say(n.Name, "power off")
 	n.stopRunner()
-	n.forgetUnsynced()
 	n.rebooting = false
 	n.Machine.PowerOff(loss)
 	if !n.ledger.unreadable {

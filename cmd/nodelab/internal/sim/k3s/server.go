@@ -100,7 +100,7 @@ func (s *Server) preflight() error {
 	return nil
 }
 
-// chooseDatastore takes the first that applies of resuming, joining, founding and SQLite.
+// chooseDatastore takes the first that applies of resuming, an endpoint, joining, founding and SQLite.
 func (s *Server) chooseDatastore() error {
 	if s.Exists(tombstone) {
 		s.log("info", "tombstone file has been detected, removing data dir to rejoin the cluster")
@@ -113,6 +113,8 @@ func (s *Server) chooseDatastore() error {
 	switch founds := s.Config.Get("cluster-init") == "true"; {
 	case s.Exists(walDir):
 		list = []step{{do: s.openEtcd}, certificates, {do: s.resume}}
+	case s.Config.Get("datastore-endpoint") != "": // taken to name state.db
+		list = []step{{do: s.openSQLite}, certificates}
 	case s.Config.Get("server") != "" && (s.Config.Get("token") != "" || founds):
 		list = []step{
 			{"k3s fetches the cluster's bootstrap data", s.fetchBootstrap}, certificates,

@@ -14,7 +14,8 @@ import (
 
 // A modelled SQLite file is one line that names a revision. Its write-ahead log
 // repeats that line and then has one for each commit. As with kine, only a
-// checkpoint is synced, so a power cut can undo commits.
+// checkpoint is synced, so a power cut can undo commits, unless the endpoint
+// asks for each to be synced.
 const sqliteLog = SQLiteFile + "-wal"
 
 var errMalformed = errors.New("database disk image is malformed")
@@ -81,11 +82,16 @@ func (s *Server) openSQLite() error {
 	if _, err := s.memberName(); err != nil {
 		return err
 	}
+	synced := strings.Contains(s.Config.Get("datastore-endpoint"), "_synchronous=FULL")
 	s.fleet.newDatastore(store, func() {
 		if !s.Alive() {
 			return
 		}
-		if err := s.Append(sqliteLog, s.fleet.revisionLine(store.Head)); err != nil {
+		err := s.Append(sqliteLog, s.fleet.revisionLine(store.Head))
+		if err == nil && synced {
+			err = s.SyncPath(sqliteLog)
+		}
+		if err != nil {
 			s.Datastore.broken = err
 			s.After(0, func() { s.fail(fmt.Errorf("writing to the datastore: %w", err)) })
 		}

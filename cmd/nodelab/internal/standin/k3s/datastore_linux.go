@@ -19,8 +19,8 @@ const (
 	fileStorePeerURL = "http://127.0.0.1:2400"
 )
 
-// openDatastore takes the first that applies of resuming as a member, joining,
-// founding and standing alone. Port 6443 opens on the way.
+// openDatastore takes the first that applies of resuming as a member, an
+// endpoint, joining, founding and standing alone. Port 6443 opens on the way.
 func (s *server) openDatastore(ctx context.Context) error {
 	if exists(tombstone) {
 		logf("info", "tombstone file has been detected, removing data dir to rejoin the cluster")
@@ -32,6 +32,8 @@ func (s *server) openDatastore(ctx context.Context) error {
 	switch founds := s.config.isSet("cluster-init"); {
 	case exists(etcdDir + "/member/wal"):
 		steps = []step{s.nameMember, s.restoreAsMember, s.writeCredentials, s.listen, s.resume}
+	case s.config.get("datastore-endpoint") != "": // taken to name state.db
+		steps = []step{s.openStandalone, s.writeCredentials, s.listen}
 	case s.config.get("server") != "" && (s.config.get("token") != "" || founds):
 		steps = []step{s.nameMember, s.restoreAsJoiner, s.writeCredentials, s.listen, s.join}
 	case founds:
