@@ -107,6 +107,8 @@ type Wish struct {
 	// Settled says that the same cluster ID, or none, has been wanted for long
 	// enough to leave a cluster on.
 	Settled bool
+	// SameToken says, of a node that is leaving, that Cluster's token is the one that k3s last ran with.
+	SameToken bool
 }
 
 // Cluster is a node's place in a cluster, as the controller gives it.

@@ -70,6 +70,7 @@ func (o *observer) Observe() actions.Observation {
 
 	known := wishErr == nil && seen.Disk.Known
 	seen.Wish = actions.Wish{Known: known, Cluster: wish.Cluster, Settled: o.settled(known, wish.ID)}
+	seen.Wish.SameToken = seen.Disk.Leaving && wish.ID != "" && wish.Token.Password() == o.Token()
 	if wishErr != nil {
 		seen.Wish.Why = o.Redact(device.Missing("a usable cluster wish", wishErr))
 	}

@@ -54,7 +54,7 @@ func (s Situation) Mode() Mode {
 
 func (s Situation) wish() Wish {
 	wanted, m := s.Wish.Cluster, s.Memory
-	ours := wanted.ID != "" && (wanted.ID == m.Cluster.ID || m.Cluster.ID == "" && m.Stage != actions.StageLeaving)
+	ours := wanted.ID != "" && (wanted.ID == m.Cluster.ID || m.Cluster.ID == "" && s.mayBeOurs())
 	switch {
 	case !s.Wish.Known || !s.Disk.Known:
 		return WishUnknown
@@ -70,6 +70,14 @@ func (s Situation) wish() Wish {
 		return WishFounder
 	}
 	return WishJoiner
+}
+
+// mayBeOurs reports whether a node that was adopted, and has never been told its
+// cluster's ID, can carry on in the wanted one. Once it has seen a withdrawal that
+// takes its own token, or a standalone node that has lost nothing yet.
+func (s Situation) mayBeOurs() bool {
+	d := s.Disk
+	return s.Memory.Stage != actions.StageLeaving || d.Etcd && s.Wish.SameToken || !d.Etcd && !d.Base && d.Longhorn
 }
 
 // cluster is the one that was accepted, else the one that is wanted.

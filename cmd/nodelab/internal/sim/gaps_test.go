@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/eve"
 )
 
 func TestLeave_AClusterThatPillarHasNoRoomToPublishIsNotLeft(t *testing.T) {
@@ -19,4 +20,21 @@ func TestLeave_AClusterThatPillarHasNoRoomToPublishIsNotLeft(t *testing.T) {
 	n.SetFree(1 << 40)
 	settle(t, w)
 	assert.Zero(t, n.Entered("restore"))
+}
+
+func TestLeave_AMemberAdoptedDuringAGapKnowsItsClusterByItsToken(t *testing.T) {
+	for name, restores := range map[string]int{"the same cluster is back": 0, "another is wanted": 1} {
+		t.Run(name, func(t *testing.T) {
+			w := world(t, sim.Cluster(1))
+			n := w.Nodes[0]
+			n.Disown(sim.LaterScript)
+			n.PowerOn()
+			loseTopics(w, n)
+			if restores > 0 {
+				w.CreateCluster(eve.Replicated)
+			}
+			settle(t, w)
+			assert.Equal(t, restores, n.Entered("restore"))
+		})
+	}
 }
