@@ -26,7 +26,7 @@ type Aside struct {
 	// LostSince is set if nobody asked to lose the writes from then until Time.
 	LostSince time.Time `json:"lostSince,omitzero"`
 
-	// KeptFrom is when its time began to run. It is zero until the clock can be trusted.
+	// KeptFrom is when its time began to run. It is zero while Time is in doubt and that does not matter yet.
 	KeptFrom time.Time `json:"keptFrom,omitzero"`
 	// Occasion tells one setting aside from another of its kind.
 	Occasion string `json:"occasion,omitempty"`

@@ -203,19 +203,21 @@ func TestPut_AnOldEntryThatCannotBeReadHoldsNothingUp(t *testing.T) {
 }
 
 func TestPrune_AfterSevenDays(t *testing.T) {
-	withRig(t, false, func(r *rig) {
-		require.NoError(t, actions.Sleep(r.ctx, r.Clock, time.Hour))
-		require.NoError(t, r.Put(r.ctx, order()))
-		for _, step := range []struct {
-			wait time.Duration
-			left int
-		}{{aside.Lifetime - time.Minute, 1}, {time.Minute, 0}} {
-			require.NoError(t, actions.Sleep(r.ctx, r.Clock, step.wait))
-			_, err := r.Prune("")
-			require.NoError(t, err)
-			assert.Len(t, r.entries(), step.left)
-		}
-	})
+	for _, uptime := range []time.Duration{time.Second, time.Hour} {
+		withRig(t, false, func(r *rig) {
+			require.NoError(t, actions.Sleep(r.ctx, r.Clock, uptime))
+			require.NoError(t, r.Put(r.ctx, order()))
+			for _, step := range []struct {
+				wait time.Duration
+				left int
+			}{{aside.Lifetime - time.Minute, 1}, {time.Minute, 0}} {
+				require.NoError(t, actions.Sleep(r.ctx, r.Clock, step.wait))
+				_, err := r.Prune("")
+				require.NoError(t, err)
+				assert.Len(t, r.entries(), step.left)
+			}
+		})
+	}
 }
 
 // setClock is a clock whose wall time is off.

@@ -60,8 +60,12 @@ func (p *Place) clockTrusted() bool {
 func (p *Place) prune(e actions.Aside) (why string, err error) {
 	switch now := p.Clock.Now(); {
 	case !p.clockTrusted():
-	case e.KeptFrom.IsZero() || e.KeptFrom.After(now):
-		e.KeptFrom = now
+	case e.KeptFrom.IsZero() && now.Sub(e.Time).Abs() < Lifetime: // whatever the clock was, there is no hurry
+	case e.KeptFrom.IsZero() && e.Time.Before(now) && now.Sub(e.Time) <= p.Clock.Uptime():
+		return "after 7 days", p.remove(e)
+	case e.KeptFrom.IsZero() || e.KeptFrom.After(now.Add(Lifetime)):
+		// Its time may be wrong, so only what this runner has seen pass counts.
+		e.KeptFrom = now.Add(-min(p.Clock.Uptime(), Lifetime/2))
 		if err := p.write(e); err != nil && !errors.Is(err, syscall.ENOSPC) {
 			return "", err
 		}

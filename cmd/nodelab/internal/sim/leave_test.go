@@ -86,11 +86,12 @@ func TestLeave_SetsVarLibAndTheReplicasAsideForAWeek(t *testing.T) {
 			assert.Equal(t, "the user's", n.Text(keptIn(entry, sim.UsersReplica)))
 			assert.True(t, n.Exists(keptIn(entry, k3s.EtcdDir+"/member/wal")))
 
-			pass(t, w, 65*time.Minute) // by then the clock is trusted
-			n.SetNow(n.Now().Add(7*24*time.Hour - time.Hour))
-			pass(t, w, 2*time.Minute)
-			assert.Equal(t, entry, n.Entry("leave"))
-			pass(t, w, time.Hour)
+			for range 2 { // it was made just after a boot, so a clock that jumps a week ahead is believed only the second time
+				assert.Equal(t, entry, n.Entry("leave"))
+				pass(t, w, time.Hour)
+				n.SetNow(n.Now().Add(7 * 24 * time.Hour))
+				pass(t, w, 2*time.Minute)
+			}
 			assert.Empty(t, n.Entry("leave"))
 		})
 	}
