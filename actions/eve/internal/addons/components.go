@@ -108,7 +108,7 @@ func (s *Steps) CheckComponents(ctx context.Context) error {
 	if updates && s.componentsDue() {
 		return s.recordGeneration()
 	}
-	return s.endK3sUpdate(ctx)
+	return errors.Join(s.endK3sUpdate(ctx), s.endAddOnUpdate(ctx))
 }
 
 // BeginComponentUpdate implements [actions.ComponentUpdater].
@@ -247,6 +247,17 @@ func (s *Steps) awaitCheck(ctx context.Context, what string, args ...string) err
 // endUpdating reports the one status that the controller does not show as "updating".
 func (s *Steps) endUpdating(ctx context.Context) error {
 	return s.d.Report(ctx, pillar.Longhorn, pillar.Completed, "")
+}
+
+// endAddOnUpdate ends "updating" when no add-on is behind, whatever was last reported
+// of one. Its operator, or a peer, may have finished what the chore did not see through.
+func (s *Steps) endAddOnUpdate(ctx context.Context) error {
+	status, _ := pillar.ReadUpdateStatus(s.d.FS) // without one, nothing is shown
+	ofAddOn := slices.Contains([]pillar.Component{pillar.Multus, pillar.KubeVirt, pillar.CDI, pillar.Longhorn}, status.Component)
+	if !ofAddOn || status.Component == pillar.Longhorn && status.Progress == pillar.Completed {
+		return nil
+	}
+	return s.endUpdating(ctx)
 }
 
 // endK3sUpdate ends "updating" once an update of k3s is reported as complete, as

@@ -24,7 +24,9 @@ func (s *Steps) missing() ([]addOn, error) {
 		return nil, err
 	}
 	names := strings.Split(string(content), "\n")
-	return slices.DeleteFunc(s.wantedAddOns(), func(a addOn) bool { return !slices.Contains(names, a.Name) }), nil
+	return slices.DeleteFunc(s.addOns(), func(a addOn) bool {
+		return !slices.Contains(names, a.Name) || !a.Wanted(s.d.Host) && !s.goesByDisk()
+	}), nil
 }
 
 func (s *Steps) noteMissing(missing []addOn) error {

@@ -83,10 +83,14 @@ func (s *Steps) CordonTieBreaker(ctx context.Context) error {
 		nodes, own, err := s.tiedNodes(ctx)
 		for i := 0; err == nil && i < len(nodes); i++ {
 			breaks := nodes[i].Name == own.Name
-			err = kube.Set(ctx, s.d.Kubernetes, kube.NodeRef(nodes[i].Name), map[string]any{
+			patch := map[string]any{
 				"metadata": map[string]any{"labels": map[string]any{tieBreakerLabel: strconv.FormatBool(breaks), tieBreakerDone: nil}},
-				"spec":     map[string]bool{"unschedulable": breaks},
-			})
+			}
+			// Once a peer has its label, a cordon on it is someone else's.
+			if breaks || nodes[i].Labels[tieBreakerLabel] != "false" {
+				patch["spec"] = map[string]bool{"unschedulable": breaks}
+			}
+			err = kube.Set(ctx, s.d.Kubernetes, kube.NodeRef(nodes[i].Name), patch)
 		}
 		return err
 	})

@@ -102,3 +102,15 @@ func TestTieBreaker_GivesUpIfTheNodeIsNoLongerOne(t *testing.T) {
 		assert.Empty(t, r.Degraded())
 	})
 }
+
+func TestTieBreaker_LeavesAPeersCordonWhileItRetries(t *testing.T) {
+	withInstalled(t, func(r *rig) {
+		r.joinAsTieBreaker()
+		r.drop(virtHandler())
+		for _, want := range []string{"false", "true"} {
+			r.put(kube.NodeRef("edge-b"), `{"spec": {"unschedulable": true}}`)
+			r.do((*Steps).CordonTieBreaker)
+			assert.Equal(t, want, r.field(kube.NodeRef("edge-b"), "spec", "unschedulable"))
+		}
+	})
+}

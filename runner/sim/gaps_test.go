@@ -1,0 +1,40 @@
+package sim_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/nodefsm/nodefsm/runner/sim"
+	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
+)
+
+func TestLeave_AClusterThatPillarHasNoRoomToPublishIsNotLeft(t *testing.T) {
+	w := started(t, sim.Cluster(2))
+	n := w.Nodes[1]
+	loseTopics(w, n)
+	n.Disks.Persist.SetFree(0)
+	pass(t, w, 10*time.Minute)
+	assert.Contains(t, says(n), "room in /persist")
+	n.SetFree(1 << 40)
+	settle(t, w)
+	assert.Zero(t, n.Entered("restore"))
+}
+
+func TestLeave_AMemberAdoptedDuringAGapKnowsItsClusterByItsToken(t *testing.T) {
+	for name, restores := range map[string]int{"the same cluster is back": 0, "another is wanted": 1} {
+		t.Run(name, func(t *testing.T) {
+			w := world(t, sim.Cluster(1))
+			n := w.Nodes[0]
+			n.Disown(sim.LaterScript)
+			n.PowerOn()
+			loseTopics(w, n)
+			if restores > 0 {
+				w.CreateCluster(eve.Replicated)
+			}
+			settle(t, w)
+			assert.Equal(t, restores, n.Entered("restore"))
+		})
+	}
+}
