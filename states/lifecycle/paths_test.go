@@ -12,14 +12,14 @@ import (
 // fails, decide which of the two is wrong before you change either.
 func TestPaths(t *testing.T) {
 	for _, rule := range fsmtest.Follow(t, Machine(), flows()...) {
-		t.Logf("no path takes the rule %v", rule)
+		t.Errorf("no path takes the rule %v", rule)
 	}
 }
 
 func flows() []fsmtest.Paths {
 	return []fsmtest.Paths{
 		starts(), firstBoots(), missingAddOns(), foundings(), joins(), baseMode(), leaves(),
-		restores(), updates(), overrides(), reboots(),
+		restores(), updates(), overrides(), reboots(), componentUpdates(), tieBreakers(),
 	}
 }
 
@@ -78,6 +78,7 @@ func missingAddOns() fsmtest.Paths {
 	return fsmtest.Paths{
 		"each add-on that hangs gives way to the next": stuck(Multus).To(DebugUser).TimesOut().To(KubeVirt).TimesOut().To(CDI).TimesOut().To(Longhorn).
 			TimesOut().To(Descheduler).TimesOut().To(AddOnsReady),
+		"KubeVirt is not skipped for want of Multus":   stuck(Multus).To(DebugUser).When(fsm.Is(LacksMultus)).To(KubeVirt),
 		"a node that lacks one runs, with no snapshot": stuck(AddOnsReady).To(DeferAddOns, Running),
 		"no add-on is blamed while k3s is down":        fsmtest.From(AddOnsReady).When(fsm.Not(K3sHealthy)).TimesOut().Stays(),
 		"none holds up a new member":                   stuck(Rewire).To(Running),
@@ -235,4 +236,44 @@ func reboots() fsmtest.Paths {
 		"a conversion goes first":                    standalone().When(approved, fsm.Is(WishFounder)).To(AcceptWish),
 		"a leave takes its place":                    rebooting.When(fsm.Is(WishLeave)).To(RecordLeave),
 	}
+}
+
+// upkeep says what holds in each step of work that is done with k3s running.
+func upkeep(due fsmtest.Path, postponed fsm.State, steps ...fsm.State) fsmtest.Paths {
+	paths := fsmtest.Paths{}
+	for i, step := range steps {
+		at, in := due.To(steps[:i+1]...).When(fsm.Is(UpkeepNone)), "in "+string(step)+", "
+		paths[in+"a passing failure is tried again"] = at.Fails().Stays()
+		paths[in+"a lasting one lets the node run on"] = at.When(GivenUp.Yes()).Fails().To(postponed, Running).Stays()
+		paths[in+"so does a hang"] = at.TimesOut().To(postponed, Running)
+		paths[in+"a k3s that fails makes way for a cure"] = at.When(fsm.Is(K3sFailing)).To(postponed, Running)
+		paths[in+"an override waits"] = at.When(OverrideChanged.Yes(), fsm.Is(TrialOfOverride)).Stays()
+		paths[in+"a k3s update waits"] = at.When(ReleaseStaged.Yes(), fsm.Is(TrialOfRelease)).Stays()
+		paths[in+"a reboot waits"] = at.When(fsm.Is(MaintenanceApproved)).Stays()
+		paths[in+"a leave does not wait"] = at.When(fsm.Is(WishLeave)).To(RecordLeave)
+		paths[in+"a power cut loses no step"] = booted(at).When(RecordFits.Yes()).To(step)
+	}
+	return paths
+}
+
+func componentUpdates() fsmtest.Paths {
+	due := fsm.Is(UpkeepComponents)
+	steps := []fsm.State{BeginComponentUpdate, UpdateMultus, UpdateKubeVirt, UpdateCDI, UpdateLonghorn, FinishComponentUpdate}
+	paths := upkeep(member().When(due), PostponeComponentUpdate, steps...)
+	paths["the add-ons are updated one at a time"] = standalone().When(due).To(steps...).When(fsm.Is(UpkeepNone)).To(Running).Stays()
+	paths["a conversion waits for the end"] = standalone().When(due).To(BeginComponentUpdate).When(fsm.Is(WishFounder)).To(steps[1:]...).To(Running, AcceptWish)
+	blocked := standalone().When(due, fsm.Is(TrialWaiting), fsm.Is(WishNone, WishFounder))
+	paths["an override that cannot be tried yet holds up no update"] = blocked.When(OverrideChanged.Yes()).To(BeginComponentUpdate)
+	paths["nor does such a release"] = blocked.When(ReleaseStaged.Yes()).To(BeginComponentUpdate)
+	paths["k3s is updated first, if both are due"] = member().When(due, ReleaseStaged.Yes(), fsm.Is(TrialOfRelease)).To(BackUpK3s)
+	return paths
+}
+
+func tieBreakers() fsmtest.Paths {
+	due := member().When(fsm.Is(UpkeepTieBreaker))
+	steps := []fsm.State{CordonNode, DrainNode, MoveReplicas, ConfineAddOns}
+	paths := upkeep(due, PostponeTieBreaker, steps...)
+	paths["the add-ons leave a tie-breaker last"] = due.To(steps...).When(fsm.Is(UpkeepNone)).To(Running).Stays()
+	paths["a standalone node is never drained"] = standalone().When(fsm.Is(UpkeepTieBreaker)).Stays()
+	return paths
 }
