@@ -41,7 +41,7 @@ func (u unsynced) OpenFile(name string, flag int, perm fs.FileMode) (afero.File,
 }
 
 func (u unsynced) SyncAll(dir string) error {
-	if dir == "/var/lib" {
+	if slices.Contains([]string{"/var/lib", "/persist/vault", "/persist"}, dir) { // a sync of any of them covers /var/lib
 		return nil
 	}
 	return u.FS.SyncAll(dir)
