@@ -42,13 +42,18 @@ func (s *Steps) checkRemoved() {
 	})
 }
 
-// checkRegistered fails once a standalone node's Node is gone. zedkube deletes it
-// when a cluster is withdrawn, joined or not, and kubelet registers only at a start.
+// checkRegistered fails once the Node is gone of a standalone node, or of a member
+// whose cluster is wanted again. zedkube deletes it when a cluster is withdrawn, joined
+// or not, kubelet registers only at a start, and etcd never dismisses its last member.
 func (s *Steps) checkRegistered(ctx context.Context) error {
-	if s.Memory().Stage.Clustered() || !s.PastFirstBoot() {
+	stage := s.Memory().Stage
+	if stage == actions.StageFounding || stage == actions.StageJoining || !s.PastFirstBoot() {
 		return nil
 	}
 	_, err := s.Kubernetes.Get(ctx, kube.NodeRef(s.Identity().Node))
+	if err != nil && stage == actions.StageMember && !s.stillWanted() {
+		return nil
+	}
 	now, gone := s.Clock.Uptime(), false
 	s.noteStart(func(last *start) {
 		switch {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/eve"
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sim/kube"
 )
 
 func TestLeave_AClusterThatPillarHasNoRoomToPublishIsNotLeft(t *testing.T) {
@@ -37,4 +38,15 @@ func TestLeave_AMemberAdoptedDuringAGapKnowsItsClusterByItsToken(t *testing.T) {
 			assert.Equal(t, restores, n.Entered("restore"))
 		})
 	}
+}
+
+func TestLeave_ALoneMemberWhoseWithdrawalIsTakenBackGetsItsNodeAgain(t *testing.T) {
+	w := started(t, sim.Cluster(1))
+	n := w.Nodes[0]
+	cluster := n.Wish
+	n.Want(nil)
+	w.Await("zedkube to delete the Node", func() bool { return n.Server().Datastore.Find(kube.Node, n.Name) == nil })
+	n.Want(cluster)
+	settle(t, w)
+	assert.Zero(t, n.Entered("record-leave"))
 }
