@@ -13,7 +13,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/kube"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 // imageAddOns holds manifests that come with the machine's image.

@@ -12,7 +12,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/kube"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 // labelsKey is the annotation that lists the labels which came from kube-env.

@@ -11,8 +11,8 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/untar"
+	"github.com/nodefsm/nodefsm/actions/fetch"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/fetch"
 )
 
 const (

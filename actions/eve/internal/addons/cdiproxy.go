@@ -6,7 +6,7 @@ import (
 	"net/netip"
 
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/internal/kube"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 // Pods reach pillar's management proxy at this address on their bridge.

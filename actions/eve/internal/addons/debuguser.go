@@ -14,8 +14,8 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/kube"
 	"github.com/nodefsm/nodefsm/actions/internal/pki"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/actions/internal/kube"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 // A removal first lets an add-on clean up after itself, then deletes it by

@@ -10,7 +10,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
-	"github.com/nodefsm/nodefsm/actions/internal/kube"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 func (r *rig) joinAsTieBreaker() {

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/actions/internal/kube"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 // standing is how the release that a cluster runs compares with another.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/aside"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/nodefsm/nodefsm/actions/internal/fetch"
+	"github.com/nodefsm/nodefsm/actions/fetch"
 )
 
 // Pillar's management proxy keeps downloads off links that cost too much.

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/actions/internal/kube"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 // AddonRef is k3s's record of a manifest in its directory.

@@ -5,10 +5,10 @@ import (
 	"errors"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/aside"
 )
 
 // configure decides between resuming, founding, joining and standing alone.

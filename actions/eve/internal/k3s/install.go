@@ -10,10 +10,10 @@ import (
 	"strings"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/fetch"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/aside"
-	"github.com/nodefsm/nodefsm/actions/internal/fetch"
 )
 
 const (

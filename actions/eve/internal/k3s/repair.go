@@ -15,9 +15,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/aside"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/kube"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 // RestartWatchers implements [actions.Rewinder]. The note lists the pods that are

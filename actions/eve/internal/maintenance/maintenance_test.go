@@ -13,7 +13,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/kube"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 // withNode gives a test a node in the boot "now", whose sentinel exists.

@@ -6,9 +6,9 @@ import (
 	"errors"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/aside"
 )
 
 // Steps implements [actions.AsideKeeper].
