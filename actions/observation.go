@@ -7,17 +7,7 @@ type Observation struct {
 	BootID string
 	Disk   Disk
 	Wish   Wish
-	// WantedK3s is the controller's release of k3s, else the built-in one, unless
-	// that would lower the minor version.
-	WantedK3s string
-	// StagedK3s is the release to change to, if it is downloaded and verified and
-	// Kubernetes supports the move, else empty.
-	StagedK3s string
-	// Override is a digest of the operator's k3s configuration if that is valid
-	// and differs from the last one that worked, else empty.
-	Override string
-	// Fitness is for the trial of either.
-	Fitness Fitness
+	K3sObservation
 	// AddOns are those that the node is to have.
 	AddOns AddOns
 	// TriedAddOns names the included add-ons that have had their state, on this
@@ -27,8 +17,6 @@ type Observation struct {
 	Components, TieBreaker Job
 	// JoinHopeless says that k3s last failed for a reason that no reboot cures.
 	JoinHopeless bool
-	// Hindered says that it last failed for a fault of the host or the cluster, such as a full disk.
-	Hindered bool
 	// RebootRequest is the node's own, for maintenance.
 	RebootRequest RebootRequest
 	// Restore is what an operator wants back.

@@ -12,6 +12,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
@@ -88,16 +89,16 @@ func (n *eveNode) remember(m actions.Memory, step fsm.Step) actions.Memory {
 	return lifecycle.Remember(n.Machine, s, step)
 }
 
-func (n *eveNode) k3sHealth() lifecycle.K3sHealth {
+func (n *eveNode) k3sHealth() k3sflow.K3sHealth {
 	switch k3s := n.Node.Service(lifecycle.K3s); {
 	case k3s.Healthy:
-		return lifecycle.K3sHealthy
+		return k3sflow.K3sHealthy
 	case k3s.Failures >= failingAfter:
-		return lifecycle.K3sFailing
+		return k3sflow.K3sFailing
 	case k3s.Alive:
-		return lifecycle.K3sStarting
+		return k3sflow.K3sStarting
 	}
-	return lifecycle.K3sStopped
+	return k3sflow.K3sStopped
 }
 
 func (n *eveNode) describe(status *Status) {

@@ -15,6 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
@@ -155,7 +156,7 @@ func TestMissingAddOn_HoldsBackOnlyWhatNeedsIt(t *testing.T) {
 	assert.Equal(t, patch, n.Server().Build)
 
 	require.NoError(t, n.SetOverride(sim.BadOverride))
-	w.Reach(n, lifecycle.RevertOverride)
+	w.Reach(n, k3sflow.RevertOverride)
 	pass(t, w, 5*time.Minute)
 	assert.NoError(t, n.Server().Ready(), "an override gets its trial, as on any installed node")
 }
@@ -181,7 +182,7 @@ func TestMissingAddOn_TheNodeJoinsAndLeavesByAFirstBoot(t *testing.T) {
 	}
 
 	w.DeleteCluster()
-	w.Reach(n, lifecycle.K3sInstall)
+	w.Reach(n, k3sflow.K3sInstall)
 	w.Fleet.Registry = nil
 	settle(t, w)
 	assert.Empty(t, degradation(n))
@@ -213,7 +214,7 @@ func TestMissingAddOn_ADownloadThatFailsIsTriedUntilItWorks(t *testing.T) {
 	w := world(t, sim.Blank(1))
 	n := w.Nodes[0]
 	w.PowerOn()
-	w.Reach(n, lifecycle.NodeReady)
+	w.Reach(n, k3sflow.NodeReady)
 	w.Releases.Down = true
 	w.Reach(n, lifecycle.Running)
 	pass(t, w, time.Minute)

@@ -14,6 +14,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/node"
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
@@ -50,9 +51,9 @@ func TestComponentUpdate_AnOverrideWaitsForIt(t *testing.T) {
 	require.True(t, updater.Alive(), "the upgrade was killed")
 	assert.Same(t, server, n.Server())
 	assert.Regexp(t, `(?s)update-longhorn.*the upgrade of longhorn`, statusOf(t, n))
-	assert.Equal(t, []fsm.State{lifecycle.UpdateLonghorn, lifecycle.FinishComponentUpdate, lifecycle.Running, lifecycle.StageOverride}, planOf(t, n, node.EVE())[:4])
+	assert.Equal(t, []fsm.State{lifecycle.UpdateLonghorn, lifecycle.FinishComponentUpdate, lifecycle.Running, k3sflow.StageOverride}, planOf(t, n, node.EVE())[:4])
 
-	w.Reach(n, lifecycle.KeepOverride)
+	w.Reach(n, k3sflow.KeepOverride)
 	assert.Equal(t, "2\n", n.Text(sim.AppliedMarker))
 	history, err := (&runner.Journal{FS: n.Files, Dir: node.EVEStoreDir}).Read()
 	require.NoError(t, err)
@@ -84,7 +85,7 @@ func TestComponentUpdate_ThatHangsLeavesTheNodeRunningAndDegraded(t *testing.T) 
 	require.NoError(t, n.SetOverride(sim.GoodOverride))
 	pass(t, w, 40*time.Minute)
 	require.Equal(t, lifecycle.Running, n.State())
-	assert.Equal(t, 1, n.Entered(lifecycle.KeepOverride))
+	assert.Equal(t, 1, n.Entered(k3sflow.KeepOverride))
 	assert.Equal(t, "longhorn failed", n.Reported())
 	assert.Contains(t, degradation(n), "the upgrade of longhorn")
 	assert.Equal(t, lifecycle.BeginComponentUpdate, planOf(t, n, node.EVE())[0])
@@ -116,7 +117,7 @@ func TestTieBreaker_IsPlannedAndAnOverrideWaitsForIt(t *testing.T) {
 	require.NoError(t, n.Runner().Resume())
 	w.Reach(n, lifecycle.DrainNode)
 	require.NoError(t, n.SetOverride(sim.GoodOverride))
-	w.Reach(n, lifecycle.StageOverride)
+	w.Reach(n, k3sflow.StageOverride)
 	assert.Equal(t, 1, n.Entered(lifecycle.ConfineAddOns))
 	settle(t, w)
 	pass(t, w, 20*time.Minute)

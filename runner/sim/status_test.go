@@ -13,6 +13,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
@@ -79,7 +80,7 @@ func laterTroubles() []trouble {
 	}
 	return []trouble{
 		{"Disk full", "at first boot", sim.Blank(1), `no space left|disk is full`,
-			fillIn(func(w *sim.World, n *sim.Node) { w.PowerOn(); w.Reach(n, lifecycle.NodeReady) })},
+			fillIn(func(w *sim.World, n *sim.Node) { w.PowerOn(); w.Reach(n, k3sflow.NodeReady) })},
 		{"Disk full", "before a conversion", sim.Standalone(1), `^accept-wish: waiting for the store to become writable`,
 			fillIn(func(w *sim.World, n *sim.Node) {
 				w.Start()

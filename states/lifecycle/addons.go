@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // addOnLimit is how long an add-on may hold a node up without progress.
@@ -16,7 +17,7 @@ const addOnLimit = 15 * time.Minute
 // on, unless k3s is not healthy: the deadline then says nothing of the add-on.
 func applying(b *builder, name, next fsm.State) *fsm.StateBuilder[actions.EVE] {
 	return b.State(name).In(AddOns).Do(applyAddOn(string(name))).
-		On(fsm.Timeout).If(fsm.Is(K3sHealthy)).To(next)
+		On(fsm.Timeout).If(fsm.Is(k3sflow.K3sHealthy)).To(next)
 }
 
 // removing declares an add-on's state on the way to base mode.
@@ -94,7 +95,7 @@ func Included(table *fsm.Table) (addOns []actions.AddOn) {
 // boot, add-NAME for a node that is past that, remove-NAME for base mode, and the
 // chore NAME. It is applied after all that were declared before it, and removed first.
 func Include(b *fsm.Builder[actions.EVE], a actions.AddOn) {
-	name, healthy := fsm.State(a.Name), fsm.Is(K3sHealthy)
+	name, healthy := fsm.State(a.Name), fsm.Is(k3sflow.K3sHealthy)
 	tried := Brings(func(s *Situation) { s.TriedAddOns = append(slices.Clip(s.TriedAddOns), a.Name) })
 
 	b.Redirect(AddOnsReady, name)
@@ -108,7 +109,7 @@ func Include(b *fsm.Builder[actions.EVE], a actions.AddOn) {
 		On(fsm.Done).To(Running).
 		On(fsm.Timeout).To(Running).
 		On(fsm.Changed).If(AddOnIs(a.Name, AddOnUnwanted)).Otherwise().To(Running).
-		On(fsm.Changed).If(fsm.Is(K3sFailing), fsm.Is(UpkeepNone)).Otherwise().To(Running)
+		On(fsm.Changed).If(fsm.Is(k3sflow.K3sFailing), fsm.Is(UpkeepNone)).Otherwise().To(Running)
 
 	remove, next := "remove-"+name, firstRemoval(b)
 	b.Redirect(next, remove)

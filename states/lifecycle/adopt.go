@@ -5,6 +5,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // found believes k3s's data over the markers: cluster-init.sh sets the cluster
@@ -72,9 +73,9 @@ func (s Situation) firstBootFits() bool {
 	var earlier []fsm.State
 	switch s.lacks() {
 	case LacksMultus:
-		earlier = []fsm.State{NodeReady, Multus}
+		earlier = []fsm.State{k3sflow.NodeReady, Multus}
 	case LacksDebugUser:
-		earlier = []fsm.State{NodeReady, Multus, DebugUser}
+		earlier = []fsm.State{k3sflow.NodeReady, Multus, DebugUser}
 	case LacksKubeVirt: // its marker waits until it works
 		if s.Stored.Is(Snapshot) {
 			return false
@@ -85,7 +86,7 @@ func (s Situation) firstBootFits() bool {
 		}
 	}
 	switch {
-	case s.Stored.Is(K3sInstall):
+	case s.Stored.Is(k3sflow.K3sInstall):
 		return found == FoundBlank || found == FoundInstalling
 	case earlier != nil && !slices.Contains(earlier, s.Stored.Name):
 		return false

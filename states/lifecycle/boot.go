@@ -5,6 +5,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // The states of every start.
@@ -18,12 +19,9 @@ const (
 	Adopt      fsm.State = "adopt"
 )
 
-// The states of first boot.
+// The states that EVE adds to first boot.
 const (
-	FirstBoot   fsm.State = "first-boot"
-	K3sInstall  fsm.State = "k3s-install"
 	AddOns      fsm.State = "addons"
-	NodeReady   fsm.State = "node-ready"
 	Multus      fsm.State = "multus"
 	DebugUser   fsm.State = "debug-user"
 	KubeVirt    fsm.State = "kubevirt"
@@ -38,7 +36,7 @@ const (
 func everyStart(b *builder) {
 	b.State(EveryStart).Retry(retryFirst, 10*time.Second).
 		Doc("Get to where the node left off.").
-		With(PhaseStarting)
+		With(k3sflow.PhaseStarting)
 
 	b.State(Prereqs).In(EveryStart).Do(do.PrepareHost).
 		Doc("Load kernel modules, start iscsid, and set up directories and mounts.").
@@ -66,8 +64,8 @@ func everyStart(b *builder) {
 		With(StoresOnExit(func(m *actions.Memory, p Passage) { *m = p.adopted() }),
 			Brings(func(s *Situation) { s.Disk.Base = s.Disk.Base && (s.Disk.Cluster || s.Disk.Etcd) })).
 		On(fsm.Done).If(fsm.Is(FoundUnreadable)).To(Resume).
-		On(fsm.Done).If(fsm.Is(FoundBlank)).To(K3sInstall).
-		On(fsm.Done).If(fsm.Is(FoundInstalling)).To(NodeReady).
+		On(fsm.Done).If(fsm.Is(FoundBlank)).To(k3sflow.K3sInstall).
+		On(fsm.Done).If(fsm.Is(FoundInstalling)).To(k3sflow.NodeReady).
 		On(fsm.Done).If(fsm.Is(FoundStandalone, FoundMember)).To(Running).
 		On(fsm.Done).If(fsm.Is(FoundConverting)).To(AcceptWish).
 		On(fsm.Done).If(fsm.Is(FoundJoining)).To(Join).
@@ -77,20 +75,15 @@ func everyStart(b *builder) {
 }
 
 func firstBoot(b *builder) {
-	b.State(FirstBoot).Resumable().Retry(retryFirst, retryMax).
-		Doc("Make a blank node a working standalone one.").
-		With(PhaseInstalling, Fits(Situation.firstBootFits))
+	shared().Install(b).
+		With(Stores(standsAlone), Brings(func(s *Situation) { s.Disk.K3s = true })).
+		On(fsm.Done).To(k3sflow.NodeReady)
+	b.State(k3sflow.FirstBoot).With(Fits(Situation.firstBootFits))
 
-	b.State(K3sInstall).In(FirstBoot).Stops(K3s, Containerd).Breakpoint("k3s-install").Do(do.InstallK3s).
-		Doc("Download k3s, check its digest and unpack it.").
-		With(Stores(standsAlone), Brings(func(s *Situation) { s.Disk.K3s, s.StagedK3s = true, "" })).
-		On(fsm.Done).To(NodeReady)
+	b.State(AddOns).Deadline(addOnLimit).
+		Doc("Apply the add-ons back to back, then await them together.")
 
-	b.State(AddOns).In(FirstBoot).Needs(Containerd, K3s).Wants(DHCP).Deadline(addOnLimit).
-		Doc("Apply the add-ons back to back, then await them together.").
-		On(fsm.Changed).If(fsm.Is(K3sFailing), ReleaseStaged.Yes()).To(K3sInstall)
-
-	b.State(NodeReady).In(AddOns).Do(do.ReadyNode).
+	shared().AwaitNode(b, AddOns).
 		Doc("Import the boot image, wait until the Node is Ready, and label it.").
 		On(fsm.Done).If(fsm.Is(LacksMultus)).To(Multus).
 		On(fsm.Done).If(fsm.Is(LacksDebugUser)).To(DebugUser).
@@ -129,7 +122,7 @@ func firstBoot(b *builder) {
 		Doc("Apply the NVIDIA plugin if it is needed, and wait until every add-on works.").
 		On(fsm.Done).To(Snapshot)
 
-	b.State(Snapshot).In(FirstBoot).Stops(K3s).Do(do.TakeSnapshot).
+	b.State(Snapshot).In(k3sflow.FirstBoot).Stops(K3s).Do(do.TakeSnapshot).
 		Doc("Copy /var/lib, for the day that the node leaves a cluster.").
 		With(Brings(func(s *Situation) { s.Disk = standaloneDisk() })).
 		On(fsm.Done).To(Running)

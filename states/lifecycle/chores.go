@@ -5,18 +5,18 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 func nodeChores(b *builder) {
-	resumed, k3sUp := fsm.Not(PhaseStarting), fsm.Not(K3sStopped)
+	resumed, k3sUp := fsm.Not(k3sflow.PhaseStarting), fsm.Not(k3sflow.K3sStopped)
 
-	b.Chore("logs", do.RotateLogs).If(resumed).Every(time.Minute).
-		Doc("Rotate logs past 5 MiB, and prune k3s's old ones.")
+	shared().LogChore(b)
 
-	b.Chore("cpu-loan", do.LendCPUs).If(fsm.Is(PhaseInstalling)).Every(time.Minute).
+	b.Chore("cpu-loan", do.LendCPUs).If(fsm.Is(k3sflow.PhaseInstalling)).Every(time.Minute).
 		Doc("Lend EVE's services all CPUs, while there is no workload to take them from.")
 
-	b.Chore("cpu-return", do.ReturnCPUs).If(fsm.Not(PhaseStarting, PhaseInstalling)).
+	b.Chore("cpu-return", do.ReturnCPUs).If(fsm.Not(k3sflow.PhaseStarting, k3sflow.PhaseInstalling)).
 		Doc("Confine EVE's services to their own CPUs again.")
 
 	b.Chore("kubeconfigs", do.CopyKubeconfigs).If(resumed, k3sUp).Every(time.Minute).
@@ -27,28 +27,22 @@ func nodeChores(b *builder) {
 		Files(actions.K3sBundleBin, actions.MultusRequestFile).
 		Doc("Keep the CNI programs and their links, also after an upgrade from outside.")
 
-	b.Chore("node-password", do.KeepNodePassword).If(resumed, fsm.Is(K3sHealthy)).Deadline(time.Minute).
-		Doc("Save the node password if that has failed, and delete its Secret if it was made for one that is lost.")
+	shared().PasswordChore(b)
 
 	b.Chore("vnc-caller", do.WatchVNCCaller).If(resumed).Files(actions.VNCRequestFile).
 		Doc("End a VNC session when the process that asked for it is gone.")
 
-	b.Chore("k3s-release", do.StageK3s).If(fsm.Is(PhaseSteady)).Every(10*time.Minute).
-		Files(actions.K3sVersionTopic, actions.K3sBinary).
-		Doc("Download and verify the wanted release of k3s, while the old one runs.")
-
-	b.Chore("k3s-rescue", do.StageK3s).If(fsm.Is(PhaseInstalling), fsm.Is(K3sFailing)).Files(actions.K3sVersionTopic).
-		Doc("Do the same during first boot, in place of a release that will not start.")
+	shared().ReleaseChores(b)
 }
 
 func clusterChores(b *builder) {
-	serving := []fsm.Cond{fsm.Is(PhaseSteady), fsm.Is(Cluster), fsm.Is(K3sHealthy)}
+	serving := []fsm.Cond{fsm.Is(k3sflow.PhaseSteady), fsm.Is(Cluster), fsm.Is(k3sflow.K3sHealthy)}
 
-	b.Chore("join-parameters", do.KeepJoinParameters).If(fsm.Not(PhaseStarting, PhaseLeaving), fsm.Is(Cluster), clusterWanted()).
+	b.Chore("join-parameters", do.KeepJoinParameters).If(fsm.Not(k3sflow.PhaseStarting, k3sflow.PhaseLeaving), fsm.Is(Cluster), clusterWanted()).
 		Files(actions.ClusterStatusTopic, actions.ClusterConfigTopic, actions.LaterClusterConfigTopic).
 		Doc("Keep the join parameters in the vault, since pillar's vanish at boot.")
 
-	b.Chore("peers", do.RememberPeers).If(fsm.Not(PhaseStarting, PhaseLeaving), fsm.Is(Cluster), fsm.Is(K3sHealthy)).
+	b.Chore("peers", do.RememberPeers).If(fsm.Not(k3sflow.PhaseStarting, k3sflow.PhaseLeaving), fsm.Is(Cluster), fsm.Is(k3sflow.K3sHealthy)).
 		Doc("Remember the other members, and this node's place in the start-up order.")
 
 	b.Chore("master-leases", do.DropStaleLeases).If(serving...).Deadline(time.Minute).

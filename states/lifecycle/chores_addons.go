@@ -5,11 +5,12 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // addOnChore declares a chore that needs the API of an installed node.
 func addOnChore(b *builder, name string, action fsm.Action[actions.EVE]) *fsm.ChoreBuilder[actions.EVE] {
-	return b.Chore(name, action).If(fsm.Is(PhaseSteady), fsm.Is(K3sHealthy)).Every(time.Minute).Deadline(10 * time.Minute)
+	return b.Chore(name, action).If(fsm.Is(k3sflow.PhaseSteady), fsm.Is(k3sflow.K3sHealthy)).Every(time.Minute).Deadline(10 * time.Minute)
 }
 
 func clusterTopics() []string {
@@ -18,7 +19,7 @@ func clusterTopics() []string {
 
 func addOnChores(b *builder) {
 	// First boot needs these images, if it has no registry to pull them from.
-	b.Chore("images", do.ImportImages).If(fsm.Is(PhaseInstalling, PhaseSteady), fsm.Is(K3sHealthy)).
+	b.Chore("images", do.ImportImages).If(fsm.Is(k3sflow.PhaseInstalling, k3sflow.PhaseSteady), fsm.Is(k3sflow.K3sHealthy)).
 		Doc("Import the image archives that EVE ships.")
 
 	addOnChore(b, "addons", do.KeepAddOns).If(SnapshotDue.No()).

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // The states from standalone to member.
@@ -42,7 +43,7 @@ const maxJoinReboots = 3
 func singleToCluster(b *builder) {
 	b.State(SingleToCluster).Resumable().Retry(retryFirst, retryMax).
 		Doc("Make a standalone node a member of the controller's cluster.").
-		With(PhaseConverting).
+		With(k3sflow.PhaseConverting).
 		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave)
 	preparing(b)
 	removeAddOns(b)
@@ -75,8 +76,8 @@ func preparing(b *builder) {
 
 	b.State(AwaitPeer).In(Preparing).Resting().Do(do.AwaitPeer).
 		Doc("Wait until a member serves our cluster ID, takes the token, and has a release and settings that this node can join.").
-		On(fsm.Changed).If(clusterWanted(), Committed.No(), RestoreAsked.No(), OverrideChanged.Yes()).To(Running).
-		On(fsm.Changed).If(clusterWanted(), Committed.No(), RestoreAsked.No(), OverrideChanged.No(), ReleaseStaged.Yes()).To(Running).
+		On(fsm.Changed).If(clusterWanted(), Committed.No(), RestoreAsked.No(), k3sflow.OverrideChanged.Yes()).To(Running).
+		On(fsm.Changed).If(clusterWanted(), Committed.No(), RestoreAsked.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.Yes()).To(Running).
 		On(fsm.Done).If(clusterInDoubt()).To(AcceptWish).
 		On(fsm.Done).If(clusterWanted(), AddOnsUnwanted.Yes()).To(KeepStandalone).
 		On(fsm.Done).If(clusterWanted(), AddOnsUnwanted.No()).To(StopStandalone)

@@ -1,6 +1,9 @@
 package lifecycle
 
-import "github.com/nodefsm/nodefsm/fsm"
+import (
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
+)
 
 // The states by which a node does without add-ons, and gets them after all.
 const (
@@ -15,7 +18,7 @@ const SnapshotDue fsm.Flag = "snapshot-due"
 // degraded lets no add-on hold a node past a deadline. That says nothing of the
 // add-on unless k3s is healthy.
 func degraded(b *builder) {
-	healthy := fsm.Is(K3sHealthy)
+	healthy := fsm.Is(k3sflow.K3sHealthy)
 	b.State(AddOnsReady).On(fsm.Timeout).If(healthy).To(DeferAddOns)
 	b.State(Rewire).On(fsm.Timeout).If(healthy).To(Running)
 
@@ -23,7 +26,7 @@ func degraded(b *builder) {
 		Doc("Note the add-ons that do not work yet, and go on without them and with no snapshot.").
 		On(fsm.Done).To(Running)
 
-	b.State(Running).On(fsm.Changed).If(fsm.Not(WishLeave), RestoreAsked.No(), OverrideChanged.No(), ReleaseStaged.No(), SnapshotDue.Yes()).To(ResumeFirstBoot)
+	b.State(Running).On(fsm.Changed).If(fsm.Not(WishLeave), RestoreAsked.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.No(), SnapshotDue.Yes()).To(ResumeFirstBoot)
 
 	b.State(ResumeFirstBoot).Resumable().Retry(retryFirst, retryMax).Wants(Containerd, K3s, DHCP, VNC, StaleMounts).Do(do.ResumeFirstBoot).
 		Doc("Go back for the snapshot if the node has no workloads yet, or else do without one.").
@@ -31,5 +34,5 @@ func degraded(b *builder) {
 		On(fsm.Done).If(fsm.Is(FoundInstalling)).To(Snapshot).
 		On(fsm.Done).If(fsm.Is(FoundStandalone)).To(Running).
 		On(fsm.Done).If(fsm.Not(FoundInstalling, FoundStandalone)).To(Adopt).
-		On(fsm.Failed).If(fsm.Not(K3sHealthy)).To(Running)
+		On(fsm.Failed).If(fsm.Not(k3sflow.K3sHealthy)).To(Running)
 }

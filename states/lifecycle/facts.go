@@ -104,42 +104,6 @@ func (Reboot) Fact() fsm.Fact {
 	return fsm.NewFact("reboot", RebootMayHelp, RebootsSpent, RebootUseless)
 }
 
-// K3sHealth is how the k3s service is doing.
-type K3sHealth string
-
-// The degrees of health.
-const (
-	K3sStopped  K3sHealth = "stopped"
-	K3sStarting K3sHealth = "starting"
-	K3sHealthy  K3sHealth = "healthy"
-	// K3sFailing has failed several starts in a row.
-	K3sFailing K3sHealth = "failing"
-)
-
-// Fact implements [fsm.Value].
-func (K3sHealth) Fact() fsm.Fact {
-	return fsm.NewFact("k3s", K3sStopped, K3sStarting, K3sHealthy, K3sFailing)
-}
-
-// Phase sums up the current state, for the guards of chores.
-type Phase string
-
-// The phases.
-const (
-	PhaseStarting   Phase = "starting"
-	PhaseInstalling Phase = "installing"
-	// PhaseSteady includes the wait for a founder, while nothing has changed yet.
-	PhaseSteady     Phase = "steady"
-	PhaseConverting Phase = "converting"
-	PhaseLeaving    Phase = "leaving"
-	PhaseUpdating   Phase = "updating"
-)
-
-// Fact implements [fsm.Value].
-func (Phase) Fact() fsm.Fact {
-	return fsm.NewFact("phase", PhaseStarting, PhaseInstalling, PhaseSteady, PhaseConverting, PhaseLeaving, PhaseUpdating)
-}
-
 // The facts that are yes or no.
 const (
 	// RecordFits says that the stored state can have left the markers as they are.
@@ -152,8 +116,4 @@ const (
 	AddOnsUnwanted fsm.Flag = "addons-unwanted"
 	// Rebooted says that this is a later boot than the one that asked for a reboot.
 	Rebooted fsm.Flag = "rebooted"
-	// ReleaseStaged says that a wanted release of k3s is ready to switch to.
-	ReleaseStaged fsm.Flag = "release-staged"
-	// OverrideChanged says that a valid override has not been tried yet.
-	OverrideChanged fsm.Flag = "override-changed"
 )

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // The states from member to standalone.
@@ -30,7 +31,7 @@ const Hindered fsm.Flag = "hindered"
 func clusterToSingle(b *builder) {
 	b.State(ClusterToSingle).Resumable().Retry(retryFirst, retryMax).
 		Doc("Return to the snapshot that was taken at first boot.").
-		With(PhaseLeaving, Fits(func(s Situation) bool { return s.Disk.Leaving }))
+		With(k3sflow.PhaseLeaving, Fits(func(s Situation) bool { return s.Disk.Leaving }))
 
 	b.State(RecordLeave).In(ClusterToSingle).Uninterruptible().Do(do.RecordLeave).
 		Doc("Remove the registration, and mark the node as leaving.").
@@ -73,21 +74,21 @@ func clusterToSingle(b *builder) {
 		b.State(last).
 			On(fsm.Done).If(fsm.Is(FoundStandalone), SnapshotUnproven.No()).To(Running).
 			On(fsm.Done).If(fsm.Is(FoundStandalone), SnapshotUnproven.Yes()).To(TrySnapshot).
-			On(fsm.Done).If(fsm.Is(FoundBlank)).To(K3sInstall).
+			On(fsm.Done).If(fsm.Is(FoundBlank)).To(k3sflow.K3sInstall).
 			On(fsm.Done).If(fsm.Not(FoundStandalone, FoundBlank)).To(Adopt)
 	}
 
 	b.State(TrySnapshot).In(ClusterToSingle).Resting().Needs(Containerd, K3s).Wants(DHCP).
 		Doc("Start k3s on a snapshot that was taken without a seal, to see that it was whole.").
 		With(Stores(standsAlone), Fits(func(s Situation) bool { return s.found() == FoundStandalone })).
-		On(fsm.Changed).If(fsm.Is(K3sHealthy)).To(Running).
-		On(fsm.Changed).If(fsm.Is(K3sFailing), Hindered.No()).To(RejectSnapshot)
+		On(fsm.Changed).If(fsm.Is(k3sflow.K3sHealthy)).To(Running).
+		On(fsm.Changed).If(fsm.Is(k3sflow.K3sFailing), Hindered.No()).To(RejectSnapshot)
 
 	b.State(RejectSnapshot).In(ClusterToSingle).Uninterruptible().Stops(K3s, Containerd).Do(do.RejectSnapshot).
 		Doc("Set that snapshot aside, and begin again as a blank node.").
 		With(Stores(storeBoot), Fits(func(s Situation) bool { return !s.Disk.Leaving && !s.Disk.Etcd && !s.Disk.Cluster }),
 			Brings(func(s *Situation) { s.Disk = actions.Disk{Known: true} })).
-		On(fsm.Done).To(K3sInstall)
+		On(fsm.Done).To(k3sflow.K3sInstall)
 }
 
 func (s Situation) stillInCluster() bool {

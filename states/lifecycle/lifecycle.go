@@ -1,5 +1,6 @@
 // Package lifecycle declares the life of an EVE node: every start, first boot,
-// founding, joining and leaving a cluster, updates, and the chores beside them.
+// founding, joining and leaving a cluster, updates, and the chores beside them. Installing
+// and updating k3s are the flows of package k3sflow, which also names their states and facts.
 //
 // The package does no I/O. [Facts] turns a [Situation] into the facts that the
 // guards read, [Remember] says what is stored with each step, and [Forecast]
@@ -12,14 +13,15 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // Running is where a node comes to rest, standalone or as a member.
-const Running fsm.State = "running"
+const Running = k3sflow.Running
 
 // The services that states ask for.
 const (
-	K3s         fsm.Service = "k3s"
+	K3s         fsm.Service = k3sflow.K3s
 	Containerd  fsm.Service = "containerd"
 	DHCP        fsm.Service = "dhcp"
 	VNC         fsm.Service = "vnc"
@@ -33,6 +35,14 @@ type (
 	builder = fsm.Builder[actions.EVE]
 	do      = actions.EVE
 )
+
+// shared is the flows that an EVE node has in common with any other that runs k3s.
+func shared() k3sflow.Flows[do] {
+	return k3sflow.Flows[do]{
+		Runtime: []fsm.Service{Containerd}, Beside: []fsm.Service{DHCP},
+		VersionFile: actions.K3sVersionTopic, Binary: actions.K3sBinary,
+	}
+}
 
 // Machine returns the lifecycle.
 func Machine() *fsm.Machine[actions.EVE] { return Declare().MustBuild() }
@@ -48,9 +58,7 @@ func Declare() *fsm.Builder[actions.EVE] {
 	degraded(b)
 	clusterToSingle(b)
 	restoreEntry(b)
-	k3sUpdate(b)
-	overrideTrial(b)
-	trialChores(b)
+	shared().Trials(b)
 	nodeChores(b)
 	clusterChores(b)
 	addOnChores(b)
@@ -73,18 +81,16 @@ func Check(table *fsm.Table) error {
 // running takes one change at a time. Configuration goes before a conversion,
 // because members must agree on some of it when they join.
 func running(b *builder) {
-	staying := fsm.Not(WishLeave)
-	b.State(Running).Resting().Resumable().Needs(Containerd, K3s).Wants(DHCP, VNC, StaleMounts).
+	shared().Rest(b).Wants(VNC, StaleMounts).
 		Doc("Kubernetes runs, standalone or as a member of a cluster.").
-		With(Stores(standsAlone), Stores(endsTrials), StoresOnExit(takesDownWish)).
-		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave).
-		On(fsm.Changed).If(staying, RestoreAsked.No(), OverrideChanged.Yes(), fsm.Is(TrialOfOverride)).To(StageOverride).
-		On(fsm.Changed).If(staying, RestoreAsked.No(), ReleaseStaged.Yes(), fsm.Is(TrialOfRelease)).To(BackUpK3s).
-		On(fsm.Changed).If(conversionDue()...).To(AcceptWish)
+		With(Stores(standsAlone), StoresOnExit(takesDownWish)).
+		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave)
+	shared().TryChanges(b, fsm.Not(WishLeave), RestoreAsked.No())
+	b.State(Running).On(fsm.Changed).If(conversionDue()...).To(AcceptWish)
 }
 
 func conversionDue() fsm.Guard {
-	return fsm.Guard{clusterWanted(), fsm.Is(Single), SnapshotDue.No(), RestoreAsked.No(), OverrideChanged.No(), ReleaseStaged.No()}
+	return fsm.Guard{clusterWanted(), fsm.Is(Single), SnapshotDue.No(), RestoreAsked.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.No()}
 }
 
 func clusterWanted() fsm.Cond { return fsm.Is(WishFounder, WishJoiner) }

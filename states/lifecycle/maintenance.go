@@ -5,6 +5,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // MaintenanceReboot is the reboot that a node has asked for and been granted.
@@ -41,18 +42,18 @@ func (s Situation) maintenance() Maintenance {
 // maintenance leaves the waiting to chores: a node may wait days for its turn,
 // and is running all that time. Any other change goes before the reboot.
 func maintenance(b *builder) {
-	approved := b.State(Running).On(fsm.Changed).If(fsm.Is(MaintenanceApproved), RestoreAsked.No(), OverrideChanged.No(), ReleaseStaged.No(), SnapshotDue.No())
+	approved := b.State(Running).On(fsm.Changed).If(fsm.Is(MaintenanceApproved), RestoreAsked.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.No(), SnapshotDue.No())
 	approved.If(fsm.Is(Cluster), fsm.Not(WishLeave)).To(MaintenanceReboot)
 	approved.If(fsm.Is(Single), fsm.Is(WishNone, WishUnknown)).To(MaintenanceReboot)
 
 	b.State(MaintenanceReboot).Resumable().Retry(retryFirst, retryMax).Do(do.RebootForMaintenance).
 		Doc("Remove the sentinel and reboot, once, as a maintenance profile has approved.").
-		With(reboots()...).With(PhaseUpdating, Brings(func(s *Situation) { s.RebootRequest = actions.RebootRequest{Enabled: true} })).
+		With(reboots()...).With(k3sflow.PhaseUpdating, Brings(func(s *Situation) { s.RebootRequest = actions.RebootRequest{Enabled: true} })).
 		On(fsm.Done).If(Rebooted.Yes()).To(Running).
 		On(fsm.Done).If(Rebooted.No()).To(MaintenanceReboot).
 		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave)
 
-	serving := []fsm.Cond{fsm.Is(PhaseSteady), fsm.Is(K3sHealthy)}
+	serving := []fsm.Cond{fsm.Is(k3sflow.PhaseSteady), fsm.Is(k3sflow.K3sHealthy)}
 	b.Chore("reboot-request", do.RequestReboot).If(serving...).If(fsm.Is(MaintenanceNeeded, MaintenanceApproved)).
 		Doc("Annotate the Node while the reboot sentinel exists, and watch for approval.")
 	b.Chore("reboot-release", do.ReleaseReboot).If(serving...).If(fsm.Is(MaintenanceIdle)).Every(time.Minute).

@@ -5,6 +5,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/fsm/fsmtest"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 	. "github.com/nodefsm/nodefsm/states/lifecycle" //nolint:revive // a path reads better with bare names
 )
 
@@ -24,11 +25,11 @@ func flows() []fsmtest.Paths {
 }
 
 func standalone() fsmtest.Path {
-	return fsmtest.From(Running).When(fsm.Is(FoundStandalone), fsm.Is(Single), fsm.Is(WishNone), fsm.Is(K3sHealthy))
+	return fsmtest.From(Running).When(fsm.Is(FoundStandalone), fsm.Is(Single), fsm.Is(WishNone), fsm.Is(k3sflow.K3sHealthy))
 }
 
 func member() fsmtest.Path {
-	return fsmtest.From(Running).When(fsm.Is(FoundMember), fsm.Is(Cluster), fsm.Is(WishFounder, WishJoiner), fsm.Is(K3sHealthy), Committed.Yes(), HasEtcd.Yes())
+	return fsmtest.From(Running).When(fsm.Is(FoundMember), fsm.Is(Cluster), fsm.Is(WishFounder, WishJoiner), fsm.Is(k3sflow.K3sHealthy), Committed.Yes(), HasEtcd.Yes())
 }
 
 // booted takes a node through a power cut, and back to where it reads its record.
@@ -44,8 +45,8 @@ func starts() fsmtest.Paths {
 		"no wish is heard before the vault":    fsmtest.From(VaultWait).When(fsm.Not(WishNone)).Stays(),
 
 		"an unreadable disk is not taken for a blank one": adopting.When(fsm.Is(FoundUnreadable)).To(Resume),
-		"a blank node installs":                           adopting.When(fsm.Is(FoundBlank)).To(K3sInstall),
-		"a half-installed node keeps its k3s":             adopting.When(fsm.Is(FoundInstalling)).To(NodeReady),
+		"a blank node installs":                           adopting.When(fsm.Is(FoundBlank)).To(k3sflow.K3sInstall),
+		"a half-installed node keeps its k3s":             adopting.When(fsm.Is(FoundInstalling)).To(k3sflow.NodeReady),
 		"a working node is left as it is":                 adopting.When(fsm.Is(FoundStandalone, FoundMember)).To(Running).Stays(),
 		"an unfinished conversion is done again":          adopting.When(fsm.Is(FoundConverting)).To(AcceptWish),
 		"an unfinished join goes on":                      adopting.When(fsm.Is(FoundJoining)).To(Join),
@@ -56,14 +57,14 @@ func starts() fsmtest.Paths {
 }
 
 func firstBoots() fsmtest.Paths {
-	ready := fsmtest.From(K3sInstall).To(NodeReady)
+	ready := fsmtest.From(k3sflow.K3sInstall).To(k3sflow.NodeReady)
 	user := ready.When(fsm.Is(LacksMultus)).To(Multus, DebugUser)
 	return fsmtest.Paths{
 		"an amd64 node installs everything":  user.When(fsm.Is(LacksKubeVirt)).To(KubeVirt, CDI, Longhorn, Descheduler, AddOnsReady, Snapshot, Running).Stays(),
 		"an arm64 node does without VMs":     user.When(fsm.Is(LacksLonghorn)).To(Longhorn),
 		"a cluster waits for the snapshot":   fsmtest.From(AddOnsReady).When(fsm.Is(WishFounder, WishJoiner)).To(Snapshot, Running, AcceptWish),
-		"a k3s that fails is kept trying":    ready.When(fsm.Is(K3sFailing)).Stays(),
-		"or replaced, if another is at hand": ready.When(fsm.Is(K3sFailing), ReleaseStaged.Yes()).To(K3sInstall),
+		"a k3s that fails is kept trying":    ready.When(fsm.Is(k3sflow.K3sFailing)).Stays(),
+		"or replaced, if another is at hand": ready.When(fsm.Is(k3sflow.K3sFailing), k3sflow.ReleaseStaged.Yes()).To(k3sflow.K3sInstall),
 
 		"the script stopped before the debug user": ready.When(fsm.Is(LacksDebugUser)).To(DebugUser),
 		"the script stopped before KubeVirt":       ready.When(fsm.Is(LacksKubeVirt)).To(KubeVirt),
@@ -73,19 +74,19 @@ func firstBoots() fsmtest.Paths {
 }
 
 func missingAddOns() fsmtest.Paths {
-	stuck := func(in fsm.State) fsmtest.Path { return fsmtest.From(in).When(fsm.Is(K3sHealthy)).TimesOut() }
+	stuck := func(in fsm.State) fsmtest.Path { return fsmtest.From(in).When(fsm.Is(k3sflow.K3sHealthy)).TimesOut() }
 	arrived := standalone().When(SnapshotDue.Yes()).To(ResumeFirstBoot).When(SnapshotDue.No())
 	return fsmtest.Paths{
 		"each add-on that hangs gives way to the next": stuck(Multus).To(DebugUser).TimesOut().To(KubeVirt).TimesOut().To(CDI).TimesOut().To(Longhorn).
 			TimesOut().To(Descheduler).TimesOut().To(AddOnsReady),
 		"KubeVirt is not skipped for want of Multus":   stuck(Multus).To(DebugUser).When(fsm.Is(LacksMultus)).To(KubeVirt),
 		"a node that lacks one runs, with no snapshot": stuck(AddOnsReady).To(DeferAddOns, Running),
-		"no add-on is blamed while k3s is down":        fsmtest.From(AddOnsReady).When(fsm.Not(K3sHealthy)).TimesOut().Stays(),
+		"no add-on is blamed while k3s is down":        fsmtest.From(AddOnsReady).When(fsm.Not(k3sflow.K3sHealthy)).TimesOut().Stays(),
 		"none holds up a new member":                   stuck(Rewire).To(Running),
 
 		"the last arrives on an unused node, which takes its snapshot": arrived.When(fsm.Is(FoundInstalling)).To(Snapshot, Running),
 		"a node with workloads does without":                           arrived.To(Running),
-		"so does one that cannot be asked for them":                    arrived.When(fsm.Not(K3sHealthy)).Fails().To(Running),
+		"so does one that cannot be asked for them":                    arrived.When(fsm.Not(k3sflow.K3sHealthy)).Fails().To(Running),
 		"one whose disk shows something else is looked at afresh":      arrived.When(fsm.Is(FoundUnreadable, FoundBlank)).To(Adopt),
 	}
 }
@@ -124,8 +125,8 @@ func joins() fsmtest.Paths {
 		"a peer's answer does not outweigh a doubt":               waiting.When(fsm.Is(WishUnknown)).To(AcceptWish),
 		"one that has an etcd member drops nothing":               joiner().When(HasEtcd.Yes()).To(Join),
 
-		"an override is tried while it waits": waiting.When(OverrideChanged.Yes()).To(Running).When(fsm.Is(TrialOfOverride)).To(StageOverride),
-		"a joiner that is behind is updated":  waiting.When(ReleaseStaged.Yes()).To(Running).When(fsm.Is(TrialOfRelease)).To(BackUpK3s),
+		"an override is tried while it waits": waiting.When(k3sflow.OverrideChanged.Yes()).To(Running).When(fsm.Is(k3sflow.TrialOfOverride)).To(k3sflow.StageOverride),
+		"a joiner that is behind is updated":  waiting.When(k3sflow.ReleaseStaged.Yes()).To(Running).When(fsm.Is(k3sflow.TrialOfRelease)).To(k3sflow.BackUpK3s),
 
 		"a stuck join reboots, and tries again":      booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes()).To(JoinRetryReboot, Join),
 		"a reboot that did not happen is asked anew": rebooting.To(JoinRetryReboot),
@@ -150,7 +151,7 @@ func baseMode() fsmtest.Paths {
 
 func leaves() fsmtest.Paths {
 	rebooting := member().When(fsm.Is(WishLeave)).To(RecordLeave, LeaveReboot)
-	confirming := booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes(), fsm.Is(WishUnknown), fsm.Is(K3sStopped)).To(LeaveReboot, ConfirmLeave)
+	confirming := booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes(), fsm.Is(WishUnknown), fsm.Is(k3sflow.K3sStopped)).To(LeaveReboot, ConfirmLeave)
 	restoring := confirming.When(fsm.Is(WishLeave)).To(Restore).When(fsm.Is(WishNone), fsm.Is(Single), Committed.No())
 	cancelling := confirming.When(fsm.Is(WishFounder, WishJoiner)).To(CancelLeave)
 	paths := fsmtest.Paths{
@@ -162,13 +163,13 @@ func leaves() fsmtest.Paths {
 		"from the restore on, it runs to its end":    restoring.When(fsm.Is(WishFounder, WishJoiner)).To(WipeReplicas),
 	}
 	for after, last := range map[string]fsmtest.Path{"a leave": restoring.To(WipeReplicas), "a lost /var/lib": fsmtest.From(FinishRestore)} {
-		trying := last.When(fsm.Is(FoundStandalone), SnapshotUnproven.Yes()).To(TrySnapshot).When(fsm.Is(K3sStarting)).Stays()
+		trying := last.When(fsm.Is(FoundStandalone), SnapshotUnproven.Yes()).To(TrySnapshot).When(fsm.Is(k3sflow.K3sStarting)).Stays()
 		paths[after+" ends on the snapshot"] = last.When(fsm.Is(FoundStandalone)).To(Running).Stays()
-		paths[after+" with no snapshot is a first boot"] = last.When(fsm.Is(FoundBlank)).To(K3sInstall)
+		paths[after+" with no snapshot is a first boot"] = last.When(fsm.Is(FoundBlank)).To(k3sflow.K3sInstall)
 		paths[after+" that shows something else is looked at afresh"] = last.When(fsm.Is(FoundUnreadable, FoundInstalling)).To(Adopt)
-		paths[after+" keeps an unsealed snapshot on which k3s works"] = trying.When(fsm.Is(K3sHealthy)).To(Running)
-		paths[after+" rejects one on which it fails"] = trying.When(fsm.Is(K3sFailing)).To(RejectSnapshot, K3sInstall)
-		paths[after+" does not blame it for a full disk"] = trying.When(fsm.Is(K3sFailing), Hindered.Yes()).Stays()
+		paths[after+" keeps an unsealed snapshot on which k3s works"] = trying.When(fsm.Is(k3sflow.K3sHealthy)).To(Running)
+		paths[after+" rejects one on which it fails"] = trying.When(fsm.Is(k3sflow.K3sFailing)).To(RejectSnapshot, k3sflow.K3sInstall)
+		paths[after+" does not blame it for a full disk"] = trying.When(fsm.Is(k3sflow.K3sFailing), Hindered.Yes()).Stays()
 	}
 	return paths
 }
@@ -179,7 +180,7 @@ func restores() fsmtest.Paths {
 	return fsmtest.Paths{
 		"an entry is brought back after a reboot": booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes()).To(RestoreReboot, MakeWay, BringBack, Adopt, Running),
 		"and not before":         rebooting.To(RestoreReboot),
-		"it goes before a trial": member().When(asked, OverrideChanged.Yes(), fsm.Is(TrialOfOverride)).To(RestoreReboot),
+		"it goes before a trial": member().When(asked, k3sflow.OverrideChanged.Yes(), fsm.Is(k3sflow.TrialOfOverride)).To(RestoreReboot),
 		"and after a leave":      member().When(asked, fsm.Is(WishLeave)).To(RecordLeave),
 
 		"a founder that waits for former peers can be asked": founder().When(asked).To(RestoreReboot),
@@ -189,37 +190,37 @@ func restores() fsmtest.Paths {
 }
 
 func updates() fsmtest.Paths {
-	staged := standalone().When(ReleaseStaged.Yes())
-	saving := staged.When(fsm.Is(TrialOfRelease)).To(BackUpK3s).When(fsm.Is(TrialUnderWay), fsm.Is(K3sStopped))
-	trying := saving.To(SwitchK3s, VerifyK3s)
-	checking := trying.When(fsm.Is(K3sFailing)).To(RollBackK3s).When(fsm.Is(K3sStopped)).To(VerifyOldK3s)
+	staged := standalone().When(k3sflow.ReleaseStaged.Yes())
+	saving := staged.When(fsm.Is(k3sflow.TrialOfRelease)).To(k3sflow.BackUpK3s).When(fsm.Is(k3sflow.TrialUnderWay), fsm.Is(k3sflow.K3sStopped))
+	trying := saving.To(k3sflow.SwitchK3s, k3sflow.VerifyK3s)
+	checking := trying.When(fsm.Is(k3sflow.K3sFailing)).To(k3sflow.RollBackK3s).When(fsm.Is(k3sflow.K3sStopped)).To(k3sflow.VerifyOldK3s)
 	return fsmtest.Paths{
-		"a release that works is kept":          trying.To(FinishUpdate, Running),
-		"it waits for a fit node":               staged.When(fsm.Is(TrialWaiting)).Stays(),
-		"a conversion waits for it":             staged.When(fsm.Is(TrialWaiting), fsm.Is(WishFounder, WishJoiner)).Stays(),
-		"a leave waits for the trial's end":     trying.When(fsm.Is(WishLeave)).To(FinishUpdate, Running, RecordLeave),
-		"with no backup, nothing is switched":   saving.TimesOut().To(RejectUpdate, Running),
-		"a switch that hangs is undone":         saving.To(SwitchK3s).TimesOut().To(RollBackK3s),
-		"a release that hangs is rolled back":   trying.TimesOut().To(RollBackK3s),
-		"a release that crashes is rolled back": checking.To(RejectUpdate, Running),
+		"a release that works is kept":          trying.To(k3sflow.FinishUpdate, Running),
+		"it waits for a fit node":               staged.When(fsm.Is(k3sflow.TrialWaiting)).Stays(),
+		"a conversion waits for it":             staged.When(fsm.Is(k3sflow.TrialWaiting), fsm.Is(WishFounder, WishJoiner)).Stays(),
+		"a leave waits for the trial's end":     trying.When(fsm.Is(WishLeave)).To(k3sflow.FinishUpdate, Running, RecordLeave),
+		"with no backup, nothing is switched":   saving.TimesOut().To(k3sflow.RejectUpdate, Running),
+		"a switch that hangs is undone":         saving.To(k3sflow.SwitchK3s).TimesOut().To(k3sflow.RollBackK3s),
+		"a release that hangs is rolled back":   trying.TimesOut().To(k3sflow.RollBackK3s),
+		"a release that crashes is rolled back": checking.To(k3sflow.RejectUpdate, Running),
 
-		"the old release fails too, so its datastore is seen to": checking.When(fsm.Is(K3sFailing)).To(MatchDatastore, RejectUpdate, Running),
-		"all hangs, and the update still ends":                   checking.TimesOut().To(MatchDatastore).TimesOut().To(RejectUpdate, Running),
+		"the old release fails too, so its datastore is seen to": checking.When(fsm.Is(k3sflow.K3sFailing)).To(k3sflow.MatchDatastore, k3sflow.RejectUpdate, Running),
+		"all hangs, and the update still ends":                   checking.TimesOut().To(k3sflow.MatchDatastore).TimesOut().To(k3sflow.RejectUpdate, Running),
 	}
 }
 
 func overrides() fsmtest.Paths {
-	changed := standalone().When(OverrideChanged.Yes(), fsm.Is(TrialOfOverride))
-	staging := changed.To(StageOverride).When(fsm.Is(TrialUnderWay), fsm.Is(K3sStopped))
-	trying := staging.To(VerifyOverride)
-	checking := trying.When(fsm.Is(K3sFailing)).To(RevertOverride).When(fsm.Is(K3sStopped)).To(VerifyOldOverride)
+	changed := standalone().When(k3sflow.OverrideChanged.Yes(), fsm.Is(k3sflow.TrialOfOverride))
+	staging := changed.To(k3sflow.StageOverride).When(fsm.Is(k3sflow.TrialUnderWay), fsm.Is(k3sflow.K3sStopped))
+	trying := staging.To(k3sflow.VerifyOverride)
+	checking := trying.When(fsm.Is(k3sflow.K3sFailing)).To(k3sflow.RevertOverride).When(fsm.Is(k3sflow.K3sStopped)).To(k3sflow.VerifyOldOverride)
 	return fsmtest.Paths{
-		"an override that works is kept":       trying.To(KeepOverride, Running),
-		"it goes before a release and a join":  changed.When(ReleaseStaged.Yes(), fsm.Is(WishJoiner)).To(StageOverride),
-		"one that cannot be staged is dropped": staging.TimesOut().To(RevertOverride),
-		"one that hangs k3s is dropped":        trying.TimesOut().To(RevertOverride),
+		"an override that works is kept":       trying.To(k3sflow.KeepOverride, Running),
+		"it goes before a release and a join":  changed.When(k3sflow.ReleaseStaged.Yes(), fsm.Is(WishJoiner)).To(k3sflow.StageOverride),
+		"one that cannot be staged is dropped": staging.TimesOut().To(k3sflow.RevertOverride),
+		"one that hangs k3s is dropped":        trying.TimesOut().To(k3sflow.RevertOverride),
 		"one that crashes k3s is dropped":      checking.To(Running),
-		"k3s crashes without it too":           checking.When(fsm.Is(K3sFailing)).To(Running),
+		"k3s crashes without it too":           checking.When(fsm.Is(k3sflow.K3sFailing)).To(Running),
 		"k3s hangs without it too":             checking.TimesOut().To(Running),
 	}
 }
@@ -246,9 +247,9 @@ func upkeep(due fsmtest.Path, postponed fsm.State, steps ...fsm.State) fsmtest.P
 		paths[in+"a passing failure is tried again"] = at.Fails().Stays()
 		paths[in+"a lasting one lets the node run on"] = at.When(GivenUp.Yes()).Fails().To(postponed, Running).Stays()
 		paths[in+"so does a hang"] = at.TimesOut().To(postponed, Running)
-		paths[in+"a k3s that fails makes way for a cure"] = at.When(fsm.Is(K3sFailing)).To(postponed, Running)
-		paths[in+"an override waits"] = at.When(OverrideChanged.Yes(), fsm.Is(TrialOfOverride)).Stays()
-		paths[in+"a k3s update waits"] = at.When(ReleaseStaged.Yes(), fsm.Is(TrialOfRelease)).Stays()
+		paths[in+"a k3s that fails makes way for a cure"] = at.When(fsm.Is(k3sflow.K3sFailing)).To(postponed, Running)
+		paths[in+"an override waits"] = at.When(k3sflow.OverrideChanged.Yes(), fsm.Is(k3sflow.TrialOfOverride)).Stays()
+		paths[in+"a k3s update waits"] = at.When(k3sflow.ReleaseStaged.Yes(), fsm.Is(k3sflow.TrialOfRelease)).Stays()
 		paths[in+"a reboot waits"] = at.When(fsm.Is(MaintenanceApproved)).Stays()
 		paths[in+"a leave does not wait"] = at.When(fsm.Is(WishLeave)).To(RecordLeave)
 		paths[in+"a power cut loses no step"] = booted(at).When(RecordFits.Yes()).To(step)
@@ -262,10 +263,10 @@ func componentUpdates() fsmtest.Paths {
 	paths := upkeep(member().When(due), PostponeComponentUpdate, steps...)
 	paths["the add-ons are updated one at a time"] = standalone().When(due).To(steps...).When(fsm.Is(UpkeepNone)).To(Running).Stays()
 	paths["a conversion waits for the end"] = standalone().When(due).To(BeginComponentUpdate).When(fsm.Is(WishFounder)).To(steps[1:]...).To(Running, AcceptWish)
-	blocked := standalone().When(due, fsm.Is(TrialWaiting), fsm.Is(WishNone, WishFounder))
-	paths["an override that cannot be tried yet holds up no update"] = blocked.When(OverrideChanged.Yes()).To(BeginComponentUpdate)
-	paths["nor does such a release"] = blocked.When(ReleaseStaged.Yes()).To(BeginComponentUpdate)
-	paths["k3s is updated first, if both are due"] = member().When(due, ReleaseStaged.Yes(), fsm.Is(TrialOfRelease)).To(BackUpK3s)
+	blocked := standalone().When(due, fsm.Is(k3sflow.TrialWaiting), fsm.Is(WishNone, WishFounder))
+	paths["an override that cannot be tried yet holds up no update"] = blocked.When(k3sflow.OverrideChanged.Yes()).To(BeginComponentUpdate)
+	paths["nor does such a release"] = blocked.When(k3sflow.ReleaseStaged.Yes()).To(BeginComponentUpdate)
+	paths["k3s is updated first, if both are due"] = member().When(due, k3sflow.ReleaseStaged.Yes(), fsm.Is(k3sflow.TrialOfRelease)).To(k3sflow.BackUpK3s)
 	return paths
 }
 

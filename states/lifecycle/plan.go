@@ -5,13 +5,14 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // Forecast returns where a forecast for a node begins, at the end of the boot
 // chain, and the world to make it in. That takes the wish as settled and k3s as healthy.
 func Forecast(table *fsm.Table, s Situation) (fsm.Position, fsm.World) {
 	s.State, _ = table.Spec(Resume)
-	s.Wish.Settled, s.K3s, s.BootID = true, K3sHealthy, cmp.Or(s.BootID, "unknown")
+	s.Wish.Settled, s.K3s, s.BootID = true, k3sflow.K3sHealthy, cmp.Or(s.BootID, "unknown")
 	s.Fitness = actions.Fitness{Health: actions.Serving}
 	return fsm.Position{State: Resume, Stored: s.Stored.Name}, &world{table, s}
 }
@@ -25,6 +26,7 @@ type world struct {
 func (w *world) Observe() fsm.Facts { return Facts(w.Situation) }
 
 func (w *world) Succeed(state fsm.Spec) {
+	w.K3sObservation = k3sflow.Foresee(w.K3sObservation, state)
 	for _, bring := range fsm.All[Brings](state.Traits) {
 		bring(&w.Situation)
 	}

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // The states that bring back an entry of what is set aside.
@@ -32,7 +32,7 @@ func restoreEntry(b *builder) {
 
 	b.State(RestoreEntry).Resumable().Uninterruptible().Retry(retryFirst, retryMax).
 		Doc("Bring back something that was set aside, as an operator has asked.").
-		With(PhaseLeaving, Fits(func(s Situation) bool { return !s.Disk.Leaving }))
+		With(k3sflow.PhaseLeaving, Fits(func(s Situation) bool { return !s.Disk.Leaving }))
 
 	b.State(RestoreReboot).In(RestoreEntry).Do(do.Reboot).
 		Doc("Reboot, so that no pod holds on to what is replaced.").
@@ -50,10 +50,9 @@ func restoreEntry(b *builder) {
 		With(storesStage(actions.StageStandalone), Stores(func(m *actions.Memory, _ Passage) { m.Committed, m.JoinedAs = false, netip.Addr{} })).
 		On(fsm.Done).To(Adopt)
 
-	b.Chore("set-aside", do.PruneAside).If(fsm.Not(PhaseStarting)).Every(time.Minute).
-		Doc("Delete what was set aside 7 days ago, or sooner if the disk needs the room.")
+	shared().AsideChore(b)
 
-	b.Chore("snapshot", do.KeepSnapshot).If(fsm.Is(PhaseSteady, PhaseConverting)).
+	b.Chore("snapshot", do.KeepSnapshot).If(fsm.Is(k3sflow.PhaseSteady, k3sflow.PhaseConverting)).
 		Doc("Move a snapshot that another program took into the vault, and seal it.")
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // Situation is everything that the lifecycle decides on.
@@ -14,7 +15,7 @@ type Situation struct {
 	// State is the current one. Stored is the one on record, or zero if there is
 	// none that the machine knows.
 	State, Stored fsm.Spec
-	K3s           K3sHealth
+	K3s           k3sflow.K3sHealth
 	// Included are the add-ons of [Include], and WantedAddOns names those that this node is to have.
 	Included     []actions.AddOn
 	WantedAddOns []string
@@ -22,16 +23,13 @@ type Situation struct {
 
 // Facts returns the value of every fact.
 func Facts(s Situation) fsm.Facts {
-	facts := fsm.Facts{}
+	facts := k3sflow.Facts(s.shared())
 	fsm.Set(facts, s.wish())
 	fsm.Set(facts, s.Mode())
 	fsm.Set(facts, s.entry())
 	fsm.Set(facts, s.found())
 	fsm.Set(facts, s.lacks())
 	fsm.Set(facts, s.reboot())
-	fsm.Set(facts, s.K3s)
-	fsm.Set(facts, s.phase())
-	fsm.Set(facts, s.trial())
 	fsm.Set(facts, s.maintenance())
 	fsm.Set(facts, s.upkeep())
 	for _, a := range s.Included {
@@ -43,12 +41,10 @@ func Facts(s Situation) fsm.Facts {
 	fsm.SetFlag(facts, HasEtcd, s.Disk.Etcd)
 	fsm.SetFlag(facts, AddOnsUnwanted, s.cluster().Type == actions.BaseCluster && !s.Disk.Base)
 	fsm.SetFlag(facts, Rebooted, s.BootID != "" && s.Memory.BootID != "" && s.BootID != s.Memory.BootID)
-	fsm.SetFlag(facts, ReleaseStaged, s.Memory.K3s.Due(s.StagedK3s))
-	fsm.SetFlag(facts, OverrideChanged, s.Memory.Override.Due(s.Override))
 	fsm.SetFlag(facts, Hindered, s.Hindered)
 	fsm.SetFlag(facts, SnapshotUnproven, s.Disk.Snapshot && !s.Disk.SnapshotProven)
 	fsm.SetFlag(facts, RestoreAsked, s.Restore.Entry.Name != "" && s.RestoreRefusal() == "")
-	fsm.SetFlag(facts, SnapshotDue, s.Disk.AddOnsArrived && s.K3s == K3sHealthy && s.found() == FoundStandalone)
+	fsm.SetFlag(facts, SnapshotDue, s.Disk.AddOnsArrived && s.K3s == k3sflow.K3sHealthy && s.found() == FoundStandalone)
 	return facts
 }
 
@@ -128,10 +124,7 @@ func (s Situation) reboot() Reboot {
 	return RebootMayHelp
 }
 
-func (s Situation) phase() Phase {
-	phase, declared := fsm.Nearest[Phase](s.State.Traits)
-	if !declared || phase == PhaseConverting && s.State.Resting && !s.Memory.Committed {
-		return PhaseSteady
-	}
-	return phase
+// shared is the part that the flows of k3s decide on.
+func (s Situation) shared() k3sflow.Situation {
+	return k3sflow.Situation{K3sObservation: s.K3sObservation, Memory: s.Memory, State: s.State, K3s: s.K3s}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/fsm/fsmtest"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
@@ -49,7 +50,7 @@ func everyCase(t fsmtest.TB, m *fsm.Table) {
 
 func TestTable_Properties(t *testing.T) {
 	m := lifecycle.Machine()
-	facts := lifecycle.Facts(lifecycle.Situation{K3s: lifecycle.K3sStopped})
+	facts := lifecycle.Facts(lifecycle.Situation{K3s: k3sflow.K3sStopped})
 	for _, fact := range m.Facts() {
 		assert.Contains(t, fact.Values, facts[fact.Name], "fact %s is not observed", fact.Name)
 	}
@@ -115,7 +116,7 @@ func TestRemember_AWishThatWaitsForAnOverrideIsNotTakenDown(t *testing.T) {
 	s.Memory = actions.Memory{Cluster: actions.Cluster{ID: "left"}, Formed: true}
 	s.Wish = actions.Wish{Known: true, Cluster: actions.Cluster{ID: "new", Role: actions.Founding}}
 	s.Override = "digest"
-	m := lifecycle.Remember(lifecycle.Machine().Table, s, fsm.Step{From: lifecycle.Running, On: fsm.Changed, To: lifecycle.StageOverride})
+	m := lifecycle.Remember(lifecycle.Machine().Table, s, fsm.Step{From: lifecycle.Running, On: fsm.Changed, To: k3sflow.StageOverride})
 	assert.Equal(t, s.Memory.Cluster, m.Cluster)
 	assert.True(t, m.Formed)
 }

@@ -5,10 +5,11 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // A state's declaration says all that there is to say of it, through these traits
-// and through its [Phase]. A state without one has that of its parent.
+// and through its [k3sflow.Phase]. A state without one has that of its parent.
 type (
 	// Stores changes the memory that is stored with a step into the state.
 	Stores func(*actions.Memory, Passage)
@@ -34,9 +35,6 @@ func (Brings) Trait() {}
 // Trait implements [fsm.Trait].
 func (Fits) Trait() {}
 
-// Trait implements [fsm.Trait].
-func (Phase) Trait() {}
-
 // Passage is a step, and the situation in which it was taken.
 type Passage struct {
 	Situation
@@ -54,6 +52,8 @@ func Remember(table *fsm.Table, s Situation, step fsm.Step) actions.Memory {
 	for _, store := range fsm.All[StoresOnExit](from.Traits) {
 		store(&m, p)
 	}
+	s.Memory = m
+	m = k3sflow.Remember(table, s.shared(), step)
 	to, _ := table.Spec(step.To)
 	for _, store := range fsm.All[Stores](to.Traits) {
 		store(&m, p)

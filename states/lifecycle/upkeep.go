@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // The states of an update of the add-ons.
@@ -54,7 +55,7 @@ const GivenUp fsm.Flag = "given-up"
 
 func (s Situation) upkeep() Upkeep {
 	switch wish := s.wish(); {
-	case s.K3s != K3sHealthy || !s.Disk.Known:
+	case s.K3s != k3sflow.K3sHealthy || !s.Disk.Known:
 	case s.Components.Due && !s.Disk.Base:
 		return UpkeepComponents
 	case s.TieBreaker.Due && s.Mode() == Cluster && (wish == WishFounder || wish == WishJoiner):
@@ -73,7 +74,7 @@ func (s Situation) givenUp() bool {
 // conditions only keep it from being split into many.
 func whenIdle(b *builder, upkeep Upkeep) fsm.RuleBuilder[actions.EVE] {
 	return b.State(Running).On(fsm.Changed).
-		If(fsm.Is(upkeep), RestoreAsked.No(), SnapshotDue.No(), fsm.Is(TrialNone, TrialWaiting), fsm.Not(MaintenanceApproved)).Otherwise()
+		If(fsm.Is(upkeep), RestoreAsked.No(), SnapshotDue.No(), fsm.Is(k3sflow.TrialNone, k3sflow.TrialWaiting), fsm.Not(MaintenanceApproved)).Otherwise()
 }
 
 // upkeepState declares one in which the node serves as in running, and chores go
@@ -89,7 +90,7 @@ func upkeepStep(b *builder, name, parent, postpone fsm.State) *fsm.StateBuilder[
 	return b.State(name).In(parent).Needs(Containerd, K3s).
 		On(fsm.Failed).If(GivenUp.Yes()).To(postpone).
 		On(fsm.Timeout).To(postpone).
-		On(fsm.Changed).If(fsm.Is(K3sFailing)).Otherwise().To(postpone)
+		On(fsm.Changed).If(fsm.Is(k3sflow.K3sFailing)).Otherwise().To(postpone)
 }
 
 func updateComponent(name fsm.State) fsm.Action[actions.EVE] {

@@ -1,4 +1,4 @@
-package lifecycle
+package k3sflow
 
 import (
 	"cmp"
@@ -67,27 +67,27 @@ func (s Situation) excuse(t actions.Trial, step fsm.Step) string {
 	return ""
 }
 
-func (p Passage) begin(t actions.Trial, change string) actions.Trial {
+func (p passage) begin(t actions.Trial, change string) actions.Trial {
 	t = t.Begin(change)
 	t.Alone = p.Fitness.Alone
 	return t
 }
 
 // excuseIfFailed is for the end of a check of k3s without the change.
-func (p Passage) excuseIfFailed(t *actions.Trial) {
+func (p passage) excuseIfFailed(t *actions.Trial) {
 	if p.Step.On != fsm.Done {
 		t.Excuse = cmp.Or(t.Excuse, "k3s failed without it too")
 	}
 }
 
-func rejectsRelease(m *actions.Memory, p Passage) {
+func rejectsRelease(m *actions.Memory, p passage) {
 	if m.K3s.Rejected != m.K3s.Trying {
 		m.K3s.Rejected, m.K3s.Excuse = m.K3s.Trying, p.excuse(m.K3s, p.Step)
 	}
 }
 
-func rejectsOverride(m *actions.Memory, p Passage) {
+func rejectsOverride(m *actions.Memory, p passage) {
 	m.Override = actions.Trial{Rejected: m.Override.Trying, Tries: m.Override.Tries, Excuse: p.excuse(m.Override, p.Step)}
 }
 
-func endsTrials(m *actions.Memory, _ Passage) { m.K3s.Trying, m.Override.Trying = "", "" }
+func endsTrials(m *actions.Memory, _ passage) { m.K3s.Trying, m.Override.Trying = "", "" }

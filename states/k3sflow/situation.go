@@ -1,0 +1,78 @@
+package k3sflow
+
+import (
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
+)
+
+// Situation is everything that the flows decide on.
+type Situation struct {
+	actions.K3sObservation
+	Memory actions.Memory
+	// State is the current one.
+	State fsm.Spec
+	K3s   K3sHealth
+}
+
+// Facts returns the value of every fact of this package.
+func Facts(s Situation) fsm.Facts {
+	facts := fsm.Facts{}
+	fsm.Set(facts, s.K3s)
+	fsm.Set(facts, s.phase())
+	fsm.Set(facts, s.trial())
+	fsm.SetFlag(facts, ReleaseStaged, s.Memory.K3s.Due(s.StagedK3s))
+	fsm.SetFlag(facts, OverrideChanged, s.Memory.Override.Due(s.Override))
+	return facts
+}
+
+func (s Situation) phase() Phase {
+	phase, declared := fsm.Nearest[Phase](s.State.Traits)
+	if !declared || phase == PhaseConverting && s.State.Resting && !s.Memory.Committed {
+		return PhaseSteady
+	}
+	return phase
+}
+
+// These traits say what a step into a state stores, what a step out of it stores, and
+// what the success of its action would leave to be seen.
+type (
+	stores       func(*actions.Memory, passage)
+	storesOnExit func(*actions.Memory, passage)
+	brings       func(*actions.K3sObservation)
+)
+
+func (stores) Trait()       {}
+func (storesOnExit) Trait() {}
+func (brings) Trait()       {}
+
+// passage is a step, and the situation in which it was taken.
+type passage struct {
+	Situation
+	Step fsm.Step
+}
+
+// Remember returns the memory to store with a step into a resumable state. It changes
+// only the two trials.
+func Remember(table *fsm.Table, s Situation, step fsm.Step) actions.Memory {
+	m, p := s.Memory, passage{s, step}
+	if step.From == step.To {
+		return m
+	}
+	from, _ := table.Spec(step.From)
+	for _, store := range fsm.All[storesOnExit](from.Traits) {
+		store(&m, p)
+	}
+	to, _ := table.Spec(step.To)
+	for _, store := range fsm.All[stores](to.Traits) {
+		store(&m, p)
+	}
+	return m
+}
+
+// Foresee returns what would be seen after the success of a state's action. A plan is made of that.
+func Foresee(seen actions.K3sObservation, state fsm.Spec) actions.K3sObservation {
+	for _, bring := range fsm.All[brings](state.Traits) {
+		bring(&seen)
+	}
+	return seen
+}
