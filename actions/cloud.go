@@ -11,8 +11,8 @@ const (
 )
 
 // Cloud is all that the states and chores of a cloud node can do. Package cloud
-// implements it; any one part can be replaced. What each step is for is written
-// where it is used, in package states/cloud.
+// implements it; any one part can be replaced. Package states/cloud says in which
+// order the steps are taken.
 type Cloud struct {
 	// Host is what the steps run on, for those of an extension.
 	Host Host
@@ -50,37 +50,79 @@ type CloudObservation struct {
 
 // CloudSettings decides which kube-env is in force.
 type CloudSettings interface {
+	// LoadKubeEnv is called at each start, and puts the stored kube-env in force. If none is
+	// stored, it fetches one, checks it and stores it as on trial.
 	LoadKubeEnv(context.Context) error
+	// CheckKubeEnv is a chore. It reads the published kube-env, and writes [CloudOffer] if
+	// that has changed.
 	CheckKubeEnv(context.Context) error
+	// StagePush is a chore while another kube-env is offered. It checks that one and fetches
+	// its release, leaving the node as it is. It fails for one that was rolled back.
 	StagePush(context.Context) error
+	// AcceptPush is called once a push is staged. It stores the push, and puts it in force on
+	// trial.
 	AcceptPush(context.Context) error
+	// Commit is called when the node is Ready. It stores the kube-env in force as the one to
+	// fall back on, and deletes older releases.
 	Commit(context.Context) error
+	// RollBack is called when a trial times out. It stores that kube-env as rejected, and puts
+	// the last proven one in force.
 	RollBack(context.Context) error
 }
 
 // CloudHost prepares the machine.
 type CloudHost interface {
+	// AwaitNetwork is the first step of each start. It returns once the machine has an address
+	// and a host name, which it shortens to its first label.
 	AwaitNetwork(context.Context) error
+	// MountDisks begins each pass over a kube-env. It leaves the local SSDs and a server's
+	// state disk mounted, and formats only blank ones.
 	MountDisks(context.Context) error
+	// SetFirewall follows MountDisks. It leaves the rules that the kube-env asks for, each
+	// once.
 	SetFirewall(context.Context) error
+	// RunUserScript follows each commit, and runs the user's script unless it was started
+	// before. [CloudScriptResult] records the start first, and then the outcome.
 	RunUserScript(context.Context) error
+	// ReportUserScript is a chore. It changes nothing, and fails if the script did not
+	// succeed.
 	ReportUserScript(context.Context) error
+	// RotateLogs is a chore. It rotates those logs of the runner, containerd and the kubelet
+	// that have grown too large.
 	RotateLogs(context.Context) error
 }
 
 // CloudKubelet gives the kubelet what it needs.
 type CloudKubelet interface {
+	// InstallRelease is called in each pass. It leaves the kube-env's release verified and
+	// unpacked, with the kubelet and kubectl linked to it.
 	InstallRelease(context.Context) error
+	// ImportImages follows, with containerd healthy. It leaves all of the release's images
+	// imported, and does not trust an import that was cut short.
 	ImportImages(context.Context) error
+	// Configure follows, and is also called when a certificate is due for renewal. It writes
+	// the credentials, the kubelet's configuration and the static pods.
 	Configure(context.Context) error
+	// ForgetKubelet is called when a stale kubelet has been stopped. It removes the note of
+	// what that kubelet was started on.
 	ForgetKubelet(context.Context) error
+	// ConfirmKubelet is called once the kubelet is healthy. It changes nothing, and fails if
+	// the kubelet was started on an earlier configuration.
 	ConfirmKubelet(context.Context) error
 }
 
 // CloudCluster takes the steps that need the Kubernetes API.
 type CloudCluster interface {
+	// AwaitControlPlane is called on a server. It returns once the control plane's pods are
+	// ready as they are now configured.
 	AwaitControlPlane(context.Context) error
+	// ApplyAddOns follows on a server. It applies the roles that let workers join, and the
+	// add-ons. It does not wait for their pods, which may need a worker.
 	ApplyAddOns(context.Context) error
+	// Register is called on every node. It waits for the Node, sets its labels, and writes the
+	// network configuration for its pods.
 	Register(context.Context) error
+	// AwaitReady ends each pass. It returns once the Node is Ready in this boot, and
+	// kube-proxy with it.
 	AwaitReady(context.Context) error
 }

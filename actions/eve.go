@@ -3,8 +3,8 @@ package actions
 import "context"
 
 // EVE is all that the states and chores of an EVE node can do. Package eve
-// implements it; any one part can be replaced. What each step is for is
-// written where it is used, in package lifecycle.
+// implements it; any one part can be replaced. Package lifecycle says in which
+// order the steps are taken.
 type EVE struct {
 	// Host is what the steps run on, for those of an extension.
 	Host Host
@@ -52,27 +52,46 @@ type Observer interface {
 
 // Booter takes the steps of every start. None needs a write to /persist to succeed.
 type Booter interface {
+	// PrepareHost is the first step. It leaves kernel modules, iscsid, directories and mounts
+	// ready for k3s. A module or an iscsid that fails does not fail it.
 	PrepareHost(context.Context) error
+	// AwaitIdentity returns once the device has its name and UUID. The Node's name is then
+	// fixed for the rest of the boot.
 	AwaitIdentity(context.Context) error
+	// AwaitVault returns nil only once the vault is unsealed. It changes nothing.
 	AwaitVault(context.Context) error
+	// MountVarLib is called with the vault open, and leaves /var/lib mounted from it.
 	MountVarLib(context.Context) error
 }
 
 // Adopter finds out where a node stands.
 type Adopter interface {
+	// LoadRecord follows the mount at each start, and calls [Recall.Load]. It fails while the
+	// markers in /var/lib cannot be read.
 	LoadRecord(context.Context) error
+	// TakeOver is called if there is no stored state, or the markers contradict it. It leaves
+	// markers that agree with k3s's data, and changes none of that data.
 	TakeOver(context.Context) error
 }
 
 // Installer installs k3s.
 type Installer interface {
+	// InstallK3s is called on a blank node, with k3s and containerd stopped. It leaves a
+	// verified release installed and unpacked, and writes the marker for that last.
 	InstallK3s(context.Context) error
 }
 
 // Snapshotter keeps the copy of /var/lib that a node returns to.
 type Snapshotter interface {
+	// TakeSnapshot ends first boot, with k3s stopped. It publishes a sealed copy of /var/lib,
+	// and then marks the node as installed.
 	TakeSnapshot(context.Context) error
+	// RestoreSnapshot is called in a leave, with k3s and containerd stopped, and fails without
+	// the marker of [Leaver.RecordLeave]. It sets /var/lib aside but for that marker, and
+	// copies the snapshot there. With no usable snapshot it leaves a blank node.
 	RestoreSnapshot(context.Context) error
+	// FinishRestore does the same without the marker, for a /var/lib that is lost or half
+	// copied. It leaves an installed node alone.
 	FinishRestore(context.Context) error
 }
 
@@ -84,8 +103,10 @@ type SnapshotKeeper interface {
 	RejectSnapshot(context.Context) error
 }
 
-// Rebooter reboots the node. It returns nil only in a later boot than [Memory.BootID].
+// Rebooter reboots the node.
 type Rebooter interface {
+	// Reboot is called once the reboot is stored, and again after it. In the boot
+	// [Memory.BootID] it reboots, and in a later one it returns nil at once.
 	Reboot(context.Context) error
 }
 
@@ -101,26 +122,46 @@ type AddOnInstaller interface {
 
 // Converter takes the steps that founding and joining share.
 type Converter interface {
+	// AcceptWish begins a conversion. It waits for a usable wish, and saves its join
+	// parameters in the vault.
 	AcceptWish(context.Context) error
+	// SyncDatastore is called when the standalone k3s has been stopped. It makes all that k3s
+	// has written durable.
 	SyncDatastore(context.Context) error
 }
 
 // Founder makes a standalone node the first member of a cluster.
 type Founder interface {
+	// RotateToken is called with the standalone k3s healthy, and changes its token to the
+	// controller's. After a cut at any point, k3s must still start. If it fails, k3s is
+	// restarted and it is called again.
 	RotateToken(context.Context) error
+	// ConfirmFounding is called with k3s running as the first member. It waits until the data
+	// has moved from SQLite to etcd, and then marks the node as a member.
 	ConfirmFounding(context.Context) error
 }
 
 // Joiner makes a standalone node a further member of a cluster.
 type Joiner interface {
+	// AwaitPeer is called while the standalone k3s still serves. It returns once a member has
+	// the wanted cluster ID, takes the token, and has a release and settings that this node
+	// can join.
 	AwaitPeer(context.Context) error
+	// DropIdentity is called with k3s stopped. It sets a copy of the standalone data aside,
+	// marks the join as begun, and then removes all that derives from the standalone CA.
 	DropIdentity(context.Context) error
+	// AwaitJoin is called while k3s starts as a further member, and returns once its Node is
+	// Ready. It calls [Progressed] once for each milestone, which restarts the deadline.
 	AwaitJoin(context.Context) error
 }
 
 // Leaver returns a member to standalone, around [Snapshotter.RestoreSnapshot].
 type Leaver interface {
+	// RecordLeave begins a leave, before its reboot, and must not need k3s. It removes the
+	// registration, notes the former cluster, and marks the node as leaving.
 	RecordLeave(context.Context) error
+	// WipeReplicas ends a leave. It sets Longhorn's replicas aside, and then removes the
+	// marker. Without the marker it takes nothing away.
 	WipeReplicas(context.Context) error
 }
 
@@ -134,19 +175,38 @@ type LeaveConfirmer interface {
 
 // Updater replaces k3s with another release.
 type Updater interface {
+	// StageK3s is a chore. It downloads and verifies the wanted release while the old one
+	// runs, and fails for as long as that release is refused.
 	StageK3s(context.Context) error
+	// BackUpK3s begins an update, with k3s stopped. It keeps the old binary, and a copy of a
+	// datastore that no other node shares.
 	BackUpK3s(context.Context) error
+	// SwitchK3s follows, with k3s still stopped. It leaves the release that [Memory.K3s] is
+	// trying in place and unpacked. It first undoes an attempt that was cut short.
 	SwitchK3s(context.Context) error
+	// VerifyK3s is called after k3s has started on a changed or restored release or override.
+	// It returns once the kubelet has reported and k3s has stayed healthy for a while.
 	VerifyK3s(context.Context) error
+	// FinishUpdate is called when the new release works. It reports that to the controller,
+	// and deletes the staged files and the backup.
 	FinishUpdate(context.Context) error
+	// RollBackK3s is called with k3s stopped, when the new release has failed. It puts the old
+	// one back, and across a minor version also the saved datastore, if there is one.
 	RollBackK3s(context.Context) error
+	// RejectUpdate ends an update that has failed. It reports that to the controller, and
+	// deletes the staged files and the backup.
 	RejectUpdate(context.Context) error
 }
 
 // Overrider tries out the operator's k3s configuration.
 type Overrider interface {
+	// StageOverride is called with k3s stopped. It copies the override that [Memory.Override]
+	// is trying for the next start, unless the file has changed again.
 	StageOverride(context.Context) error
+	// KeepOverride is called when k3s works with the copy, and makes it the last good one.
 	KeepOverride(context.Context) error
+	// RevertOverride is called with k3s stopped, when the trial has failed. It notes why and
+	// drops the copy, so that k3s starts on the last good one. It does not fail.
 	RevertOverride(context.Context) error
 }
 
@@ -154,33 +214,71 @@ type Overrider interface {
 // only when something differs, and does nothing on an EVE release that lacks
 // what it is about.
 type NodeChores interface {
+	// CopyKubeconfigs is called while k3s is up, and when a kubeconfig changes. It keeps the
+	// copies that pillar and edgeview read.
 	CopyKubeconfigs(context.Context) error
+	// KeepCNI is called while k3s is up, and when its bundle changes. It leaves the CNI
+	// programs and their links where containerd and k3s look for them.
 	KeepCNI(context.Context) error
+	// KeepNodePassword is called when k3s becomes healthy. It saves the node password if that
+	// has failed before, and deletes a Secret that was made for a lost one.
 	KeepNodePassword(context.Context) error
+	// RotateLogs is called every minute. It rotates the logs that have grown too large, and
+	// prunes k3s's old ones.
 	RotateLogs(context.Context) error
+	// WatchVNCCaller is called when [VNCRequestFile] changes. It removes the request once the
+	// process that made it is gone.
 	WatchVNCCaller(context.Context) error
 }
 
 // ClusterChores is the upkeep of a member.
 type ClusterChores interface {
+	// KeepJoinParameters is called when pillar's cluster topics change. It saves the join
+	// parameters in the vault, and stores the cluster of an adopted member.
 	KeepJoinParameters(context.Context) error
+	// RememberPeers is called while k3s is healthy. It keeps [Memory.Peers] up to date until
+	// ctx ends.
 	RememberPeers(context.Context) error
+	// DropStaleLeases is called once a member serves. On a founder it deletes from etcd the
+	// lease of its standalone address, and no lease that is in use.
 	DropStaleLeases(context.Context) error
 }
 
-// AddOnChores is the upkeep of what runs on Kubernetes.
+// AddOnChores is the upkeep of what runs on Kubernetes. Each is called again and
+// again on an installed node whose k3s is healthy.
 type AddOnChores interface {
+	// KeepNodeLabels leaves the Node with the labels by which pillar and Longhorn know it.
 	KeepNodeLabels(context.Context) error
+	// KeepDebugUser makes the debug user again if it is missing, has expired or is from
+	// another CA.
 	KeepDebugUser(context.Context) error
+	// KeepBootImage leaves this release's boot image in containerd, and removes those of other
+	// releases.
 	KeepBootImage(context.Context) error
+	// ImportImages imports each archive in /images of which containerd lacks an image. It is
+	// also called during first boot.
 	ImportImages(context.Context) error
+	// KeepFeatureGates gives a KubeVirt from an older release the feature gates of this one,
+	// once.
 	KeepFeatureGates(context.Context) error
+	// KeepCDIProxy sends CDI's imports through pillar's management proxy, for as long as the
+	// node's own downloads go that way.
 	KeepCDIProxy(context.Context) error
+	// RepairLonghorn mends the ways in which Longhorn overlooks this node. A Longhorn that is
+	// not ready does not fail it.
 	RepairLonghorn(context.Context) error
+	// KeepNsmounter leaves EVE's nsmounter in each of Longhorn's CSI pods on this node.
 	KeepNsmounter(context.Context) error
+	// KeepStorageManifests keeps EVE's storage classes and Longhorn settings where the
+	// cluster's type wants them, and takes them away where it does not.
 	KeepStorageManifests(context.Context) error
+	// KeepSRIOV leaves the SR-IOV plugins installed on a node that has such a device.
 	KeepSRIOV(context.Context) error
+	// KeepRegistration hands [RegistrationFile] to a member's k3s. In a base cluster it does
+	// nothing until the add-ons are gone.
 	KeepRegistration(context.Context) error
+	// KeepKubeVIP has kube-vip serve the addresses that pillar names for a cluster, and
+	// removes it when there are none.
 	KeepKubeVIP(context.Context) error
 }
 

@@ -66,6 +66,8 @@ func (s Stage) Clustered() bool { return s == StageFounding || s == StageJoining
 type Recall interface {
 	// Load reads the store. One that is unusable is set aside, and reads as empty.
 	Load() error
+	// Memory returns what was last loaded or stored. It is quick, and safe to call from any
+	// step.
 	Memory() Memory
 	// Amend changes the memory durably.
 	Amend(change func(Memory) Memory) error

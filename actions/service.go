@@ -10,6 +10,7 @@ import (
 type Service interface {
 	// Launch prepares the daemon's surroundings and starts it.
 	Launch(context.Context) error
+	// AwaitHealth follows Launch, and returns once the daemon answers. It changes nothing.
 	AwaitHealth(context.Context) error
 	// WatchHealth returns an error once the daemon no longer answers.
 	WatchHealth(context.Context) error

@@ -21,6 +21,8 @@ func NewFact[V ~string](name string, values ...V) Fact {
 // compiler then keeps the values of different facts apart.
 type Value interface {
 	~string
+	// Fact returns the fact with all of its values. It is called on any value, the zero one
+	// included, and must always return the same.
 	Fact() Fact
 }
 

@@ -71,7 +71,9 @@ func (c *Clock) Stopped() bool { return c.stopped }
 
 // TB is the part of [testing.TB] that [Run] uses.
 type TB interface {
+	// Helper is called first, so that a failure is reported at the caller's line.
 	Helper()
+	// Fatal is called if the run fails, and must not return.
 	Fatal(args ...any)
 }
 

@@ -47,8 +47,11 @@ type Scenario struct {
 
 // TB is the part of [testing.TB] that [Sweep] reports to.
 type TB interface {
+	// Helper is called first, so that a failure is reported at the caller's line.
 	Helper()
+	// Logf is given the summary of a sweep.
 	Logf(format string, args ...any)
+	// Errorf is given each run that went wrong. It marks the test as failed, and returns.
 	Errorf(format string, args ...any)
 }
 
