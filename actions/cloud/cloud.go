@@ -142,14 +142,8 @@ func (n *instance) Redact(text string) string {
 		if env == nil {
 			continue
 		}
-		tokens := []string{env.Proxy.Token}
-		if env.Server != nil {
-			tokens = append(tokens, env.Server.AdminToken)
-		}
-		for _, token := range tokens {
-			if token != "" {
-				text = strings.ReplaceAll(text, token, redact.Mark)
-			}
+		for _, secret := range env.Secrets() {
+			text = strings.ReplaceAll(text, secret, redact.Mark)
 		}
 	}
 	return redact.Keys(text)

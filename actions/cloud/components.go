@@ -10,6 +10,9 @@ import (
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
 )
 
+// auditDir holds the audit log, which the API server rotates. auditLink is where the scripts had it.
+const auditDir, auditLink = "/var/log/kube-apiserver", "/var/log/kube-apiserver-audit.log"
+
 // components describes what a node runs as static pods.
 type components struct {
 	*kubeenv.Env
@@ -119,8 +122,17 @@ func (c components) apiServer() pods.Pod {
 	if c.Server.EventsEtcd {
 		args = append(args, "--etcd-servers-overrides=/events#https://127.0.0.1:4002")
 	}
+	var writes []string
+	if c.Server.Encryption.Config != nil {
+		args = append(args, "--encryption-provider-config="+encryptionFile)
+	}
+	if audit := c.Server.Audit; audit.Policy != nil {
+		args = append(args, "--audit-policy-file="+auditPolicyFile, "--audit-log-path="+auditDir+"/audit.log", "--audit-log-maxsize=100", "--audit-log-maxbackup=5")
+		args, writes = append(args, audit.Args...), []string{auditDir}
+	}
 	return pods.Pod{
-		Name: pods.APIServer, Image: c.images[pods.APIServer][0], CPU: "250m", Reads: []string{serverKeys},
+		Name: pods.APIServer, Image: c.images[pods.APIServer][0], CPU: "250m",
+		Reads: []string{serverKeys}, Writes: writes, Sockets: c.Server.Encryption.SocketDirs,
 		Command: c.command(pods.APIServer, args, c.Server.APIServerArgs),
 		Live:    pods.Probe{Scheme: "HTTPS", Port: c.APIPort, Path: "/livez"},
 		Ready:   pods.Probe{Scheme: "HTTPS", Port: c.APIPort, Path: "/readyz"},

@@ -38,6 +38,8 @@ const (
 	aggregatorPair    = serverKeys + "/aggregator.pem"
 	serviceAccountKey = serverKeys + "/service-account.key"
 	tokensFile        = serverKeys + "/known_tokens.csv"
+	encryptionFile    = serverKeys + "/encryption-config.yaml"
+	auditPolicyFile   = serverKeys + "/audit-policy.yaml"
 
 	clusterCA    authorityFile = serverKeys + "/ca.pem"
 	etcdCA       authorityFile = etcdKeys + "/ca.pem"
@@ -107,6 +109,8 @@ func (c *credentials) writeServer() {
 	}
 	c.keep(serviceAccountKey, keyutil.MakeEllipticPrivateKeyPEM)
 	c.write(tokensFile, c.tokens())
+	c.writeIfAny(encryptionFile, c.Server.Encryption.Config)
+	c.writeIfAny(auditPolicyFile, c.Server.Audit.Policy)
 
 	for _, client := range []struct{ name, kubeconfig, user, group string }{
 		{"admin", serverKubeconfig("admin"), "admin", "system:masters"},
@@ -123,6 +127,15 @@ func (c *credentials) writeServer() {
 func (c *credentials) write(name string, content []byte) {
 	if c.err == nil {
 		c.err = files.Update(c.fsys, name, content, 0o600)
+	}
+}
+
+// writeIfAny removes a file that is to have no content.
+func (c *credentials) writeIfAny(name string, content []byte) {
+	if content != nil {
+		c.write(name, content)
+	} else if c.err == nil {
+		c.err = files.Remove(c.fsys, name)
 	}
 }
 

@@ -41,6 +41,11 @@ func (n *instance) Configure(ctx context.Context) error {
 	if secrets.writeAll(); secrets.err != nil {
 		return secrets.err
 	}
+	if env.Server != nil && env.Server.Audit.Policy != nil {
+		if err := files.Link(n.host.FS, auditDir+"/audit.log", auditLink); err != nil {
+			return err
+		}
+	}
 	config, err := kubeletConfiguration(env)
 	if err != nil {
 		return err

@@ -49,7 +49,7 @@ func (n *instance) load(name string) (*kubeenv.Env, error) {
 	if err != nil || json.Unmarshal(content, &a) != nil {
 		return nil, files.IgnoreMissing(err)
 	}
-	env, _ := kubeenv.Parse(a)
+	env, _ := kubeenv.ParseStored(a)
 	return env, nil
 }
 

@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"encoding/base64"
 	"io/fs"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/sim/model/gce"
+	"github.com/nodefsm/nodefsm/runner/sim/model/metadata"
 )
 
 // cloudWorld returns a server and workers that are off and blank.
@@ -209,4 +212,21 @@ func TestCloud_InterruptedScriptIsReportedAndNotRepeated(t *testing.T) {
 	server.Cut(actionstest.LoseAll())
 	w.Settle()
 	assert.Contains(t, server.Report().Chores["user-script"].LastError, "has not finished")
+}
+
+func TestCloud_SecretsAreEncryptedAndRequestsAudited(t *testing.T) {
+	w := cloudWorld(t, 1)
+	w.Start()
+	server, key := w.Nodes[0], strings.Repeat("k", 32)
+	server.Cloud.Push(gce.Settings{"ENCRYPTION_PROVIDER_CONFIG": metadata.Encryption(key), "ENABLE_APISERVER_ADVANCED_AUDIT": "true"})
+	w.Reach(server, "commit")
+
+	manifest, encoded := server.Text("/etc/kubernetes/manifests/kube-apiserver.json"), base64.StdEncoding.EncodeToString([]byte(key))
+	for flag, content := range map[string]string{"--encryption-provider-config": encoded, "--audit-policy-file": "kind: Policy"} {
+		file := regexp.MustCompile(flag + `=([^"]+)`).FindStringSubmatch(manifest)
+		require.NotNil(t, file, flag)
+		assert.Contains(t, server.Text(file[1]), content)
+	}
+	assert.Contains(t, manifest, "--audit-log-path=")
+	assert.NotContains(t, manifest+server.Runner().Redact(encoded), encoded)
 }

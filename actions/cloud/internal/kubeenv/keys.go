@@ -116,6 +116,8 @@ func (v *values) server(e *Env) *Server {
 		EtcdImage: cmp.Or(v.match("ETCD_DOCKER_REPOSITORY", `[\w./:-]+`, "an image name"), "registry.k8s.io/etcd") +
 			":" + cmp.Or(v.match("ETCD_IMAGE", `[\w.-]+`, "an image tag"), "3.6.4-0"),
 		EventsEtcd: nodes > eventsEtcdAbove,
+		Encryption: v.encryption(),
+		Audit:      v.audit(),
 		APIServerArgs: slices.Concat(
 			option("enable-admission-plugins", v.list("ADMISSION_CONTROL")...),
 			option("runtime-config", v.list("RUNTIME_CONFIG")...),

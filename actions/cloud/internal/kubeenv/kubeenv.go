@@ -4,9 +4,11 @@ package kubeenv
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -100,6 +102,9 @@ type Server struct {
 	// EventsEtcd gives events an etcd of their own.
 	EventsEtcd bool
 
+	Encryption Encryption
+	Audit      Audit
+
 	APIServerArgs, ControllerArgs, SchedulerArgs []string
 
 	DNS, MetricsServer bool
@@ -108,6 +113,34 @@ type Server struct {
 
 // Parse reports every problem with the keys that it knows, and ignores the rest.
 func Parse(a Attributes) (*Env, error) {
+	env, err := read(a)
+	if err != nil {
+		return nil, err
+	}
+	return env, nil
+}
+
+// ParseStored is [Parse] for attributes that a node has run on, perhaps under a
+// runner that checked less. It fails only for those that no node can run on.
+func ParseStored(a Attributes) (*Env, error) {
+	env, err := read(a)
+	if env == nil || env.APIHost == "" || len(env.Release.URLs) == 0 || env.Trusted == nil ||
+		env.Server != nil && (env.CA == nil || env.Server.CAKey == nil || !env.ServiceRange.IsValid()) {
+		return nil, err
+	}
+	return env, nil
+}
+
+// Secrets returns the values that must not be shown, other than private keys in PEM.
+func (e *Env) Secrets() []string {
+	secrets := []string{e.Proxy.Token}
+	if s := e.Server; s != nil {
+		secrets = append(append(secrets, s.AdminToken, base64.StdEncoding.EncodeToString(s.Encryption.Config)), s.Encryption.Keys...)
+	}
+	return slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" })
+}
+
+func read(a Attributes) (*Env, error) {
 	v := &values{text: map[string]string{}, folded: map[string]string{}}
 	if err := v.add(a.KubeEnv); err != nil {
 		return nil, err
@@ -125,8 +158,5 @@ func Parse(a Attributes) (*Env, error) {
 			v.problem("kubelet-config", "%v", err)
 		}
 	}
-	if err := v.err(); err != nil {
-		return nil, err
-	}
-	return env, nil
+	return env, v.err()
 }

@@ -92,8 +92,19 @@ func (v *values) match(key, pattern, want string) string {
 	return value
 }
 
+func (v *values) oneOf(key string, choices ...string) string {
+	last := len(choices) - 1
+	return v.match(key, strings.Join(choices, "|"), strings.Join(choices[:last], ", ")+" or "+choices[last])
+}
+
+func (v *values) number(key string) string { return v.match(key, `\d{1,18}`, "a number") }
+
+func (v *values) duration(key string) string {
+	return v.match(key, `(\d+(\.\d+)?(ms|s|m|h))+`, "a duration like 5s")
+}
+
 // flag refuses the likes of "True" and "yes", which would have to count as false.
-func (v *values) flag(key string) bool { return v.match(key, `true|false`, "true or false") == "true" }
+func (v *values) flag(key string) bool { return v.oneOf(key, "true", "false") == "true" }
 
 // list splits at commas, and drops spaces around the items.
 func (v *values) list(key string) (items []string) {

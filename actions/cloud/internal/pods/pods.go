@@ -35,6 +35,8 @@ type Pod struct {
 	Live, Ready Probe
 	// Reads and Writes are directories of the host, which appear at the same paths.
 	Reads, Writes []string
+	// Sockets are directories that other programs look after.
+	Sockets []string
 	// Privileged also shares the host's iptables lock.
 	Privileged bool
 	Env        map[string]string
@@ -82,12 +84,15 @@ func (p Pod) spec() object {
 	}
 	volumes, mounts, env := []object{}, []object{}, []object{}
 	share := func(path, kind string, readOnly bool) {
-		name := strings.NewReplacer("/", "-", ".", "-").Replace(path[1:])
+		name := strings.ToLower(strings.NewReplacer("/", "-", ".", "-", "_", "-").Replace(path[1:]))
 		volumes = append(volumes, object{"name": name, "hostPath": object{"path": path, "type": kind}})
 		mounts = append(mounts, object{"name": name, "mountPath": path, "readOnly": readOnly})
 	}
 	for _, dir := range slices.Concat(p.Reads, p.Writes) {
 		share(dir, "Directory", slices.Contains(p.Reads, dir))
+	}
+	for _, dir := range p.Sockets {
+		share(dir, "DirectoryOrCreate", false)
 	}
 	if p.Privileged {
 		share("/run/xtables.lock", "FileOrCreate", false)

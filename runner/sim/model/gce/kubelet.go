@@ -154,7 +154,7 @@ func (i *Instance) startPod(command []string) bool {
 			if _, used := i.project.durable[name]; !used && i.Publish(name, "the cluster's objects") != nil {
 				return false
 			}
-		case !strings.HasPrefix(name, "/") || option == "--etcd-servers-overrides":
+		case !strings.HasPrefix(name, "/") || option == "--etcd-servers-overrides" || option == "--audit-log-path":
 			continue
 		case !i.whole(name):
 			return false

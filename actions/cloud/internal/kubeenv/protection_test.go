@@ -1,0 +1,68 @@
+package kubeenv_test
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
+)
+
+// aesKey is the base64 of 32 bytes.
+const aesKey = "s3cretAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="
+
+func encryption(providers string) string {
+	return "ENCRYPTION_PROVIDER_CONFIG: " + base64.StdEncoding.EncodeToString([]byte(
+		"{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, resources: [{resources: [secrets], providers: ["+providers+"]}]}"))
+}
+
+func TestEncryption_EveryKindOfProvider(t *testing.T) {
+	for _, kind := range []string{"aescbc", "aesgcm", "secretbox"} {
+		env := parse(t, set(server(t), encryption("{"+kind+": {keys: [{name: a, secret: "+aesKey+"}]}}, {identity: {}}")))
+		assert.Equal(t, []string{"secrets"}, env.Server.Encryption.Resources)
+		assert.Contains(t, string(env.Server.Encryption.Config), aesKey)
+		assert.Contains(t, env.Secrets(), aesKey)
+		shown, err := json.Marshal(env)
+		require.NoError(t, err)
+		assert.NotContains(t, string(shown), "s3cret")
+	}
+	env := parse(t, set(server(t), encryption("{kms: {apiVersion: v2, name: a, endpoint: 'unix:///var/run/kmsplugin/s.sock'}}")))
+	assert.Equal(t, []string{"/var/run/kmsplugin"}, env.Server.Encryption.SocketDirs)
+}
+
+func TestAudit_PolicyAndOptions(t *testing.T) {
+	on := set(server(t), "ENABLE_APISERVER_ADVANCED_AUDIT: true", "ADVANCED_AUDIT_LOG_MODE: batch")
+	assert.Contains(t, string(parse(t, on).Server.Audit.Policy), "resources: [secrets,")
+	assert.Equal(t, []string{"--audit-log-mode=batch"}, parse(t, on).Server.Audit.Args)
+
+	const own = "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None}]}\n"
+	assert.Equal(t, own, string(parse(t, on+"ADVANCED_AUDIT_POLICY: |\n  "+own).Server.Audit.Policy))
+}
+
+func TestProtection_ThatIsNotGivenStopsTheKubeEnv(t *testing.T) {
+	const audit = "ENABLE_APISERVER_ADVANCED_AUDIT: true\n"
+	for lines, want := range map[string]string{
+		"ENCRYPTION_PROVIDER_CONFIG: s3cret": "not the base64 of an EncryptionConfiguration",
+		encryption(""):                       "needs both resources and providers",
+		encryption("{aescbc: {keys: [{name: a, secret: s3cretAA}]}}"): "key 1 needs a name, and a secret",
+		encryption("{aescbc: {keys: s3cret}}"):                        "not the base64 of an EncryptionConfiguration",
+		encryption("{rot13: {}}"):                                     "is none of aescbc",
+		encryption("{kms: {endpoint: 'tcp://s3cret'}}"):               "its endpoint is not like",
+		"ENABLE_APISERVER_ADVANCED_AUDIT: yes":                        "is not true or false",
+		"ADVANCED_AUDIT_POLICY: x":                                    "nothing is audited unless",
+		audit + "ADVANCED_AUDIT_POLICY: 'rules: []'":                  "not the YAML of a Policy",
+		audit + "ADVANCED_AUDIT_BACKEND: log,webhook":                 "only log is rebuilt",
+	} {
+		attributes := kubeenv.Attributes{KubeEnv: set(server(t), strings.Split(lines, "\n")...)}
+		_, err := kubeenv.Parse(attributes)
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "s3cret")
+
+		_, err = kubeenv.ParseStored(attributes)
+		assert.NoError(t, err, "a node that has run on it comes up again")
+	}
+}
