@@ -21,8 +21,8 @@ type Observation struct {
 	RebootRequest RebootRequest
 	// Restore is what an operator wants back.
 	Restore RestoreWish
-	// Degraded says what is missing or was lost, in a sentence each.
-	Degraded []string
+	// Degraded says what is missing, and Lost which writes are gone, in a sentence each.
+	Degraded, Lost []string
 	// Problems lists the inputs that cannot be used.
 	Problems []Problem
 }
@@ -31,6 +31,7 @@ type Observation struct {
 type Problem struct {
 	Path    string `json:"path"`
 	Message string `json:"message"`
+	Remedy  Remedy `json:"remedy,omitempty"`
 }
 
 // Disk is what /var/lib says of the node's past.

@@ -35,8 +35,9 @@ type Program struct {
 
 	// Enabled says whether there is any use for the daemon.
 	Enabled func() bool
-	// Hold says what an operator keeps the daemon down for, or "".
-	Hold func() string
+	// Hold says what an operator keeps the daemon down for, in words that follow
+	// "waiting for", or is nil.
+	Hold func() error
 	// Config sums up the configuration that a start would get. When it changes, a
 	// daemon that is not healthy is restarted at once.
 	Config func() string
@@ -46,8 +47,8 @@ type Program struct {
 	// Prepare must make it false.
 	Stale func() bool
 
-	// Diagnose says why the last start has failed or hangs, or "".
-	Diagnose func() string
+	// Diagnose says why the last start has failed or hangs, or is nil if it cannot tell.
+	Diagnose func() error
 	// Crashed is told of each failed start, with the number of restarts so far.
 	Crashed func(restarts int)
 	// Stopped is told whenever the daemon has been stopped on purpose.

@@ -77,8 +77,8 @@ func (r *Runner[E]) choreAction(spec fsm.ChoreSpec) fsm.Action[E] {
 
 func (r *Runner[E]) finishChore(c *chore) {
 	err, now := c.task.err, r.cfg.Clock.Uptime()
-	if what := c.task.waitingFor(); what != "" && errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("waiting for %s: %w", what, err)
+	if what := c.task.waitingFor(); what != nil && errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("waiting for %w: %w", what, err)
 	}
 	if c.dropped {
 		r.update(func() { c.task = nil })

@@ -74,18 +74,19 @@ type Keeper interface {
 type Services interface {
 	// Demand starts or stops a service, without waiting for that.
 	Demand(fsm.Need)
-	// Unmet says what the need still waits for, or "" if it is met.
-	Unmet(fsm.Need) string
+	// Unmet says what the need still waits for, in words that follow
+	// "waiting for", or is nil if the need is met.
+	Unmet(fsm.Need) error
 }
 
-// Operator is a person's say in a machine. Each method returns "" or what the
+// Operator is a person's say in a machine. Each method returns nil or what the
 // machine waits for, and may be called concurrently. While either holds, no
 // action starts and the deadline stands still.
 type Operator interface {
 	// Holding keeps the state's action from starting.
-	Holding(fsm.Spec) string
+	Holding(fsm.Spec) error
 	// Pausing also keeps the machine in the state.
-	Pausing(fsm.Spec) string
+	Pausing(fsm.Spec) error
 }
 
 // Runner runs one machine.
@@ -226,7 +227,7 @@ func (r *Runner[E]) persist() bool {
 // fire takes a transition, or ends the action to make way for one. It reports
 // whether the loop has to look again.
 func (r *Runner[E]) fire() bool {
-	if r.pausing(r.visit.spec) != "" || r.visit.spinning && r.cfg.Clock.Uptime() < r.visit.retryAt {
+	if r.pausing(r.visit.spec) != nil || r.visit.spinning && r.cfg.Clock.Uptime() < r.visit.retryAt {
 		return false
 	}
 	step, ok := r.try(fsm.Changed)

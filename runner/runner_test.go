@@ -49,9 +49,16 @@ func (b *bakery) Bake(ctx context.Context) error {
 
 func (b *bakery) Sweep(ctx context.Context) error { return b.sweep(ctx) }
 func (b *bakery) Demand(need fsm.Need)            { b.demands = append(b.demands, need) }
-func (b *bakery) Unmet(fsm.Need) string           { return b.oven }
-func (b *bakery) Holding(fsm.Spec) string         { return b.hold }
-func (b *bakery) Pausing(fsm.Spec) string         { return b.pause }
+func (b *bakery) Unmet(fsm.Need) error            { return awaited(b.oven) }
+func (b *bakery) Holding(fsm.Spec) error          { return awaited(b.hold) }
+func (b *bakery) Pausing(fsm.Spec) error          { return awaited(b.pause) }
+
+func awaited(what string) error {
+	if what == "" {
+		return nil
+	}
+	return errors.New(what)
+}
 
 func bakeryMachine() *fsm.Machine[*bakery] {
 	const stored fsm.Flag = "stored"

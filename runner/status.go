@@ -1,9 +1,11 @@
 package runner
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
@@ -18,6 +20,8 @@ type Status struct {
 	// at work, or if there is nothing to do.
 	WaitingFor string `json:"waitingFor"`
 	LastError  string `json:"lastError"`
+	// Remedy is that of the wait or else of the error, if either has one.
+	Remedy actions.Remedy `json:"remedy,omitempty"`
 	// Stalled says that the loop itself has not turned for five minutes, as when
 	// a disk hangs. All else is then as old as that.
 	Stalled bool `json:"stalled,omitempty"`
@@ -40,6 +44,8 @@ type ChoreStatus struct {
 	// OK is false if the last run failed.
 	OK        bool   `json:"ok"`
 	LastError string `json:"lastError"`
+	// Remedy is that of the error, if it has one.
+	Remedy actions.Remedy `json:"remedy,omitempty"`
 	// Ran is false until the first run has ended.
 	Ran        bool   `json:"ran"`
 	Running    bool   `json:"running,omitempty"`
@@ -59,11 +65,11 @@ func (r *Runner[E]) State() fsm.State {
 func (r *Runner[E]) Status() Status {
 	r.mu.Lock()
 	v, facts, observedAt, chores := r.visit, r.facts, r.observedAt, map[string]ChoreStatus{}
-	lastError := errorText(errors.Join(r.unobserved, v.err))
+	lastError := errors.Join(r.unobserved, v.err)
 	for _, c := range r.chores {
-		status := ChoreStatus{Ran: c.ran, Running: c.task != nil, WaitingFor: c.task.waitingFor(), HeldBy: c.spec.If.Unmet(facts)}
+		status := ChoreStatus{Ran: c.ran, Running: c.task != nil, WaitingFor: errorText(c.task.waitingFor()), HeldBy: c.spec.If.Unmet(facts)}
 		if status.OK = c.err == nil || len(status.HeldBy) > 0; !status.OK {
-			status.LastError = c.err.Error()
+			status.LastError, status.Remedy = c.err.Error(), actions.RemedyOf(c.err)
 		}
 		chores[c.spec.Name] = status
 	}
@@ -73,7 +79,7 @@ func (r *Runner[E]) Status() Status {
 	now, uptime := r.cfg.Clock.Now(), r.cfg.Clock.Uptime()
 	status := Status{
 		State: v.spec.Name, In: append([]fsm.State{}, v.spec.In...), Doc: v.spec.Doc, Since: now.Add(v.since - uptime),
-		LastError: lastError, Failures: v.failures, Held: v.held, Overdue: v.overdue,
+		LastError: errorText(lastError), Failures: v.failures, Held: v.held, Overdue: v.overdue,
 		Facts: facts, Exits: r.cfg.Machine.Explain(v.spec.Name, facts), Chores: chores,
 	}
 	if v.task == nil && v.retryAt > uptime {
@@ -82,19 +88,20 @@ func (r *Runner[E]) Status() Status {
 	if status.Stalled = uptime-observedAt > stallAfter; status.Stalled {
 		status.WaitingFor = "a stalled runner: a disk, or an action that was cancelled, does not return"
 	} else {
-		status.WaitingFor = r.waitingFor(v) // which may look at the disk
+		wait := r.waitingFor(v) // which may look at the disk
+		status.WaitingFor, status.Remedy = errorText(wait), cmp.Or(actions.RemedyOf(wait), actions.RemedyOf(lastError))
 	}
 	return status
 }
 
-func (r *Runner[E]) waitingFor(v visit) string {
-	if what := r.holding(v.spec); what != "" {
+func (r *Runner[E]) waitingFor(v visit) error {
+	if what := r.holding(v.spec); what != nil {
 		return what
 	}
 	if v.unsaved && v.failures > 0 {
-		return "the store to become writable"
+		return errors.New("the store to become writable")
 	}
-	if what := r.unmet(v.spec); what != "" {
+	if what := r.unmet(v.spec); what != nil {
 		return what
 	}
 	return v.task.waitingFor()

@@ -21,9 +21,11 @@ type task struct {
 	done   chan struct{}
 	err    error // valid once done is closed
 
-	mu       sync.Mutex
-	waiting  string
-	progress time.Duration
+	mu      sync.Mutex
+	waiting string
+	// remedy is that of the present wait, and advice that of the next.
+	remedy, advice actions.Remedy
+	progress       time.Duration
 }
 
 func (r *Runner[E]) start(ctx context.Context, owner zap.Field, action fsm.Action[E]) *task {
@@ -60,7 +62,14 @@ func (t *task) Waiting(what string) {
 	if what != "" && what != t.waiting {
 		t.log.Info("waiting", t.owner, zap.String("for", what))
 	}
-	t.waiting = what
+	t.waiting, t.remedy, t.advice = what, t.advice, ""
+}
+
+// Advise implements [actions.Adviser].
+func (t *task) Advise(r actions.Remedy) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.advice = r
 }
 
 // Progressed implements [actions.Reporter].
@@ -70,13 +79,17 @@ func (t *task) Progressed() {
 	t.progress = t.clock.Uptime()
 }
 
-func (t *task) waitingFor() string {
+// waitingFor returns nil unless the action has said that it waits.
+func (t *task) waitingFor() error {
 	if t == nil {
-		return ""
+		return nil
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.waiting
+	if t.waiting == "" {
+		return nil
+	}
+	return t.remedy.Errorf("%s", t.waiting)
 }
 
 func (t *task) progressedAt() time.Duration {

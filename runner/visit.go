@@ -46,12 +46,12 @@ func (v visit) saved(now time.Duration) visit {
 func (r *Runner[E]) collect() {
 	v, now := &r.visit, r.cfg.Clock.Uptime()
 	hold := r.holding(v.spec)
-	r.noteHold(hold)
+	r.noteHold(errorText(hold))
 	r.update(func() {
 		if v.held {
 			v.counted += now - v.heldAt
 		}
-		v.held, v.heldAt = hold != "", now
+		v.held, v.heldAt = hold != nil, now
 		if v.task != nil {
 			v.counted = min(now, max(v.counted, v.task.progressedAt()))
 		}
@@ -70,8 +70,8 @@ func (r *Runner[E]) collect() {
 		})
 	case v.outcome == "" && now >= v.deadline():
 		err := fmt.Errorf("no progress in %v", v.spec.Deadline)
-		if what := r.waitingFor(*v); what != "" {
-			err = fmt.Errorf("%w, waiting for %s", err, what)
+		if what := r.waitingFor(*v); what != nil {
+			err = fmt.Errorf("%w, waiting for %w", err, what)
 		} else if v.task == nil && v.err != nil {
 			err = v.err // the failures are why
 		}
@@ -133,7 +133,7 @@ func (r *Runner[E]) tendAction(ctx context.Context) time.Duration {
 	case v.task == nil && r.cfg.Clock.Uptime() < v.retryAt:
 		return min(v.retryAt, v.deadline())
 	case action == nil || v.unsaved || v.outcome != "":
-	case r.unmet(v.spec) != "":
+	case r.unmet(v.spec) != nil:
 		r.cancelAction(errors.New("a service that it needs has changed"))
 	case v.task == nil && !v.held:
 		t := r.start(ctx, zap.String("state", string(v.spec.Name)), r.durably(v.spec, action))
@@ -151,30 +151,30 @@ func (r *Runner[E]) cancelAction(cause error) {
 	}
 }
 
-func (r *Runner[E]) unmet(spec fsm.Spec) string {
+func (r *Runner[E]) unmet(spec fsm.Spec) error {
 	if r.cfg.Services == nil {
-		return ""
+		return nil
 	}
 	for _, need := range spec.Needs {
 		if need.Demand == fsm.Wanted {
 			continue
 		}
-		if what := r.cfg.Services.Unmet(need); what != "" {
+		if what := r.cfg.Services.Unmet(need); what != nil {
 			return what
 		}
 	}
-	return ""
+	return nil
 }
 
-func (r *Runner[E]) pausing(spec fsm.Spec) string {
+func (r *Runner[E]) pausing(spec fsm.Spec) error {
 	if r.cfg.Operator == nil {
-		return ""
+		return nil
 	}
 	return r.cfg.Operator.Pausing(spec)
 }
 
-func (r *Runner[E]) holding(spec fsm.Spec) string {
-	if what := r.pausing(spec); what != "" || r.cfg.Operator == nil {
+func (r *Runner[E]) holding(spec fsm.Spec) error {
+	if what := r.pausing(spec); what != nil || r.cfg.Operator == nil {
 		return what
 	}
 	return r.cfg.Operator.Holding(spec)

@@ -69,6 +69,7 @@ func (p *Place) Put(ctx context.Context, o Order) error {
 		}
 		p.mu.Unlock()
 		if full {
+			actions.Advise(ctx, actions.DiskFull)
 			actions.Waiting(ctx, "room to set aside "+o.About+" (no space left)")
 			if err = actions.Sleep(ctx, p.Clock, roomPatience/10); err == nil {
 				continue

@@ -205,7 +205,7 @@ func (n *instance) programs() []actions.Program {
 				_, err := n.run(ctx, "ctr", "--address", socket(), "--connect-timeout", "1s", "--timeout", "10s", "namespaces", "list")
 				return err
 			},
-			Diagnose: func() string { return n.lastLine(containerdLog) },
+			Diagnose: func() error { return n.lastLine(containerdLog) },
 		},
 		{
 			Name: "kubelet", Grace: 10 * time.Second, Prepare: n.prepareKubelet,
@@ -217,7 +217,7 @@ func (n *instance) programs() []actions.Program {
 				}
 				return body.Close()
 			},
-			Diagnose: func() string { return n.lastLine(kubeletLog) },
+			Diagnose: func() error { return n.lastLine(kubeletLog) },
 		},
 	}
 }
@@ -237,8 +237,11 @@ func (n *instance) prepareKubelet(context.Context) (actions.Command, error) {
 	return actions.Command{Path: binary(env, "kubelet"), Args: n.kubeletArgs(env), Log: kubeletLog}, err
 }
 
-func (n *instance) lastLine(log string) string {
+func (n *instance) lastLine(log string) error {
 	tail, _ := files.Tail(n.host.FS, log, 1024) // with no log there is nothing to say
 	lines := strings.Split(strings.TrimSpace(string(tail)), "\n")
-	return lines[len(lines)-1]
+	if last := lines[len(lines)-1]; last != "" {
+		return errors.New(last)
+	}
+	return nil
 }

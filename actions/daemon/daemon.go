@@ -42,7 +42,7 @@ type launch struct {
 	made    bool
 	config  string
 	epoch   time.Time // the wall time at uptime zero
-	failure string    // why the program could not be run
+	failure error     // why the program could not be run
 }
 
 // Status is a daemon's recent history.
@@ -51,7 +51,7 @@ type Status struct {
 	// since the daemon was last stable.
 	Restarts, Failures int
 	// Cause says why the daemon last failed, or why it hangs, until it is healthy.
-	Cause string
+	Cause error
 	// RetryAt is the uptime at which a back-off ends.
 	RetryAt time.Duration
 }
@@ -99,7 +99,7 @@ func (d *Daemon) Launch(ctx context.Context) error {
 	d.locked(func() { d.launch, d.healthyAt = launch{made: true, config: config, epoch: d.epoch()}, 0 })
 	if err := d.process.Start(command); err != nil {
 		// The next state finds no process, so this counts as any other failed start.
-		d.locked(func() { d.launch.failure = err.Error() })
+		d.locked(func() { d.launch.failure = err })
 	}
 	return nil
 }
@@ -114,14 +114,14 @@ func (d *Daemon) AwaitHealth(ctx context.Context) error {
 		}
 		waited := d.host.Clock.Uptime() - began
 		if waited > stableAfter/2 && ctx.Err() == nil {
-			cause := cmp.Or(ask(d.program.Diagnose), err.Error())
+			cause := cmp.Or(ask(d.program.Diagnose), err)
 			d.locked(func() { d.status.Cause = cause })
 		}
 		if err := actions.Sleep(ctx, d.host.Clock, min(max(waited/100, 20*time.Millisecond), 5*time.Second)); err != nil {
 			return err
 		}
 	}
-	d.locked(func() { d.status.Cause, d.healthyAt = "", max(d.host.Clock.Uptime(), 1) })
+	d.locked(func() { d.status.Cause, d.healthyAt = nil, max(d.host.Clock.Uptime(), 1) })
 	return nil
 }
 
@@ -177,9 +177,11 @@ func (d *Daemon) Recover(ctx context.Context) error {
 }
 
 func (d *Daemon) noteFailure(hung bool) Status {
-	cause, exit, now := ask(d.program.Diagnose), d.Process().Exit, d.host.Clock.Uptime()
-	if hung {
-		exit = "it did not become healthy"
+	cause, now := ask(d.program.Diagnose), d.host.Clock.Uptime()
+	if exit := d.Process().Exit; hung {
+		cause = cmp.Or(cause, errors.New("it did not become healthy"))
+	} else if exit != "" {
+		cause = cmp.Or(cause, errors.New(exit))
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -191,7 +193,7 @@ func (d *Daemon) noteFailure(hung bool) Status {
 	if s.Failures > 0 {
 		s.RetryAt += min(pauseFirst<<min(s.Failures-1, 10), pauseMax)
 	}
-	s.Restarts, s.Failures, s.Cause = s.Restarts+1, s.Failures+1, cmp.Or(d.launch.failure, cause, exit, s.Cause, "it exited")
+	s.Restarts, s.Failures, s.Cause = s.Restarts+1, s.Failures+1, cmp.Or(d.launch.failure, cause, s.Cause, errors.New("it exited"))
 	return *s
 }
 
@@ -233,9 +235,9 @@ func (d *Daemon) locked(change func()) {
 	change()
 }
 
-func ask(question func() string) string {
+func ask[T any](question func() T) (none T) {
 	if question == nil {
-		return ""
+		return none
 	}
 	return question()
 }

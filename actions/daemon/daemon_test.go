@@ -78,7 +78,7 @@ func TestRecover_BacksOffUntilTheDaemonHasBeenStable(t *testing.T) {
 		}
 		assert.Zero(t, r.crash(2*time.Minute))
 		status := r.daemon.Status()
-		assert.Equal(t, daemon.Status{Restarts: 11, Failures: 1, Cause: "signal: killed", RetryAt: status.RetryAt}, status)
+		assert.Equal(t, daemon.Status{Restarts: 11, Failures: 1, Cause: errors.New("signal: killed"), RetryAt: status.RetryAt}, status)
 	})
 }
 
@@ -87,10 +87,10 @@ func TestRecover_AProgramThatCannotBeRunIsTheCause(t *testing.T) {
 		r.crash(0)
 		r.start = errors.New("executable file not found")
 		require.NoError(t, errors.Join(r.daemon.Launch(r.ctx), r.daemon.Recover(r.ctx)))
-		assert.Equal(t, "executable file not found", r.daemon.Status().Cause)
+		assert.EqualError(t, r.daemon.Status().Cause, "executable file not found")
 		r.start = nil
 		r.crash(0)
-		assert.Equal(t, "signal: killed", r.daemon.Status().Cause)
+		assert.EqualError(t, r.daemon.Status().Cause, "signal: killed")
 	})
 }
 
@@ -132,6 +132,6 @@ func TestHealth_AliveIsNotEnough(t *testing.T) {
 		ctx, cancel := actions.WithTimeout(r.ctx, r.clock, time.Minute)
 		defer cancel()
 		require.ErrorIs(t, r.daemon.AwaitHealth(ctx), context.DeadlineExceeded)
-		assert.Equal(t, "no answer", r.daemon.Status().Cause)
+		assert.EqualError(t, r.daemon.Status().Cause, "no answer")
 	})
 }

@@ -88,9 +88,9 @@ func (n *Node) Inputs() []string {
 // Name returns the name of the Kubernetes Node, or "" until the device has one.
 func (n *Node) Name() string { return n.device.Identity().Node }
 
-// Breakpoint returns "", or what the node waits for while an operator's
+// Breakpoint returns nil, or what the node waits for while an operator's
 // breakpoint of this name is set.
-func (n *Node) Breakpoint(name string) string { return n.device.Breakpoint(name) }
+func (n *Node) Breakpoint(name string) error { return n.device.Breakpoint(name) }
 
 // Hurry ends the pause after a component update or a tie-breaker that has failed.
 func (n *Node) Hurry() { n.addOns.Hurry() }

@@ -127,8 +127,8 @@ func examineFiles(fsys actions.FS, check actions.Check, needed []string) actions
 
 func (s Support) examineClock() actions.Finding {
 	const check = actions.Check("clock")
-	if fault := s.k3s.ClockFault(); fault != "" {
-		return check.Fail("k3s waits for "+fault, "check the device's NTP servers, or set the time")
+	if fault := s.k3s.ClockFault(); fault != nil {
+		return check.Fail("k3s waits for "+fault.Error(), "check the device's NTP servers, or set the time")
 	}
 	return check.Pass(s.d.Clock.Now().UTC().Format("2006-01-02 15:04:05 UTC") + ", which k3s's certificates allow")
 }

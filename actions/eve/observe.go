@@ -54,12 +54,12 @@ func (o *observer) Observe() actions.Observation {
 	if o.Mounted() {
 		var diskErr, overrideErr error
 		if seen.Disk, diskErr = readDisk(o.Device); diskErr != nil {
-			diskErr = pillar.Unusable(device.VarLib, "cannot be read: %v", diskErr)
+			diskErr = pillar.Remediable(actions.RemedyOf(diskErr), device.VarLib, "cannot be read: %v", diskErr)
 		}
 		seen.Override, overrideErr = o.k3s.ChangedOverride()
-		seen.Degraded, seen.Restore = o.Aside().Losses(), restore.Steps{Device: o.Device}.Requested()
+		seen.Lost, seen.Restore = o.Aside().Losses(), restore.Steps{Device: o.Device}.Requested()
 		seen.Hindered = o.k3s.Hindered()
-		seen.Degraded = append(seen.Degraded, o.addOns.Degraded()...)
+		seen.Degraded = o.addOns.Degraded()
 		seen.TriedAddOns = o.addOns.Tried()
 		seen.Components, seen.TieBreaker = o.addOns.Jobs()
 		seen.JoinHopeless = o.Memory().Stage == actions.StageJoining && o.k3s.Hopeless()
@@ -78,7 +78,7 @@ func (o *observer) Observe() actions.Observation {
 		seen.Wish.Why = o.Redact(device.Missing("a usable cluster wish", wishErr))
 	}
 	for _, problem := range inputErrors(problems) {
-		seen.Problems = append(seen.Problems, actions.Problem{Path: problem.Path, Message: o.Redact(problem.Message)})
+		seen.Problems = append(seen.Problems, actions.Problem{Path: problem.Path, Message: o.Redact(problem.Message), Remedy: problem.Remedy})
 	}
 	return seen
 }

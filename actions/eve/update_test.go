@@ -44,7 +44,7 @@ func TestRollBack_OfATrialThatTheFirstReleaseBegan(t *testing.T) {
 			r.write(sqlite, "written on trial")
 			r.twice(r.RollBackK3s)
 			assert.Equal(t, []string{builtIn, want}, []string{r.text(actions.K3sBinary), r.text(sqlite)})
-			assert.Equal(t, trying == nextMinor, len(r.Observe().Degraded) == 1)
+			assert.Equal(t, trying == nextMinor, len(r.Observe().Lost) == 1)
 		})
 	}
 }

@@ -4,11 +4,13 @@ package fetch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/sha1"
 	_ "crypto/sha256" // for crypto.SHA256
 	"crypto/sha512"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -81,6 +83,9 @@ func algorithmOf(digest string) crypto.Hash {
 	return crypto.SHA256
 }
 
+const serverDown actions.Remedy = `Release server down: check DNS, the proxy and the route to that URL, and that the version exists. ` +
+	`With no way out, set "mirrors" or fill the artifacts directory.`
+
 // firstOf offers each source's copy to use, until one is good.
 func (f Fetcher) firstOf(ctx context.Context, address string, use func(io.Reader) error) error {
 	u, err := url.Parse(address)
@@ -88,6 +93,7 @@ func (f Fetcher) firstOf(ctx context.Context, address string, use func(io.Reader
 		return err
 	}
 	var failures []string
+	remedy := serverDown
 	try := func(source string, body io.ReadCloser, err error) bool {
 		if err == nil {
 			defer body.Close()
@@ -96,7 +102,10 @@ func (f Fetcher) firstOf(ctx context.Context, address string, use func(io.Reader
 			}
 			err = fmt.Errorf("%s: %w", source, err)
 		}
-		failures = append(failures, err.Error())
+		failures, remedy = append(failures, err.Error()), cmp.Or(actions.RemedyOf(err), remedy)
+		if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+			remedy = actions.ClockWrong
+		}
 		return false
 	}
 
@@ -120,7 +129,7 @@ func (f Fetcher) firstOf(ctx context.Context, address string, use func(io.Reader
 			return nil
 		}
 	}
-	return errors.New("cannot download: " + strings.Join(failures, "; "))
+	return remedy.Errorf("cannot download: %s", strings.Join(failures, "; "))
 }
 
 func copyAtMost(w io.Writer, r io.Reader, limit int64) error {

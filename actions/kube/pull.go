@@ -2,15 +2,17 @@ package kube
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/nodefsm/nodefsm/actions"
 )
 
+const imageMissing actions.Remedy = `Image missing: make the image's registry reachable, or load it with "k3s ctr images import FILE". ` +
+	`The kubelet keeps trying.`
+
 // Unpulled names an image that keeps a pod on the node from starting, or
-// returns "". That is the cause which a workload's own status does not tell.
-func Unpulled(ctx context.Context, api actions.Kubernetes, node string) string {
+// returns nil. That is the cause which a workload's own status does not tell.
+func Unpulled(ctx context.Context, api actions.Kubernetes, node string) error {
 	type container struct {
 		Image string
 		State struct{ Waiting struct{ Reason string } }
@@ -23,9 +25,9 @@ func Unpulled(ctx context.Context, api actions.Kubernetes, node string) string {
 		for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 			switch c.State.Waiting.Reason {
 			case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName":
-				return fmt.Sprintf("%v cannot pull the image %s", pod.Ref(PodKind), c.Image)
+				return imageMissing.Errorf("%v cannot pull the image %s", pod.Ref(PodKind), c.Image)
 			}
 		}
 	}
-	return ""
+	return nil
 }

@@ -138,11 +138,16 @@ func TestController_ALongErrorStillFitsOneLine(t *testing.T) {
 type lacking struct {
 	actions.Observer
 	sentence string
+	lost     bool
 }
 
 func (l lacking) Observe() actions.Observation {
 	seen := l.Observer.Observe()
-	seen.Degraded = []string{l.sentence}
+	if l.lost {
+		seen.Lost = []string{l.sentence}
+	} else {
+		seen.Degraded = []string{l.sentence}
+	}
 	return seen
 }
 
@@ -152,7 +157,9 @@ func TestDegraded_ShowsEverywhere(t *testing.T) {
 		"Writes from 2026-03-01T10:00:00Z to 2026-03-01T11:00:00Z are lost: the datastore is set aside as x.": actions.Warned,
 	} {
 		withRig(t, func(r *rig) {
-			r.replace = func(steps *actions.EVE) { steps.Observer = lacking{steps.Observer, sentence} }
+			r.replace = func(steps *actions.EVE) {
+				steps.Observer = lacking{steps.Observer, sentence, verdict == actions.Warned}
+			}
 			r.start()
 			assert.Contains(t, r.ok("noderunner status"), "\nDegraded\n  "+sentence+"\n")
 			assert.Equal(t, sentence, r.lastLine().Degraded)

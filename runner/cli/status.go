@@ -72,10 +72,24 @@ If no runner is running, show what its store says and exit with status 1.`,
 type look struct {
 	Live bool `json:"live"`
 	node.Status
-	Remedies []report.Remedy `json:"remedies"`
-	Store    *report.Stored  `json:"store,omitempty"`
+	Remedies []remedy       `json:"remedies"`
+	Store    *report.Stored `json:"store,omitempty"`
 
 	machine *fsm.Table
+}
+
+// remedy is an [actions.Remedy] in its two parts.
+type remedy struct {
+	Cause  string `json:"cause"`
+	Advice string `json:"advice"`
+}
+
+func remedies(list ...actions.Remedy) []remedy {
+	parted := []remedy{}
+	for _, r := range list {
+		parted = append(parted, remedy{r.Cause(), r.Advice()})
+	}
+	return parted
 }
 
 func (s site) look(ctx context.Context) (look, error) {
@@ -91,7 +105,7 @@ func (s site) look(ctx context.Context) (look, error) {
 }
 
 func (s site) liveLook(status node.Status) look {
-	return look{machine: s.machineNamed(status.Machine), Live: true, Status: status, Remedies: report.Remedies(status)}
+	return look{machine: s.machineNamed(status.Machine), Live: true, Status: status, Remedies: remedies(status.Remedies()...)}
 }
 
 func (s site) storedLook(p profile) look {
@@ -101,7 +115,7 @@ func (s site) storedLook(p profile) look {
 	if stored.Last != nil {
 		since = stored.Last.Time
 	}
-	l := look{Store: stored, Remedies: []report.Remedy{stored.Remedy()}, Status: node.Status{
+	l := look{Store: stored, Remedies: remedies(stored.Remedy()), Status: node.Status{
 		Machine: table.Name(), Paused: stored.Paused,
 		Services: map[string]node.ServiceStatus{}, Degraded: []string{}, Problems: []actions.Problem{}, Deaths: stored.Deaths,
 		Status: runner.Status{

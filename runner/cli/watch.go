@@ -73,8 +73,11 @@ func lockWatchdog() (io.Closer, error) {
 // tellDeath begins with what needs no disk, since a hung one may be the cause.
 func (s site) tellDeath(ctx context.Context, p profile, deaths node.Deaths, lastWords string, out outputs) {
 	host, text := s.host(p.System), report.Death(deaths)
-	remedy, _ := report.RemedyFor(text)
-	newlog.Line{Level: newlog.Error, Message: text, Remedy: remedy.Advice}.Write(out.controller, host.Clock.Now())
+	remedy := node.RunnerDies
+	if deaths.NextStart.IsZero() {
+		remedy = node.RunnerStalled
+	}
+	newlog.Line{Level: newlog.Error, Message: text, Remedy: remedy.Advice()}.Write(out.controller, host.Clock.Now())
 	content, _ := json.Marshal(deaths)                   // it is plain values
 	_ = files.Write(host.FS, deathsFile, content, 0o644) // the log and the history have it too
 

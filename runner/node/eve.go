@@ -110,7 +110,7 @@ func (n *eveNode) describe(status *Status) {
 	status.Node, status.Mode, status.WishWaitsFor = n.device.Name(), s.Mode(), s.Wish.Why
 	status.ModeInDoubt = status.Mode == lifecycle.Single && s.State.Is(lifecycle.EveryStart) // a member that has yet to be adopted looks the same
 	status.Overdue = status.Overdue || status.State == lifecycle.JoinStalled                 // only a deadline leads there
-	status.Degraded = append(status.Degraded, s.Degraded...)
+	status.Degraded, status.Lost = append(append(status.Degraded, s.Lost...), s.Degraded...), s.Lost
 	status.Problems = append(status.Problems, s.Problems...)
 }
 

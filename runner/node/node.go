@@ -75,7 +75,7 @@ type Node struct {
 
 	// These are from the profile's [Parts], and may be nil.
 	inputs     []string
-	breakpoint func(name string) string
+	breakpoint func(name string) error
 	describe   func(*Status)
 	forgive    func() error
 	// These are nil unless there is a [BadConfig].
@@ -152,46 +152,46 @@ func (n *Node) Paused() bool { return files.Present(n.host.FS, path.Join(n.journ
 // operator implements [runner.Operator].
 type operator struct{ *Node }
 
-func (o operator) Holding(state fsm.Spec) string {
-	if what := cmp.Or(o.breakpointIn(state), o.services.holding(state.Needs)); what != "" || o.heldUnconfigured == nil || !o.heldUnconfigured(state) {
+func (o operator) Holding(state fsm.Spec) error {
+	if what := cmp.Or(o.breakpointIn(state), o.services.holding(state.Needs)); what != nil || o.heldUnconfigured == nil || !o.heldUnconfigured(state) {
 		return what
 	}
 	return o.opts.BadConfig.awaited()
 }
 
 // breakpointIn looks for one under the state's name, its parents' and the one that it declares.
-func (o operator) breakpointIn(state fsm.Spec) string {
+func (o operator) breakpointIn(state fsm.Spec) error {
 	for _, name := range append([]fsm.State{state.Name, fsm.State(state.Breakpoint)}, state.In...) {
 		if name == "" {
 			continue
 		}
-		if what := o.stoppedAt(string(name)); what != "" {
+		if what := o.stoppedAt(string(name)); what != nil {
 			return what
 		}
 	}
-	return ""
+	return nil
 }
 
-func (o operator) Pausing(state fsm.Spec) string {
+func (o operator) Pausing(state fsm.Spec) error {
 	if state.Action == "" { // with no action to hold back, a breakpoint keeps the machine here
-		if what := o.breakpointIn(state); what != "" {
+		if what := o.breakpointIn(state); what != nil {
 			return what
 		}
 	}
 	switch {
 	case !state.Resumable:
-		return ""
+		return nil
 	case o.pausedUnconfigured != nil && o.pausedUnconfigured(state):
 		return o.opts.BadConfig.awaited()
 	case o.Paused():
-		return `an operator to run "noderunner resume"`
+		return paused.Errorf(`an operator to run "noderunner resume"`)
 	}
 	return o.stoppedAt(everyStep)
 }
 
-func (o operator) stoppedAt(breakpoint string) string {
+func (o operator) stoppedAt(breakpoint string) error {
 	if o.breakpoint == nil {
-		return ""
+		return nil
 	}
 	return o.breakpoint(breakpoint)
 }

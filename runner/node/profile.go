@@ -127,8 +127,8 @@ type Parts[E, M any] struct {
 
 	// Redact removes the node's secrets from text. Keys are removed in any case.
 	Redact func(E, string) string
-	// Breakpoint says what a state waits for while the named one is set, or "".
-	Breakpoint func(name string) string
+	// Breakpoint says what a state waits for while the named one is set, or is nil.
+	Breakpoint func(name string) error
 	// Describe adds what the profile knows to a status.
 	Describe func(*Status)
 	// Forgive lets changes that were rolled back be tried again.

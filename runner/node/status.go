@@ -30,6 +30,8 @@ type Status struct {
 	WishWaitsFor string `json:"wishWaitsFor,omitempty"`
 	// Degraded says what is missing or was lost, in a sentence each.
 	Degraded []string `json:"degraded"`
+	// Lost repeats those sentences of Degraded that tell of lost writes.
+	Lost []string `json:"lost,omitempty"`
 	// Deaths are those of the runners before this one.
 	Deaths Deaths `json:"runnerDeaths,omitzero"`
 	// Problems lists the inputs that cannot be used.
@@ -48,6 +50,8 @@ type ServiceStatus struct {
 	Restarts   int    `json:"restarts"`
 	WaitingFor string `json:"waitingFor,omitempty"`
 	LastError  string `json:"lastError,omitempty"`
+	// Remedy is set if the service is in trouble of a known kind.
+	Remedy actions.Remedy `json:"remedy,omitempty"`
 	// NextRetry is set during a back-off.
 	NextRetry time.Time `json:"nextRetry,omitzero"`
 }
@@ -64,8 +68,8 @@ func (n *Node) Status() Status {
 	state, _ := n.table.Spec(status.State)
 	for _, need := range state.Needs {
 		if need.Demand != fsm.Wanted {
-			status.Ready = status.Ready && n.services.Unmet(need) == ""
-		} else if trouble := n.services.find(need.Service).trouble(); trouble != "" && status.WaitingFor != "" && trouble != status.WaitingFor {
+			status.Ready = status.Ready && n.services.Unmet(need) == nil
+		} else if trouble := words(n.services.find(need.Service).trouble()); trouble != "" && status.WaitingFor != "" && trouble != status.WaitingFor {
 			status.WaitingFor += ", and for " + trouble
 		}
 	}
@@ -78,7 +82,8 @@ func (n *Node) Status() Status {
 		status.Chores[name] = chore
 	}
 	for _, problem := range n.opts.BadConfig.problems() {
-		status.Problems = append(status.Problems, actions.Problem{Path: problem.Path, Message: n.redact(problem.Message)})
+		problem.Message = n.redact(problem.Message)
+		status.Problems = append(status.Problems, problem)
 	}
 	if n.describe != nil {
 		n.describe(&status)
@@ -94,13 +99,23 @@ func (n *Node) serviceStatus(s *supervised) ServiceStatus {
 	status := ServiceStatus{
 		State: machine.State, Since: machine.Since, PID: s.daemon.Process().PID, Restarts: history.Restarts,
 		CrashLoop:  history.Failures > 1 && machine.State != service.Healthy,
-		WaitingFor: n.redact(machine.WaitingFor), LastError: n.redact(cmp.Or(machine.LastError, history.Cause)), NextRetry: machine.NextRetry,
+		WaitingFor: n.redact(machine.WaitingFor), LastError: n.redact(cmp.Or(machine.LastError, words(history.Cause))), NextRetry: machine.NextRetry,
+	}
+	if machine.State != service.Stopped {
+		status.Remedy = actions.RemedyOf(s.trouble())
 	}
 	switch left := history.RetryAt - n.host.Clock.Uptime(); {
 	case machine.State == service.Held:
-		status.WaitingFor = s.hold()
+		status.WaitingFor = words(s.hold())
 	case machine.State == service.BackOff && left > 0:
 		status.NextRetry = n.host.Clock.Now().Add(left)
 	}
 	return status
+}
+
+func words(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
 }

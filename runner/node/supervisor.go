@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -43,7 +44,7 @@ func newSupervisor(n *Node, programs []actions.Program) *supervisor {
 			Clock: n.host.Clock, Changes: n.host.Changes, Log: n.log,
 			Observer: func(e runner.Entry) {
 				if e.From == service.BackOff {
-					e.Error = cmp.Or(e.Error, s.daemon.Status().Cause)
+					e.Error = cmp.Or(e.Error, words(s.daemon.Status().Cause))
 				}
 				n.record(e)
 			},
@@ -71,7 +72,7 @@ func (s *supervised) observe(actions.Service) fsm.Facts {
 	demand := *s.demand.Load()
 	switch {
 	case demand == service.DemandStop:
-	case s.hold() != "":
+	case s.hold() != nil:
 		demand = service.DemandHold
 	case s.program.Enabled != nil && !s.program.Enabled():
 		demand = service.DemandStop
@@ -81,9 +82,9 @@ func (s *supervised) observe(actions.Service) fsm.Facts {
 	return service.Facts(demand, s.daemon.Process(), stale || s.runner.State() == service.Starting && s.daemon.Outdated())
 }
 
-func (s *supervised) hold() string {
+func (s *supervised) hold() error {
 	if s.program.Hold == nil {
-		return ""
+		return nil
 	}
 	return s.program.Hold()
 }
@@ -127,15 +128,15 @@ func (sup *supervisor) Demand(need fsm.Need) {
 }
 
 // Unmet implements [runner.Services].
-func (sup *supervisor) Unmet(need fsm.Need) string {
+func (sup *supervisor) Unmet(need fsm.Need) error {
 	s := sup.find(need.Service)
 	switch {
 	case need.Demand == fsm.Stopped && s.stopped(), need.Demand != fsm.Stopped && s.healthy():
-		return ""
+		return nil
 	case need.Demand == fsm.Stopped:
-		return s.program.Name + " to stop"
+		return errors.New(s.program.Name + " to stop")
 	}
-	return cmp.Or(s.trouble(), s.program.Name+" to start")
+	return cmp.Or(s.trouble(), errors.New(s.program.Name+" to start"))
 }
 
 func (s *supervised) stopped() bool {
@@ -148,31 +149,31 @@ func (s *supervised) healthy() bool {
 }
 
 // trouble completes "waiting for" if the service is not simply starting or well.
-func (s *supervised) trouble() string {
+func (s *supervised) trouble() error {
 	name, history := s.program.Name, s.daemon.Status()
 	switch status := s.runner.Status(); {
 	case status.State == service.Held:
 		return s.hold()
 	case status.State == service.Preparing && status.WaitingFor != "":
-		return name + ", which waits for " + status.WaitingFor
+		return status.Remedy.Errorf("%s, which waits for %s", name, status.WaitingFor)
 	case status.State == service.Preparing && status.LastError != "":
-		return name + ", which cannot be started: " + status.LastError
-	case status.State == service.Healthy || history.Cause == "":
-		return ""
+		return status.Remedy.Errorf("%s, which cannot be started: %s", name, status.LastError)
+	case status.State == service.Healthy || history.Cause == nil:
+		return nil
 	case history.Failures > 1:
-		return fmt.Sprintf("%s, which is in a crash loop after %d failed starts: %s", name, history.Failures, history.Cause)
+		return crashLoop.Errorf("%s, which is in a crash loop after %d failed starts: %w", name, history.Failures, history.Cause)
 	}
-	return name + ", which is not healthy: " + history.Cause
+	return fmt.Errorf("%s, which is not healthy: %w", name, history.Cause)
 }
 
-// holding says what an operator holds down one of the wanted services for, or "".
-func (sup *supervisor) holding(needs []fsm.Need) string {
+// holding says what an operator holds down one of the wanted services for, or is nil.
+func (sup *supervisor) holding(needs []fsm.Need) error {
 	for _, need := range needs {
-		if what := sup.find(need.Service).hold(); what != "" && need.Demand != fsm.Stopped {
+		if what := sup.find(need.Service).hold(); what != nil && need.Demand != fsm.Stopped {
 			return what
 		}
 	}
-	return ""
+	return nil
 }
 
 func (sup *supervisor) retry() {

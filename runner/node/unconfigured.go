@@ -17,8 +17,8 @@ type BadConfig struct {
 }
 
 // awaited completes "waiting for".
-func (b *BadConfig) awaited() string {
-	return "a usable configuration: " + strings.ReplaceAll(b.Err.Error(), "\n", "; ")
+func (b *BadConfig) awaited() error {
+	return configInvalid.Errorf("a usable configuration: %s", strings.ReplaceAll(b.Err.Error(), "\n", "; "))
 }
 
 func (b *BadConfig) problems() (problems []actions.Problem) {
@@ -27,7 +27,7 @@ func (b *BadConfig) problems() (problems []actions.Problem) {
 	}
 	place := regexp.MustCompile(`^` + regexp.QuoteMeta(b.File) + `:(\d+):`)
 	for mistake := range strings.SplitSeq(b.Err.Error(), "\n") {
-		problems = append(problems, actions.Problem{Path: b.File, Message: "not in force: " + place.ReplaceAllString(mistake, "line $1:")})
+		problems = append(problems, actions.Problem{Path: b.File, Message: "not in force: " + place.ReplaceAllString(mistake, "line $1:"), Remedy: configInvalid})
 	}
 	return problems
 }

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -29,12 +28,12 @@ func troubled() node.Status {
 				{On: fsm.Changed, To: "record-leave", HeldBy: []fsm.Unmet{{Fact: "cluster-wish", Is: "joiner", Allowed: []string{"leave"}}}},
 			},
 			Chores: map[string]runner.ChoreStatus{
-				"logs": {LastError: "no space left on device"}, "cni": {OK: true, Ran: true}, "peers": {OK: true, HeldBy: []fsm.Unmet{{}}},
+				"logs": {LastError: "no space left on device", Remedy: actions.DiskFull}, "cni": {OK: true, Ran: true}, "peers": {OK: true, HeldBy: []fsm.Unmet{{}}},
 			},
 		},
 		Node: "edge-1", Mode: "cluster", Problems: []actions.Problem{{Path: "/a.json", Message: "is empty"}},
 		Services: map[string]node.ServiceStatus{
-			"k3s": {State: "back-off", Since: noon().Add(-time.Second), Restarts: 4, NextRetry: noon().Add(39 * time.Second), LastError: "exit status 1"},
+			"k3s": {State: "back-off", Since: noon().Add(-time.Second), Restarts: 4, NextRetry: noon().Add(39 * time.Second), LastError: "exit status 1", Remedy: "Crash loop: read its log."},
 			"vnc": {State: "stopped"},
 		},
 	}
@@ -74,8 +73,7 @@ Unusable inputs
   /a.json: is empty
 
 What to do
-  Crash loop: read the end of that service's log; "noderunner bundle" collects
-  it. Once the cause is gone, "noderunner retry" skips the back-off.
+  Crash loop: read its log.
   Disk full: free some space on the file system that is named; "noderunner
   doctor" shows what is left. Then run "noderunner retry".
 `, render(t, Screen{Width: 78}))
@@ -117,18 +115,4 @@ Boot bbbbbbbb, from 2026-03-03 14:00:00 UTC
   14:00:00  k3s back-off for 5.0s, then preparing: it exited
   14:00:00  join   5m00s  ############  timeout -> join-stalled: no progress
 `, out.String())
-}
-
-func TestEveryRemedyHasItsEntryInTheTroubleshootingPage(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/troubleshooting.md")
-	require.NoError(t, err)
-	for _, s := range append(symptoms(), symptom{Remedy: NoRunner()}) {
-		_, entry, found := strings.Cut(string(page), "\n## "+s.Cause+"\n")
-		require.True(t, found, s.Cause)
-		_, example, _ := strings.Cut(entry, "```\n")
-		example, _, _ = strings.Cut(example, "```")
-		if remedy, _ := RemedyFor(example); s.pattern != "" {
-			assert.Equal(t, s.Remedy, remedy, "the page shows %s", example)
-		}
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 	"github.com/nodefsm/nodefsm/runner/node"
@@ -72,7 +73,7 @@ func (screen Screen) Status(w io.Writer, s node.Status, machine *fsm.Table) erro
 	for _, problem := range s.Problems {
 		p.row(text("%s: %s", problem.Path, problem.Message).in(bad))
 	}
-	p.remedies(Remedies(s))
+	p.remedies(s.Remedies())
 	return p.writeTo(w)
 }
 
@@ -223,11 +224,11 @@ func (p *page) chores(s node.Status) {
 	list(cell{"not now", faint}, idle)
 }
 
-func (p *page) remedies(remedies []Remedy) {
+func (p *page) remedies(remedies []actions.Remedy) {
 	if len(remedies) > 0 {
 		p.section("What to do")
 	}
 	for _, r := range remedies {
-		p.row(text("%s: %s", r.Cause, r.Advice))
+		p.row(text("%s", r))
 	}
 }

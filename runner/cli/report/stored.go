@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/node"
@@ -47,19 +48,19 @@ func (screen Screen) Stored(w io.Writer, s Stored) error {
 	if s.Paused {
 		p.row(cell{"Paused", faint}, cell{"by an operator", wary})
 	}
-	p.remedies([]Remedy{s.Remedy()})
+	p.remedies([]actions.Remedy{s.Remedy()})
 	return p.writeTo(w)
 }
 
 // Remedy says what to do about the lack of a runner.
-func (s Stored) Remedy() Remedy {
+func (s Stored) Remedy() actions.Remedy {
 	if s.Rival != "" {
-		return Remedy{"Run by EVE", s.Rival + ` runs this node. "noderunner plan" and "noderunner doctor" show what a runner would find.`}
+		return actions.Remedy("Run by EVE: " + s.Rival + ` runs this node. "noderunner plan" and "noderunner doctor" show what a runner would find.`)
 	}
 	if s.Deaths.Count > 0 {
-		return runnerDies()
+		return node.RunnerDies
 	}
-	return NoRunner()
+	return NoRunner
 }
 
 // Death says how a runner has died, and what comes of that.
@@ -74,6 +75,5 @@ func Death(d node.Deaths) string {
 }
 
 // NoRunner is the remedy for a runner that does not answer.
-func NoRunner() Remedy {
-	return Remedy{"No runner", `services may still run, unwatched. The end of the runner's log says why it stopped; "noderunner run" takes them over again.`}
-}
+const NoRunner actions.Remedy = `No runner: services may still run, unwatched. ` +
+	`The end of the runner's log says why it stopped; "noderunner run" takes them over again.`

@@ -86,7 +86,7 @@ func (s *Steps) KeepAddOns(ctx context.Context) error {
 	case len(missing) > 0:
 		downloads := s.pulls()
 		downloads.advanced()
-		return errors.Join(fmt.Errorf("waiting for %s%s%s", what, s.cause(ctx, supplyErr), downloads.shown), s.noteMissing(missing))
+		return errors.Join(fmt.Errorf("waiting for %w%s", s.explained(ctx, what, supplyErr), downloads.shown), s.noteMissing(missing))
 	case s.d.Has(device.Initialized):
 		return s.d.Unmark(device.AddOnsMissing)
 	}

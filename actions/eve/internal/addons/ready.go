@@ -48,15 +48,13 @@ func (s *Steps) survey(ctx context.Context, addOns []addOn) (missing []addOn, wh
 	return missing, kube.All(lacking...), err
 }
 
-// cause returns the reasons for a wait that the add-ons' own objects do not tell.
-func (s *Steps) cause(ctx context.Context, supplyErr error) (text string) {
-	if supplyErr != nil {
-		text = ": " + strings.ReplaceAll(supplyErr.Error(), "\n", "; ")
+// explained adds to a wait the reasons that the add-ons' own objects do not tell.
+func (s *Steps) explained(ctx context.Context, what string, supplyErr error) error {
+	reasons := errors.Join(supplyErr, kube.Unpulled(ctx, s.d.Kubernetes, s.d.Identity().Node))
+	if reasons == nil {
+		return errors.New(what)
 	}
-	if unpulled := kube.Unpulled(ctx, s.d.Kubernetes, s.d.Identity().Node); unpulled != "" {
-		text += ": " + unpulled
-	}
-	return text
+	return actions.RemedyOf(reasons).Errorf("%s: %s", what, strings.ReplaceAll(reasons.Error(), "\n", "; "))
 }
 
 // AwaitAddOns waits until all add-ons work. It also applies those that an earlier
@@ -84,7 +82,7 @@ func (s *Steps) AwaitAddOns(ctx context.Context) error {
 			actions.Progressed(ctx)
 		}
 		if supplyErr != nil || s.d.Clock.Uptime()-began >= pullPatience {
-			what += s.cause(ctx, supplyErr)
+			what = actions.Obstacle(ctx, s.explained(ctx, what, supplyErr))
 		}
 		if wish, _ := s.d.Wish(); wish.ID != "" { // an unusable one has no ID
 			return fmt.Sprintf("%s%s; cluster %s comes after that", what, downloads.shown, wish.ID)

@@ -89,6 +89,7 @@ func (s Steps) AwaitIdentity(ctx context.Context) error {
 	var id device.Identity
 	patience := s.Clock.Uptime() + time.Minute
 	err := s.Await(ctx, time.Second, func() string {
+		actions.Advise(ctx, pillar.NoDeviceName)
 		// The copy in /persist is then a leftover, from before any rename.
 		if s.Since(device.April) && !files.Present(s.FS, pillar.LaterNodeInfoTopic) && s.Clock.Uptime() < patience {
 			return "the controller to name the device, in " + pillar.LaterNodeInfoTopic
@@ -102,7 +103,7 @@ func (s Steps) AwaitIdentity(ctx context.Context) error {
 			return fmt.Sprintf("the device to be onboarded: its host name %q is not a UUID", id.UUID)
 		}
 		if s.Text(device.ReleaseFile) == "" {
-			return device.ReleaseFile
+			return actions.Obstacle(ctx, errors.New(device.ReleaseFile))
 		}
 		return ""
 	})
@@ -118,11 +119,15 @@ func (s Steps) AwaitIdentity(ctx context.Context) error {
 		files.Update(s.FS, "/etc/os-release", fmt.Appendf(nil, "PRETTY_NAME=%q\n", s.Text(device.ReleaseFile)), 0o644))
 }
 
+const vaultSealed actions.Remedy = `Vault sealed: check in the controller that the device is online and has passed attestation. ` +
+	`After a change of firmware or EVE it needs its key from there.`
+
 // AwaitVault implements [actions.Booter].
 func (s Steps) AwaitVault(ctx context.Context) error {
+	actions.Advise(ctx, vaultSealed)
 	actions.Waiting(ctx, "the vault to be unsealed")
 	if _, err := s.Launcher.Run(ctx, pillar.WaitUnsealed()); err != nil {
-		return fmt.Errorf("the vault is still sealed: %w", err)
+		return vaultSealed.Errorf("the vault is still sealed: %w", err)
 	}
 	return nil
 }

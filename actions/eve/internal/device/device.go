@@ -84,13 +84,13 @@ func (d *Device) Report(ctx context.Context, c pillar.Component, p pillar.Progre
 	return err
 }
 
-// Breakpoint returns "", or what the node waits for while an operator's
+// Breakpoint returns nil, or what the node waits for while an operator's
 // breakpoint of this name is set.
-func (d *Device) Breakpoint(name string) string {
+func (d *Device) Breakpoint(name string) error {
 	if file := BreakpointDir + "/wait_" + name; files.Present(d.FS, file) {
-		return "the breakpoint " + file + " to be removed"
+		return actions.BreakpointSet.Errorf("the breakpoint %s to be removed", file)
 	}
-	return ""
+	return nil
 }
 
 // Await is [actions.Await] for what is announced through Changes.

@@ -44,6 +44,7 @@ func (d *Device) findServer(ctx context.Context) (server netip.Addr, missing str
 	if len(candidates) == 0 {
 		return server, fmt.Sprintf("another cluster ID: this node is no member of cluster %s, knows no peer in it, and will not found it again", join.ID)
 	}
+	var remedy actions.Remedy
 	for i, candidate := range candidates {
 		answer := d.AskPeer(ctx, candidate, join.ID)
 		if answer.Serves {
@@ -51,11 +52,23 @@ func (d *Device) findServer(ctx context.Context) (server netip.Addr, missing str
 		}
 		if i == 0 {
 			d.setForeign(answer.Foreign)
+			remedy = founderUnreachable
+			if answer.Foreign {
+				remedy = wrongCluster
+			}
 			missing = fmt.Sprintf("node %v to serve cluster %s: %s", candidate, join.ID, answer.flaw)
 		}
 	}
+	actions.Advise(ctx, remedy)
 	return server, missing
 }
+
+const (
+	founderUnreachable actions.Remedy = `Founder unreachable: run "noderunner status" on that node, ` +
+		`and check the cluster interface's cable, VLAN and firewall. This node keeps asking.`
+	wrongCluster actions.Remedy = `Wrong cluster ID: that address belongs to another cluster, which this node will not join. ` +
+		`Correct the join address or this device's cluster in the controller.`
+)
 
 // PeerAnswer is what a peer's zedkube says of a cluster.
 type PeerAnswer struct {

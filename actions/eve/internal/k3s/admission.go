@@ -19,9 +19,9 @@ import (
 const uuidLabel = "node-uuid"
 
 // obstacle is something about the cluster that keeps this node out of it.
-type obstacle string
+type obstacle struct{ error }
 
-func (o obstacle) Error() string { return string(o) }
+func (o obstacle) Unwrap() error { return o.error }
 
 // admission is what a server has said of the cluster that this node is to join.
 type admission struct {
@@ -78,11 +78,11 @@ func (s *Steps) awaitAdmission(ctx context.Context, then func(context.Context, a
 			return a, context.Cause(ctx)
 		}
 		if errors.Is(err, k3sapi.ErrWrongToken) || errors.Is(err, k3sapi.ErrWrongAuthority) {
-			err = obstacle(wrongToken + ": " + err.Error())
+			err = obstacle{tokenRefused.Errorf("%s: %v", wrongToken, err)}
 		}
 		_, obstructed := errors.AsType[obstacle](err)
 		s.noteStart(func(last *start) { last.obstructed = obstructed })
-		actions.Waiting(ctx, s.Redact(fmt.Sprintf("node %v to admit this one: %v", server, err)))
+		actions.Waiting(ctx, s.Redact(actions.Obstacle(ctx, fmt.Errorf("node %v to admit this one: %w", server, err))))
 		s.Clock.Wait(ctx, time.Second, nil) // what is reported may itself be a change
 		s.Clock.Wait(ctx, pause-time.Second, wake)
 	}
@@ -92,6 +92,8 @@ func (s *Steps) awaitAdmission(ctx context.Context, then func(context.Context, a
 type stillWaiting struct{ ctx context.Context }
 
 func (r stillWaiting) Progressed() { actions.Progressed(r.ctx) }
+
+func (r stillWaiting) Advise(remedy actions.Remedy) { actions.Advise(r.ctx, remedy) }
 
 func (r stillWaiting) Waiting(what string) {
 	if what != "" {
@@ -175,7 +177,7 @@ func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.N
 	} else if own.Minor() > oldest.Minor() {
 		remedy = "update the cluster to a release of " + oldest.Series(1)
 	}
-	return obstacle(fmt.Sprintf("the versions of k3s do not fit: this node has %s and the cluster %.40s; %s", own, oldest, remedy))
+	return obstacle{versionMisfit.Errorf("the versions of k3s do not fit: this node has %s and the cluster %.40s; %s", own, oldest, remedy)}
 }
 
 // findSelves fails if another device has this one's name or address. A Node gets
@@ -187,7 +189,7 @@ func (s *Steps) findSelves(a *admission, nodes []k3sapi.Node, members []k3sapi.M
 		case owner != "" && strings.EqualFold(owner, id.UUID), owner == "" && name == id.Node && node.At(address):
 			a.selves = append(a.selves, node)
 		case name == id.Node:
-			return obstacle(fmt.Sprintf("duplicate node name: the cluster's Node %s is another device's (%s=%.40q)", name, uuidLabel, owner))
+			return obstacle{duplicateName.Errorf("duplicate node name: the cluster's Node %s is another device's (%s=%.40q)", name, uuidLabel, owner)}
 		}
 	}
 	for _, m := range members {
@@ -197,9 +199,9 @@ func (s *Steps) findSelves(a *admission, nodes []k3sapi.Node, members []k3sapi.M
 		case here && m.Node() == id.Node:
 			a.orphans = append(a.orphans, m)
 		case here:
-			return obstacle(fmt.Sprintf("duplicate node address: etcd's member %s, of another device, has %v", m.Name, address))
+			return obstacle{duplicateName.Errorf("duplicate node address: etcd's member %s, of another device, has %v", m.Name, address)}
 		case m.Node() == id.Node:
-			return obstacle(fmt.Sprintf("duplicate node name: etcd's member %s, at %v, has no Node that says whose it is", m.Name, m.Address()))
+			return obstacle{duplicateName.Errorf("duplicate node name: etcd's member %s, at %v, has no Node that says whose it is", m.Name, m.Address())}
 		}
 	}
 	return nil
@@ -224,5 +226,5 @@ func (s *Steps) removeEarlierSelf(ctx context.Context, a admission) error {
 			return err
 		}
 	}
-	return obstacle("the cluster has yet to remove this device's earlier Node and etcd member")
+	return obstacle{errors.New("the cluster has yet to remove this device's earlier Node and etcd member")}
 }

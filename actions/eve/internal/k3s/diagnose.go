@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
 )
@@ -26,6 +27,7 @@ const (
 var (
 	// These are the lines of k3s, of its components, and of Go's runtime that end a start.
 	fatalLine  = regexp.MustCompile(`level=fatal|^F\d{4} |^Error: |^panic: `)
+	diskFault  = regexp.MustCompile(`input/output error|read-only file system`)
 	message    = regexp.MustCompile(`msg="(.*)"`)
 	bundlePath = regexp.MustCompile(regexp.QuoteMeta(dataDir) + `/[0-9a-f]{64}`)
 	credFile   = regexp.MustCompile(regexp.QuoteMeta(device.CredDir) + `/(passwd|ipsec\.psk)`)
@@ -33,7 +35,8 @@ var (
 
 // cause is why a start of k3s has failed or hangs.
 type cause struct {
-	text string
+	text   string
+	remedy actions.Remedy
 	// lasting says that a reboot would change nothing.
 	lasting bool
 	// stale lists files that k3s asks to have removed, and can make again.
@@ -46,19 +49,19 @@ type cause struct {
 func explain(line, node string) cause {
 	switch has := func(text string) bool { return strings.Contains(line, text) }; {
 	case has("duplicate node name found"):
-		return cause{lasting: true, text: "duplicate node name: the cluster has another member called " + node}
+		return cause{lasting: true, remedy: duplicateName, text: "duplicate node name: the cluster has another member called " + node}
 	case has("not a member of the etcd cluster"):
 		return cause{lasting: true, text: "etcd knows this member by another address; remove the member and join again: " + said(line)}
 	case has("critical configuration value"):
-		return cause{lasting: true, text: "a k3s setting differs from the cluster's: " + said(line)}
+		return cause{lasting: true, remedy: settingDiffers, text: "a k3s setting differs from the cluster's: " + said(line)}
 	case has("encrypted with different token"), has("token CA hash does not match"), has("failed to bootstrap cluster data: not authorized"):
-		return cause{lasting: true, text: wrongToken}
+		return cause{lasting: true, remedy: tokenRefused, text: wrongToken}
 	case has("no bootstrap data found in datastore"):
 		return cause{text: said(line), keyless: true}
 	case has("certificate has expired or is not yet valid"), has("server time isn't set properly"):
-		return cause{lasting: true, text: "the clock is wrong, or was when the certificates were made: " + said(line)}
+		return cause{lasting: true, remedy: actions.ClockWrong, text: "the clock is wrong, or was when the certificates were made: " + said(line)}
 	case has("no space left on device"):
-		return cause{lasting: true, text: "the disk is full: " + said(line)}
+		return cause{lasting: true, remedy: actions.DiskFull, text: "the disk is full: " + said(line)}
 	case has("newer than datastore"):
 		return cause{text: said(line), stale: credFile.FindAllString(line, -1)}
 	case (has("exec format error") || has("exec "+dataDir) && has("no such file")) && bundlePath.MatchString(line):
@@ -99,6 +102,9 @@ func causeIn(log []byte, node string) cause {
 		if c := explain(lines[i], node); c.text != "" {
 			return c
 		}
+		if diskFault.MatchString(lines[i]) {
+			return cause{remedy: actions.DiskFailing, text: said(lines[i])}
+		}
 		return cause{text: said(lines[i])}
 	}
 	for _, line := range lines {
@@ -120,20 +126,23 @@ func (s *Steps) lastRun(limit int64) ([]byte, error) {
 	return log[bytes.LastIndexByte(log[:begin], '\n')+1:], err
 }
 
-func (s *Steps) diagnose() string {
+func (s *Steps) diagnose() error {
 	log, _ := s.lastRun(diagnosisLimit) // no log, no diagnosis
 	c := causeIn(log, s.Identity().Node)
 	if space, err := s.FS.Space(device.VarLib); c.text == "" && err == nil && space.Free < 1<<20 {
-		c = cause{lasting: true, text: "the disk is full: no space left in " + device.VarLib}
+		c = cause{lasting: true, remedy: actions.DiskFull, text: "the disk is full: no space left in " + device.VarLib}
 	}
 	c.text = fmt.Sprintf("%.400s", s.Redact(c.text))
 	s.noteStart(func(last *start) { last.cause = c })
-	return c.text
+	if c.text == "" {
+		return nil
+	}
+	return c.remedy.Errorf("%s", c.text)
 }
 
 // Hopeless gives [actions.Observation.JoinHopeless].
 func (s *Steps) Hopeless() bool {
-	return s.last().cause.lasting || s.last().obstructed || s.FacesForeignCluster() || s.ClockFault() != ""
+	return s.last().cause.lasting || s.last().obstructed || s.FacesForeignCluster() || s.ClockFault() != nil
 }
 
 // saveCrashLog keeps a failed start's log. The logs chore prunes these.
@@ -148,4 +157,12 @@ func (s *Steps) saveCrashLog(restarts int) {
 		})
 	}
 	s.Tolerate("a crash log", files.IgnoreMissing(err))
+}
+
+// othersFault matches what k3s says when the network or the other members fail it.
+var othersFault = regexp.MustCompile(`cannot assign requested address|no default routes found|leaderelection lost|etcdserver: (no leader|request timed out)`)
+
+// circumstantial reports whether the failure comes from the host or the other members.
+func (c cause) circumstantial() bool {
+	return c.remedy == actions.DiskFull || c.remedy == actions.DiskFailing || c.remedy == actions.ClockWrong || othersFault.MatchString(c.text)
 }

@@ -19,12 +19,12 @@ const (
 	hookLimit = 5 * time.Minute
 )
 
-// Hold says what k3s waits for while an operator has stopped it, or "".
-func (s *Steps) Hold() string {
+// Hold says what k3s waits for while an operator has stopped it, or is nil.
+func (s *Steps) Hold() error {
 	if flag := s.StopFlag(); flag != "" {
-		return "an operator to start k3s again (" + string(flag) + " is set)"
+		return stoppedByOperator.Errorf("an operator to start k3s again (%s is set)", flag)
 	}
-	return ""
+	return nil
 }
 
 // StopFlag returns the one that holds k3s, or "". A later EVE neither reads nor

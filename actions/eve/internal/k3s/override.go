@@ -2,6 +2,7 @@ package k3s
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -34,7 +35,7 @@ func (s *Steps) readConfig(name string) ([]byte, error) {
 		err = checkOverride(content)
 	}
 	if files.IgnoreMissing(err) != nil {
-		return nil, pillar.Unusable(name, "not applied: %s", strings.TrimPrefix(err.Error(), name+": "))
+		return nil, pillar.Remediable(cmp.Or(actions.RemedyOf(err), overrideInvalid), name, "not applied: %s", strings.TrimPrefix(err.Error(), name+": "))
 	}
 	return content, err
 }
@@ -75,7 +76,7 @@ func (s *Steps) ChangedOverride() (string, error) {
 		return "", nil
 	}
 	if trial := s.Memory().Override; trial.Rejected == s.digestOfOverride(wanted) {
-		return trial.Rejected, pillar.Unusable(device.OverrideFile, "rolled back, since k3s did not return with it%s: %s", prospect(trial), trial.Why)
+		return trial.Rejected, pillar.Remediable(rolledBack, device.OverrideFile, "rolled back, since k3s did not return with it%s: %s", prospect(trial), trial.Why)
 	}
 	return s.digestOfOverride(wanted), nil
 }

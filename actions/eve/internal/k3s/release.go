@@ -3,7 +3,6 @@ package k3s
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -119,10 +118,10 @@ func refusal(have, wanted actions.K3sVersion) error {
 	case have.MayBecome(wanted):
 		return nil
 	case wanted.Minor() < have.Minor():
-		return fmt.Errorf("k3s %s is refused, since Kubernetes cannot go back a minor version: set k3s.version to %s, which this node runs, or to another release of %s or %s",
+		return releaseRefused.Errorf("k3s %s is refused, since Kubernetes cannot go back a minor version: set k3s.version to %s, which this node runs, or to another release of %s or %s",
 			wanted, have, have.Series(0), have.Series(1))
 	}
-	return fmt.Errorf("k3s %s is refused, since Kubernetes cannot skip a minor version: this node runs %s, so set k3s.version to a release of %s first",
+	return releaseRefused.Errorf("k3s %s is refused, since Kubernetes cannot skip a minor version: this node runs %s, so set k3s.version to a release of %s first",
 		wanted, have, have.Series(1))
 }
 

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"path"
 	"strings"
 	"time"
@@ -81,15 +80,15 @@ func wholeness(name string) func([]byte) bool {
 
 // ClockFault says, after "waiting for", why k3s would not work at the present
 // wall time. Nothing is ever deleted because of it.
-func (s *Steps) ClockFault() string {
+func (s *Steps) ClockFault() error {
 	earliest, what := plausibleDate(), "all releases of k3s that EVE runs"
 	if ca := s.authority(); ca != nil && (ca.NotBefore.After(earliest) || s.PastFirstBoot()) {
 		earliest, what = ca.NotBefore, "k3s's certificates"
 	}
 	if now := s.Clock.Now(); now.Before(earliest) {
-		return fmt.Sprintf("the clock to be set: it says %s, and %s date from %s", now.UTC().Format(time.DateOnly), what, earliest.UTC().Format(time.RFC3339))
+		return actions.ClockWrong.Errorf("the clock to be set: it says %s, and %s date from %s", now.UTC().Format(time.DateOnly), what, earliest.UTC().Format(time.RFC3339))
 	}
-	return ""
+	return nil
 }
 
 // plausibleDate is a floor for the clock. Certificates made long before it have

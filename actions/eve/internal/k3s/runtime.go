@@ -28,7 +28,7 @@ func (s *Steps) Containerd() actions.Program {
 	var vain int // starts since it last answered
 	return actions.Program{
 		Name:  "containerd",
-		Hold:  func() string { return s.Breakpoint("containerd") },
+		Hold:  func() error { return s.Breakpoint("containerd") },
 		Stale: s.proxyChanged,
 		Prepare: func(ctx context.Context) (actions.Command, error) {
 			command := actions.Command{

@@ -112,7 +112,7 @@ func (s *Steps) awaitConditions(ctx context.Context) error {
 		if _, err := s.Join(); stage.Clustered() && err != nil {
 			return device.Missing("the join parameters", err)
 		}
-		return s.ClockFault()
+		return actions.Obstacle(ctx, s.ClockFault())
 	})
 }
 

@@ -150,7 +150,7 @@ func (s *Steps) agree(c config, cluster k3sapi.Shared) (k3sapi.Shared, error) {
 		differences = append(differences, fmt.Sprintf("%q is %.80s here and %.80s there", key, own[key], cluster[key]))
 	}
 	if len(differences) > 0 {
-		return nil, obstacle("a k3s setting differs from the cluster's, by this node's k3s.config.override: " + strings.Join(differences, "; "))
+		return nil, obstacle{settingDiffers.Errorf("a k3s setting differs from the cluster's, by this node's k3s.config.override: %s", strings.Join(differences, "; "))}
 	}
 	return c.taken, nil
 }

@@ -45,7 +45,7 @@ func (s *Steps) StageK3s(ctx context.Context) error {
 	case foreign, c.wanted == have.version:
 		return s.endUpdate(ctx)
 	case c.refusal != nil:
-		return errors.Join(s.reportFailure(ctx, c.refusal.Error()), files.Remove(s.FS, stagedDir))
+		return errors.Join(s.reportFailure(ctx, c.refusal), files.Remove(s.FS, stagedDir))
 	case !wish.Published && s.topicAppears(ctx):
 		return context.Cause(ctx) // the chore runs again
 	}
@@ -62,7 +62,7 @@ func (s *Steps) reviewRejection(ctx context.Context, wanted, have actions.K3sVer
 	case trial.Rejected != string(wanted):
 	case have == wanted:
 		if s.Kubernetes.Ready(ctx) != nil {
-			return s.reportFailure(ctx, fmt.Sprintf("k3s %s does not work, and no earlier release can be put back: set k3s.version to another release of %s: %s",
+			return s.reportFailure(ctx, releaseRefused.Errorf("k3s %s does not work, and no earlier release can be put back: set k3s.version to another release of %s: %s",
 				have, have.Series(0), trial.Why))
 		}
 	case trial.Due(trial.Rejected):
@@ -70,14 +70,14 @@ func (s *Steps) reviewRejection(ctx context.Context, wanted, have actions.K3sVer
 	case trial.Tries == 0 && s.refusesDatastore(): // its roll-back was never checked
 		return s.Amend(func(m actions.Memory) actions.Memory { m.K3s.Excuse = "only it can open the datastore"; return m })
 	default:
-		return s.reportFailure(ctx, rejection(trial))
+		return s.reportFailure(ctx, rolledBack.Errorf("%s", rejection(trial)))
 	}
 	return s.Amend(func(m actions.Memory) actions.Memory { m.K3s = actions.Trial{Trying: m.K3s.Trying}; return m })
 }
 
-// reportFailure tells the controller, and returns the failure as an error.
-func (s *Steps) reportFailure(ctx context.Context, failure string) error {
-	return errors.Join(errors.New(failure), s.Report(ctx, pillar.K3s, pillar.Failed, failure))
+// reportFailure tells the controller, and returns the failure.
+func (s *Steps) reportFailure(ctx context.Context, failure error) error {
+	return errors.Join(failure, s.Report(ctx, pillar.K3s, pillar.Failed, failure.Error()))
 }
 
 // topicAppears tells a topic that is late from that of a device whose k3s.version
@@ -149,7 +149,7 @@ func (s *Steps) checkRoom() error {
 	}
 	space, err := s.FS.Space(device.VarLib)
 	if err == nil && space.Free < uint64(need) {
-		return &fs.PathError{Op: "update k3s in", Path: device.VarLib, Err: fmt.Errorf("no space left for it: needs about %d MiB", need>>20+1)}
+		return &fs.PathError{Op: "update k3s in", Path: device.VarLib, Err: actions.DiskFull.Errorf("no space left for it: needs about %d MiB", need>>20+1)}
 	}
 	return err
 }

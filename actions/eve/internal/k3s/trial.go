@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"time"
 
@@ -27,10 +26,6 @@ const (
 	// A longer absence of containerd, or step of the clock, can make a trial fail.
 	runtimeGap, clockStep = time.Minute, time.Minute
 )
-
-// circumstantial matches the failures of k3s that come from the host or the other members.
-var circumstantial = regexp.MustCompile(`no space left|disk is full|input/output error|read-only file system|clock is wrong|` +
-	`cannot assign requested address|no default routes found|leaderelection lost|etcdserver: (no leader|request timed out)`)
 
 // watch is what WatchTrial has seen. It is zero while that does not run.
 type watch struct {
@@ -93,15 +88,15 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 	v.mu.Lock()
 	v.setbacks = 0
 	v.mu.Unlock()
-	if obstacle := cmp.Or(v.Hold(), v.Breakpoint("containerd"), v.hostFault()); obstacle != "" {
-		return seen, obstacle + ", before a change is tried"
+	if obstacle := cmp.Or(v.Hold(), v.Breakpoint("containerd"), v.hostFault()); obstacle != nil {
+		return seen, actions.Obstacle(ctx, obstacle) + ", before a change is tried"
 	}
 	if v.installed().lost {
 		return watch{fitness: actions.Fitness{Health: actions.Broken}}, ""
 	}
 	nodes, flaw := v.serving(ctx)
 	if flaw == "" {
-		skew := v.skew(nodes)
+		skew := actions.Obstacle(ctx, v.skew(nodes))
 		return watch{fitness: actions.Fitness{Health: actions.Serving, Alone: len(nodes) == 1, Skewed: skew != ""}, skew: skew}, skew
 	}
 
@@ -117,14 +112,14 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 }
 
 // hostFault completes "waiting for" if the host would fail any k3s.
-func (s *Steps) hostFault() string {
+func (s *Steps) hostFault() error {
 	_, readErr := files.Read(s.FS, device.InstalledNote, 4096)
 	for _, dir := range []string{device.VarLib, "/persist"} {
 		space, err := s.FS.Space(dir)
 		if err = cmp.Or(err, files.IgnoreMissing(readErr)); err != nil {
-			return fmt.Sprintf("a disk that works (%v)", err)
+			return fmt.Errorf("a disk that works (%w)", err)
 		} else if space.Free < leastRoom {
-			return "room in " + dir + " (no space left)"
+			return actions.DiskFull.Errorf("room in %s (no space left)", dir)
 		}
 	}
 	return s.ClockFault()
@@ -136,7 +131,7 @@ func (s *Steps) Hindered() bool {
 	if last.cause.text == "" {
 		return last.served // it has just got over its failures
 	}
-	return circumstantial.MatchString(last.cause.text) || s.hostFault() != ""
+	return last.cause.circumstantial() || s.hostFault() != nil
 }
 
 // server is a Node, with the release that it runs.
@@ -169,17 +164,17 @@ func (s *Steps) serving(ctx context.Context) (nodes []server, flaw string) {
 }
 
 // skew names a member that would be two minor versions behind the staged release.
-func (s *Steps) skew(nodes []server) string {
+func (s *Steps) skew(nodes []server) error {
 	_, staged, _ := s.Releases()
 	if staged.Minor() <= s.installed().version.Minor() || !s.Memory().Stage.Clustered() {
-		return ""
+		return nil
 	}
 	for _, n := range nodes {
 		if runs := n.Status.NodeInfo.KubeletVersion; n.Name != s.Identity().Node && runs.Minor() < staged.Minor() && !runs.MayServeBeside(staged) {
-			return fmt.Sprintf("Node %s, which runs %s, to be updated to a release of %s", n.Name, runs, runs.Series(1))
+			return releaseRefused.Errorf("Node %s, which runs %s, to be updated to a release of %s", n.Name, runs, runs.Series(1))
 		}
 	}
-	return ""
+	return nil
 }
 
 // mayLackQuorum reports whether a member's k3s is alive in vain while no peer serves.
@@ -201,15 +196,15 @@ func (v *vigil) mishap(ctx context.Context) string {
 		v.runtimeAt = now
 	}
 	v.forgetSavedIfJoined(ctx)
-	cause := v.last().cause.text
+	cause := v.last().cause
 	switch fault := v.hostFault(); {
-	case fault != "":
-		return "the trial had to wait for " + fault
+	case fault != nil:
+		return "the trial had to wait for " + fault.Error()
 	case v.Clock.Now().Add(-now).Sub(v.epoch).Abs() > clockStep:
 		return "the clock jumped"
 	case now-v.runtimeAt > runtimeGap:
 		return "containerd was down"
-	case cause != v.oldCause && circumstantial.MatchString(cause):
+	case cause.text != v.oldCause && cause.circumstantial():
 		return "k3s met a fault of the host or the cluster"
 	}
 	return ""

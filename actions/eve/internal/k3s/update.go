@@ -1,7 +1,6 @@
 package k3s
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -162,8 +161,10 @@ func (s *Steps) RejectUpdate(ctx context.Context) error {
 
 // noteWhy stores what k3s last said with a rejected trial.
 func (s *Steps) noteWhy(trial func(*actions.Memory) *actions.Trial) {
-	earlier := s.last().cause.text // the last start may have been stopped before it spoke
-	why := cmp.Or(s.diagnose(), earlier)
+	why := s.last().cause.text // the last start may have been stopped before it spoke
+	if err := s.diagnose(); err != nil {
+		why = err.Error()
+	}
 	if m := s.Memory(); why != "" && trial(&m).Why == "" {
 		s.Tolerate("the reason for going back", s.Amend(func(m actions.Memory) actions.Memory {
 			trial(&m).Why = why

@@ -36,8 +36,17 @@ func (e *InputError) Error() string { return e.Path + ": " + e.Message }
 
 // Unusable returns an [*InputError].
 func Unusable(path, format string, args ...any) error {
-	return &InputError{actions.Problem{Path: path, Message: fmt.Sprintf(format, args...)}}
+	return Remediable("", path, format, args...)
 }
+
+// Remediable is [Unusable] for a flaw whose remedy is known.
+func Remediable(remedy actions.Remedy, path, format string, args ...any) error {
+	return remedy.Errorf("%w", &InputError{actions.Problem{Path: path, Message: fmt.Sprintf(format, args...), Remedy: remedy}})
+}
+
+// NoDeviceName is the remedy for a device that has no name fit for a Node.
+const NoDeviceName actions.Remedy = `No device name: check that the device is onboarded and reaches its controller, ` +
+	`and that its name has only letters, digits, "-", "_" and ".".`
 
 // ReadJSON decodes a file that holds one object. Its error is [fs.ErrNotExist]
 // or an [*InputError].
@@ -47,7 +56,7 @@ func ReadJSON[T any](fsys actions.FS, path string) (T, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return value, err
 	} else if err != nil {
-		return value, Unusable(path, "cannot be read: %s", strings.TrimPrefix(err.Error(), path+": "))
+		return value, Remediable(actions.RemedyOf(err), path, "cannot be read: %s", strings.TrimPrefix(err.Error(), path+": "))
 	}
 	content = bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\uFEFF")))
 	if err := Flaw(path, content); err != nil {
@@ -90,7 +99,7 @@ func DeviceName(fsys actions.FS) (device, node string, err error) {
 		return r
 	}, info.DeviceName)
 	if len(node) > 253 || !nodeName.MatchString(node) {
-		return "", "", Unusable(path, "the device name %.80q makes no valid Kubernetes node name", info.DeviceName)
+		return "", "", Remediable(NoDeviceName, path, "the device name %.80q makes no valid Kubernetes node name", info.DeviceName)
 	}
 	return info.DeviceName, node, nil
 }

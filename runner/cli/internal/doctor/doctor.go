@@ -39,15 +39,15 @@ func Runner(s node.Status, err error, rival string) actions.Finding {
 	case rival != "":
 		return check.Fail(rival+" runs beside the runner", "end it, or reboot: the two undo each other's work")
 	case errors.Is(err, control.ErrNotRunning) && s.Deaths.Count > 0:
-		return check.Fail(report.Death(s.Deaths), report.Stored{Deaths: s.Deaths}.Remedy().Advice)
+		return check.Fail(report.Death(s.Deaths), report.Stored{Deaths: s.Deaths}.Remedy().Advice())
 	case errors.Is(err, control.ErrNotRunning):
-		return check.Fail("no runner is running", report.NoRunner().Advice)
+		return check.Fail("no runner is running", report.NoRunner.Advice())
 	case err != nil:
 		return check.Fail(err.Error(), "run this as root; if that is so, look again in a minute, since a runner that hangs is replaced")
 	}
-	advice, remedies := `"noderunner status" has the details`, report.Remedies(s)
+	advice, remedies := `"noderunner status" has the details`, s.Remedies()
 	if len(remedies) > 0 {
-		advice = remedies[0].Advice
+		advice = remedies[0].Advice()
 	}
 	failing := s.LastError != ""
 	for _, chore := range s.Chores {
@@ -90,13 +90,9 @@ func stuck(s node.Status) string {
 func Degraded(s node.Status) (findings []actions.Finding) {
 	const check = actions.Check("degraded")
 	for _, sentence := range s.Degraded {
-		remedy, known := report.RemedyFor(sentence)
-		switch {
-		case remedy == report.WritesLost():
-			findings = append(findings, check.Warn(sentence, remedy.Advice))
-		case known:
-			findings = append(findings, check.Fail(sentence, remedy.Advice))
-		default:
+		if slices.Contains(s.Lost, sentence) {
+			findings = append(findings, check.Warn(sentence, node.WritesLost.Advice()))
+		} else {
 			findings = append(findings, check.Fail(sentence, `the node keeps trying; "noderunner status" has the details`))
 		}
 	}

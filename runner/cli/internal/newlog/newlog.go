@@ -147,8 +147,8 @@ func describe(s node.Status) Line {
 			failing = append(failing, name+": "+chore.LastError)
 		}
 	}
-	for _, r := range report.Remedies(s) {
-		remedies = append(remedies, r.Cause+": "+r.Advice)
+	for _, r := range s.Remedies() {
+		remedies = append(remedies, string(r))
 	}
 	line := Line{
 		Level: Info, Message: report.Headline(s), State: s.State, Degraded: strings.Join(s.Degraded, "; "),
