@@ -62,6 +62,6 @@ func TestUnknownSettings_AMissingAddOnStillShows(t *testing.T) {
 		r.loseSettings()
 		assert.Len(t, want, 4)
 		assert.Equal(t, want, r.Degraded())
-		assert.Empty(t, r.do((*Steps).InstallKubeVirt, (*Steps).InstallCDI, (*Steps).InstallLonghorn))
+		assert.Empty(t, r.do(each((*Steps).ApplyAddOn, "kubevirt", "cdi", "longhorn")...))
 	})
 }

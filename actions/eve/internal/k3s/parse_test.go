@@ -60,12 +60,12 @@ func FuzzCauseIn(f *testing.F) {
 		noise: {},
 		`level=fatal msg="open \"x\": boom"` + "\n" + noise:                                                             {text: `open "x": boom`},
 		"no space left on device\nError: unknown flag: --nope\n":                                                        {text: "Error: unknown flag: --nope"},
-		`level=error msg="Shutdown request received: duplicate node name found"`:                                        {text: "another member called edge", lasting: true},
+		`level=error msg="Shutdown request received: duplicate node name found"`:                                        {text: "another member called edge", remedy: duplicateName, lasting: true},
 		`level=info msg="this server is a not a member of the etcd cluster"` + "\n" + noise:                             {text: "another address", lasting: true},
-		`level=fatal msg="bootstrap data already found and encrypted with different token"`:                             {text: "the token", lasting: true},
+		`level=fatal msg="bootstrap data already found and encrypted with different token"`:                             {text: "the token", remedy: tokenRefused, lasting: true},
 		`level=error msg="Shutdown request received: \"kubelet exited: no \\\"x\\\"\""` + "\nF0101 leaderelection lost": {text: `kubelet exited: no "x"`},
-		`level=fatal msg="Error: preparing server: failed to bootstrap cluster data: not authorized"`:                   {text: "the token", lasting: true},
-		"x509: certificate has expired or is not yet valid":                                                             {text: "the clock is wrong", lasting: true},
+		`level=fatal msg="Error: preparing server: failed to bootstrap cluster data: not authorized"`:                   {text: "the token", remedy: tokenRefused, lasting: true},
+		"x509: certificate has expired or is not yet valid":                                                             {text: "the clock is wrong", remedy: actions.ClockWrong, lasting: true},
 		`level=fatal msg="` + serverCA + `.key, ` + passwdFile + ` newer than datastore and"`:                           {text: "newer", stale: []string{passwdFile}},
 	} {
 		got := causeIn([]byte(log), "edge")

@@ -11,7 +11,8 @@ import (
 )
 
 // flawMark starts a file that stands for an unusable one, and says what was wrong.
-const flawMark = "[unusable] "
+// Any remedy follows remedyMark.
+const flawMark, remedyMark = "[unusable] ", "\n[remedy] "
 
 // StandIn returns a file's content for a support bundle: what was read from it,
 // or else why nothing could be.
@@ -21,7 +22,9 @@ func StandIn[T any](value T, err error) []byte {
 		content, err = json.MarshalIndent(value, "", "  ")
 	}
 	if input, ok := errors.AsType[*InputError](err); ok {
-		content = []byte(flawMark + input.Message)
+		if content = []byte(flawMark + input.Message); input.Remedy != "" {
+			content = append(content, remedyMark+input.Remedy...)
+		}
 	} else if err != nil {
 		content = []byte(flawMark + err.Error())
 	}
@@ -31,7 +34,8 @@ func StandIn[T any](value T, err error) []byte {
 // Flaw returns the error that content stands for, if [StandIn] made it of one.
 func Flaw(path string, content []byte) error {
 	if message, ok := bytes.CutPrefix(content, []byte(flawMark)); ok {
-		return Unusable(path, "%s", bytes.TrimSpace(message))
+		message, remedy, _ := bytes.Cut(bytes.TrimSpace(message), []byte(remedyMark))
+		return Remediable(actions.Remedy(remedy), path, "%s", message)
 	}
 	return nil
 }
