@@ -13,10 +13,12 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
+	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
 const k3sOverride = "/persist/vault/k3s-user-override.yaml"
@@ -266,6 +268,22 @@ func TestJoin_OverrideContradictsTheCluster(t *testing.T) {
 
 	require.NoError(t, n.Remove(k3sOverride))
 	settle(t, w)
+}
+
+func TestConversion_ABadOverrideThatArrivesMeanwhileIsRolledBack(t *testing.T) {
+	for i, state := range []fsm.State{lifecycle.FoundEtcd, lifecycle.Join} {
+		w := started(t, sim.Standalone(2))
+		n := w.Nodes[i]
+		w.CreateCluster(eve.Replicated)
+		w.Reach(n, state)
+		boots := n.Boots
+		require.NoError(t, n.SetOverride(sim.BadOverride))
+		n.KillK3s()
+		settle(t, w)
+		assert.Equal(t, boots, n.Boots, state)
+		require.Len(t, n.Report().Problems, 1, state)
+		assert.Contains(t, n.Report().Problems[0].Message, "rolled back", state)
+	}
 }
 
 // argumentLog notes the command line of each program that is run.

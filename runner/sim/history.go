@@ -7,6 +7,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 const plenty = 64 << 30
@@ -178,13 +179,13 @@ func (w *World) askAtRandom() {
 	}
 }
 
-// correctOverride is an operator who clears a bad override that keeps a node from
-// installing, founding or joining: only a running one has something to go back to.
+// correctOverride is an operator who clears a bad override that keeps a node in
+// its first boot, where it has nothing to go back to.
 func (n *Node) correctOverride() {
 	const noticed = 15 * time.Minute
 	if n.Override == BadOverride {
 		n.Site.After(noticed, func() {
-			if n.Override == BadOverride && n.State() != "running" && n.State() != "await-peer" {
+			if n.Override == BadOverride && n.State() == k3sflow.NodeReady {
 				n.world.Say(n.Name, "the controller clears the override")
 				n.ClearOverride()
 			}

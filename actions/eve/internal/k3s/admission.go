@@ -81,7 +81,11 @@ func (s *Steps) awaitAdmission(ctx context.Context, then func(context.Context, a
 			err = obstacle{tokenRefused.Errorf("%s: %v", wrongToken, err)}
 		}
 		_, obstructed := errors.AsType[obstacle](err)
-		s.noteStart(func(last *start) { last.obstructed = obstructed })
+		s.noteStart(func(last *start) {
+			if last.obstructed = obstructed; actions.RemedyOf(err) == settingDiffers {
+				last.suspicion.acquit()
+			}
+		})
 		actions.Waiting(ctx, s.Redact(actions.Obstacle(ctx, fmt.Errorf("node %v to admit this one: %w", server, err))))
 		s.Clock.Wait(ctx, time.Second, nil) // what is reported may itself be a change
 		s.Clock.Wait(ctx, pause-time.Second, wake)

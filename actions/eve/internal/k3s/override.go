@@ -81,8 +81,9 @@ func (s *Steps) ChangedOverride() (string, error) {
 	return s.digestOfOverride(wanted), nil
 }
 
-// override returns the one to start k3s with. A node that is installing,
-// founding or joining has no working k3s to lose, so a correction reaches it at once.
+// override returns the one to start k3s with. A node that is installing, founding or
+// joining has no working k3s to lose, so a correction reaches it at once. First boot
+// never does without, since some settings cannot be given to a datastore later.
 func (s *Steps) override() ([]byte, error) {
 	m := s.Memory()
 	if m.Override.Trying != "" {
@@ -91,12 +92,17 @@ func (s *Steps) override() ([]byte, error) {
 		}
 	}
 	good, err := files.Read(s.FS, device.GoodOverride, device.OverrideLimit)
-	if errors.Is(err, fs.ErrNotExist) || !s.PastFirstBoot() || m.Stage == actions.StageFounding || m.Stage == actions.StageJoining {
+	if errors.Is(err, fs.ErrNotExist) || !s.PastFirstBoot() || s.converting() && !s.passesOver() {
 		if wanted, err := s.wantedOverride(); err == nil && digest(wanted) != m.Override.Rejected {
 			return wanted, nil
 		}
 	}
 	return good, files.IgnoreMissing(err)
+}
+
+func (s *Steps) converting() bool {
+	stage := s.Memory().Stage
+	return stage == actions.StageFounding || stage == actions.StageJoining
 }
 
 // AdoptOverride takes the override that a node has been running with as good,

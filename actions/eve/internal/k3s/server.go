@@ -37,6 +37,7 @@ type start struct {
 	oldTombstone bool
 	// obstructed says that the next start waits for something about the cluster.
 	obstructed bool
+	suspicion  suspicion
 }
 
 // Server declares k3s itself.
@@ -44,8 +45,9 @@ func (s *Steps) Server() actions.Program {
 	return actions.Program{
 		Name: "k3s", Grace: 15 * time.Second,
 		Prepare: s.prepare, Health: s.health, Hold: s.Hold, Config: s.inputs,
-		Diagnose: s.diagnose, Crashed: s.saveCrashLog, Stopped: s.noteStopped,
-		Stale: func() bool { return s.Has(device.RestartFlag) },
+		Diagnose: s.diagnose, Stopped: s.noteStopped,
+		Crashed: func(restarts int) { s.saveCrashLog(restarts); s.suspectOverride() },
+		Stale:   func() bool { return s.Has(device.RestartFlag) },
 		Hint: func() string {
 			_, err := s.Wish()
 			return fmt.Sprint(s.Has(device.StartFlag), err == nil)
