@@ -70,6 +70,9 @@ type Request struct {
 	Proxy string
 	// Tunnel says that Proxy, which then takes no password, only makes tunnels.
 	Tunnel bool
+	// Socket is the path of a Unix socket to reach in place of the URL's host, over
+	// HTTP/2 without TLS. That is how a gRPC server such as containerd is called.
+	Socket string
 	// Header holds further header fields.
 	Header map[string]string
 }

@@ -66,7 +66,7 @@ func (f Fetcher) Save(ctx context.Context, file File) error {
 				return err
 			}
 			if got := fmt.Sprintf("%x", digest.Sum(nil)); !strings.EqualFold(got, file.Digest) {
-				return fmt.Errorf("its %v checksum is %s, not %s", algorithm, got, file.Digest)
+				return WrongChecksum.Errorf("its %v checksum is %s, not %s", algorithm, got, file.Digest)
 			}
 			return nil
 		})
@@ -82,6 +82,10 @@ func algorithmOf(digest string) crypto.Hash {
 	}
 	return crypto.SHA256
 }
+
+// WrongChecksum is the remedy for a source that answers with another file.
+const WrongChecksum actions.Remedy = `Wrong checksum: the source that is named serves another file than the checksum describes. ` +
+	`Correct the checksum, or replace the file there.`
 
 const serverDown actions.Remedy = `Release server down: check DNS, the proxy and the route to that URL, and that the version exists. ` +
 	`With no way out, set "mirrors" or fill the artifacts directory.`

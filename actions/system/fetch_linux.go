@@ -69,6 +69,13 @@ func (n network) get(ctx context.Context, r actions.Request, watchdog *time.Time
 			return conn, err
 		},
 	}
+	if r.Socket != "" {
+		transport.Protocols = new(http.Protocols)
+		transport.Protocols.SetUnencryptedHTTP2(true)
+		transport.DialContext = func(context.Context, string, string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", r.Socket)
+		}
+	}
 	if r.Proxy != "" {
 		proxy, err := url.Parse(r.Proxy)
 		switch {

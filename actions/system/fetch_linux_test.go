@@ -115,3 +115,22 @@ func TestFetch_ProxyIsSlowToFindAWay(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "from /asset", content)
 }
+
+func TestFetch_OverAUnixSocketSpeaksHTTP2(t *testing.T) {
+	socket := t.TempDir() + "/s"
+	listener, err := net.Listen("unix", socket)
+	require.NoError(t, err)
+	server := &http.Server{Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, r.Proto)
+	})}
+	server.Protocols.SetUnencryptedHTTP2(true)
+	go func() { _ = server.Serve(listener) }()
+	defer server.Close()
+
+	body, err := network{stall: time.Minute}.Fetch(t.Context(), actions.Request{Method: http.MethodPost, URL: "http://daemon/call", Socket: socket})
+	require.NoError(t, err)
+	defer body.Close()
+	answer, err := io.ReadAll(body)
+	require.NoError(t, err)
+	assert.Equal(t, "HTTP/2.0", string(answer))
+}
