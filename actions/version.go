@@ -9,7 +9,13 @@ import (
 // reports the same. The zero value is a release that is not known.
 type K3sVersion string
 
-var minorOfVersion = regexp.MustCompile(`^v1\.(\d{1,3})\.\d`)
+var (
+	versionShape   = regexp.MustCompile(`^v1\.\d{1,3}\.\d{1,4}(-[0-9A-Za-z.]{1,32})?\+k3s\d{1,3}$`)
+	minorOfVersion = regexp.MustCompile(`^v1\.(\d{1,3})\.\d`)
+)
+
+// Valid reports whether it is the tag of a release that a node can install.
+func (v K3sVersion) Valid() bool { return versionShape.MatchString(string(v)) }
 
 // Minor returns the minor version of Kubernetes, 34 for v1.34.2+k3s1, or 0 if
 // the tag names none.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions/eve/internal/boot"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 // adopter implements [actions.Adopter].

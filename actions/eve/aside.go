@@ -4,9 +4,8 @@ import (
 	"errors"
 
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/restore"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 // CheckVault fails while the vault cannot be read, when it would seem to be empty.
@@ -32,15 +31,15 @@ func (s Support) SetAside() ([]actions.ListedAside, error) {
 // The error is [actions.ErrNotFound] if there is none of that name.
 func (s Support) ObserveRestore(name string) (seen actions.Observation, err error) {
 	seen = observeOnce(s.d)
-	seen.Restore, err = restore.Steps{Device: s.d}.WishFor(name)
+	seen.Restore, err = s.server.K3s.RestoreWish(name)
 	return seen, err
 }
 
 // AskRestore asks the runner to bring an entry back. The request lapses unless
 // the runner takes it up within [actions.RestorePatience].
 func (s Support) AskRestore(name string) error {
-	return files.Write(s.d.FS, device.RestoreRequest, []byte(name), 0o600)
+	return files.Write(s.d.FS, k3s.RestoreRequest, []byte(name), 0o600)
 }
 
 // WithdrawRestore takes back a request that the runner has not taken up.
-func (s Support) WithdrawRestore() error { return files.Remove(s.d.FS, device.RestoreRequest) }
+func (s Support) WithdrawRestore() error { return files.Remove(s.d.FS, k3s.RestoreRequest) }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 func TestPrepareK3s_SQLiteSyncsEachCommitUnlessAnotherDatastoreIsChosen(t *testing.T) {
@@ -28,9 +29,9 @@ func TestPrepareK3s_SQLiteSyncsEachCommitUnlessAnotherDatastoreIsChosen(t *testi
 
 func TestPrepareK3s_ANewSQLiteGetsAPrivateDirectory(t *testing.T) {
 	withK3s(t, func(r *rig) {
-		require.NoError(t, r.fs.RemoveAll(device.DBDir))
+		require.NoError(t, r.fs.RemoveAll(k3s.DBDir))
 		r.twice(r.prepareK3s)
-		info, err := r.fs.Stat(device.DBDir)
+		info, err := r.fs.Stat(k3s.DBDir)
 		require.NoError(t, err)
 		assert.Equal(t, fs.FileMode(0o700), info.Mode().Perm())
 	})

@@ -4,6 +4,7 @@ package eve
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"go.uber.org/zap"
@@ -13,12 +14,12 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/boot"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/cluster"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/maintenance"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/restore"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/server"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/snapshot"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/upkeep"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 // LogFile is the log whose last lines zedkube shows.
@@ -29,6 +30,8 @@ type Node struct {
 	Steps actions.EVE
 	// Programs are the daemons, named as the lifecycle's services are.
 	Programs []actions.Program
+	// K3s is those of the steps that are not EVE's own.
+	K3s *k3s.Steps
 
 	device *device.Device
 	addOns *addons.Steps
@@ -44,41 +47,38 @@ func Check(fsys actions.FS) error {
 	return nil
 }
 
-// IsK3sVersion reports whether text is the tag of a release that a node can
-// install, such as v1.34.2+k3s1.
-func IsK3sVersion(text string) bool { return pillar.IsK3sVersion(text) }
-
 // New returns the node's steps. It touches nothing.
 func New(host actions.Host, settings actions.Settings, recall actions.Recall, log *zap.Logger) *Node {
 	d := &device.Device{Host: host, Recall: recall, Settings: settings, Log: log}
-	start, server, addOns := boot.Steps{Device: d}, k3s.New(d), addons.New(d)
-	member, chores := cluster.Steps{Device: d}, upkeep.Steps{Device: d}
+	start, daemons, addOns := boot.Steps{Device: d}, server.New(d), addons.New(d)
+	shared := daemons.K3s
+	member, chores, snapshots := cluster.Steps{Device: d, K3s: shared}, upkeep.Steps{Device: d}, snapshot.Steps{Device: d, K3s: shared}
 	maintainer := &maintenance.Steps{Device: d}
 	return &Node{
-		device: d, addOns: addOns,
+		K3s: shared, device: d, addOns: addOns,
 		Steps: actions.EVE{
 			Host:     host,
-			Observer: &observer{Device: d, k3s: server, addOns: addOns, maintainer: maintainer},
+			Observer: &observer{Device: d, k3s: shared, addOns: addOns, maintainer: maintainer},
 			Booter:   start, Rebooter: start, Maintainer: maintainer, CPULender: &boot.Lender{Device: d},
-			Adopter:   adopter{Device: d, k3s: server},
-			Installer: server, Updater: server, Overrider: server, Referee: server, Rewinder: server,
-			Snapshotter: snapshot.Steps{Device: d}, SnapshotKeeper: snapshot.Steps{Device: d}, AsideKeeper: restore.Steps{Device: d},
+			Adopter:   adopter{Device: d, k3s: shared},
+			Installer: shared, Updater: shared, Overrider: shared, Referee: shared, Rewinder: shared,
+			Snapshotter: snapshots, SnapshotKeeper: snapshots, AsideKeeper: asideKeeper{shared, d},
 			AddOnInstaller: addOns, AddOnKeeper: addOns, AddOnMender: addOns, AddOnChores: addOns, ComponentUpdater: addOns, TieBreaker: addOns,
 			Converter: member, Founder: member, Joiner: member, Leaver: member, LeaveConfirmer: member, ClusterChores: member,
-			NodeChores: nodeChores{Steps: chores, k3s: server},
+			NodeChores: nodeChores{Steps: chores, server: daemons},
 		},
-		Programs: []actions.Program{server.Containerd(), server.Server(), server.DHCP(), chores.VNC(), chores.StaleMounts()},
+		Programs: []actions.Program{daemons.Containerd(), daemons.Server(), daemons.DHCP(), chores.VNC(), chores.StaleMounts()},
 	}
 }
 
 // Inputs lists the paths whose changes the steps want to hear of, beside those
 // that wake chores.
 func (n *Node) Inputs() []string {
-	inputs := []string{
-		pillar.NodeInfoTopic, pillar.LaterNodeInfoTopic, device.ReleaseFile, device.OverrideFile, device.BreakpointDir,
-		string(device.StopFlag), string(device.LaterStopFlag), string(device.StartFlag), device.K3sDir + "/data", device.RestoreRequest,
+	inputs := append(n.K3s.Inputs(),
+		pillar.NodeInfoTopic, pillar.LaterNodeInfoTopic, device.ReleaseFile, device.BreakpointDir,
+		string(device.StopFlag), string(device.LaterStopFlag), string(device.StartFlag),
 		string(device.RestartFlag), string(device.ProxyOffFlag),
-	}
+	)
 	if m := n.device.Settings.Maintenance; m.Reboot {
 		inputs = append(inputs, m.Sentinel)
 	}
@@ -97,8 +97,24 @@ func (n *Node) Hurry() { n.addOns.Hurry() }
 
 type nodeChores struct {
 	upkeep.Steps
-	k3s *k3s.Steps
+	server *server.Steps
 }
 
-func (c nodeChores) KeepCNI(ctx context.Context) error          { return c.k3s.KeepCNI(ctx) }
-func (c nodeChores) KeepNodePassword(ctx context.Context) error { return c.k3s.KeepNodePassword(ctx) }
+func (c nodeChores) KeepCNI(ctx context.Context) error { return c.server.KeepCNI(ctx) }
+
+func (c nodeChores) KeepNodePassword(ctx context.Context) error {
+	return c.server.K3s.KeepNodePassword(ctx)
+}
+
+func (c nodeChores) RotateLogs(ctx context.Context) error {
+	return errors.Join(c.server.K3s.RotateLogs(ctx), c.Steps.RotateLogs(ctx))
+}
+
+type asideKeeper struct {
+	*k3s.Steps
+	device *device.Device
+}
+
+func (k asideKeeper) KeepStandalone(ctx context.Context) error {
+	return k.device.KeepStandaloneData(ctx, actions.AsideBaseMode, "the standalone node's objects and volumes from before base mode")
+}

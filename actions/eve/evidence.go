@@ -16,6 +16,8 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/snapshot"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/upkeep"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 const (
@@ -38,11 +40,11 @@ func (s Support) Evidence() map[string][]byte {
 	}
 	maps.Copy(e, pillar.Censor(s.d.FS, device.JoinFile))
 	if request, err := upkeep.ReadVNCRequest(s.d.FS); !errors.Is(err, fs.ErrNotExist) {
-		e[actions.VNCRequestFile] = pillar.StandIn(request, err)
+		e[actions.VNCRequestFile] = input.StandIn(request, err)
 	}
 	s.standIn(e, append(s.breakpoints(), string(device.LaterStopFlag), string(device.StartFlag), actions.RegistrationFile)...)
 	s.standIn(e, s.d.Settings.Maintenance.Sentinel)
-	maps.Copy(e, s.k3s.CensorConfigs())
+	maps.Copy(e, s.server.K3s.CensorConfigs())
 
 	if s.d.Mounted() || s.d.Has(device.K3sUnpacked) { // cluster-init.sh may have mounted it
 		s.varLib(e)
@@ -66,7 +68,7 @@ func (s Support) varLib(e evidence) {
 	s.copyText(e, device.InstalledNote)
 	s.copyText(e, device.SettingNote)
 	staged, _ := afero.Glob(s.d.FS, path.Join(device.VarLib, "k3s/staged/*/k3s")) // the pattern is well formed
-	s.standIn(e, slices.Concat(staged, snapshot.Compared(), []string{device.EtcdWAL, device.Tombstone, device.MigratedFile, device.WatchCacheDropIn})...)
+	s.standIn(e, slices.Concat(staged, snapshot.Compared(), []string{k3s.EtcdWAL, k3s.Tombstone, k3s.MigratedFile, device.WatchCacheDropIn})...)
 
 	saved, _ := snapshot.Find(s.d.FS) // one that cannot be read is left out
 	if saved.Dir == "" {
@@ -75,9 +77,9 @@ func (s Support) varLib(e evidence) {
 	for _, name := range append(snapshot.Compared(), snapshot.Seals()...) {
 		s.standIn(e, saved.CopyOf(name))
 	}
-	live, liveErr := s.d.FS.Stat(device.SQLiteFile)
-	copied, copiedErr := s.d.FS.Stat(saved.CopyOf(device.SQLiteFile))
-	if name := saved.CopyOf(device.SQLiteFile); liveErr == nil && copiedErr == nil && live.Size() < copied.Size() {
+	live, liveErr := s.d.FS.Stat(k3s.SQLiteFile)
+	copied, copiedErr := s.d.FS.Stat(saved.CopyOf(k3s.SQLiteFile))
+	if name := saved.CopyOf(k3s.SQLiteFile); liveErr == nil && copiedErr == nil && live.Size() < copied.Size() {
 		e[name] = append(e[name], "It is larger than the live one.\n"...)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/snapshot"
 	"github.com/nodefsm/nodefsm/actions/internal/pki"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 // Examine checks the host, inputs, programs, disks, clock and snapshot. It only
@@ -127,7 +128,7 @@ func examineFiles(fsys actions.FS, check actions.Check, needed []string) actions
 
 func (s Support) examineClock() actions.Finding {
 	const check = actions.Check("clock")
-	if fault := s.k3s.ClockFault(); fault != nil {
+	if fault := s.server.K3s.ClockFault(); fault != nil {
 		return check.Fail("k3s waits for "+fault.Error(), "check the device's NTP servers, or set the time")
 	}
 	return check.Pass(s.d.Clock.Now().UTC().Format("2006-01-02 15:04:05 UTC") + ", which k3s's certificates allow")
@@ -160,7 +161,7 @@ func (s Support) examineSnapshot(disk actions.Disk) actions.Finding {
 }
 
 func (s Support) checkAuthority(saved snapshot.Snapshot) error {
-	name := saved.CopyOf(device.TLSDir + "/server-ca")
+	name := saved.CopyOf(k3s.TLSDir + "/server-ca")
 	if _, err := pki.Load(s.d.FS, name+".crt", name+".key"); err != nil {
 		return fmt.Errorf("the CA certificate and its key are damaged: %w", err)
 	}
@@ -170,7 +171,7 @@ func (s Support) checkAuthority(saved snapshot.Snapshot) error {
 func (s Support) examineHolds() actions.Finding {
 	const check = actions.Check("holds")
 	set := s.breakpoints()
-	if flag := s.k3s.StopFlag(); flag != "" {
+	if flag := s.server.StopFlag(); flag != "" {
 		set = append(set, string(flag))
 	}
 	if len(set) > 0 {

@@ -2,7 +2,6 @@ package eve
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,13 +12,14 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/addons"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/k3s"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/maintenance"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/restore"
+	"github.com/nodefsm/nodefsm/actions/eve/internal/server"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/snapshot"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/upkeep"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 // settleTime is how long a wish must stand, unbroken, before a cluster is left on it.
@@ -45,42 +45,55 @@ func (o *observer) Observe() actions.Observation {
 	seen := actions.Observation{BootID: o.BootID(), AddOns: o.Settings.AddOns, RebootRequest: o.maintainer.Request()}
 	seen.AddOns.KubeVirt = o.WantsKubeVirt()
 	_, _, nameErr := pillar.DeviceName(o.FS)
-	wanted, staged, versionErr := o.k3s.Releases()
-	seen.WantedK3s, seen.StagedK3s, seen.Fitness = string(wanted), string(staged), o.k3s.Fitness()
+	mounted := o.Mounted()
+	seen.K3sObservation, seen.Problems = o.observeK3s(mounted)
 	_, vncErr := upkeep.ReadVNCRequest(o.FS)
 	wish, wishErr := o.Wish()
-	problems := []error{nameErr, wishErr, versionErr, vncErr, wish.Caveat()}
+	problems := []error{nameErr, wishErr, vncErr, wish.Caveat()}
 
-	if o.Mounted() {
-		var diskErr, overrideErr error
+	if mounted {
+		var diskErr error
 		if seen.Disk, diskErr = readDisk(o.Device); diskErr != nil {
-			diskErr = pillar.Remediable(actions.RemedyOf(diskErr), device.VarLib, "cannot be read: %v", diskErr)
+			diskErr = input.Remediable(actions.RemedyOf(diskErr), device.VarLib, "cannot be read: %v", diskErr)
 		}
-		seen.Override, overrideErr = o.k3s.ChangedOverride()
-		seen.Lost, seen.Restore = o.Aside().Losses(), restore.Steps{Device: o.Device}.Requested()
-		seen.Hindered = o.k3s.Hindered()
+		seen.Lost, seen.Restore = o.Aside().Losses(), o.k3s.RequestedRestore()
 		seen.Degraded = o.addOns.Degraded()
 		seen.TriedAddOns = o.addOns.Tried()
 		seen.Components, seen.TieBreaker = o.addOns.Jobs()
-		seen.JoinHopeless = o.Memory().Stage == actions.StageJoining && o.k3s.Hopeless()
+		seen.JoinHopeless = o.Memory().Stage == actions.StageJoining && (o.k3s.Hopeless() || o.FacesForeignCluster())
 		if seen.Disk.OwnEtcd && wish.ID != "" {
-			wishErr = pillar.Unusable(device.EtcdDir, "this standalone node runs on an etcd of its own, so it can neither found nor join; "+
+			wishErr = input.Unusable(k3s.EtcdDir, "this standalone node runs on an etcd of its own, so it can neither found nor join; "+
 				"to return it to its snapshot, which sets its data aside, create %s and reboot", device.Leaving)
 			problems = append(problems, wishErr)
 		}
-		problems = append(problems, diskErr, overrideErr, o.drift(wish))
+		problems = append(problems, diskErr, o.drift(wish))
 	}
 
 	known := wishErr == nil && seen.Disk.Known
 	seen.Wish = actions.Wish{Known: known, Cluster: wish.Cluster, Settled: o.settled(known, wish.ID)}
-	seen.Wish.SameToken = seen.Disk.Leaving && wish.ID != "" && wish.Token.Password() == o.Token()
+	seen.Wish.SameToken = seen.Disk.Leaving && wish.ID != "" && wish.Token.Password() == k3s.WrittenToken(o.FS)
 	if wishErr != nil {
-		seen.Wish.Why = o.Redact(device.Missing("a usable cluster wish", wishErr))
+		seen.Wish.Why = o.Redact(input.Missing("a usable cluster wish", wishErr))
 	}
-	for _, problem := range inputErrors(problems) {
-		seen.Problems = append(seen.Problems, actions.Problem{Path: problem.Path, Message: o.Redact(problem.Message), Remedy: problem.Remedy})
-	}
+	seen.Problems = append(o.redacted(problems...), seen.Problems...)
 	return seen
+}
+
+// observeK3s sees only the wish until /var/lib is the node's own.
+func (o *observer) observeK3s(mounted bool) (actions.K3sObservation, []actions.Problem) {
+	if mounted {
+		return o.k3s.Observe()
+	}
+	wanted, err := o.k3s.Wanted("")
+	return actions.K3sObservation{WantedK3s: string(wanted)}, o.redacted(err)
+}
+
+func (o *observer) redacted(errs ...error) []actions.Problem {
+	problems := input.Problems(errs...)
+	for i := range problems {
+		problems[i].Message = o.Redact(problems[i].Message)
+	}
+	return problems
 }
 
 // settled times the wish. Only for a node that would leave on it does it set a timer.
@@ -108,25 +121,13 @@ func (o *observer) drift(wish pillar.Join) error {
 		return nil
 	}
 	if address := wish.Address.Addr(); address != m.JoinedAs {
-		return pillar.Unusable(actions.ClusterStatusTopic, "the cluster address is now %v, but etcd knows this member as %v: "+
+		return input.Unusable(actions.ClusterStatusTopic, "the cluster address is now %v, but etcd knows this member as %v: "+
 			"give it the old address back, or remove the member and join again", address, m.JoinedAs)
 	}
 	if saved, err := o.SavedJoin(); err == nil && saved.Token != wish.Token {
-		return pillar.Unusable(actions.ClusterStatusTopic, "the cluster token has changed; k3s keeps the one that opens its datastore")
+		return input.Unusable(actions.ClusterStatusTopic, "the cluster token has changed; k3s keeps the one that opens its datastore")
 	}
 	return nil
-}
-
-// inputErrors picks out the errors that are about an input, joined ones too.
-func inputErrors(errs []error) (found []*pillar.InputError) {
-	for _, err := range errs {
-		if joined, ok := err.(interface{ Unwrap() []error }); ok {
-			found = append(found, inputErrors(joined.Unwrap())...)
-		} else if input, ok := errors.AsType[*pillar.InputError](err); ok {
-			found = append(found, input)
-		}
-	}
-	return found
 }
 
 // readDisk fails rather than take anything unreadable for absent.
@@ -171,7 +172,7 @@ func readDisk(d *device.Device) (actions.Disk, error) {
 
 // observeOnce looks at a node as a runner that has just started would.
 func observeOnce(d *device.Device) actions.Observation {
-	o := &observer{Device: d, k3s: k3s.New(d), addOns: addons.New(d), maintainer: &maintenance.Steps{Device: d}}
+	o := &observer{Device: d, k3s: server.New(d).K3s, addOns: addons.New(d), maintainer: &maintenance.Steps{Device: d}}
 	seen := o.Observe()
 	seen.Components, seen.TieBreaker = o.addOns.ForeseenJobs()
 	return seen

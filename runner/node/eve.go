@@ -118,11 +118,5 @@ func (n *eveNode) forgiveTrials() error {
 	if n.device.Hurry(); n.Node.State() != lifecycle.Running {
 		return nil
 	}
-	if m := n.Store.Memory(); m.K3s.Rejected == "" && m.Override.Rejected == "" {
-		return nil
-	}
-	return n.Store.Amend(func(m actions.Memory) actions.Memory {
-		m.K3s, m.Override = actions.Trial{Trying: m.K3s.Trying}, actions.Trial{Trying: m.Override.Trying}
-		return m
-	})
+	return n.device.K3s.Forgive()
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
@@ -241,7 +242,7 @@ func (s *Steps) runUpdater(ctx context.Context, limit time.Duration, args ...str
 
 // awaitCheck waits until one of the updater's checks succeeds.
 func (s *Steps) awaitCheck(ctx context.Context, what string, args ...string) error {
-	return s.insist(ctx, readyLimit, func() string { return device.Missing(what, s.runUpdater(ctx, checkLimit, args...)) })
+	return s.insist(ctx, readyLimit, func() string { return input.Missing(what, s.runUpdater(ctx, checkLimit, args...)) })
 }
 
 // endUpdating reports the one status that the controller does not show as "updating".

@@ -15,6 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/pki"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
@@ -122,7 +123,7 @@ func (s *Steps) applyDebugRoles(ctx context.Context) error {
 // renewedDebugConfig returns a new kubeconfig for the debug user, or nil if the
 // present one works.
 func (s *Steps) renewedDebugConfig() ([]byte, error) {
-	authority, err := pki.Load(s.d.FS, device.TLSDir+"/client-ca.crt", device.TLSDir+"/client-ca.key")
+	authority, err := pki.Load(s.d.FS, k3s.TLSDir+"/client-ca.crt", k3s.TLSDir+"/client-ca.key")
 	if err != nil {
 		return nil, err
 	}

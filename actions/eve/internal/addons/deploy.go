@@ -10,6 +10,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
@@ -37,7 +38,7 @@ func (s *Steps) nvidia() addOn {
 	}}
 }
 
-func deployed(source string) string { return path.Join(device.ManifestsDir, path.Base(source)) }
+func deployed(source string) string { return path.Join(k3s.ManifestsDir, path.Base(source)) }
 
 // deploy hands k3s a manifest, if the image holds it.
 func (s *Steps) deploy(source string) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
@@ -28,7 +29,7 @@ func TestFirstBoot(t *testing.T) {
 		assert.Equal(t, `"create-default-disk-labeled-nodes: true\npriority-class: critical"`,
 			r.field(longhornRef(kube.ConfigMap, "longhorn-default-setting"), "data", "default-setting.yaml"))
 		assert.Subset(t, r.api.Refs(), []actions.Ref{namespaceRef(appNamespace), cdi().object, named(roleKind, "debugging"), named(roleKind, "descheduler")})
-		for _, name := range []device.Marker{device.MultusDone, device.DebugUserDone, device.Volumes, device.ManifestsDir + "/storage-classes.yaml"} {
+		for _, name := range []device.Marker{device.MultusDone, device.DebugUserDone, device.Volumes, k3s.ManifestsDir + "/storage-classes.yaml"} {
 			assert.True(t, r.fs.Durable(string(name)), name)
 		}
 		assert.False(t, r.d.Has(device.KubeVirtDone) || r.d.Has(device.LonghornDone), "they do not work yet")
@@ -195,7 +196,7 @@ func TestKeepDebugUser_RemakesOneThatCannotWork(t *testing.T) {
 
 func TestCreateDebugUser_WithoutTheCASetsNoMarker(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.write(device.TLSDir+"/client-ca.key", "")
+		r.write(k3s.TLSDir+"/client-ca.key", "")
 		require.ErrorContains(t, r.CreateDebugUser(r.ctx), "client-ca.key")
 		assert.False(t, r.d.Has(device.DebugUserDone))
 	})

@@ -7,6 +7,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
@@ -45,7 +46,7 @@ func (s *Steps) startUninstaller(ctx context.Context) error {
 		if err == nil {
 			err = s.applyPublished(ctx, s.longhornUninstaller())
 		}
-		return device.Missing("Longhorn's uninstall job to be started", err)
+		return input.Missing("Longhorn's uninstall job to be started", err)
 	})
 }
 

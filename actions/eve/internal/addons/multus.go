@@ -13,6 +13,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
@@ -85,7 +86,7 @@ func (s *Steps) multusPrefix(ctx context.Context) (netip.Prefix, error) {
 	err := s.d.Await(ctx, time.Second, func() string {
 		var err error
 		address, err = s.d.Network.DefaultAddress()
-		return device.Missing("an address on the default route", err)
+		return input.Missing("an address on the default route", err)
 	})
 	return netip.PrefixFrom(address, address.BitLen()), err
 }

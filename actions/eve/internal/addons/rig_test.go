@@ -25,6 +25,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/pki"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
@@ -253,8 +254,8 @@ func (r *rig) addPod(name, node, labels string) actions.Ref {
 func (r *rig) newCA(serverCA string) {
 	ca, err := pki.NewAuthority("client-ca", r.clock.Now(), 2*debugUserLifetime)
 	require.NoError(r.t, err)
-	r.write(device.TLSDir+"/client-ca.crt", string(ca.Certificate))
-	r.write(device.TLSDir+"/client-ca.key", string(ca.Key))
+	r.write(k3s.TLSDir+"/client-ca.crt", string(ca.Certificate))
+	r.write(k3s.TLSDir+"/client-ca.key", string(ca.Key))
 	r.write(actions.KubeconfigFile, adminKubeconfig(serverCA))
 }
 
@@ -356,7 +357,7 @@ func (r *rig) outcome() map[string]string {
 	for _, ref := range r.api.Refs() {
 		all[ref.String()] = r.field(ref)
 	}
-	for _, dir := range []string{device.VarLib, device.ManifestsDir, keptDir, device.RunDir} {
+	for _, dir := range []string{device.VarLib, k3s.ManifestsDir, keptDir, device.RunDir} {
 		names, _ := afero.Glob(r.fs, dir+"/[a-z]*")
 		for _, name := range names {
 			all[name] = r.text(name)

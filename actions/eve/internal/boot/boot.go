@@ -14,6 +14,8 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 const (
@@ -35,7 +37,7 @@ func (s Steps) PrepareHost(ctx context.Context) error {
 	if files.Present(s.FS, preparedFlag) {
 		return nil
 	}
-	for _, dir := range []string{"/run/lock", "/run/kube", device.DropInDir} {
+	for _, dir := range []string{"/run/lock", "/run/kube", k3s.DropInDir} {
 		if err := files.MakeDir(s.FS, dir); err != nil {
 			return err
 		}
@@ -96,7 +98,7 @@ func (s Steps) AwaitIdentity(ctx context.Context) error {
 		}
 		name, node, err := pillar.DeviceName(s.FS)
 		if err != nil {
-			return device.Missing("the controller to name the device, in "+pillar.NodeInfoTopic, err)
+			return input.Missing("the controller to name the device, in "+pillar.NodeInfoTopic, err)
 		}
 		id = device.Identity{DeviceName: name, Node: node, UUID: s.Text("/proc/sys/kernel/hostname")}
 		if !pillar.IsUUID(id.UUID) {

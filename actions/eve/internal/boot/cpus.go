@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/afero"
 
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
 )
 
 // The cpusets of cgroup version 1, in which none may have a CPU that its parent lacks.
@@ -71,7 +71,7 @@ func (l *Lender) LendCPUs(ctx context.Context) error {
 }
 
 func (l *Lender) note(all string, narrow map[string]string) error {
-	earlier, err := pillar.ReadJSON[loan](l.FS, loanFile)
+	earlier, err := input.ReadJSON[loan](l.FS, loanFile)
 	if files.IgnoreMissing(err) != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (l *Lender) note(all string, narrow map[string]string) error {
 func (l *Lender) ReturnCPUs(context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	owed, err := pillar.ReadJSON[loan](l.FS, loanFile)
+	owed, err := input.ReadJSON[loan](l.FS, loanFile)
 	if err != nil {
 		return files.IgnoreMissing(err)
 	}

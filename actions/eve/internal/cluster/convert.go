@@ -10,11 +10,16 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 // Steps implements [actions.Converter], [actions.Founder], [actions.Joiner],
 // [actions.Leaver] and [actions.ClusterChores].
-type Steps struct{ *device.Device }
+type Steps struct {
+	*device.Device
+	K3s *k3s.Steps
+}
 
 // AcceptWish implements [actions.Converter].
 func (s Steps) AcceptWish(ctx context.Context) error {
@@ -23,7 +28,7 @@ func (s Steps) AcceptWish(ctx context.Context) error {
 		var err error
 		switch wish, err = s.Wish(); {
 		case err != nil:
-			return device.Missing("a usable cluster wish", err)
+			return input.Missing("a usable cluster wish", err)
 		case wish.ID == "" || wish.ID != s.Memory().Cluster.ID && s.Memory().Cluster.ID != "":
 			return "the withdrawal of the cluster to settle"
 		}
@@ -32,7 +37,7 @@ func (s Steps) AcceptWish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	etcd, err := files.Exists(s.FS, device.EtcdWAL)
+	etcd, err := files.Exists(s.FS, k3s.EtcdWAL)
 	if err != nil {
 		return err // the way on depends on it
 	}
@@ -54,3 +59,11 @@ func (s Steps) save(join pillar.Join) error {
 
 // SyncDatastore implements [actions.Converter].
 func (s Steps) SyncDatastore(context.Context) error { return s.Sync() }
+
+// RotateToken implements [actions.Founder].
+func (s Steps) RotateToken(ctx context.Context) error { return s.K3s.RotateToken(ctx) }
+
+// ConfirmFounding implements [actions.Founder].
+func (s Steps) ConfirmFounding(ctx context.Context) error {
+	return s.K3s.ConfirmFounding(ctx, func() error { return s.Mark(device.StaleLeases, device.ClusterMode) })
+}

@@ -14,8 +14,9 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 // formerCluster is what a node keeps of a cluster that it has left, for as long
@@ -32,7 +33,7 @@ func formerFile(id actions.ClusterID) string {
 
 func (s Steps) noteFormerCluster() error {
 	m := s.Memory()
-	if m.Cluster.ID == "" || len(m.Peers) == 0 || !files.Present(s.FS, device.EtcdWAL) {
+	if m.Cluster.ID == "" || len(m.Peers) == 0 || !files.Present(s.FS, k3s.EtcdWAL) {
 		return nil
 	}
 	content, err := json.Marshal(formerCluster{Peers: m.Peers, Authority: s.ownAuthority()})
@@ -44,7 +45,7 @@ func (s Steps) noteFormerCluster() error {
 
 // former falls back on the record, and on the CA that a founder gave its cluster.
 func (s Steps) former(id actions.ClusterID) (formerCluster, error) {
-	former, err := pillar.ReadJSON[formerCluster](s.FS, formerFile(id))
+	former, err := input.ReadJSON[formerCluster](s.FS, formerFile(id))
 	if errors.Is(err, fs.ErrNotExist) || err != nil && len(s.Memory().Peers) > 0 {
 		return formerCluster{Peers: s.Memory().Peers, Authority: s.ownAuthority()}, nil
 	}
@@ -91,7 +92,7 @@ func (s Steps) hasOtherAuthority(ctx context.Context, peer netip.Addr, former fo
 }
 
 func (s Steps) ownAuthority() string {
-	certificate, _ := files.Read(s.FS, device.TLSDir+"/server-ca.crt", 1<<20) // without it, no peer counts as gone
+	certificate, _ := files.Read(s.FS, k3s.TLSDir+"/server-ca.crt", 1<<20) // without it, no peer counts as gone
 	return authorityDigest(certificate)
 }
 

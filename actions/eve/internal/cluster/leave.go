@@ -11,6 +11,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
 )
 
 // RecordLeave implements [actions.Leaver]. The registration's source stays if it
@@ -34,7 +35,7 @@ func (s Steps) RecordLeave(context.Context) error {
 func (s Steps) ConfirmLeave(ctx context.Context) error {
 	return s.Await(ctx, time.Minute, func() string {
 		_, err := s.Wish()
-		return cmp.Or(device.Missing("a usable cluster wish", err), "the withdrawal of the cluster to settle")
+		return cmp.Or(input.Missing("a usable cluster wish", err), "the withdrawal of the cluster to settle")
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 const (
@@ -17,8 +18,6 @@ const (
 	AsideDir = VaultDir + "/aside"
 	// Replicas stands for every replica of a Longhorn volume, in an [aside.Order].
 	Replicas = Volumes + "/replicas/"
-	// RestoreRequest holds the name of the entry that an operator wants back.
-	RestoreRequest = RunDir + "/restore"
 	// LostFound belongs to the file system of /var/lib, where that has its own.
 	LostFound = VarLib + "/lost+found"
 )
@@ -62,9 +61,9 @@ func DatastoreMarkers() []string {
 // Holding returns the description of an entry that is to hold the node's datastore.
 func (d *Device) Holding(kind actions.AsideKind, about string) actions.Aside {
 	entry := actions.Aside{Kind: kind, About: about, Holds: actions.HoldsStandalone}
-	version, _ := d.NotedK3s()
+	version, _ := Layout().Noted(d.FS)
 	entry.K3s = string(version)
-	if d.Has(ClusterMode) || d.Has(Transition) || d.Memory().Committed && files.Present(d.FS, EtcdWAL) {
+	if d.Has(ClusterMode) || d.Has(Transition) || d.Memory().Committed && files.Present(d.FS, k3s.EtcdWAL) {
 		saved, _ := d.SavedJoin() // an unusable one names no cluster
 		entry.Holds, entry.Cluster, entry.Peers = actions.HoldsMember, cmp.Or(saved.ID, d.Memory().Cluster.ID), len(d.Memory().Peers)
 	}
@@ -87,11 +86,11 @@ func (d *Device) LeaveEntry() (actions.Aside, error) {
 // a conversion gives it up. k3s must be stopped. The replicas share their files
 // with the copy, so that takes no room until they are deleted.
 func (d *Device) KeepStandaloneData(ctx context.Context, kind actions.AsideKind, about string) error {
-	written, err := d.FS.Stat(SQLiteFile)
+	written, err := d.FS.Stat(k3s.SQLiteFile)
 	if err != nil {
 		return files.IgnoreMissing(err)
 	}
-	if whole, err := files.Exists(d.FS, TLSDir); !whole {
+	if whole, err := files.Exists(d.FS, k3s.TLSDir); !whole {
 		return err // an earlier attempt has gone on from here
 	}
 	entry := d.Holding(kind, about)
@@ -99,5 +98,5 @@ func (d *Device) KeepStandaloneData(ctx context.Context, kind actions.AsideKind,
 	entry.Occasion = fmt.Sprint(d.Memory().Cluster.ID, " ", written.ModTime().UTC().Format(time.RFC3339Nano))
 	actions.Waiting(ctx, "a copy of the standalone node's data")
 	return d.Aside().Put(ctx, aside.Order{Aside: entry, Link: []string{Replicas},
-		Copy: append(DatastoreMarkers(), ServerDir, SavedToken, SavedNodePassword)})
+		Copy: append(DatastoreMarkers(), k3s.ServerDir, SavedToken, SavedNodePassword)})
 }

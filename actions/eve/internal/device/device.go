@@ -5,8 +5,6 @@ package device
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 // Device is one EVE node. It is safe for concurrent use.
@@ -98,17 +97,19 @@ func (d *Device) Await(ctx context.Context, recheck time.Duration, missing func(
 	return actions.Await(ctx, d.Clock, d.Changes, recheck, missing)
 }
 
-// Missing words an error in reading an input so that it follows "waiting for".
-func Missing(what string, err error) string {
-	switch pending, ok := errors.AsType[pillar.Pending](err); {
-	case err == nil:
+// Redact implements [actions.Observer].
+func (d *Device) Redact(text string) string {
+	if text == "" {
 		return ""
-	case ok:
-		return string(pending)
-	case errors.Is(err, fs.ErrNotExist):
-		return what
 	}
-	return fmt.Sprintf("%s (%v)", what, err)
+	return Layout().Redact(d.FS, text, d.Tokens()...)
+}
+
+// Tokens returns those of the wanted cluster and of the last one. What cannot be
+// read cannot have been used.
+func (d *Device) Tokens() []k3s.Token {
+	saved, _ := d.SavedJoin()
+	return []k3s.Token{pillar.ReadToken(d.FS), saved.Token}
 }
 
 // Tolerate logs the failure of something that must not keep k3s down, as most

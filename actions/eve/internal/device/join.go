@@ -6,6 +6,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
 )
 
 // laterGeneration is the first that EVE applied after moving its topics to /run.
@@ -26,7 +27,7 @@ func (d *Device) wish(saved pillar.Join) (pillar.Join, error) {
 	}
 	join, err := pillar.ReadJoin(d.FS, saved.Later)
 	if err == nil && join.ID == "" && d.Memory().Committed && d.configCannotReturn() {
-		return join, pillar.Pending("room in /persist (no space left), without which pillar cannot publish a cluster")
+		return join, input.Pending("room in /persist (no space left), without which pillar cannot publish a cluster")
 	}
 	return join, err
 }
@@ -43,7 +44,7 @@ func (d *Device) configCannotReturn() bool {
 
 // SavedJoin returns the join parameters that are kept for when pillar's are gone.
 func (d *Device) SavedJoin() (pillar.Join, error) {
-	return pillar.ReadJSON[pillar.Join](d.FS, JoinFile)
+	return input.ReadJSON[pillar.Join](d.FS, JoinFile)
 }
 
 // Join returns the parameters of the cluster that the node is in or entering:
@@ -69,15 +70,5 @@ func (d *Device) Join() (pillar.Join, error) {
 	return pillar.Join{}, err
 }
 
-// Token returns the token that k3s last wrote down.
-func (d *Device) Token() pillar.Token { return pillar.Token(d.Text(TokenFile)).Password() }
-
-// Rotation is a change of the standalone token that may have stopped halfway,
-// so that either token could be the one which opens the datastore.
-type Rotation struct {
-	Old pillar.Token `json:"old"`
-	New pillar.Token `json:"new"`
-}
-
-// RotationFile holds a [Rotation] from before its first step until it is known to be whole.
+// RotationFile holds both tokens, from before the first step of a rotation until that is known to be whole.
 const RotationFile = OwnDir + "/rotation.json"

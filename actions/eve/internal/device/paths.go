@@ -1,6 +1,9 @@
 package device
 
-import "github.com/nodefsm/nodefsm/actions"
+import (
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/k3s"
+)
 
 // The places on an EVE node that more than one package uses. Those that wake
 // chores are in package actions.
@@ -17,34 +20,17 @@ const (
 	VaultDir = Vault + "/nodefsm"
 	OwnDir   = VarLib + "/nodefsm"
 
-	K3sDir       = VarLib + "/rancher/k3s"
-	ServerDir    = K3sDir + "/server"
-	ManifestsDir = ServerDir + "/manifests"
-	TLSDir       = ServerDir + "/tls"
-	CredDir      = ServerDir + "/cred"
-	TokenFile    = ServerDir + "/token"
-	DBDir        = ServerDir + "/db"
-	SQLiteFile   = DBDir + "/state.db"
-	MigratedFile = SQLiteFile + ".migrated"
-	EtcdDir      = DBDir + "/etcd"
-	// EtcdWAL is what makes k3s take the node for an etcd member.
-	EtcdWAL   = EtcdDir + "/member/wal"
-	Tombstone = EtcdDir + "/tombstone"
-
-	DropInDir         = "/etc/rancher/k3s/config.yaml.d"
 	WatchCacheDropIn  = "/etc/kube/04-multinode-watch-cache.yaml"
 	OverrideFile      = Vault + "/k3s-user-override.yaml"
 	JoinFile          = OwnDir + "/join.json"
 	SavedToken        = OwnDir + "/token"
 	SavedNodePassword = VarLib + "/k3s-node-password"
 	ContainerdSocket  = "/run/containerd-user/containerd.sock"
-	RegistrationCopy  = ManifestsDir + "/persist-registration.yaml"
+	RegistrationCopy  = k3s.ManifestsDir + "/persist-registration.yaml"
 
 	// GoodOverride is the last one that k3s worked with. Missing and empty are the same.
 	GoodOverride  = VaultDir + "/override.yaml"
 	TrialOverride = VaultDir + "/override.trial.yaml"
-	// OverrideLimit is the most bytes that any of them may have.
-	OverrideLimit = 256 << 10
 
 	// Pillar and edgeview read the kubeconfigs from here.
 	KubeconfigCopy      = "/run/.kube/k3s/k3s.yaml"
@@ -60,3 +46,24 @@ const (
 	CNIDir    = VarLib + "/cni/bin"
 	OptCNIDir = "/opt/cni/bin"
 )
+
+const (
+	// InstalledNote holds the version of the k3s binary, and goes with the datastore.
+	InstalledNote = OwnDir + "/k3s-installed"
+	// SettingNote holds the last k3s.version that pillar published, unless that was empty.
+	SettingNote = VaultDir + "/k3s-setting"
+)
+
+// Layout is where k3s and all that goes with it are on EVE.
+func Layout() k3s.Layout {
+	return k3s.Layout{
+		Binary: actions.K3sBinary, Log: LogDir + "/k3s.log", RuntimeSocket: ContainerdSocket,
+		VersionFile: actions.K3sVersionTopic, ChoiceNote: SettingNote,
+		Override: OverrideFile, GoodOverride: GoodOverride, TrialOverride: TrialOverride,
+		Volume: VarLib, ReleaseDir: VarLib + "/k3s", VersionNote: InstalledNote,
+		Token: SavedToken, NodePassword: SavedNodePassword, Rotation: RotationFile,
+		ClusterSettings: OwnDir + "/cluster-settings.json",
+		Unpacked:        string(K3sUnpacked), StalePassword: string(StalePassword), Claims: DatastoreMarkers(),
+		OtherVolumes: []string{"/persist"},
+	}
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
 )
 
 // Each member's zedkube says on this port which cluster it serves.
@@ -37,7 +38,7 @@ func (d *Device) AwaitServer(ctx context.Context) (netip.Addr, error) {
 func (d *Device) findServer(ctx context.Context) (server netip.Addr, missing string) {
 	join, err := d.Join()
 	if err != nil {
-		return server, Missing("the join parameters", err)
+		return server, input.Missing("the join parameters", err)
 	}
 	candidates := slices.DeleteFunc(slices.Concat([]netip.Addr{join.JoinServer}, d.Memory().Peers),
 		func(a netip.Addr) bool { return a == join.Address.Addr() })

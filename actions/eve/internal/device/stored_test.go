@@ -12,11 +12,11 @@ import (
 
 // The files are as the first release wrote them. Every later one must read them whole.
 func TestStoredFiles(t *testing.T) {
+	assert.Equal(t, "/var/lib/nodefsm/rotation.json", Layout().Rotation)
 	for name, c := range map[string]struct {
 		path, content string
 		read          func(content string) string
 	}{
-		"/var/lib/nodefsm/rotation.json": {RotationFile, `{"old":"a","new":"b"}`, reencode[Rotation](t)},
 		"/var/lib/nodefsm/join.json": {JoinFile, `{"id":"c","role":"founder","type":2,"address":"10.0.0.2/28","joinServer":"10.0.0.1",
 			"interface":"eth1","token":"t","tieBreaker":"d","worker":true,"loadBalancer":{"interface":"eth0","ipPrefix":"10.1.0.0/28"},"later":true}`,
 			reencode[pillar.Join](t)},

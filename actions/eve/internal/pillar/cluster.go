@@ -7,10 +7,11 @@ import (
 	"net/netip"
 	"regexp"
 	"strings"
-	"unicode"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 const (
@@ -21,32 +22,13 @@ const (
 
 var (
 	interfaceShape = regexp.MustCompile(`^[[:graph:]]{1,64}$`)
-	// k3s takes these for something other than a server's password.
-	bootstrapToken = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
-	fullToken      = regexp.MustCompile(`^K10[0-9a-f]{64}::[^:]+:(.+)$`)
 )
-
-// Token is a cluster's password. It hides itself from fmt.
-type Token string
-
-func (Token) String() string { return "[redacted]" }
-
-// GoString is String for %#v.
-func (t Token) GoString() string { return t.String() }
-
-// Password returns a token without the CA's hash and the user of its full form.
-func (t Token) Password() Token {
-	if m := fullToken.FindStringSubmatch(string(t)); m != nil {
-		return Token(m[1])
-	}
-	return t
-}
 
 // Join is all that the two cluster topics say. Its zero value is "no cluster".
 type Join struct {
 	actions.Cluster
-	Interface string `json:"interface"`
-	Token     Token  `json:"token"`
+	Interface string    `json:"interface"`
+	Token     k3s.Token `json:"token"`
 	// TieBreaker is a device's UUID, or empty.
 	TieBreaker string `json:"tieBreaker,omitempty"`
 	Worker     bool   `json:"worker,omitempty"`
@@ -65,7 +47,7 @@ func (j Join) Caveat() error {
 	if j.Later {
 		path = actions.LaterClusterConfigTopic
 	}
-	return Unusable(path, "ClusterType 3 has no behaviour of its own: the add-ons stay, and are not updated")
+	return input.Unusable(path, "ClusterType 3 has no behaviour of its own: the add-ons stay, and are not updated")
 }
 
 // LoadBalancer is a range of service addresses on an interface.
@@ -73,11 +55,6 @@ type LoadBalancer struct {
 	Interface string `json:"interface"`
 	IPPrefix  string `json:"ipPrefix"`
 }
-
-// Pending says, after "waiting for", what pillar has yet to publish.
-type Pending string
-
-func (p Pending) Error() string { return string(p) }
 
 type identifier struct{ UUID string }
 
@@ -105,13 +82,13 @@ type clusterStatus struct {
 	ClusterIPIsReady, IsWorkerNode bool
 	JoinServerIP                   string
 	BootstrapNode                  *bool
-	EncryptedClusterToken          Token // plain text, despite the name
+	EncryptedClusterToken          k3s.Token // plain text, despite the name
 	LBInterfaces                   []LoadBalancer
 	Error                          struct{ Error string }
 }
 
 // ReadJoin makes one wish of the cluster's config and status. With an error,
-// which is [Pending] or joins some [*InputError], the wish is unknown.
+// which is [input.Pending] or joins some [*input.Error], the wish is unknown.
 //
 // Later releases of EVE publish the config anew at each boot, so there a missing
 // one means nothing, nor does a stale "no cluster" at the old path.
@@ -129,26 +106,26 @@ func ReadJoin(fsys actions.FS, expectLater bool) (Join, error) {
 
 	switch {
 	case errors.Is(configErr, fs.ErrNotExist) && later, configID == "" && expectLater && !later, isFalse(config.Initialized):
-		return Join{}, Pending("pillar to publish " + actions.LaterClusterConfigTopic)
+		return Join{}, input.Pending("pillar to publish " + actions.LaterClusterConfigTopic)
 	case configID == "" && statusID == "":
 		return Join{}, nil
 	case isFalse(config.Valid) && configID != "":
-		return Join{}, Unusable(configPath, "names cluster %s, yet is marked as not valid", configID)
+		return Join{}, input.Unusable(configPath, "names cluster %s, yet is marked as not valid", configID)
 	case statusID == "":
-		return Join{}, Pending("pillar to publish the status of cluster " + configID)
+		return Join{}, input.Pending("pillar to publish the status of cluster " + configID)
 	}
 	join, err := status.join(statusID)
 	switch {
 	case err != nil:
 		return Join{}, err
 	case configID == "":
-		return Join{}, Pending("pillar to withdraw the status of cluster " + statusID + ", which has no config")
+		return Join{}, input.Pending("pillar to withdraw the status of cluster " + statusID + ", which has no config")
 	case configID != statusID:
-		return Join{}, Pending("pillar's status, of cluster " + statusID + ", to follow its config, of cluster " + configID)
+		return Join{}, input.Pending("pillar's status, of cluster " + statusID + ", to follow its config, of cluster " + configID)
 	}
 	join.Type, join.Later = config.clusterType(fsys), later
 	if join.Type < 0 || join.Type > highAvailability {
-		return Join{}, Unusable(configPath, "ClusterType %d is not one that EVE defines", join.Type)
+		return Join{}, input.Unusable(configPath, "ClusterType %d is not one that EVE defines", join.Type)
 	}
 	if uuid, ok := config.TieBreakerNodeID.value(); ok {
 		join.TieBreaker = uuid
@@ -157,13 +134,13 @@ func ReadJoin(fsys actions.FS, expectLater bool) (Join, error) {
 }
 
 func readCluster[T any](fsys actions.FS, path string, idOf func(T) identifier) (T, actions.ClusterID, error) {
-	topic, err := ReadJSON[T](fsys, path)
+	topic, err := input.ReadJSON[T](fsys, path)
 	if err != nil {
 		return topic, "", err
 	}
 	uuid, ok := idOf(topic).value()
 	if !ok {
-		return topic, "", Unusable(path, "ClusterID.UUID %.80q is not a UUID", uuid)
+		return topic, "", input.Unusable(path, "ClusterID.UUID %.80q is not a UUID", uuid)
 	}
 	return topic, actions.ClusterID(uuid), nil
 }
@@ -183,7 +160,7 @@ func (c clusterConfig) clusterType(fsys actions.FS) actions.ClusterType {
 
 func (s clusterStatus) join(id actions.ClusterID) (Join, error) {
 	unusable := func(format string, args ...any) (Join, error) {
-		return Join{}, Unusable(actions.ClusterStatusTopic, format, args...)
+		return Join{}, input.Unusable(actions.ClusterStatusTopic, format, args...)
 	}
 	own, ownOK := parseAddress(s.ClusterIPPrefix.IP)
 	server, serverOK := parseAddress(s.JoinServerIP)
@@ -205,11 +182,11 @@ func (s clusterStatus) join(id actions.ClusterID) (Join, error) {
 	case !interfaceShape.MatchString(s.ClusterInterface):
 		return unusable("ClusterInterface %.80q is not an interface's name", s.ClusterInterface)
 	case token == "":
-		return Join{}, Pending("pillar to decrypt the token of cluster " + id)
-	case !token.usable():
+		return Join{}, input.Pending("pillar to decrypt the token of cluster " + id)
+	case !token.Usable():
 		return unusable("k3s would not accept the cluster token: it has a control character, or the shape of a bootstrap token or a broken full token")
 	case !s.ClusterIPIsReady:
-		return Join{}, Pending("the cluster address " + own.String() + " to be ready on " + s.ClusterInterface)
+		return Join{}, input.Pending("the cluster address " + own.String() + " to be ready on " + s.ClusterInterface)
 	}
 
 	join := Join{
@@ -231,13 +208,8 @@ func parseAddress(text string) (netip.Addr, bool) {
 	return address, err == nil && address.Zone() == "" && !address.IsUnspecified() && !address.IsMulticast()
 }
 
-func (t Token) usable() bool {
-	password := string(t.Password())
-	return !strings.HasPrefix(password, "K10") && !bootstrapToken.MatchString(password) && !strings.ContainsFunc(password, unicode.IsControl)
-}
-
 // ReadToken returns the token in the status, whether or not the rest is usable.
-func ReadToken(fsys actions.FS) Token {
-	status, _ := ReadJSON[clusterStatus](fsys, actions.ClusterStatusTopic) // what was decoded is enough
+func ReadToken(fsys actions.FS) k3s.Token {
+	status, _ := input.ReadJSON[clusterStatus](fsys, actions.ClusterStatusTopic) // what was decoded is enough
 	return status.EncryptedClusterToken
 }

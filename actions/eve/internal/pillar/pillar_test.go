@@ -16,6 +16,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
 )
 
 const (
@@ -134,7 +135,7 @@ func TestReadJoin_WhatIsLateOrUnusableIsUnknown(t *testing.T) {
 		join, err := pillar.ReadJoin(published(t, all), false)
 		require.Error(t, err, want)
 		got := err.Error()
-		if _, pending := errors.AsType[pillar.Pending](err); pending {
+		if _, pending := errors.AsType[input.Pending](err); pending {
 			got = "pending: " + got
 		}
 		assert.Contains(t, got, want)
@@ -184,6 +185,6 @@ func FuzzSmallTopics(f *testing.F) {
 		_, node, _ := pillar.DeviceName(fsys)
 		version, _ := pillar.K3sVersion(fsys)
 		update, _ := pillar.ReadUpdateStatus(fsys)
-		require.False(t, strings.ContainsAny(node+version+string(update.Component), "/ \n"))
+		require.False(t, strings.ContainsAny(node+string(version)+string(update.Component), "/ \n"))
 	})
 }

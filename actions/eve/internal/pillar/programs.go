@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
 )
 
 // Root is pillar's file system, as the kube container sees it.
@@ -70,7 +71,7 @@ type updateTopic struct {
 
 // ReadUpdateStatus returns the last status that was published.
 func ReadUpdateStatus(fsys actions.FS) (UpdateStatus, error) {
-	topic, err := ReadJSON[updateTopic](fsys, UpdateStatusTopic)
+	topic, err := input.ReadJSON[updateTopic](fsys, UpdateStatusTopic)
 	return UpdateStatus{
 		Component:  numbered(topic.Component, "containerd", K3s, Multus, KubeVirt, CDI, Longhorn),
 		Progress:   numbered(topic.Status, Downloading, DownloadFailed, InProgress, Failed, Completed),

@@ -13,6 +13,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 const unreadablePatience = 30 * time.Minute
@@ -37,7 +38,7 @@ func (s Steps) FinishRestore(ctx context.Context) error {
 	entry := s.Holding(actions.AsideRepair, "what was left of /var/lib")
 	entry.Occasion, entry.Damaged = s.Memory().BootID, true
 	if saved, _ := Find(s.FS); saved.Dir != "" && !s.Memory().Formed { // a member's writes live on with its peers
-		if info, err := s.FS.Stat(saved.CopyOf(device.SQLiteFile)); err == nil {
+		if info, err := s.FS.Stat(saved.CopyOf(k3s.SQLiteFile)); err == nil {
 			entry.LostSince = info.ModTime()
 		}
 	}
@@ -95,7 +96,7 @@ func (s Steps) restore(ctx context.Context, replaced actions.Aside) error {
 
 func (s Steps) copyBack(ctx context.Context, saved Snapshot, markers []device.Marker) error {
 	// The script could begin a conversion before it had taken its copy.
-	skip := []string{saved.CopyOf(device.EtcdDir + "/member"), saved.CopyOf(ownSeal), saved.CopyOf(lateSeal)}
+	skip := []string{saved.CopyOf(k3s.EtcdDir + "/member"), saved.CopyOf(ownSeal), saved.CopyOf(lateSeal)}
 	for _, m := range append(clusterMarkers(), markers...) {
 		skip = append(skip, saved.CopyOf(string(m)))
 	}
@@ -138,8 +139,8 @@ func (s Steps) examine(ctx context.Context, saved Snapshot) (actions.K3sVersion,
 	if err := s.verify(ctx, saved); err != nil {
 		return "", err
 	}
-	token, tokenErr := sizeOf(s.FS, saved.CopyOf(device.TokenFile))
-	passwd, passwdErr := sizeOf(s.FS, saved.CopyOf(device.CredDir+"/passwd"))
+	token, tokenErr := sizeOf(s.FS, saved.CopyOf(k3s.TokenFile))
+	passwd, passwdErr := sizeOf(s.FS, saved.CopyOf(k3s.CredDir+"/passwd"))
 	if err := errors.Join(tokenErr, passwdErr); err != nil {
 		return "", err
 	} else if token+passwd == 0 {
@@ -148,7 +149,7 @@ func (s Steps) examine(ctx context.Context, saved Snapshot) (actions.K3sVersion,
 	if !saved.Whole {
 		return actions.K3sVersion(s.Text(device.InitialVersionFile)), nil
 	}
-	version, err := s.AskK3sVersion(ctx, saved.CopyOf(actions.K3sBinary))
+	version, err := s.K3s.AskVersion(ctx, saved.CopyOf(actions.K3sBinary))
 	if err != nil && ctx.Err() == nil && !saved.Proven(s.FS) {
 		return "", nil // its trial will tell
 	}
@@ -175,11 +176,11 @@ func (s Steps) verify(ctx context.Context, saved Snapshot) error {
 
 // wantedK3s returns the release that the node would run on a snapshot.
 func (s Steps) wantedK3s(saved Snapshot, taken actions.K3sVersion) actions.K3sVersion {
-	if installed, _ := s.NotedK3s(); !saved.Whole && installed != "" {
+	if installed, _ := device.Layout().Noted(s.FS); !saved.Whole && installed != "" {
 		return installed // it keeps its binary
 	}
-	wish, _ := s.ReleaseWish() // an unusable setting counts as none
-	return wish.From(taken)
+	wanted, _ := s.K3s.Wanted(taken) // an unusable setting counts as none
+	return wanted
 }
 
 func clusterMarkers() []device.Marker {
@@ -193,7 +194,7 @@ func clusterMarkers() []device.Marker {
 // WAL that was left beside the saved datastore would corrupt it.
 func (s Steps) clearForOverlay() error {
 	return errors.Join(
-		files.Remove(s.FS, device.DBDir, device.TLSDir, device.CredDir, device.RegistrationCopy, device.SavedNodePassword, actions.DebugKubeconfigFile),
+		files.Remove(s.FS, k3s.DBDir, k3s.TLSDir, k3s.CredDir, device.RegistrationCopy, device.SavedNodePassword, actions.DebugKubeconfigFile),
 		files.Empty(s.FS, device.OwnDir, device.InstalledNote),
 		s.Unmark(append(clusterMarkers(), device.AppliedVersion, device.GatesMigrated)...))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 const (
@@ -34,7 +35,7 @@ type Snapshot struct {
 // essentials are what a standalone k3s cannot do without.
 func essentials() []string {
 	return []string{
-		device.SQLiteFile, device.TokenFile, device.TLSDir + "/server-ca.crt", device.TLSDir + "/server-ca.key",
+		k3s.SQLiteFile, k3s.TokenFile, k3s.TLSDir + "/server-ca.crt", k3s.TLSDir + "/server-ca.key",
 	}
 }
 
@@ -50,7 +51,7 @@ func (s Snapshot) CopyOf(live string) string { return s.Dir + strings.TrimPrefix
 func Find(fsys actions.FS) (found Snapshot, err error) {
 	for _, dir := range []string{Dir, OlderDir} {
 		s := Snapshot{Dir: dir}
-		size, err := sizeOf(fsys, s.CopyOf(device.SQLiteFile))
+		size, err := sizeOf(fsys, s.CopyOf(k3s.SQLiteFile))
 		if err != nil {
 			return Snapshot{}, err
 		}
@@ -77,7 +78,7 @@ func (s Snapshot) Ahead(fsys actions.FS) (bool, error) {
 		if err := errors.Join(savedErr, liveErr); err != nil {
 			return false, err
 		}
-		if saved > 0 && live == 0 || name == device.SQLiteFile && live < saved {
+		if saved > 0 && live == 0 || name == k3s.SQLiteFile && live < saved {
 			return true, nil
 		}
 	}
@@ -105,4 +106,7 @@ func sizeOf(fsys actions.FS, name string) (int64, error) {
 }
 
 // Steps implements [actions.Snapshotter] and [actions.SnapshotKeeper].
-type Steps struct{ *device.Device }
+type Steps struct {
+	*device.Device
+	K3s *k3s.Steps
+}

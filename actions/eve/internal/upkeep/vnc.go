@@ -11,8 +11,8 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
-	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
 )
 
 // An object's name cannot be taken for an option of virtctl.
@@ -25,11 +25,11 @@ type VNCRequest struct {
 	CallerPID int
 }
 
-// ReadVNCRequest is as [pillar.ReadJSON].
+// ReadVNCRequest is as [input.ReadJSON].
 func ReadVNCRequest(fsys actions.FS) (VNCRequest, error) {
-	r, err := pillar.ReadJSON[VNCRequest](fsys, actions.VNCRequestFile)
+	r, err := input.ReadJSON[VNCRequest](fsys, actions.VNCRequestFile)
 	if err == nil && (!vmiName.MatchString(r.VMIName) || r.VNCPort == 0) {
-		return VNCRequest{}, pillar.Unusable(actions.VNCRequestFile, "needs a valid VMIName and VNCPort")
+		return VNCRequest{}, input.Unusable(actions.VNCRequestFile, "needs a valid VMIName and VNCPort")
 	}
 	return r, err
 }

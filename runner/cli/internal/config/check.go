@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/mod/semver"
 
-	"github.com/nodefsm/nodefsm/actions/eve"
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
@@ -44,7 +44,7 @@ func (c Config) check(f *file, machine *fsm.Table) {
 
 func (c Config) checkVersions(f *file) {
 	v, like := c.Versions, Default().Versions
-	if !eve.IsK3sVersion(v.K3s) {
+	if !actions.K3sVersion(v.K3s).Valid() {
 		f.fail("versions.k3s", "%.80q is not a release like %s", v.K3s, like.K3s)
 	}
 	for _, addOn := range []struct{ key, version, like string }{

@@ -1,0 +1,234 @@
+package k3s
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
+)
+
+// uuidLabel says whose a Node is.
+const uuidLabel = "node-uuid"
+
+// obstacle is something about the cluster that keeps this node out of it.
+type obstacle struct{ error }
+
+func (o obstacle) Unwrap() error { return o.error }
+
+// admission is what a server has said of the cluster that this node is to join.
+type admission struct {
+	config
+	admin k3sapi.Admin
+	// selves are this device's Nodes, and orphans its etcd members that have none.
+	selves  []k3sapi.Node
+	orphans []k3sapi.Member
+	// release is the one to install first, if any.
+	release actions.K3sVersion
+}
+
+// AwaitAdmission returns once a server of the node's cluster answers, and nothing
+// that it says would keep the node out. It changes nothing.
+func (s *Steps) AwaitAdmission(ctx context.Context) error {
+	_, err := s.awaitAdmission(ctx, func(context.Context, admission) error { return nil })
+	return err
+}
+
+// enter is [Steps.AwaitAdmission] for a node that has no member of its own to
+// start. It clears away its earlier self, and returns what to join with.
+func (s *Steps) enter(ctx context.Context) (config, error) {
+	a, err := s.awaitAdmission(ctx, s.removeEarlierSelf)
+	if err != nil {
+		return config{}, err
+	}
+	if a.release != "" {
+		s.Log.Warn("installing the release that the cluster has moved on to", zap.String("version", string(a.release)))
+		if err := s.download(ctx, a.release); err != nil {
+			return config{}, err
+		}
+		if err := s.switchTo(ctx, a.release); err != nil {
+			return config{}, err
+		}
+	}
+	return a.config, s.keepTaken(a.taken)
+}
+
+func (s *Steps) awaitAdmission(ctx context.Context, then func(context.Context, admission) error) (admission, error) {
+	defer s.noteStart(func(last *start) { last.obstructed = false })
+	for pause := time.Second; ; pause = min(2*pause, 15*time.Second) {
+		wake := s.Changes.Next()
+		// k3s joins whoever answers, so the token goes only to one with the cluster's ID.
+		server, err := s.Cluster.AwaitServer(actions.WithReporter(ctx, stillWaiting{ctx}))
+		if err != nil {
+			return admission{}, err
+		}
+		a, err := s.askAdmission(ctx, server)
+		if err == nil {
+			err = then(ctx, a)
+		}
+		if err == nil || ctx.Err() != nil {
+			actions.Waiting(ctx, "")
+			return a, context.Cause(ctx)
+		}
+		if errors.Is(err, k3sapi.ErrWrongToken) || errors.Is(err, k3sapi.ErrWrongAuthority) {
+			err = obstacle{s.Terms.fill(tokenRefused).Errorf("%s: %v", wrongToken, err)}
+		}
+		_, obstructed := errors.AsType[obstacle](err)
+		s.noteStart(func(last *start) {
+			if last.obstructed = obstructed; actions.RemedyOf(err) == s.Terms.fill(settingDiffers) {
+				last.suspicion.acquit()
+			}
+		})
+		actions.Waiting(ctx, s.Redact(actions.Obstacle(ctx, fmt.Errorf("node %v to admit this one: %w", server, err))))
+		s.Clock.Wait(ctx, time.Second, nil) // what is reported may itself be a change
+		s.Clock.Wait(ctx, pause-time.Second, wake)
+	}
+}
+
+// stillWaiting keeps the last reason on show between two rounds of questions.
+type stillWaiting struct{ ctx context.Context }
+
+func (r stillWaiting) Progressed() { actions.Progressed(r.ctx) }
+
+func (r stillWaiting) Advise(remedy actions.Remedy) { actions.Advise(r.ctx, remedy) }
+
+func (r stillWaiting) Waiting(what string) {
+	if what != "" {
+		actions.Waiting(r.ctx, what)
+	}
+}
+
+func (s *Steps) askAdmission(ctx context.Context, address netip.Addr) (a admission, err error) {
+	a.server = address
+	if a.join, err = s.Cluster.Join(); err != nil {
+		return a, err
+	}
+	if a.override, err = s.joinOverride(); err != nil {
+		return a, err
+	}
+	server, err := k3sapi.Meet(ctx, s.Host, address, string(a.join.Token))
+	if err != nil {
+		return a, err
+	}
+	if a.admin, err = server.Admin(ctx); err != nil {
+		return a, err
+	}
+	// A cluster with an agent-token refuses this, and k3s then compares nothing either.
+	cluster, err := server.Shared(ctx)
+	if err != nil && !errors.Is(err, k3sapi.ErrWrongToken) {
+		return a, err
+	}
+	if a.taken, err = s.agree(a.config, cluster); err != nil {
+		return a, err
+	}
+	nodes, err := a.admin.Nodes(ctx)
+	if err != nil {
+		return a, err
+	}
+	members, err := server.Members(ctx)
+	if err != nil {
+		return a, err
+	}
+	if err := s.findSelves(&a, nodes, members); err != nil {
+		return a, err
+	}
+	return a, s.checkRelease(ctx, &a, nodes)
+}
+
+// joinOverride returns the override that the start which joins will have.
+func (s *Steps) joinOverride() ([]byte, error) {
+	m := s.Memory()
+	if wanted, err := s.wantedOverride(); err == nil && m.Stage == actions.StagePending && digest(wanted) != m.Override.Rejected {
+		return wanted, nil
+	}
+	return s.override()
+}
+
+// checkRelease fails unless this node's k3s is of the minor version that the
+// cluster's oldest server has, or of the next, as in a rolling update. An older
+// etcd is not let in, and servers may be no further apart.
+//
+// A standalone node is updated as any other. One that has given up its own data has
+// none to migrate and no k3s to try a release on, so it just takes the wanted one.
+func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.Node) error {
+	var oldest actions.K3sVersion
+	for _, node := range nodes {
+		isSelf := slices.ContainsFunc(a.selves, func(self k3sapi.Node) bool { return self.Metadata.Name == node.Metadata.Name })
+		if v := node.Status.NodeInfo.KubeletVersion; node.IsServer() && !isSelf && v.Minor() != 0 && (oldest == "" || v.Minor() < oldest.Minor()) {
+			oldest = v
+		}
+	}
+	have, err := s.askInstalled(ctx)
+	own := have.version
+	if err != nil || oldest.MayBecome(own) {
+		return err
+	}
+	committed := s.Memory().Committed
+	if wish, err := s.releaseWish(); committed && err == nil && oldest.MayBecome(wish.from(own)) {
+		a.release = wish.from(own)
+		return nil
+	}
+	remedy := "set " + s.Terms.version() + " to a release of " + own.Series(1)
+	if committed {
+		remedy = "set " + s.Terms.version() + " to a release of " + oldest.Series(0)
+	} else if own.Minor() > oldest.Minor() {
+		remedy = "update the cluster to a release of " + oldest.Series(1)
+	}
+	return obstacle{s.Terms.fill(versionMisfit).Errorf("the versions of k3s do not fit: this node has %s and the cluster %.40s; %s", own, oldest, remedy)}
+}
+
+// findSelves fails if another device has this one's name or address. A Node gets
+// its label only after its join; until then it is known by its name and address.
+func (s *Steps) findSelves(a *admission, nodes []k3sapi.Node, members []k3sapi.Member) error {
+	own, address := s.Owner.NodeName(), a.join.Address.Addr()
+	for _, node := range nodes {
+		switch name, owner := node.Metadata.Name, node.Metadata.Labels[uuidLabel]; {
+		case owner != "" && strings.EqualFold(owner, a.join.DeviceID), owner == "" && name == own && node.At(address):
+			a.selves = append(a.selves, node)
+		case name == own:
+			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node name: the cluster's Node %s is another device's (%s=%.40q)", name, uuidLabel, owner)}
+		}
+	}
+	for _, m := range members {
+		isItsNode := func(n k3sapi.Node) bool { return n.Metadata.Name == m.Node() }
+		switch here := m.Address() == address; {
+		case m.Node() == "", slices.ContainsFunc(a.selves, isItsNode): // k3s itself takes over a member that never started
+		case here && m.Node() == own:
+			a.orphans = append(a.orphans, m)
+		case here:
+			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node address: etcd's member %s, of another device, has %v", m.Name, address)}
+		case m.Node() == own:
+			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node name: etcd's member %s, at %v, has no Node that says whose it is", m.Name, m.Address())}
+		}
+	}
+	return nil
+}
+
+// removeEarlierSelf takes one step, and returns nil once there is nothing left.
+func (s *Steps) removeEarlierSelf(ctx context.Context, a admission) error {
+	if len(a.selves)+len(a.orphans) == 0 {
+		return nil
+	}
+	for _, m := range a.orphans {
+		if err := a.admin.Represent(ctx, m, uuidLabel, a.join.DeviceID); err != nil {
+			return err
+		}
+	}
+	for _, node := range a.selves {
+		if node.Metadata.DeletionTimestamp != "" {
+			continue
+		}
+		s.Log.Warn("deleting this device's earlier Node, to join again", zap.String("node", node.Metadata.Name))
+		if err := a.admin.Delete(ctx, node); err != nil {
+			return err
+		}
+	}
+	return obstacle{errors.New("the cluster has yet to remove this device's earlier Node and etcd member")}
+}

@@ -1,0 +1,131 @@
+package k3s
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+// A k3s binary unpacks its programs into a bundle, bundlesDir/<hash>, and points
+// currentLink there. If the bundle exists it verifies nothing and leaves the link.
+const (
+	bundlesDir  = DataDir + "/data"
+	currentLink = bundlesDir + "/current"
+	// usedDir has a file for each bundle that this boot has run programs from.
+	// It holds the bundle's version, if that is known.
+	usedDir = actions.RunDir + "/bundles"
+
+	containerdBinary = actions.K3sBundleBin + "/containerd"
+)
+
+// unpack makes a binary's bundle exist, durably.
+func (s *Steps) unpack(ctx context.Context, binary string) error {
+	actions.Waiting(ctx, "k3s to unpack itself")
+	defer actions.Waiting(ctx, "")
+	var fault error
+	if err := s.patiently(ctx, bundlesDir, func(ctx context.Context) error {
+		// Any subcommand unpacks. This one then finds fault with most kernels.
+		_, fault = s.run(ctx, actions.Forever, actions.Command{Path: binary, Args: []string{"check-config"}})
+		exit, ran := errors.AsType[*actions.ExitError](fault)
+		if fault != nil && (!ran || ctx.Err() != nil || strings.Contains(exit.Stderr, "extracting data")) {
+			return fault
+		}
+		return s.sync()
+	}); err != nil {
+		return fmt.Errorf("unpack k3s: %w", err)
+	}
+	if _, missing := s.FS.Stat(containerdBinary); missing != nil {
+		return fmt.Errorf("unpack k3s: %w", errors.Join(missing, fault))
+	}
+	return nil
+}
+
+// EnsureBundle unpacks k3s if its bundle is missing, and afresh if that is suspect
+// or has no marker. k3s never checks a bundle again, and a cut can hollow one
+// that it has unpacked by itself. A host that runs the bundle's containerd calls it
+// before each start of that. On any other, each start of k3s does.
+func (s *Steps) EnsureBundle(ctx context.Context, suspect bool) error {
+	vouched, err := files.Exists(s.FS, s.Layout.Unpacked)
+	if _, missing := s.FS.Stat(containerdBinary); err != nil || vouched && !suspect && missing == nil {
+		return err
+	}
+	if _, err := s.AskVersion(ctx, s.Layout.Binary); err != nil {
+		return err // then the bundle could not be had again
+	}
+	if err := files.Remove(s.FS, s.Layout.Unpacked); err != nil {
+		return err
+	}
+	if name := s.currentBundle(); name != "" {
+		if err := files.Remove(s.FS, path.Join(bundlesDir, name)); err != nil {
+			return err
+		}
+	}
+	if err := s.unpack(ctx, s.Layout.Binary); err != nil {
+		return err
+	}
+	s.tolerate("the marker of the bundle", s.mark(s.Layout.Unpacked))
+	return nil
+}
+
+// currentBundle returns the name of the bundle in use, or "".
+func (s *Steps) currentBundle() string {
+	target, err := s.FS.Readlink(currentLink)
+	if err != nil {
+		return ""
+	}
+	return path.Base(target)
+}
+
+func (s *Steps) useBundle(name string) error {
+	return files.Link(s.FS, path.Join(bundlesDir, name), currentLink)
+}
+
+// PinBundle keeps the current bundle from being pruned during this boot: the
+// shims of running pods live in it.
+func (s *Steps) PinBundle() error { return s.noteBundle("") }
+
+// noteBundle is [Steps.PinBundle] that also notes the bundle's version, if that is given.
+func (s *Steps) noteBundle(version actions.K3sVersion) error {
+	name := s.currentBundle()
+	if note := path.Join(usedDir, name); name != "" && (version != "" || !files.Present(s.FS, note)) {
+		return files.Update(s.FS, note, []byte(version), 0o644)
+	}
+	return nil
+}
+
+// bundleOf returns the bundle that this boot has used for a version, or "".
+func (s *Steps) bundleOf(version actions.K3sVersion) string {
+	notes, _ := files.List(s.FS, usedDir) // without notes, k3s's own link stands
+	for _, note := range notes {
+		// A runner that was killed may have left the draft of a note.
+		if name := path.Base(note); text(s.FS, note) == string(version) && files.Present(s.FS, path.Join(bundlesDir, name)) {
+			return name
+		}
+	}
+	return ""
+}
+
+// pruneBundles removes the bundles that nothing runs from, and those half unpacked.
+func (s *Steps) pruneBundles() error {
+	entries, err := files.List(s.FS, bundlesDir)
+	current := s.currentBundle()
+	if err != nil || current == "" {
+		return err
+	}
+	for _, entry := range entries {
+		name := path.Base(entry)
+		info, err := s.FS.Lstat(entry)
+		if err != nil || !info.IsDir() || name == "cni" || name == current || files.Present(s.FS, path.Join(usedDir, name)) {
+			continue
+		}
+		if err := files.Remove(s.FS, entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}

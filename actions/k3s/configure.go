@@ -1,0 +1,84 @@
+package k3s
+
+import (
+	"context"
+	"errors"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/aside"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
+)
+
+// configure decides between resuming, founding, joining and standing alone.
+func (s *Steps) configure(ctx context.Context) (c config, err error) {
+	if err := s.reopenMigration(); err != nil {
+		return c, err
+	}
+	stage := s.Memory().Stage
+	store, err := s.datastore()
+	if err != nil {
+		return c, err
+	}
+	if segments, err := files.List(s.FS, EtcdWAL); store.Member && err == nil && len(segments) == 0 && stage == actions.StageJoining {
+		if err := files.Remove(s.FS, EtcdDir+"/member"); err != nil {
+			return c, err
+		}
+		store.Member = false // a cut came before etcd's first write
+	}
+
+	switch {
+	case !stage.Clustered() && store.Member:
+		return c, errors.New("will not start an etcd member without its join parameters")
+	case !stage.Clustered():
+		c.token, err = s.standaloneToken(store.SQLite || store.OwnEtcd)
+	case stage == actions.StageFounding && !store.Removed:
+		err = s.prepareMigration(ctx, store)
+	case !store.Member || store.Removed:
+		return s.enter(ctx)
+	}
+	if err != nil {
+		return c, err
+	}
+	if stage.Clustered() {
+		if c.join, err = s.Cluster.Join(); err != nil {
+			return c, err
+		}
+	}
+	if c.override, err = s.override(); err == nil && stage.Clustered() && stage != actions.StageFounding {
+		c.server = c.join.JoinServer
+		c.taken, err = s.stillTaken(ctx, c)
+	}
+	return c, err
+}
+
+// prepareMigration lets k3s migrate again if it was cut short: it never retries,
+// and would serve the partial copy. Nobody can have joined, since k3s renames
+// the SQLite file before it serves.
+func (s *Steps) prepareMigration(ctx context.Context, store Datastore) error {
+	if !store.SQLite || !store.Member {
+		return nil
+	}
+	entry := actions.Aside{Kind: actions.AsideRepair, About: "an etcd whose filling from SQLite was cut short", Damaged: true}
+	return s.Aside.Put(ctx, aside.Order{Aside: entry, Move: []string{EtcdDir}})
+}
+
+// standaloneToken returns the token to configure, if the token file will not do.
+func (s *Steps) standaloneToken(hasDatastore bool) (Token, error) {
+	tokens, err := input.ReadJSON[rotation](s.FS, s.Layout.Rotation)
+	if err != nil {
+		if err = files.IgnoreMissing(err); err != nil {
+			return "", err
+		}
+		return s.keptToken(hasDatastore)
+	}
+	s.noteStart(func(last *start) {
+		if failed := !last.at.IsZero() && !last.served; failed {
+			last.newToken = !last.newToken
+		}
+	})
+	if s.last().newToken {
+		return tokens.New, nil
+	}
+	return tokens.Old, nil
+}

@@ -1,0 +1,144 @@
+package k3s
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"path"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
+)
+
+const (
+	apiPort       = k3sapi.Port
+	clusterDropIn = DropInDir + "/01-clusterconfig.yaml"
+)
+
+// config is what one start of k3s is told.
+type config struct {
+	// join is zero on a standalone node.
+	join Join
+	// server is whom to join or reconcile with. A node that founds has none.
+	server netip.Addr
+	// token is a standalone node's, if its token file will not do.
+	token Token
+	// taken is what a member has from its cluster, in place of its image's settings.
+	taken    k3sapi.Shared
+	override []byte
+}
+
+// settings are the keys that we set in k3s's configuration.
+type settings struct {
+	NodeName     string   `yaml:"node-name,omitempty"`
+	Datastore    string   `yaml:"datastore-endpoint,omitempty"`
+	ClusterInit  bool     `yaml:"cluster-init,omitempty"`
+	Server       string   `yaml:"server,omitempty"`
+	Token        Token    `yaml:"token,omitempty"`
+	TLSSAN       []string `yaml:"tls-san,omitempty"`
+	FlannelIface string   `yaml:"flannel-iface,omitempty"`
+	NodeIP       string   `yaml:"node-ip,omitempty"`
+}
+
+func (s settings) encode() []byte {
+	content, _ := yaml.Marshal(s) // strings and lists always encode
+	if string(content) == "{}\n" {
+		return nil
+	}
+	return content
+}
+
+func (c config) cluster() settings {
+	j := c.join
+	if j.ID == "" {
+		return settings{Token: c.token}
+	}
+	s := settings{ClusterInit: !c.server.IsValid(), Token: j.Token, FlannelIface: j.Interface, NodeIP: j.Address.Addr().String()}
+	if c.server.IsValid() {
+		s.Server = "https://" + netip.AddrPortFrom(c.server, apiPort).String()
+	}
+	if j.Role == actions.Founding {
+		s.TLSSAN = []string{j.JoinServer.String()}
+	}
+	return s
+}
+
+// dropIns is the content of each drop-in that is ours. An empty one is not to exist.
+type dropIns map[string][]byte
+
+func (s *Steps) dropIns(c config) (dropIns, error) {
+	more, err := s.Platform.DropIns(c.join)
+	if err != nil {
+		return nil, err
+	}
+	in := func(name string) string { return path.Join(DropInDir, path.Base(name)) }
+	overrideDropIn := in("99-k3s-config-user-overrides.yaml")
+	ours := dropIns{
+		in("00-nodename.yaml"): settings{NodeName: s.Owner.NodeName()}.encode(),
+		clusterDropIn:          c.cluster().encode(),
+		datastoreDropIn:        nil,
+		takenDropIn:            nil,
+		overrideDropIn:         nil,
+	}
+	for name, content := range more {
+		ours[in(name)] = content
+	}
+	if len(c.taken) > 0 {
+		below, err := s.merge(ours)
+		if err != nil {
+			return nil, err
+		}
+		ours[takenDropIn] = below.adopt(c.taken)
+	}
+	ours[overrideDropIn] = c.override
+	if c.join.ID == "" && s.usesSQLite(ours) {
+		ours[datastoreDropIn] = settings{Datastore: syncedSQLite}.encode()
+	}
+	return ours, nil
+}
+
+// writeDropIns writes each of our drop-ins whole, or removes it.
+func (s *Steps) writeDropIns(c config) error {
+	ours, err := s.dropIns(c)
+	if err == nil && len(ours[datastoreDropIn]) > 0 {
+		err = s.makeDBDir()
+	}
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(ours)) {
+		if len(ours[name]) == 0 {
+			err = files.Remove(s.FS, name)
+		} else {
+			err = files.Update(s.FS, name, ours[name], 0o600)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// inputs sums up what the drop-ins are made from, and what else calls for a restart.
+func (s *Steps) inputs() string {
+	var join Join
+	if s.Memory().Stage.Clustered() {
+		join, _ = s.Cluster.Join() // a start would wait for them
+	}
+	override, _ := s.override()
+	return digest(fmt.Append(override, join.Address, join.JoinServer, join.Interface, string(join.Token), s.last().deletions))
+}
+
+// configuredToken returns the token that k3s was last started with, or "" if it
+// was left to use its token file.
+func configuredToken(fsys actions.FS) Token {
+	var s settings
+	if content, err := files.Read(fsys, clusterDropIn, ConfigLimit); err != nil || yaml.Unmarshal(content, &s) != nil {
+		return ""
+	}
+	return s.Token.Password()
+}

@@ -1,0 +1,137 @@
+package k3s
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/aside"
+	"github.com/nodefsm/nodefsm/actions/fetch"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
+	"github.com/nodefsm/nodefsm/actions/kube"
+)
+
+// probation is how long k3s must stay healthy to prove a change. Its API can
+// answer before its kubelet has rejected the configuration.
+const probation = 15 * time.Second
+
+// Config is what the steps are made from. Host, Recall, Layout and Owner are required.
+type Config struct {
+	actions.Host
+	// Recall is the node's stored memory. Only its trials are used on a standalone node.
+	actions.Recall
+	Layout Layout
+	Owner  Owner
+	Source Source
+	Log    *zap.Logger
+
+	Cluster    Cluster
+	Controller Controller
+	Platform   Platform
+	Past       Past
+
+	// Aside takes the data that a roll-back or a repair replaces. It defaults to a
+	// directory beside [Layout.ReleaseDir].
+	Aside *aside.Place
+	// Tokens returns further ones to redact, such as that of a cluster not yet joined.
+	Tokens func() []Token
+	Terms  Terms
+	// Copy says that the files are a copy of a node's, so its binary cannot be run.
+	Copy bool
+}
+
+// Source is where releases come from.
+type Source struct {
+	// Default is the release of a node whose owner has chosen none. It never lowers the
+	// minor version. It defaults to that of [actions.DefaultSettings], and so does URL.
+	Default actions.K3sVersion
+	// URL has each file of a release at URL/tag/name.
+	URL string
+	// Fetcher may name mirrors and a proxy. Its Host is that of the steps.
+	Fetcher fetch.Fetcher
+}
+
+// Steps implements [actions.K3s], declares the daemon, and has the steps by which k3s
+// founds and joins a cluster. It is safe for concurrent use, as long as its Config stays as it is.
+type Steps struct {
+	Config
+
+	mu        sync.Mutex
+	lastStart start
+	answer    answer
+	watch     watch
+	// setbacks counts the failures of slow work, see patiently.
+	setbacks int
+}
+
+// New returns the steps. It touches nothing.
+func New(c Config) *Steps {
+	s, standard := &Steps{Config: c}, actions.DefaultSettings()
+	s.Source.Default = cmp.Or(c.Source.Default, actions.K3sVersion(standard.Versions.K3s))
+	s.Source.URL, s.Source.Fetcher.Host = cmp.Or(c.Source.URL, standard.URLs.K3s), c.Host
+	s.Log = cmp.Or(c.Log, zap.NewNop())
+	s.Cluster, s.Controller = cmp.Or[Cluster](c.Cluster, alone{}), cmp.Or[Controller](c.Controller, unmanaged{})
+	s.Platform, s.Past = cmp.Or[Platform](c.Platform, bare{}), cmp.Or[Past](c.Past, ownPast{s})
+	s.Aside = cmp.Or(c.Aside, &aside.Place{FS: c.FS, Clock: c.Clock, Dir: path.Join(path.Dir(c.Layout.ReleaseDir), "aside")})
+	return s
+}
+
+// Observe looks at the node, and says why an input is not in use. It is quick, runs no
+// program and changes nothing.
+func (s *Steps) Observe() (actions.K3sObservation, []actions.Problem) {
+	wanted, staged, releaseErr := s.releases()
+	override, overrideErr := s.changedOverride()
+	problems := input.Problems(releaseErr, overrideErr)
+	for i := range problems {
+		problems[i].Message = s.Redact(problems[i].Message)
+	}
+	return actions.K3sObservation{
+		WantedK3s: string(wanted), StagedK3s: string(staged), Override: override, Fitness: s.fitness(), Hindered: s.hindered(),
+	}, problems
+}
+
+// Inputs lists the paths whose changes the steps want to hear of, beside those that wake chores.
+func (s *Steps) Inputs() []string { return []string{s.Layout.Override, bundlesDir, RestoreRequest} }
+
+// Forgive lets the changes that were rolled back be tried again. No trial may be under way.
+func (s *Steps) Forgive() error {
+	if m := s.Memory(); m.K3s.Rejected == "" && m.Override.Rejected == "" {
+		return nil
+	}
+	return s.Amend(func(m actions.Memory) actions.Memory {
+		m.K3s, m.Override = actions.Trial{Trying: m.K3s.Trying}, actions.Trial{Trying: m.Override.Trying}
+		return m
+	})
+}
+
+// ReadyNode implements [actions.K3s]. It ends the first boot of a host with no [Past].
+func (s *Steps) ReadyNode(ctx context.Context) error {
+	s.AdoptOverride()
+	err := kube.AwaitNodeReady(ctx, s.Host, s.Owner.NodeName(), text(s.FS, actions.BootIDFile))
+	if err != nil || s.Layout.FirstBootDone == "" {
+		return err
+	}
+	return s.mark(s.Layout.FirstBootDone)
+}
+
+// VerifyK3s implements [actions.Updater]. The runner cancels it if k3s fails meanwhile.
+func (s *Steps) VerifyK3s(ctx context.Context) error {
+	var first bool
+	s.noteWatch(func(w *watch) { first, w.answered = !w.answered, true })
+	if first {
+		actions.Progressed(ctx) // only once, or a k3s that keeps restarting would never time out
+	}
+	if err := kube.AwaitHeartbeat(ctx, s.Host, s.Owner.NodeName(), s.last().at); err != nil {
+		return err
+	}
+	actions.Waiting(ctx, "k3s to stay healthy for "+probation.String())
+	if err := actions.Sleep(ctx, s.Clock, probation); err != nil {
+		return err
+	}
+	return s.Kubernetes.Ready(ctx)
+}

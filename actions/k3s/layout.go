@@ -1,0 +1,91 @@
+package k3s
+
+import "path"
+
+// The places that k3s itself chooses. They are the same on every host.
+const (
+	DataDir      = "/var/lib/rancher/k3s"
+	ServerDir    = DataDir + "/server"
+	ManifestsDir = ServerDir + "/manifests"
+	TLSDir       = ServerDir + "/tls"
+	CredDir      = ServerDir + "/cred"
+	TokenFile    = ServerDir + "/token"
+	DBDir        = ServerDir + "/db"
+	SQLiteFile   = DBDir + "/state.db"
+	MigratedFile = SQLiteFile + ".migrated"
+	EtcdDir      = DBDir + "/etcd"
+	// EtcdWAL is what makes k3s take the node for an etcd member.
+	EtcdWAL   = EtcdDir + "/member/wal"
+	Tombstone = EtcdDir + "/tombstone"
+
+	ConfigFile = "/etc/rancher/k3s/config.yaml"
+	DropInDir  = ConfigFile + ".d"
+)
+
+// ConfigLimit is the most bytes that a file of k3s's configuration may have.
+const ConfigLimit = 256 << 10
+
+// Layout is the places that a host chooses. Start from [UsualLayout].
+type Layout struct {
+	// Binary is the installed k3s. Its aliases, such as kubectl, are linked beside it.
+	Binary string
+	// Log takes its output. Crash logs are kept beside it.
+	Log string
+	// RuntimeSocket is that of a container runtime which the host runs. It is empty if
+	// k3s starts its own.
+	RuntimeSocket string
+
+	// VersionFile is where the [Owner] reads the chosen release from.
+	VersionFile string
+	// Override is the operator's configuration of k3s, each change to which gets a trial.
+	// GoodOverride keeps the last one that worked, and TrialOverride the one on trial.
+	Override, GoodOverride, TrialOverride string
+	// ChoiceNote keeps the chosen release, for while VersionFile is missing.
+	ChoiceNote string
+
+	// Volume is a directory on the file system of [DataDir]. All of the following must be
+	// on that too, since files are renamed between them and one sync must cover them all.
+	Volume string
+	// ReleaseDir holds a downloaded release, and during its trial the way back.
+	ReleaseDir string
+	// VersionNote holds the version of Binary, and so tells which release wrote the datastore.
+	VersionNote string
+	// Token and NodePassword are copies of those secrets that outlast a power cut.
+	// Rotation holds both tokens while one replaces the other.
+	Token, NodePassword, Rotation string
+	// ClusterSettings holds the settings that a member has taken from its cluster.
+	ClusterSettings string
+	// Unpacked marks k3s's programs as whole, and StalePassword the cluster's record of
+	// the node's password as outdated. FirstBootDone is for a host with no [Past].
+	Unpacked, StalePassword, FirstBootDone string
+	// Claims lists the host's files that say what is in the datastore. A copy of them is
+	// set aside with it.
+	Claims []string
+
+	// OtherVolumes name the further file systems that must work, and have room, for a
+	// trial to be fair.
+	OtherVolumes []string
+}
+
+// UsualLayout has k3s where its own installer puts it, the node's inputs in /etc/nodefsm,
+// and all else beside k3s's data.
+func UsualLayout() Layout {
+	const own = "/var/lib/rancher/nodefsm"
+	return Layout{
+		Binary: "/usr/local/bin/k3s", Log: "/var/log/k3s/k3s.log",
+		VersionFile: "/etc/nodefsm/k3s-version", ChoiceNote: own + "/k3s-setting",
+		Override: "/etc/nodefsm/k3s.yaml", GoodOverride: own + "/override.yaml", TrialOverride: own + "/override.trial.yaml",
+		Volume: "/var/lib", ReleaseDir: own + "/releases", VersionNote: own + "/k3s-installed",
+		Token: own + "/token", NodePassword: own + "/node-password", Rotation: own + "/rotation.json",
+		ClusterSettings: own + "/cluster-settings.json",
+		Unpacked:        own + "/unpacked", StalePassword: own + "/password-stale", FirstBootDone: own + "/first-boot-done",
+	}
+}
+
+// stagedDir holds a directory for a verified release, named by its version.
+func (s *Steps) stagedDir() string { return path.Join(s.Layout.ReleaseDir, "staged") }
+
+// backup returns the path of a part of the way back from a release, or of the whole.
+func (s *Steps) backup(part ...string) string {
+	return path.Join(s.Layout.ReleaseDir, "backup", path.Join(part...))
+}

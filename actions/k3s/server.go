@@ -1,0 +1,125 @@
+package k3s
+
+import (
+	"context"
+	"errors"
+	"path"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
+)
+
+// start is what is known of this runner's last start of k3s.
+type start struct {
+	// at is the wall time, or zero if there has been no start.
+	at time.Time
+	// logOffset is where its output begins.
+	logOffset int64
+	served    bool
+	// newToken says which token of an unfinished rotation it was given.
+	newToken bool
+	cause    cause
+	// nodeDue is the uptime from which a missing Node counts as deleted.
+	nodeDue time.Duration
+	// deletions goes up whenever it is found so, or the etcd member removed, which
+	// makes the start outdated.
+	deletions int
+	// oldTombstone says that the member's removal is no news.
+	oldTombstone bool
+	// obstructed says that the next start waits for something about the cluster.
+	obstructed bool
+	suspicion  suspicion
+}
+
+// Server declares k3s itself. A host may add to the result, or wrap its Prepare.
+func (s *Steps) Server() actions.Program {
+	return actions.Program{
+		Name: "k3s", Grace: 15 * time.Second,
+		Prepare: s.prepare, Health: s.health, Config: s.inputs, Diagnose: s.diagnose,
+		Crashed: func(restarts int) { s.saveCrashLog(restarts); s.suspectOverride() },
+	}
+}
+
+func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
+	// Embedded etcd lives on the latency of its syncs.
+	command := actions.Command{Path: s.Layout.Binary, Args: []string{"server"}, Log: s.Layout.Log, UrgentIO: true}
+	if err := s.awaitConditions(ctx); err != nil {
+		return command, err
+	}
+	if err := s.Platform.Admit(ctx); err != nil {
+		return command, err
+	}
+	s.tolerate("a fresh start", s.setAsideStillborn(ctx))
+	c, err := s.configure(ctx)
+	if err != nil {
+		return command, err
+	}
+	if err := s.Platform.Furnish(ctx); err != nil {
+		return command, err
+	}
+	s.tolerate("repairs", s.repair())
+	if s.Layout.RuntimeSocket == "" {
+		if err := errors.Join(s.EnsureBundle(ctx, false), s.PinBundle()); err != nil {
+			return command, err
+		}
+	}
+	s.tolerate("a directory for the log", files.MakeDir(s.FS, path.Dir(s.Layout.Log)))
+	if err := errors.Join(s.placeNodePassword(), s.writeDropIns(c)); err != nil {
+		return command, err
+	}
+	s.tolerate("deleting flannel.1", s.Network.DeleteLink("flannel.1"))
+
+	var offset int64
+	if info, err := s.FS.Stat(s.Layout.Log); err == nil {
+		offset = info.Size()
+	}
+	s.noteStart(func(last *start) {
+		last.at, last.served, last.logOffset, last.nodeDue = s.Clock.Now(), false, offset, 0
+		last.oldTombstone = files.Present(s.FS, Tombstone)
+	})
+	return command, nil
+}
+
+// awaitConditions waits out what would make a start fail, or do harm.
+func (s *Steps) awaitConditions(ctx context.Context) error {
+	return s.await(ctx, 5*time.Second, func() string { // only the clock changes unannounced
+		stage := s.Memory().Stage
+		store, _ := s.datastore() // configure insists on knowing
+		switch {
+		case stage == actions.StageLeaving:
+			return "the return to a single node"
+		case !stage.Clustered() && store.Member:
+			return "the cluster wish, since this node has etcd data"
+		case store.Removed && !s.Cluster.Wanted():
+			return "the cluster wish, since this member has been removed from etcd"
+		case !s.runtimeAnswers(ctx):
+			return "containerd"
+		}
+		if taken, _ := s.Network.Listening(apiPort); taken {
+			return "port 6443, which a process that this runner did not start is holding"
+		}
+		if _, err := s.Cluster.Join(); stage.Clustered() && err != nil {
+			return input.Missing("the join parameters", err)
+		}
+		return actions.Obstacle(ctx, s.ClockFault())
+	})
+}
+
+// runtimeAnswers is true of a runtime that k3s starts by itself.
+func (s *Steps) runtimeAnswers(ctx context.Context) bool {
+	return s.Layout.RuntimeSocket == "" || s.Network.Accepts(ctx, s.Layout.RuntimeSocket) == nil
+}
+
+func (s *Steps) last() start {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lastStart
+}
+
+func (s *Steps) noteStart(change func(*start)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.lastStart)
+}
