@@ -138,6 +138,24 @@ func TestLeave_AFounderKnowsAPeerThatHasOnlyJustJoined(t *testing.T) {
 	assert.Len(t, w.Fleet.Clusters, 1)
 }
 
+func TestJoin_ThatTheFounderLeftUnfinishedStartsAgainInItsNextCluster(t *testing.T) {
+	w := started(t, sim.Standalone(2))
+	founder, joiner := w.Nodes[0], w.Nodes[1]
+	w.CreateCluster(eve.Replicated)
+	w.Await("a second voter", func() bool {
+		return len(w.Fleet.Clusters) == 1 && len(w.Fleet.Clusters[0].Members) == 2 && !w.Fleet.Clusters[0].Members[1].Learner
+	})
+	joiner.Shutdown()
+	cluster := founder.Wish
+	founder.Want(nil)
+	w.Reach(founder, "wipe-replicas")
+	founder.Want(cluster)
+	w.Reach(founder, "rewire")
+	joiner.PowerOn()
+	settle(t, w)
+	assert.Same(t, founder.Server().Cluster, joiner.Server().Cluster)
+}
+
 func TestLeave_TheSameClusterIsFoundedAgainOnceEveryPeerHasLeft(t *testing.T) {
 	w := started(t, sim.Cluster(3))
 	cluster := w.Nodes[0].Wish

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
+	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
 
@@ -60,7 +61,7 @@ func (n *Node) checkOneCluster(c *k3s.Cluster, doing string) {
 	w := n.world
 	id := w.clusterID(c)
 	for _, rival := range w.Fleet.Clusters {
-		if rival == c || w.clusterID(rival) != id {
+		if rival == c || w.clusterID(rival) != id || w.stillborn(c) || w.stillborn(rival) {
 			continue
 		}
 		for _, peer := range w.Nodes {
@@ -69,6 +70,15 @@ func (n *Node) checkOneCluster(c *k3s.Cluster, doing string) {
 			}
 		}
 	}
+}
+
+// stillborn reports whether a cluster has lost its quorum for good, and is held only
+// by nodes that never got a Node in it. Its founder cannot know of those, and nothing
+// has run on them. They must find their way into the founder's next cluster (I1).
+func (w *World) stillborn(c *k3s.Cluster) bool {
+	return w.lostQuorum(c) && !slices.ContainsFunc(w.Nodes, func(n *Node) bool {
+		return w.holds(n) == c && c.Find(kube.Node, n.Name) != nil
+	})
 }
 
 // stranded reports whether what the controller wants of the node is out of its
@@ -90,7 +100,7 @@ func (n *Node) stranded() bool {
 			return false
 		}
 		c := w.holds(peer)
-		return peer.retired || c != nil && w.clusterID(c) == n.Wish.ID && (w.lostQuorum(c) || own != c && n.skewedFrom(peer))
+		return peer.retired || c != nil && w.clusterID(c) == n.Wish.ID && !w.stillborn(c) && (w.lostQuorum(c) || own != c && n.skewedFrom(peer))
 	})
 }
 
