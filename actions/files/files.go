@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 
 	"github.com/nodefsm/nodefsm/actions"
 )
@@ -60,6 +61,13 @@ func Tail(fsys actions.FS, name string, limit int64) ([]byte, error) {
 func Exists(fsys actions.FS, name string) (bool, error) {
 	_, err := fsys.Lstat(name)
 	return err == nil, IgnoreMissing(err)
+}
+
+// Text returns the content of a file of at most 4 KiB, without a byte order mark or the
+// space around it.
+func Text(fsys actions.FS, name string) (string, error) {
+	content, err := Read(fsys, name, 4096)
+	return strings.TrimSpace(strings.TrimPrefix(string(content), "\uFEFF")), err
 }
 
 // Present is [Exists] for callers to whom "not known" is as good as "no".

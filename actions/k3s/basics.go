@@ -3,7 +3,6 @@ package k3s
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -14,8 +13,8 @@ import (
 
 // text returns a small file's content without surrounding space, or "".
 func text(fsys actions.FS, name string) string {
-	content, _ := files.Read(fsys, name, 4096) // what cannot be read says nothing
-	return strings.TrimSpace(strings.TrimPrefix(string(content), "\uFEFF"))
+	content, _ := files.Text(fsys, name) // what cannot be read says nothing
+	return content
 }
 
 // sync makes all of k3s's data durable. k3s does not do that for each write.

@@ -12,16 +12,12 @@ import (
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
-	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
 // EVEStoreDir holds an EVE node's record and journal. It is outside /var/lib,
 // which is mounted late and gets wiped, and outside the vault, so it holds no secret.
 const EVEStoreDir = "/persist/nodefsm"
-
-// failingAfter is how many failed starts in a row show that a change does not work.
-const failingAfter = 3
 
 // EVE returns the profile of a node in EVE's kube container.
 func EVE() Profile[actions.EVE, actions.Memory] {
@@ -75,7 +71,7 @@ func openEVE(env Env[actions.Memory]) (Parts[actions.EVE, actions.Memory], error
 }
 
 func (n *eveNode) observe(steps actions.EVE, facts fsm.Facts) {
-	s := lifecycle.Situation{Observation: steps.Observe(), Memory: n.Store.Memory(), K3s: n.k3sHealth()}
+	s := lifecycle.Situation{Observation: steps.Observe(), Memory: n.Store.Memory(), K3s: n.Node.Service(lifecycle.K3s).K3sHealth()}
 	s.State, _ = n.Machine.Spec(n.Node.State())
 	s.Stored, _ = n.Machine.Spec(n.Store.State())
 	s.Included, s.WantedAddOns = n.included, wantedOn(n.Host, n.included)
@@ -87,18 +83,6 @@ func (n *eveNode) remember(m actions.Memory, step fsm.Step) actions.Memory {
 	s := *n.last.Load()
 	s.Memory = m // a chore may have amended it since
 	return lifecycle.Remember(n.Machine, s, step)
-}
-
-func (n *eveNode) k3sHealth() k3sflow.K3sHealth {
-	switch k3s := n.Node.Service(lifecycle.K3s); {
-	case k3s.Healthy:
-		return k3sflow.K3sHealthy
-	case k3s.Failures >= failingAfter:
-		return k3sflow.K3sFailing
-	case k3s.Alive:
-		return k3sflow.K3sStarting
-	}
-	return k3sflow.K3sStopped
 }
 
 func (n *eveNode) describe(status *Status) {

@@ -10,7 +10,7 @@ import (
 // checkAddOnMarker checks that an add-on works when the runner sets its marker (I7).
 // With k3s down, the marker is a snapshot's, which another program may have taken.
 func (n *Node) checkAddOnMarker(e actionstest.Effect) {
-	if e.Op != "rename" || n.Cloud != nil || n.Server() == nil || n.Server().Datastore == nil {
+	if e.Op != "rename" || n.Server() == nil || n.Server().Datastore == nil {
 		return
 	}
 	api, works := n.Server().Datastore, true

@@ -52,7 +52,7 @@ func (w *World) StartClients() {
 }
 
 func (n *Node) wakeClient() {
-	if !n.world.clients || n.Cloud != nil || !n.On() {
+	if !n.world.clients || n.platform.installed == "" || !n.On() {
 		return
 	}
 	n.client.round++
@@ -71,7 +71,7 @@ func (n *Node) wakeClient() {
 // write makes a ConfigMap. Pillar deploys nothing before first boot has ended.
 func (n *Node) write() {
 	s := n.Server()
-	if s == nil || s.Ready() != nil || !n.Exists(initializedMarker) {
+	if s == nil || s.Ready() != nil || !n.Exists(n.platform.installed) {
 		return
 	}
 	n.noteRelease()
@@ -120,7 +120,7 @@ func (n *Node) auditWrites() {
 		}
 		if aside == nil {
 			for _, peer := range w.Nodes {
-				aside = append(aside, w.Fleet.StoresBelow(peer.disks(), AsideDir)...)
+				aside = append(aside, w.Fleet.StoresBelow(peer.disks(), peer.platform.asideDir)...)
 			}
 		}
 		switch {
@@ -143,7 +143,7 @@ func (n *Node) auditWrites() {
 func (n *Node) auditParted() {
 	c, disk := &n.client, n.disks()
 	if len(c.parted) > 0 && !c.crowded {
-		disk.Walk(AsideDir, func(name string) {
+		disk.Walk(n.platform.asideDir, func(name string) {
 			text := disk.Text(name)
 			c.parted = slices.DeleteFunc(c.parted, func(replica string) bool { return replica == text })
 		})

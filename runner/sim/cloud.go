@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -58,10 +59,21 @@ func (w *World) AddInstance() *Node {
 		w.Project = gce.NewProject(w.Site)
 		w.Project.Violate = func(m *machine.Machine, invariant, message string) { w.node(m).violate(invariant, "%s", message) }
 	}
-	m := w.addMachine()
-	n := &Node{Device: &eve.Device{Machine: m}, Cloud: w.Project.Add(m), world: w}
+	m := w.addMachine(w.image)
+	n := &Node{Device: &eve.Device{Machine: m}, Cloud: w.Project.Add(m), world: w, platform: cloudPlatform()}
 	w.Nodes = append(w.Nodes, n)
 	return n
+}
+
+// A machine takes milliseconds to check, so all nodes share the stock one.
+var stockCloud = sync.OnceValue(node.Cloud(CloudOptions()).Kind) //nolint:gochecknoglobals // a constant that Go cannot declare as such
+
+func cloudPlatform() *platform {
+	return &platform{
+		profile: stockCloud, boot: func(n *Node) error { return n.Cloud.Start() }, host: edges.cloudHost,
+		daemon: "kubelet", faults: []FaultKind{Kill}, shortfall: (*Node).cloudShortfall,
+		exposed: exposedStore, secrets: func(w *World) []string { return w.Project.Secrets() },
+	}
 }
 
 // cloudHost returns e's host with the cloud's servers in place of EVE's.

@@ -32,8 +32,8 @@ func (w *World) Settle() {
 		if w.violation != nil || !n.On() {
 			continue
 		}
-		if n.Cloud == nil && n.Shortfall() == "" {
-			n.auditData(n.Server().Datastore)
+		if n.platform.audit != nil && n.Shortfall() == "" {
+			n.platform.audit(n)
 		}
 		n.auditWrites()
 		n.auditMarkers(n.Files)
@@ -73,7 +73,7 @@ func (w *World) describe() string {
 			continue
 		}
 		status := n.Report()
-		log := strings.TrimSpace(n.Text("/persist/kubelog/k3s.log"))
+		log := strings.TrimSpace(n.Text(n.platform.log))
 		fmt.Fprintf(&b, "\n  %s: in %s, waiting for %q, last error %q\n    k3s.log: %s",
 			n.Name, status.State, status.WaitingFor, status.LastError, log[strings.LastIndexByte(log, '\n')+1:])
 		for _, name := range slices.Sorted(maps.Keys(status.Chores)) {
@@ -96,12 +96,14 @@ func unless(holds bool, flaw string) string {
 // Shortfall says how the node differs from one that works as the controller
 // wants, or "" if it does not.
 func (n *Node) Shortfall() string {
-	switch {
-	case n.State() != "running":
+	if n.State() != "running" {
 		return "is not running"
-	case n.Cloud != nil:
-		return n.cloudShortfall()
-	case !n.Settled() || n.rebooting:
+	}
+	return n.platform.shortfall(n)
+}
+
+func (n *Node) deviceShortfall() string {
+	if !n.Settled() || n.rebooting {
 		return "has yet to hear from pillar"
 	}
 	api, err := n.world.Fleet.API(n.Machine)

@@ -27,8 +27,8 @@ func disturbances(w *World) []disturbance {
 		}}
 	}
 	some := func() (inputs []eve.Input) {
-		for _, input := range allInputs() {
-			if w.Project == nil && (w.Rand.IntN(2) == 0 || input == eve.ClusterTopics && w.Rand.IntN(2) == 0) {
+		for _, input := range w.platform().inputs {
+			if w.Rand.IntN(2) == 0 || input == eve.ClusterTopics && w.Rand.IntN(2) == 0 {
 				inputs = append(inputs, input)
 			}
 		}

@@ -248,7 +248,7 @@ func (w k3sChecker) Starting(s *k3s.Server) {
 		n.violate("I4", "starts k3s as %q", s.NodeName)
 	case member && (s.Config.Get("token") == "" || s.Config.Get("node-ip") == "" || s.Config.Get("flannel-iface") == ""):
 		n.violate("I4", "starts a member's k3s without its join parameters")
-	case !n.Durable("/var/lib") || !n.Unsealed():
+	case !n.Durable("/var/lib") || n.platform.mounted != nil && !n.platform.mounted(n):
 		n.violate("I4", "starts k3s before /var/lib is mounted")
 	case n.ledger.restoring:
 		n.checkRestored("starts k3s")

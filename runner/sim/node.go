@@ -2,7 +2,6 @@ package sim
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -30,16 +29,18 @@ type Node struct {
 	// Cloud is set on a cloud node, whose Device is no more than its machine.
 	Cloud *gce.Instance
 
-	world     *World
-	ledger    ledger
-	client    client
-	runner    *node.Node
-	clock     *actionstest.Clock // the runner's
-	state     fsm.State
-	entered   map[fsm.State]int
-	rebooting bool
-	keptOff   int // by how many disturbances
-	retired   bool
+	world       *World
+	platform    *platform
+	mainMachine string
+	ledger      ledger
+	client      client
+	runner      *node.Node
+	clock       *actionstest.Clock // the runner's
+	state       fsm.State
+	entered     map[fsm.State]int
+	rebooting   bool
+	keptOff     int // by how many disturbances
+	retired     bool
 }
 
 // Assembly is what a runner is made from.
@@ -49,14 +50,6 @@ type Assembly struct {
 	Options node.Options
 }
 
-// A machine takes milliseconds to check, so all nodes share the stock ones.
-//
-//nolint:gochecknoglobals // constants that Go cannot declare as such
-var (
-	stockEVE   = sync.OnceValue(node.EVE().Kind)
-	stockCloud = sync.OnceValue(node.Cloud(CloudOptions()).Kind)
-)
-
 // PowerOn boots the node and starts its runner, unless it is on or is kept off.
 func (n *Node) PowerOn() {
 	if n.On() || n.keptOff > 0 || n.retired {
@@ -64,10 +57,7 @@ func (n *Node) PowerOn() {
 	}
 	n.world.Say(n.Name, "power on")
 	n.Machine.PowerOn()
-	if n.Cloud == nil {
-		n.Start()
-		n.watchGap()
-	} else if n.Cloud.Start() != nil {
+	if n.platform.boot(n) != nil {
 		n.Cut(actionstest.LoseAll()) // it cannot boot from a failing disk
 		return
 	}
@@ -76,10 +66,7 @@ func (n *Node) PowerOn() {
 
 func (n *Node) startRunner() {
 	n.clock = n.Site.NewClock(n.Now())
-	assembly := Assembly{Profile: stockEVE(), Host: edges{n, n.clock}.host()}
-	if n.Cloud != nil {
-		assembly = Assembly{Profile: stockCloud(), Host: edges{n, n.clock}.cloudHost()}
-	}
+	assembly := Assembly{Profile: n.platform.profile(), Host: n.platform.host(edges{n, n.clock})}
 	clock := n.clock
 	assembly.Options.Observer = func(e runner.Entry) {
 		if n.world.injector.strike(); !clock.Stopped() {
@@ -94,7 +81,8 @@ func (n *Node) startRunner() {
 		n.violate("I1", "has a runner that does not start: %v", err)
 		return
 	}
-	n.runner = made
+	table, _ := assembly.Profile.Table() // the node was made from it
+	n.runner, n.mainMachine = made, table.Name()
 	clock.Go(func() {
 		made.Run(context.Background())
 		n.violate("I1", "has a runner that has given up")
@@ -111,9 +99,9 @@ func (n *Node) stopRunner() {
 
 func (n *Node) observe(e runner.Entry) {
 	if n.world.Timeline != nil {
-		n.world.Say(n.Name, "%s", describeEntry(e))
+		n.world.Say(n.Name, "%s", n.describeEntry(e))
 	}
-	if !isMain(e) || e.To == "" {
+	if e.Machine != n.mainMachine || e.To == "" {
 		return
 	}
 	if n.entered == nil {
@@ -129,14 +117,12 @@ func (n *Node) observe(e runner.Entry) {
 	n.world.entered(n)
 }
 
-func isMain(e runner.Entry) bool { return e.Machine == "lifecycle" || e.Machine == "cloud" }
-
-func describeEntry(e runner.Entry) string {
+func (n *Node) describeEntry(e runner.Entry) string {
 	text := "> " + string(e.To)
 	switch {
 	case e.Note != "":
 		return e.Note
-	case !isMain(e):
+	case e.Machine != n.mainMachine:
 		text = "  " + e.Machine + " is " + string(e.To)
 	case len(e.Because) > 0:
 		text += "  (" + e.Because.String() + ")"
@@ -197,7 +183,7 @@ func (n *Node) CrashRunner() {
 }
 
 // KillK3s sends SIGKILL to every process of k3s, or to a cloud node's kubelet.
-func (n *Node) KillK3s() { n.KillProgram(choose(n.Cloud == nil, "k3s", "kubelet")) }
+func (n *Node) KillK3s() { n.KillProgram(n.platform.daemon) }
 
 // KillProgram sends SIGKILL to every process of a program.
 func (n *Node) KillProgram(program string) {

@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/runner/node"
-	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
 
 // searcher returns a check that a text holds no token and no key (I8).
@@ -19,8 +17,8 @@ func (n *Node) searcher() func(where, text string) {
 	for _, c := range n.world.Controller.Clusters {
 		secrets = append(secrets, c.Token)
 	}
-	if n.Cloud != nil {
-		secrets = append(secrets, n.world.Project.Secrets()...)
+	if own := n.platform.secrets; own != nil {
+		secrets = append(secrets, own(n.world)...)
 	}
 	return func(where, text string) {
 		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(text, secret) }) {
@@ -34,20 +32,15 @@ func (n *Node) checkArguments(c actions.Command) {
 	n.searcher()("the arguments of "+path.Base(c.Path), strings.Join(c.Args, " "))
 }
 
-// auditSecrets searches the node's status, and all of /persist outside the vault,
-// or a cloud node's store. It passes over what is below another program's directories.
+// auditSecrets searches the node's status, and the files that must hold no secret.
+// It passes over what is below another program's directories.
 func (n *Node) auditSecrets(inherited ...string) {
 	search := n.searcher()
-	if n.Cloud != nil {
-		n.Walk(node.CloudStoreDir, func(name string) { search(name, n.Text(name)) })
-	} else {
-		persist := machine.NewFiles(n.Disks.Persist) // on which the vault is an empty directory
-		persist.Walk("/", func(name string) {
-			if !slices.ContainsFunc(inherited, func(dir string) bool { return strings.HasPrefix("/persist"+name, dir) }) {
-				search("/persist"+name, persist.Text(name))
-			}
-		})
-	}
+	n.platform.exposed(n, func(name, text string) {
+		if !slices.ContainsFunc(inherited, func(dir string) bool { return strings.HasPrefix(name, dir) }) {
+			search(name, text)
+		}
+	})
 	if n.runner != nil {
 		status, _ := json.Marshal(n.Report())
 		search("its status", string(status))

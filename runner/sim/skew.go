@@ -42,8 +42,8 @@ func (n *Node) InheritRelease() { n.ledger.proven = "" }
 func (n *Node) noteRelease() {
 	l := &n.ledger
 	switch s := n.Server(); {
-	case n.Cloud != nil || !n.Durable(varLib):
-	case !n.Exists(initializedMarker) || n.Exists(leavingMarker):
+	case n.platform.installed == "" || !n.Durable(varLib):
+	case !n.Exists(n.platform.installed) || n.Exists(leavingMarker):
 		l.proven = ""
 	case n.state == "running" && s != nil && s.Ready() == nil:
 		if l.proven = s.Build; !slices.Contains(l.reached, s.Build) {

@@ -111,7 +111,7 @@ func (how Effort) plan(w *World) (plan [][]Fault) {
 func stateKinds(w *World) []FaultKind {
 	return slices.DeleteFunc(FaultKinds(), func(kind FaultKind) bool {
 		return !kind.byState() || kind == Withdraw && len(w.Controller.Clusters) == 0 ||
-			kind == Alone && len(w.Nodes) == 1 || kind != Kill && w.Project != nil
+			kind == Alone && len(w.Nodes) == 1 || !slices.Contains(w.platform().faults, kind)
 	})
 }
 

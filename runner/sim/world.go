@@ -72,7 +72,7 @@ func (w *World) clone() *World {
 	c.Fleet = w.Fleet.Clone(c.Site)
 	c.Controller = w.Controller.Clone(c.Site, c.Fleet)
 	for i, n := range w.Nodes {
-		c.Nodes = append(c.Nodes, &Node{Device: c.Controller.Devices[i], world: c, ledger: n.ledger.clone()})
+		c.Nodes = append(c.Nodes, &Node{Device: c.Controller.Devices[i], world: c, platform: n.platform, ledger: n.ledger.clone()})
 	}
 	c.observe()
 	return c
@@ -90,20 +90,11 @@ func (w *World) observe() {
 	w.Controller.OnReboot = func(d *eve.Device) { w.node(d.Machine).rebootRequested() }
 }
 
-// AddNode adds a blank amd64 node on ext4, switched off.
-func (w *World) AddNode() *Node {
-	m := w.addMachine()
-	cluster := netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 51, 100, byte(len(w.Nodes) + 1)}), 28)
-	n := &Node{Device: w.Controller.Onboard(m, cluster), world: w}
-	w.Nodes = append(w.Nodes, n)
-	return n
-}
-
-func (w *World) addMachine() *machine.Machine {
+func (w *World) addMachine(image *actionstest.Volume) *machine.Machine {
 	i := len(w.Nodes) + 1
 	return w.Site.Add(machine.Spec{
 		Name: fmt.Sprintf("node%d", i), UUID: fmt.Sprintf("de71ce00-0000-4000-8000-%012d", i),
-		Address: netip.AddrFrom4([4]byte{192, 0, 2, byte(10 + i)}), Arch: "amd64", Image: w.image,
+		Address: netip.AddrFrom4([4]byte{192, 0, 2, byte(10 + i)}), Arch: "amd64", Image: image,
 	})
 }
 

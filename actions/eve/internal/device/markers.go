@@ -3,7 +3,6 @@ package device
 import (
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/nodefsm/nodefsm/actions/files"
 )
@@ -48,8 +47,8 @@ func (d *Device) Has(m Marker) bool { return files.Present(d.FS, string(m)) }
 
 // Text returns a small file's content without surrounding space, or "".
 func (d *Device) Text(name string) string {
-	content, _ := files.Read(d.FS, name, 4096) // what cannot be read says nothing
-	return strings.TrimSpace(strings.TrimPrefix(string(content), "\uFEFF"))
+	content, _ := files.Text(d.FS, name) // what cannot be read says nothing
+	return content
 }
 
 // Number returns the number in a marker, or 0.

@@ -83,11 +83,11 @@ func (s *Server) presentPassword() error {
 // startKubelet registers the Node. One that is deleted later stays away until
 // the next start.
 func (s *Server) startKubelet() error {
-	if !s.quorate() || s.Listener(s.Config.Get("container-runtime-endpoint")) == nil {
+	if !s.quorate() || !s.runtimeReady() {
 		s.log("info", "Waiting for CRI startup")
 		return errPending
 	}
-	if _, _, err := s.Load("host-local"); err != nil {
+	if _, _, err := s.Load("host-local"); err != nil && !s.ownRuntime() {
 		return hang{errors.New(`waiting to retrieve agent configuration; server is not ready: failed to find host-local: exec: "host-local": executable file not found in $PATH`)}
 	}
 	if err := cmp.Or(s.presentPassword(), s.mountPodVolume()); err != nil {
@@ -138,13 +138,16 @@ func (s *Server) nodeConditions(ready bool) kube.Doc {
 	return kube.At(conditions, "status", "conditions")
 }
 
+// ownRuntime reports whether k3s runs the containerd of its bundle, with the bundle's programs on the PATH.
+func (s *Server) ownRuntime() bool { return s.Config.Get("container-runtime-endpoint") == "" }
+
 func (s *Server) runtimeReady() bool {
-	return s.Listener(s.Config.Get("container-runtime-endpoint")) != nil
+	return s.ownRuntime() || s.Listener(s.Config.Get("container-runtime-endpoint")) != nil
 }
 
 // canStart reports whether containerd finds all that it takes to start a pod.
 func (s *Server) canStart(pod *kube.Object) bool {
-	if !s.runtimeReady() || !s.Exists("/usr/bin/runc") || !s.Exists("/usr/bin/containerd-shim-runc-v2") {
+	if !s.runtimeReady() || !s.ownRuntime() && (!s.Exists("/usr/bin/runc") || !s.Exists("/usr/bin/containerd-shim-runc-v2")) {
 		return false
 	}
 	if ds := s.Datastore.Find(kube.DaemonSet, multus); ds == nil || pod.Owner == ds.Ref {
