@@ -1,16 +1,17 @@
 package ignition
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/coreos/butane/config/common"
+	fcos "github.com/coreos/butane/config/fcos/v1_4"
+	"github.com/coreos/ignition/v2/config/v3_3"
 	"github.com/coreos/ignition/v2/config/v3_3/types"
-	ignvalidate "github.com/coreos/ignition/v2/config/validate"
+	"github.com/coreos/vcontext/report"
 )
 
 const butaneField = "agentConfig.additionalUserData.config"
@@ -22,92 +23,96 @@ type butane struct {
 	warnings []string
 }
 
-// translateButane reads text as fcos 1.4.0, whatever it declares.
-func translateButane(text string) (butane, error) {
-	b := butane{config: emptyConfig()}
+func (d *draft) translateButane() {
+	agent := d.Spec.AgentConfig
+	text := agent.AdditionalUserData.Config
+	d.butane.config = emptyConfig()
 	if strings.TrimSpace(text) == "" {
-		return b, nil
+		return
 	}
-	root, err := parseMapping([]byte(text))
+	if agent.Format == "cloud-config" {
+		d.failf("%s: is for cloud-init, as the format is cloud-config; write it as Butane, and set the format to ignition", butaneField)
+		return
+	}
+	d.scan(butaneField, text)
+	b, err := translate([]byte(text), d.FilesDir)
+	if err == nil && agent.AdditionalUserData.Strict && len(b.warnings) > 0 {
+		err = fmt.Errorf("strict: %s", strings.Join(b.warnings, "; "))
+	}
+	if err != nil {
+		d.failf("%s: %w", butaneField, err)
+		return
+	}
+	d.butane = b
+	for _, warning := range b.warnings {
+		d.warnf("%s: %s", butaneField, warning)
+	}
+}
+
+// translate reads text as fcos 1.4.0, whatever it declares, as the provider does.
+func translate(text []byte, filesDir string) (b butane, err error) {
+	root, err := parseMapping(text)
 	if err != nil {
 		return b, err
 	}
-	boundary := regexp.MustCompile(`([a-z])([A-Z])`)
-	d := decoder{keyOf: func(name string) string {
-		return strings.ToLower(boundary.ReplaceAllString(strings.Replace(name, "MiB", "Mib", 1), "${1}_$2"))
-	}}
-	d.extra = func(parent reflect.Value, e entry) error { return b.shorthand(d, parent, e) }
-	if err := d.decode(entry{node: root}, reflect.ValueOf(&b.config).Elem()); err != nil {
-		return b, err
+	var head struct{ Variant string }
+	_ = root.Decode(&head) // Butane reports a value of the wrong type
+	b.variant = head.Variant
+
+	raw, findings, failure := fcos.ToIgn3_3Bytes(text, common.TranslateBytesOptions{
+		TranslateOptions: common.TranslateOptions{FilesDir: filesDir, NoResourceAutoCompression: true},
+	})
+	if b.warnings, err = problems(findings); err != nil || failure != nil {
+		return b, cmp.Or(err, failure)
 	}
-	if b.config.Ignition.Config.Replace.Source != nil {
-		return b, errors.New("ignition.config.replace: not supported, as it would discard the generated config")
+	if b.config, _, err = v3_3.Parse(raw); err == nil && b.config.Ignition.Config.Replace.Source != nil {
+		err = errors.New("ignition.config.replace: not supported, as it would discard the generated config")
 	}
-	warnings, err := validate(b.config)
-	b.warnings = slices.Concat(b.warnings, warnings, decimalModes(b.config.Storage))
 	return b, err
 }
 
-// shorthand handles the keys that Butane has and Ignition lacks.
-func (b *butane) shorthand(d decoder, parent reflect.Value, e entry) error {
-	resource, inResource := parent.Addr().Interface().(*types.Resource)
-	switch {
-	case e.path == "version":
-	case e.path == "variant":
-		return d.decode(e, reflect.ValueOf(&b.variant).Elem())
-	case e.key == "inline" && inResource:
-		if resource.Source != nil {
-			return e.errorf("give inline or source, not both")
+// problems sorts a report of Butane's or Ignition's into warnings and errors.
+func problems(r report.Report) (warnings []string, err error) {
+	// Butane finds unused keys in no fixed order.
+	slices.SortStableFunc(r.Entries, func(a, b report.Entry) int { return cmp.Compare(line(a), line(b)) })
+	for _, e := range r.Entries {
+		message := strings.TrimPrefix(e.Context.String(), "$.") + ": " + e.Message
+		if line(e) > 0 {
+			message = fmt.Sprintf("its line %d: %s", line(e), message)
 		}
-		var content string
-		err := d.decode(e, reflect.ValueOf(&content).Elem())
-		resource.Source = dataURL([]byte(content))
-		return err
-	case e.key == "with_mount_unit" && e.node.Value == "false":
-	case slices.Contains([]string{
-		"local", "contents_local", "ssh_authorized_keys_local", "trees", "with_mount_unit", "boot_device", "grub",
-	}, e.key):
-		return e.errorf("not supported")
-	default:
-		b.warnings = append(b.warnings, e.errorf("unknown key").Error())
+		switch {
+		case e.Kind.IsFatal():
+			err = errors.Join(err, errors.New(message))
+		case e.Message == "unused key <<", strings.HasPrefix(e.Message, "context tree does not match"):
+			// Butane follows merge keys and aliases, and then warns of them.
+		case strings.HasPrefix(e.Message, "unused key"):
+			warnings = append(warnings, message+", which Butane fcos 1.4.0 does not have")
+		default:
+			warnings = append(warnings, message)
+		}
 	}
-	return nil
+	return warnings, err
 }
 
-// decimalModes finds the likes of "mode: 644", which YAML reads as decimal.
-func decimalModes(storage types.Storage) (warnings []string) {
-	check := func(path string, mode *int) {
-		if mode == nil || plausible(*mode) {
-			return
-		}
-		if meant, err := strconv.ParseInt(strconv.Itoa(*mode), 8, 0); err == nil && plausible(int(meant)) {
-			warnings = append(warnings, fmt.Sprintf("%s: mode %d is decimal for %#o; write 0%[2]d if you mean octal", path, *mode, *mode))
-		}
+func line(e report.Entry) int64 {
+	if e.Marker.StartP == nil {
+		return 0
 	}
-	for _, f := range storage.Files {
-		check(f.Path, f.Mode)
-	}
-	for _, d := range storage.Directories {
-		check(d.Path, d.Mode)
-	}
-	return warnings
+	return e.Marker.StartP.Line
 }
 
-// plausible reports whether the owner may read, nobody may do more than the
-// owner, and whoever may write may read.
-func plausible(mode int) bool {
-	owner, rest := mode>>6, (mode>>3|mode)&7
-	return owner&^3 == 4 && rest&^owner == 0 && (mode&0o222<<1)&^mode == 0
+// fills reports whether the Butane decides what is at a path.
+func (b butane) fills(path string) bool {
+	return b.decides(path, func(f types.File) bool { return f.Contents.Source != nil })
 }
 
-// validate applies Ignition's own checks.
-func validate(config types.Config) (warnings []string, err error) {
-	for _, problem := range ignvalidate.ValidateWithContext(config, nil).Entries {
-		message := strings.TrimPrefix(problem.Context.String(), "$.") + ": " + problem.Message
-		if problem.Kind.IsFatal() {
-			return nil, errors.New(message)
-		}
-		warnings = append(warnings, message)
-	}
-	return warnings, nil
+// setsMode reports whether the Butane decides the mode of a path.
+func (b butane) setsMode(path string) bool {
+	return b.decides(path, func(f types.File) bool { return f.Mode != nil })
+}
+
+func (b butane) decides(path string, has func(types.File) bool) bool {
+	storage := b.config.Storage
+	return slices.ContainsFunc(storage.Files, func(f types.File) bool { return f.Path == path && has(f) }) ||
+		slices.ContainsFunc(storage.Links, func(l types.Link) bool { return l.Path == path })
 }

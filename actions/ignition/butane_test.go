@@ -1,11 +1,13 @@
 package ignition_test
 
 import (
+	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/coreos/ignition/v2/config/v3_3/types"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/nodefsm/nodefsm/actions/ignition"
 )
@@ -36,6 +38,44 @@ func TestButane_EverySection(t *testing.T) {
 	assert.Len(t, config.Storage.Filesystems, 2)
 	assert.Equal(t, "more\n", decode(t, find(t, config, "/etc/b").Append[0]))
 	assert.Equal(t, 0o600, *find(t, config, "/etc/b").Mode, "from the merge key")
+}
+
+func TestButane_MountUnit(t *testing.T) {
+	config, _ := generate(t, withButane(`storage: {filesystems: [{device: /dev/vdb, path: /var/lib/rancher, format: xfs, with_mount_unit: true}]}`, true))
+	unit := config.Systemd.Units[1]
+	assert.Equal(t, "var-lib-rancher.mount", unit.Name)
+	assert.Contains(t, *unit.Contents, "What=/dev/vdb")
+}
+
+func TestButane_BootDevice(t *testing.T) {
+	config, _ := generate(t, withButane(`boot_device: {layout: x86_64, luks: {tpm2: true}, mirror: {devices: [/dev/sda, /dev/sdb]}}`, true))
+	assert.Len(t, config.Storage.Disks, 2)
+	assert.Len(t, config.Storage.Raid, 2)
+	assert.True(t, *config.Storage.Luks[0].Clevis.Tpm2)
+}
+
+func TestButane_LocalFiles(t *testing.T) {
+	n := withButane(`storage: {files: [{path: /a, contents: {local: extra.bu}}], trees: [{local: released, path: /b}]}`, true)
+	n.FilesDir = "testdata"
+	config, _ := generate(t, n)
+	assert.Equal(t, sample(t, "extra.bu"), decode(t, find(t, config, "/a").Contents))
+	assert.Equal(t, sample(t, "released/options.yaml"), decode(t, find(t, config, "/b/options.yaml").Contents))
+}
+
+// The provider's users write versions that their variant does not have.
+func TestButane_AnyDeclaredVersion(t *testing.T) {
+	for _, head := range []string{"", "variant: flatcar\nversion: 1.4.0\n", "variant: fcos\nversion: 1.0.0\n", "variant: fcos\nversion: 1.6.0\n"} {
+		config, _ := generate(t, withButane(head+"kernel_arguments: {should_exist: [quiet]}", true))
+		assert.Equal(t, []types.KernelArgument{"quiet"}, config.KernelArguments.ShouldExist)
+	}
+}
+
+func TestButane_StaysOutOfTheOtherPrograms(t *testing.T) {
+	for program, linked := range map[string]bool{"mkignition": true, "noderunner": false, "fsmdump": false} {
+		packages, err := exec.Command("go", "list", "-deps", "../../cmd/"+program).Output()
+		require.NoError(t, err)
+		assert.Equal(t, linked, strings.Contains(string(packages), "github.com/coreos/butane"), program)
+	}
 }
 
 func TestButane_UserWinsFieldByField(t *testing.T) {
@@ -77,10 +117,11 @@ func TestButane_OptVolume(t *testing.T) {
 
 func TestButane_StrictTurnsWarningsIntoErrors(t *testing.T) {
 	for text, want := range map[string]string{
-		"storage:\n  file: []":                                                     "line 2: storage.file: unknown key",
-		"passwd: {users: [{name: a, sshAuthorizedKeys: [k]}]}":                     "sshAuthorizedKeys: unknown key",
-		"storage: {files: [{path: /x, mode: 644}]}":                                "write 0644",
-		"storage: {directories: [{path: /x, mode: 400}]}":                          "write 0400",
+		"storage:\n  file: []":                                                     "line 2: storage.file: unused key",
+		"passwd: {users: [{name: a, sshAuthorizedKeys: [k]}]}":                     "sshAuthorizedKeys: unused key",
+		"storage: {files: [{path: /x, mode: 644}]}":                                "add a leading zero",
+		"storage: {directories: [{path: /x, mode: 755}]}":                          "add a leading zero",
+		"version: 1.5.0\ngrub: {users: []}":                                        "unused key grub, which Butane fcos 1.4.0 does not have",
 		"systemd: {units: [{name: a.service, enabled: true, contents: '[Unit]'}]}": "no install section",
 	} {
 		_, warnings := generate(t, withButane(text, false))
@@ -93,13 +134,14 @@ func TestButane_StrictTurnsWarningsIntoErrors(t *testing.T) {
 
 func TestButane_Refused(t *testing.T) {
 	for text, want := range map[string]string{
-		"storage: {files: [{path: /x, contents: {local: f}}]}":                     "storage.files[0].contents.local: not supported",
-		"storage: {trees: [{local: d}]}":                                           "storage.trees: not supported",
-		"storage: {filesystems: [{device: /dev/b, with_mount_unit: true}]}":        "with_mount_unit: not supported",
-		"boot_device: {layout: x86_64}":                                            "boot_device: not supported",
-		"ignition: {config: {replace: {inline: '{}'}}}":                            "would discard",
-		"storage: {files: [{path: /x, contents: {inline: a, source: 'data:,b'}}]}": "not both",
-		"storage: {files: [{path: /x, mode: 0648}]}":                               "want a whole number",
+		"storage: {files: [{path: /x, contents: {local: f}}]}":                     "storage.files.0.contents.local: local file paths are relative to a files directory",
+		"storage: {trees: [{local: d}]}":                                           "--files-dir",
+		"storage: {filesystems: [{device: /dev/b, with_mount_unit: true}]}":        "format is required",
+		"boot_device: {layout: vax}":                                               "boot_device.layout",
+		"ignition: {config: {replace: {source: 'data:,a'}}}":                       "would discard",
+		"storage: {files: [{path: /x, contents: {inline: a, source: 'data:,b'}}]}": "only one of",
+		"storage: {files: [{path: /x, mode: rw}]}":                                 "cannot unmarshal",
+		"passwd:\n  users: [{name: a, password_hash: !locked }]":                   "line 2: YAML takes a leading !",
 		"storage: {files: [{path: x}]}":                                            "storage.files.0.path: path not absolute",
 		"storage: {files: [{path: /x}, {path: /x}]}":                               "duplicate",
 		"storage: {links: [{path: /etc/rancher, target: /var/rancher}]}":           "merged with the generated config",

@@ -1,6 +1,7 @@
 // Package ignition generates the Ignition config that turns a machine into an
-// RKE2 node at its first boot. Its input is the RKE2Config resource of
-// cluster-api-provider-rke2, and its output follows Ignition spec 3.3.0.
+// RKE2 node at its first boot. [ParseSpec] and [Select] read the manifests of
+// cluster-api-provider-rke2 into a [Spec], and [Generate] makes of it a config
+// that follows Ignition spec 3.3.0.
 package ignition
 
 import (
@@ -11,12 +12,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/coreos/ignition/v2/config/v3_3"
 	"github.com/coreos/ignition/v2/config/v3_3/types"
+	"github.com/coreos/ignition/v2/config/validate"
+	"go.yaml.in/yaml/v3"
 )
 
 // MaxInput is the size, in bytes, of the largest document or file accepted.
@@ -47,15 +48,21 @@ const (
 
 // Node is everything that goes into one machine's config.
 type Node struct {
+	// Role follows the Spec's Kind if it is empty. A control plane's node is
+	// then Init, or Server if Config names a server to join.
 	Role Role
-	// Version is the RKE2 release to install, such as "v1.34.1+rke2r1".
+	// Version is the RKE2 release to install, such as "v1.34.1+rke2r1". It
+	// defaults to the Spec's.
 	Version string
-	// Config is the content of RKE2's own config.yaml.
+	// Config, if not nil, is an RKE2 config.yaml with what the Spec does not
+	// say, such as the token. Its values win over the Spec's; lists are joined.
 	Config []byte
 	// Authorities, if set, holds the cluster's certificate authorities as
 	// {server-ca,client-ca,etcd/peer-ca,etcd/server-ca}.{crt,key}. Only the
 	// Init role is given them.
 	Authorities fs.FS
+	// FilesDir is the directory that Butane's local and trees read from.
+	FilesDir string
 	// OS defaults to SUSEMicro, or to OtherOS if the user's Butane declares
 	// the variant flatcar.
 	OS   OS
@@ -65,29 +72,23 @@ type Node struct {
 // Generate returns the node's Ignition config, as JSON. Equal nodes give equal
 // bytes. The warnings name input that had no effect or looks mistaken.
 func Generate(n Node) (config []byte, warnings []string, err error) {
-	if err := n.check(); err != nil {
+	d := draft{Node: n, placeholders: newPlaceholders(n.Spec.template), settings: map[string]*yaml.Node{}, written: map[string]bool{}}
+	if d.own, err = parseOwnConfig(n.Config); err != nil {
+		return nil, nil, fmt.Errorf("RKE2 config file: %w", err)
+	}
+	if d.Role, err = n.role(d.own); err != nil {
 		return nil, nil, err
 	}
-	extra := n.Spec.AgentConfig.AdditionalUserData
-	user, err := translateButane(extra.Config)
-	if err == nil && extra.Strict && len(user.warnings) > 0 {
-		err = fmt.Errorf("strict: %s", strings.Join(user.warnings, "; "))
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", butaneField, err)
-	}
-	if n.OS == "" && user.variant == "flatcar" {
-		n.OS = OtherOS
-	}
-	base, warnings, err := n.base()
-	if err != nil {
+	d.scan("the RKE2 config file", string(n.Config))
+	d.chooseVersion()
+	d.check()
+	d.translateButane()
+	base := d.base()
+	if warnings, err = d.outcome(); err != nil {
 		return nil, nil, err
 	}
-	for _, w := range user.warnings {
-		warnings = append(warnings, butaneField+": "+w)
-	}
-	merged := v3_3.Merge(base, user.config)
-	if _, err := validate(merged); err != nil {
+	merged := v3_3.Merge(base, d.butane.config)
+	if _, err := problems(validate.ValidateWithContext(merged, nil)); err != nil {
 		return nil, nil, fmt.Errorf("%s: merged with the generated config: %w", butaneField, err)
 	}
 	config, err = json.Marshal(merged)
@@ -97,36 +98,55 @@ func Generate(n Node) (config []byte, warnings []string, err error) {
 	return config, warnings, err
 }
 
-// check refuses what could not be written safely into a script or a config file.
-func (n Node) check() error {
-	agent := n.Spec.AgentConfig
-	switch {
+func (n Node) role(own ownConfig) (Role, error) {
+	kind := n.Spec.Kind
+	switch server := kind.controlPlane() || n.Spec.forServer; {
+	case n.Role == "" && server && own.has("server"):
+		return Server, nil
+	case n.Role == "" && server:
+		return Init, nil
+	case n.Role == "" && kind != "":
+		return Worker, nil
 	case !slices.Contains([]Role{Init, Server, Worker}, n.Role):
-		return fmt.Errorf("role %q: want init, server or worker", n.Role)
-	case !slices.Contains([]OS{"", SUSEMicro, OtherOS}, n.OS):
-		return fmt.Errorf("OS %q: want suse-micro or other", n.OS)
-	case !matches(`[0-9A-Za-z][0-9A-Za-z.+_-]*`, n.Version):
-		return fmt.Errorf("version %q: want an RKE2 release such as v1.34.1+rke2r1, made of letters, digits and .+_-", n.Version)
-	case !matches(`([0-9A-Fa-f]{64})?`, agent.AirGappedChecksum):
-		return fmt.Errorf("agentConfig.airGappedChecksum %q: want a SHA-256 as 64 hex digits", agent.AirGappedChecksum)
-	case !matches(`(cis(-[0-9.]+)?)?`, agent.CISProfile):
-		return fmt.Errorf("agentConfig.cisProfile %q: want cis, or a numbered profile such as cis-1.23", agent.CISProfile)
-	case agent.Format != "" && agent.Format != "ignition":
-		return fmt.Errorf("agentConfig.format %q: only ignition can be generated", agent.Format)
+		return "", fmt.Errorf("role %q: want init, server or worker", n.Role)
+	case !kind.allows(n.Role):
+		return "", fmt.Errorf("role %q: an %s does not describe such a node", n.Role, kind)
 	}
-	for _, server := range agent.NTP.Servers {
-		if !matches(`[\w.:-]+( [\w.-]+)*`, server) {
-			return fmt.Errorf("agentConfig.ntp.servers: %q is not a host name or an address", server)
-		}
-	}
-	if strings.ContainsRune(strings.Join(slices.Concat(n.Spec.PreRKE2Commands, n.Spec.PostRKE2Commands), ""), 0) {
-		return errors.New("preRKE2Commands or postRKE2Commands: a shell script cannot hold a NUL character")
-	}
-	return nil
+	return n.Role, nil
 }
 
-func matches(pattern, s string) bool {
-	return regexp.MustCompile(`^(?:` + pattern + `)$`).MatchString(s)
+// base returns the config that the user's Butane is merged over.
+func (d *draft) base() types.Config {
+	agent := d.Spec.AgentConfig
+	d.write(sshdPath, 0o600, sshdConfig)
+	d.join()
+	d.agent()
+	if d.Role != Worker {
+		d.server()
+	}
+	d.registries()
+	d.userFiles()
+	if agent.CISProfile != "" && !d.amongFiles(cisPath) {
+		d.write(cisPath, 0o700, cisScript)
+	}
+	d.authorities()
+	d.write(configPath, 0o640, d.config())
+	d.write(scriptPath, 0o700, d.script())
+
+	config := emptyConfig()
+	config.Systemd.Units = []types.Unit{{Name: "rke2-install.service", Enabled: new(true), Contents: new(installUnit)}}
+	if agent.NTP.wanted() {
+		d.write(chronyPath, 0o644, agent.NTP.chrony())
+		config.Systemd.Units = append(config.Systemd.Units, types.Unit{Name: "chronyd.service", Enabled: new(true)})
+	}
+	config.Storage.Files = d.files
+	if d.OS == SUSEMicro || d.OS == "" && d.butane.variant != "flatcar" {
+		config.Storage.Filesystems = []types.Filesystem{{
+			Path: new("/opt"), Device: "/dev/disk/by-partlabel/p.lxroot", Format: new("btrfs"),
+			MountOptions: []types.MountOption{"subvol=/@/opt"}, WipeFilesystem: new(false),
+		}}
+	}
+	return config
 }
 
 func emptyConfig() types.Config {

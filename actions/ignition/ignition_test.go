@@ -3,9 +3,11 @@ package ignition_test
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -19,7 +21,10 @@ import (
 	"github.com/nodefsm/nodefsm/actions/ignition"
 )
 
-const rke2Config = "server: https://10.0.0.1:9345\ntoken: s3cret\nprofile: cis\n"
+const (
+	rke2Config = "server: https://10.0.0.1:9345\ntoken: s3cret\nprofile: cis\n"
+	script     = "/etc/rke2-install.sh"
+)
 
 func newNode(role ignition.Role) ignition.Node {
 	return ignition.Node{Role: role, Version: "v1.34.1+rke2r1", Config: []byte(rke2Config)}
@@ -66,6 +71,17 @@ func find(t testing.TB, config types.Config, path string) types.File {
 	return types.File{}
 }
 
+func content(t testing.TB, config types.Config, path string) string {
+	return decode(t, find(t, config, path).Contents)
+}
+
+func parse(t testing.TB, manifest string) ignition.Spec {
+	t.Helper()
+	spec, _, err := ignition.ParseSpec([]byte(manifest))
+	require.NoError(t, err)
+	return spec
+}
+
 func listing(config types.Config) (lines []string) {
 	for _, f := range config.Storage.Files {
 		lines = append(lines, fmt.Sprintf("%s %o %t", f.Path, *f.Mode, *f.Overwrite))
@@ -78,9 +94,7 @@ func listing(config types.Config) (lines []string) {
 
 func TestGenerate_SampleWorker(t *testing.T) {
 	n := newNode(ignition.Worker)
-	var err error
-	n.Spec, _, err = ignition.ParseSpec([]byte(sample(t, "worker.yaml")))
-	require.NoError(t, err)
+	n.Spec = parse(t, sample(t, "worker.yaml"))
 	config, warnings := generate(t, n)
 
 	assert.Empty(t, warnings)
@@ -124,7 +138,7 @@ func TestGenerate_FilesKeepEveryByte(t *testing.T) {
 		n.Spec.Files = append(n.Spec.Files, ignition.File{Path: fmt.Sprint("/f", i), Content: content})
 	}
 	n.Spec.Files = append(n.Spec.Files,
-		ignition.File{Path: "/a", Content: "aGVs\nbG8=\n", Encoding: "base64", Permissions: "640", Owner: "ops:42"},
+		ignition.File{Path: "/a", Content: "aGVs\nbG8=\n", Encoding: "base64", Permissions: "640", Owner: "ops: 42"},
 		ignition.File{Path: "/b", Owner: ":wheel"})
 	config, _ := generate(t, n)
 
@@ -178,21 +192,23 @@ func TestGenerate_BadInput(t *testing.T) {
 		`role "agent"`:                 func(n *node) { n.Role = "agent" },
 		`OS "plan9"`:                   func(n *node) { n.OS = "plan9" },
 		`version ""`:                   func(n *node) { n.Version = "" },
-		"RKE2 config file: is empty":   func(n *node) { n.Config = nil },
+		"RKE2 config file: is empty":   func(n *node) { n.Config = []byte{} },
 		"line 1: want a mapping":       func(n *node) { n.Config = []byte("token=s3cret") },
 		"larger than the limit":        func(n *node) { n.Config = bytes.Repeat([]byte("#"), ignition.MaxInput+1) },
 		"server-ca.crt":                func(n *node) { n.Authorities = fstest.MapFS{} },
-		"only ignition":                func(n *node) { n.Spec.AgentConfig.Format = "cloud-config" },
+		`format "talos"`:               func(n *node) { n.Spec.AgentConfig.Format = "talos" },
+		`nodeTaints "a=b"`:             func(n *node) { n.Spec.AgentConfig.NodeTaints = []string{"a=b"} },
+		"preRKE2Commands[1]: is not":   func(n *node) { n.Spec.PreRKE2Commands = []string{"a", "echo 'b"} },
 		`cisProfile "false"`:           func(n *node) { n.Spec.AgentConfig.CISProfile = "false" },
-		"not a host name":              func(n *node) { n.Spec.AgentConfig.NTP.Servers = []string{"a\nallow all"} },
+		"want a host name":             func(n *node) { n.Spec.AgentConfig.NTP.Servers = []string{"a\nallow all"} },
 		"NUL":                          func(n *node) { n.Spec.PostRKE2Commands = []string{"a\x00"} },
 		"want an absolute path":        files(ignition.File{Path: "etc/x"}),
-		`files[1] "/x": this path is`:  files(ignition.File{Path: "/x"}, ignition.File{Path: "/x"}),
+		"/x: this path is written":     files(ignition.File{Path: "/x"}, ignition.File{Path: "/x"}),
 		"to change a generated file":   files(ignition.File{Path: "/etc/rke2-install.sh"}),
 		`encoding "gzip+base64"`:       files(ignition.File{Path: "/x", Encoding: "gzip+base64"}),
 		"content: illegal base64 data": files(ignition.File{Path: "/x", Encoding: "base64", Content: "?"}),
 		`permissions "0648"`:           files(ignition.File{Path: "/x", Permissions: "0648"}),
-		`permissions "4755"`:           files(ignition.File{Path: "/x", Permissions: "4755"}),
+		`permissions "14755"`:          files(ignition.File{Path: "/x", Permissions: "14755"}),
 		`owner "a:b:c"`:                files(ignition.File{Path: "/x", Owner: "a:b:c"}),
 	} {
 		n := newNode(ignition.Init)
@@ -205,51 +221,72 @@ func TestGenerate_BadInput(t *testing.T) {
 
 func TestGenerate_WarnsOfSettingsWithoutEffect(t *testing.T) {
 	n := newNode(ignition.Worker)
-	n.Config = []byte("token: x")
-	n.Spec.AgentConfig = ignition.AgentConfig{CISProfile: "cis", AirGappedChecksum: strings.Repeat("0", 64)}
+	n.Config = nil
+	n.Spec.AgentConfig = ignition.AgentConfig{Format: "cloud-config", AirGappedChecksum: strings.Repeat("0", 64)}
 	_, warnings := generate(t, n)
-	assert.Regexp(t, "no server.*no profile.*airGapped is not set", strings.Join(warnings, " "))
+	assert.Regexp(t, "airGapped is not set.*output is Ignition.*no server.*no token", strings.Join(warnings, " "))
 }
 
-func TestParseSpec(t *testing.T) {
-	const head = "kind: RKE2Config\nspec:\n  "
-	spec, warnings, err := ignition.ParseSpec([]byte(head + "files: [{path: /x, permissions: 0640, content: 1.10}]\n  agentConfig: {nodeLabels: [a=b]}\n---\n"))
-	require.NoError(t, err)
-	assert.Equal(t, []ignition.File{{Path: "/x", Permissions: "0640", Content: "1.10"}}, spec.Files)
-	assert.Equal(t, []string{"line 4: spec.agentConfig.nodeLabels: ignored; set it in RKE2's config file, or add a file"}, warnings)
-
-	for manifest, want := range map[string]string{
-		"":                                      "is empty",
-		"kind: Pod":                             `kind is "Pod"`,
-		head + "preRke2Commands: [a]":           "line 3: spec.preRke2Commands: unknown field",
-		head + "preRKE2Commands: a":             "want a list",
-		head + "preRKE2Commands: [echo a: b]":   "spec.preRKE2Commands[0]: want text",
-		head + "preRKE2Commands:\n  - # note":   "[0]: is empty",
-		head + "gzipUserData: maybe":            "want true or false",
-		head + "files: [{contentFrom: {}}]":     "give the content itself",
-		head + "files: []\n  files: []":         "already defined",
-		head + "files: []\n---\nkind: Secret\n": "line 5: a second YAML document",
+// The .ign files are the first release's output for these inputs.
+func TestGenerate_SameAsTheFirstRelease(t *testing.T) {
+	for _, c := range []struct {
+		output, manifest, butane string
+		role                     ignition.Role
+	}{
+		{"worker", "worker.yaml", "extra.bu", ignition.Worker},
+		{"init", "released/options.yaml", "", ignition.Init},
+		{"server", "released/by-hand.yaml", "every-section.bu", ignition.Server},
 	} {
-		_, _, err := ignition.ParseSpec([]byte(manifest))
-		assert.ErrorContains(t, err, want)
+		n := ignition.Node{Role: c.role, Version: "v1.34.1+rke2r1", Config: []byte(sample(t, "released/config.yaml")), Authorities: placeholders()}
+		n.Spec = parse(t, sample(t, c.manifest))
+		if c.butane != "" {
+			n.Spec.AgentConfig.AdditionalUserData = ignition.UserData{Config: sample(t, c.butane), Strict: true}
+		}
+		got, _, err := ignition.Generate(n)
+		require.NoError(t, err)
+		assert.Equal(t, meaning(t, sample(t, "released/"+c.output+".ign")), meaning(t, string(got)), c.output)
 	}
 }
 
-func TestParseSpec_AsWindowsSavesIt(t *testing.T) {
-	clean := sample(t, "worker.yaml")
-	want, _, err := ignition.ParseSpec([]byte(clean))
-	require.NoError(t, err)
-	got, _, err := ignition.ParseSpec([]byte("\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n")))
-	require.NoError(t, err)
-	assert.Equal(t, want, got)
+// meaning returns a config's JSON with every data URL decoded, and without empty strings for compression.
+func meaning(t *testing.T, config string) string {
+	config = strings.ReplaceAll(config, `"compression":"",`, "")
+	return regexp.MustCompile(`"data:[^"]*"`).ReplaceAllStringFunc(strings.TrimSpace(config), func(quoted string) string {
+		var url string
+		require.NoError(t, json.Unmarshal([]byte(quoted), &url))
+		return "\n" + decode(t, types.Resource{Source: &url}) + "\n"
+	})
+}
+
+func TestGenerate_Permissions(t *testing.T) {
+	for permissions, want := range map[string]int{
+		"": 0o644, "0": 0, "0640": 0o640, "0o640": 0o640, "0x1a0": 0o640, " 0640 ": 0o640, "0420": 0o420,
+		"644": 0o644, "400": 0o400, "440": 0o440, "444": 0o444, "555": 0o555, "600": 0o600, "755": 0o755,
+		"420": 0o644, "384": 0o600, "493": 0o755, "256": 0o400,
+		"4755": 0o4755, "04755": 0o4755, "2755": 0o2755, "1777": 0o1777,
+	} {
+		n := newNode(ignition.Worker)
+		n.Spec.Files = []ignition.File{{Path: "/opt/my tool", Permissions: permissions}}
+		config, warnings := generate(t, n)
+		assert.Empty(t, warnings, permissions)
+		assert.Equal(t, want, *find(t, config, "/opt/my tool").Mode, permissions)
+		assert.Equal(t, want > 0o777, strings.Contains(content(t, config, script), fmt.Sprintf("chmod %o '/opt/my tool'\n", want)), permissions)
+	}
+
+	n := withButane("storage: {files: [{path: /b, mode: 0755}]}", true)
+	n.Spec.Files = []ignition.File{{Path: "/a", Permissions: "500"}, {Path: "/b", Permissions: "4755"}}
+	config, warnings := generate(t, n)
+	assert.Regexp(t, "read as 0500, where the provider reads 0764", warnings)
+	assert.NotContains(t, content(t, config, script), "chmod", "the Butane's mode wins")
 }
 
 // FuzzGenerate holds that whatever is accepted gives a config that Ignition accepts.
 func FuzzGenerate(f *testing.F) {
 	f.Add(sample(f, "worker.yaml"), sample(f, "extra.bu"))
+	f.Add(sample(f, "cluster.yaml")+"---\n"+sample(f, "secrets.yaml"), sample(f, "every-section.bu"))
 	f.Fuzz(func(t *testing.T, manifest, butane string) {
-		n := newNode(ignition.Worker)
-		n.Spec, _, _ = ignition.ParseSpec([]byte(manifest))
+		n := newNode(ignition.Server)
+		n.Spec, _, _ = ignition.Select(ignition.Choice{Role: n.Role}, ignition.Manifest{Text: []byte(manifest)})
 		n.Spec.AgentConfig.AdditionalUserData.Config = butane
 		if _, _, err := ignition.Generate(n); err == nil {
 			generate(t, n)

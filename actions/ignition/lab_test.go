@@ -37,8 +37,15 @@ func TestIgnitionValidate_EveryRoleAndOption(t *testing.T) {
 	_, err := validate([]byte(`{"ignition":{"version":"3.3.0"},"storage":{"files":[{"path":"x"}]}}`))
 	require.Error(t, err, "the validator can fail")
 
-	worker, _, err := ignition.ParseSpec([]byte(sample(t, "worker.yaml")))
-	require.NoError(t, err)
+	for _, role := range []ignition.Role{ignition.Init, ignition.Server, ignition.Worker} {
+		config, _, err := ignition.Generate(clusterNode(t, role))
+		require.NoError(t, err)
+		out, err := validate(config)
+		require.NoError(t, err, out)
+		require.Empty(t, out, role)
+	}
+
+	worker := parse(t, sample(t, "worker.yaml"))
 	options := []func(*ignition.Node){
 		func(n *ignition.Node) { n.Spec = worker },
 		func(n *ignition.Node) { n.Authorities = placeholders() },
@@ -79,7 +86,7 @@ func provision(t *testing.T, n ignition.Node) host {
 	h := host{t, t.TempDir()}
 	config, _ := generate(t, n)
 	for _, f := range config.Storage.Files {
-		h.write(f.Path, decode(t, f.Contents), os.FileMode(*f.Mode))
+		h.write(f.Path, decode(t, f.Contents), os.FileMode(*f.Mode).Perm())
 	}
 	for name := range strings.FieldsSeq("curl systemctl getenforce setenforce restorecon getent groupadd useradd sysctl sync before after") {
 		h.write("/run/bin/"+name, sample(t, "stand-in.sh"), 0o755)
@@ -158,6 +165,20 @@ func TestScript_FailureStopsItAndARerunFinishes(t *testing.T) {
 		assert.True(t, ok)
 		assert.Contains(t, calls, "after")
 	}
+}
+
+func TestScript_SpecialModeAndHereDocument(t *testing.T) {
+	n := newNode(ignition.Worker)
+	n.Spec.Files = []ignition.File{{Path: "/opt/it's shared", Permissions: "1755"}}
+	n.Spec.PreRKE2Commands = []string{"cat >/etc/note <<END", "one", "two", "END", `before \`, "continued"}
+	h := provision(t, n)
+	calls, ok := h.install()
+	require.True(t, ok)
+	assert.Equal(t, "before continued", calls[0])
+	assert.Equal(t, "one\ntwo\n", h.read("/etc/note"))
+	info, err := os.Stat(h.root + "/opt/it's shared")
+	require.NoError(t, err)
+	assert.Equal(t, os.ModeSticky|0o755, info.Mode())
 }
 
 func TestScript_Checksum(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,71 +30,81 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return cmdline.Run(cmd)
 }
 
-type options struct{ role, version, config, certs, os string }
+type options struct{ name, role, version, config, certs, filesDir, os string }
 
 func newCommand() *cobra.Command {
 	var o options
 	roles := []string{string(ignition.Init), string(ignition.Server), string(ignition.Worker)}
 	systems := []string{string(ignition.SUSEMicro), string(ignition.OtherOS)}
 	cmd := &cobra.Command{
-		Use:   "mkignition --role ROLE --version VERSION --rke2-config FILE RKE2CONFIG.yaml",
+		Use:   "mkignition [flags] MANIFEST...",
 		Short: "Print the Ignition config for an RKE2 node's first boot",
 		Long: `Print the Ignition config (spec 3.3.0) for an RKE2 node's first boot.
 
-RKE2CONFIG.yaml is a Cluster API RKE2Config; "-" reads it from standard input.
+The manifests hold an RKE2Config, RKE2ConfigTemplate, RKE2ControlPlane or
+RKE2ControlPlaneTemplate, and the Secrets and ConfigMaps that it refers to.
+"-" reads one from standard input.
 The output holds the cluster's token and keys. Warnings go to standard error.`,
-		Example: `  mkignition --role worker --version v1.34.1+rke2r1 --rke2-config config.yaml worker.yaml > worker.ign
-  mkignition --role init --version v1.34.1+rke2r1 --rke2-config config.yaml --certs tls/ server.yaml
+		Example: `  mkignition --name site-control-plane --rke2-config token.yaml cluster.yaml > first.ign
+  mkignition --role server --rke2-config token.yaml cluster.yaml secrets.yaml > second.ign
+  mkignition --role worker --version v1.34.1+rke2r1 --rke2-config config.yaml worker.yaml > worker.ign
   mkignition completion bash`,
-		Args: cobra.ExactArgs(1),
+		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if !slices.Contains(roles, o.role) {
+			if o.role != "" && !slices.Contains(roles, o.role) {
 				return cmdline.UsageErrorf("--role is %q; it must be init, server or worker", o.role)
 			}
 			if o.os != "" && !slices.Contains(systems, o.os) {
 				return cmdline.UsageErrorf("--os is %q; it must be suse-micro or other", o.os)
 			}
-			return o.generate(cmd, args[0])
+			return o.generate(cmd, args)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.role, "role", "", "init (the first server), server or worker")
-	flags.StringVar(&o.version, "version", "", "the RKE2 `release` to install; on its own, print mkignition's version")
-	flags.StringVar(&o.config, "rke2-config", "", "RKE2's own config `file`")
+	flags.StringVar(&o.name, "name", "", "the resource to use, if the manifests have several")
+	flags.StringVar(&o.role, "role", "", "init (the first server), server or worker (default: as the resource's kind says)")
+	flags.StringVar(&o.version, "version", "", "the RKE2 `release` to install (default: the manifests'); on its own, print mkignition's version")
+	flags.StringVar(&o.config, "rke2-config", "", "an RKE2 config `file` with what the manifests do not say, such as the token")
+	flags.StringVarP(&o.filesDir, "files-dir", "d", "", "the `directory` that Butane's local and trees read from")
 	flags.StringVar(&o.certs, "certs", "", "`directory` of certificate authorities, for the init role")
 	flags.StringVar(&o.os, "os", "", "suse-micro, whose /opt has to be mounted, or other (default: suse-micro, unless the Butane variant is flatcar)")
 	// These fail only for a flag that does not exist.
-	for _, name := range []string{"role", "version", "rke2-config"} {
-		_ = cmd.MarkFlagRequired(name)
-	}
+	_ = cmd.MarkFlagDirname("files-dir")
 	_ = cmd.MarkFlagDirname("certs")
 	_ = cmd.RegisterFlagCompletionFunc("role", cobra.FixedCompletions(roles, cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("os", cobra.FixedCompletions(systems, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
-func (o options) generate(cmd *cobra.Command, manifestPath string) error {
-	node := ignition.Node{Role: ignition.Role(o.role), Version: o.version, OS: ignition.OS(o.os)}
+func (o options) generate(cmd *cobra.Command, paths []string) (err error) {
+	node := ignition.Node{Role: ignition.Role(o.role), Version: o.version, FilesDir: o.filesDir, OS: ignition.OS(o.os)}
 	if o.certs != "" {
 		node.Authorities = os.DirFS(o.certs)
 	}
-	manifest, err := read(manifestPath, cmd.InOrStdin())
-	if err != nil {
-		return err
+	manifests := make([]ignition.Manifest, len(paths))
+	for i, path := range paths {
+		manifests[i].Name = path
+		if manifests[i].Text, err = read(path, cmd.InOrStdin()); err != nil {
+			return err
+		}
 	}
-	if node.Config, err = read(o.config, cmd.InOrStdin()); err != nil {
-		return err
+	inputs := strings.Join(paths, ", ")
+	if cmd.Flags().Changed("rke2-config") {
+		inputs += " with " + o.config
+		if node.Config, err = read(o.config, cmd.InOrStdin()); err != nil {
+			return err
+		}
 	}
 	var ignored []string
-	if node.Spec, ignored, err = ignition.ParseSpec(manifest); err != nil {
-		return fmt.Errorf("%s: %w", manifestPath, err)
+	if node.Spec, ignored, err = ignition.Select(ignition.Choice{Name: o.name, Role: node.Role}, manifests...); err != nil {
+		return err
 	}
 	config, warnings, err := ignition.Generate(node)
 	if err != nil {
-		return fmt.Errorf("%s with %s: %w", manifestPath, o.config, err)
+		return fmt.Errorf("%s: %w", inputs, err)
 	}
 	for _, warning := range append(ignored, warnings...) {
-		cmd.PrintErrln("mkignition: warning:", warning)
+		cmd.PrintErrln("mkignition: warning:", cmdline.Plain(warning))
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n", config)
 	return err

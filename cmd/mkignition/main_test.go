@@ -10,9 +10,13 @@ import (
 )
 
 func TestRun(t *testing.T) {
-	t.Chdir(t.TempDir())
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("../../actions/ignition/testdata")))
+	t.Chdir(dir)
 	require.NoError(t, os.WriteFile("config.yaml", []byte("token: t\n"), 0o600))
 	require.NoError(t, os.WriteFile("node.yaml", []byte("kind: RKE2Config\n"), 0o600))
+	require.NoError(t, os.WriteFile("butane.yaml", []byte(`{kind: RKE2Config, spec: {agentConfig: {additionalUserData:
+  {config: "storage: {files: [{path: /copy, contents: {local: config.yaml}}]}"}}}}`), 0o600))
 	const flags = "--version v1.34.1+rke2r1 --rke2-config config.yaml "
 	for _, c := range []struct {
 		line           string
@@ -21,6 +25,12 @@ func TestRun(t *testing.T) {
 	}{
 		{flags + "--role init node.yaml", 0, `^{"ignition".*"3.3.0".*p.lxroot.*}\n$`, "^$"},
 		{flags + "--role worker --os other -", 0, `"storage":{"files":.*}\]},"systemd"`, "warning: .* has no server"},
+		{"--name site-workers cluster.yaml secrets.yaml", 0, "registries.yaml", "^$"},
+		{"--role server cluster.yaml secrets.yaml", 0, "audit-policy.yaml", "^$"},
+		{"cluster.yaml", 1, "^$", `--name:\n  site-servers \(RKE2ControlPlane, cluster.yaml line \d+\)\n  site-workers `},
+		{"--role init cluster.yaml", 1, "^$", `Secret "edge/audit" is not in the input`},
+		{"node.yaml", 1, "^$", "give one, such as --version"},
+		{flags + "--files-dir . butane.yaml", 0, `"/copy"`, "no server"},
 		{"--version", 0, "^mkignition version ", "^$"},
 		{"--help", 0, "Examples:", "^$"},
 		{"completion bash", 0, "bash completion", "^$"},
@@ -30,8 +40,7 @@ func TestRun(t *testing.T) {
 		{flags + "--role init --version v1;id node.yaml", 1, "^$", `version "v1;id"`},
 		{flags + "--role agent node.yaml", 2, "^$", "init, server or worker"},
 		{flags + "--role init --os plan9 node.yaml", 2, "^$", "suse-micro or other"},
-		{flags + "node.yaml", 2, "^$", `"role" not set`},
-		{flags + "--role init", 2, "^$", "accepts 1 arg"},
+		{flags + "--role init", 2, "^$", "at least 1 arg"},
 	} {
 		var stdout, stderr strings.Builder
 		status := run(strings.Fields(c.line), strings.NewReader("kind: RKE2Config"), &stdout, &stderr)
