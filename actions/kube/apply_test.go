@@ -29,7 +29,7 @@ func TestApply_WaitsForItsKind(t *testing.T) {
 	})
 }
 
-func TestApply_F18_PutsNothingIntoATerminatingNamespace(t *testing.T) {
+func TestApply_PutsNothingIntoATerminatingNamespace(t *testing.T) {
 	withCluster(t, func(ctx context.Context, c *cluster) {
 		m := parsed(t, sample)
 		require.NoError(t, m.Apply(ctx, c.Host))

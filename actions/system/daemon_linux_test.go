@@ -119,7 +119,7 @@ func TestDaemon_DoesNotRunUnrecorded(t *testing.T) {
 	})
 }
 
-func TestDaemon_F17_OneSIGTERMToTheWorker(t *testing.T) {
+func TestDaemon_OneSIGTERMToTheWorker(t *testing.T) {
 	dir := t.TempDir()
 	d := supervise(t, dir)
 	require.NoError(t, d.Start(role("k3s-init", dir)))
@@ -136,7 +136,7 @@ func TestDaemon_F17_OneSIGTERMToTheWorker(t *testing.T) {
 	assert.False(t, alive(server))
 }
 
-func TestDaemon_F17_NoStartWhileASurvivorRemains(t *testing.T) {
+func TestDaemon_NoStartWhileASurvivorRemains(t *testing.T) {
 	dir := t.TempDir()
 	d := supervise(t, dir)
 	require.NoError(t, d.Start(role("k3s-init", dir)))

@@ -125,7 +125,7 @@ func TestAwaitAddOns_InstallsWhatTheScriptOnlyAttempted(t *testing.T) {
 
 func (r *rig) multusPods() string { return r.field(multusDaemonSet(), "spec", "template") }
 
-func TestRewire_F1_FollowsTheClustersCA(t *testing.T) {
+func TestRewire_FollowsTheClustersCA(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		standalone := r.multusPods()
 		r.join(actions.ReplicatedCluster)

@@ -138,7 +138,7 @@ func TestRemoveCDI_Offline(t *testing.T) {
 	}
 }
 
-func TestRemoveKubeVirt_F18_TheOperatorOutlivesItsObject(t *testing.T) {
+func TestRemoveKubeVirt_TheOperatorOutlivesItsObject(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		r.hookKubeVirt()
 		r.after(time.Minute, func() {
@@ -152,7 +152,7 @@ func TestRemoveKubeVirt_F18_TheOperatorOutlivesItsObject(t *testing.T) {
 	})
 }
 
-func TestRemoveKubeVirt_F18_WithoutItsOperator(t *testing.T) {
+func TestRemoveKubeVirt_WithoutItsOperator(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		r.hookKubeVirt()
 		require.NoError(t, r.api.Delete(r.ctx, namespaceRef(kubeVirtNamespace)))
@@ -163,7 +163,7 @@ func TestRemoveKubeVirt_F18_WithoutItsOperator(t *testing.T) {
 	})
 }
 
-func TestRemoveKubeVirt_F18_PastAWebhookThatRefuses(t *testing.T) {
+func TestRemoveKubeVirt_PastAWebhookThatRefuses(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		r.hookKubeVirt()
 		r.onCall = func(c actionstest.Call) error {
@@ -178,7 +178,7 @@ func TestRemoveKubeVirt_F18_PastAWebhookThatRefuses(t *testing.T) {
 	})
 }
 
-func TestRemoveKubeVirt_F18_NamesWhatWillNotGo(t *testing.T) {
+func TestRemoveKubeVirt_NamesWhatWillNotGo(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		r.put(named(kube.ConfigMap, "kubevirt/theirs"), `{"metadata": {"finalizers": ["example.com/hold"]}}`)
 		r.do((*Steps).RemoveKubeVirt)
