@@ -54,6 +54,7 @@ func newCommand() *cobra.Command {
   fsmdump -format html -journal /persist/nodefsm/journal.jsonl > node.html
                                                    the path that a node took`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			r.notes = cmd.ErrOrStderr()
 			text, err := r.render(cmd.Context())
 			if err == nil {
 				_, err = io.WriteString(cmd.OutOrStdout(), text)

@@ -107,6 +107,18 @@ func TestJournal(t *testing.T) {
 	}
 }
 
+func TestJournal_NamesTheStatesThatAreNotDrawn(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "journal.jsonl")
+	require.NoError(t, os.WriteFile(file, []byte(`{"machine":"lifecycle","from":"descheduler","on":"done","to":"tunnel"}
+{"machine":"tunnel","from":"stopped","on":"changed","to":"preparing"}
+{"machine":"lifecycle","from":"tunnel","on":"done","to":"plant\u001b[2J"}
+`), 0o600))
+	status, stdout, stderr := fsmdump(t, "-journal", file)
+	assert.Zero(t, status)
+	assert.Contains(t, stdout, "class s_descheduler visited\n")
+	assert.Contains(t, stderr, `the lifecycle machine lacks, so they are not drawn: ["plant\x1b[2J" "tunnel"]`)
+}
+
 func TestMaintenance(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "maintenance.yaml")
 	const config = `intervals: {requeue: 1m}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
@@ -49,6 +50,8 @@ type request struct {
 	overview bool
 	// maintenance is a file whose profiles take the place of the built-in machines.
 	maintenance string
+	// notes gets what a reader of the result should know of it.
+	notes io.Writer
 }
 
 func (r request) render(ctx context.Context) (string, error) {
@@ -105,6 +108,10 @@ func (r request) views() ([]draw.View, error) {
 		if err != nil {
 			return nil, err
 		}
+		if unknown := statesOutside(tables[0], path); len(unknown) > 0 {
+			fmt.Fprintf(r.notes, "fsmdump: %s passes states that the %s machine lacks, so they are not drawn: %q\n"+
+				"The command \"diagram\" of the program that wrote it draws that program's own machine.\n", r.journal, tables[0].Name(), unknown)
+		}
 		views[0] = views[0].Visited(path)
 	}
 	return views, nil
@@ -141,6 +148,20 @@ func namesOf(tables []*fsm.Table) string {
 		names = append(names, table.Name())
 	}
 	return strings.Join(names, ", ")
+}
+
+// statesOutside returns the states of a path that the table does not have, as an
+// embedder's or another release's.
+func statesOutside(table *fsm.Table, path []fsm.Step) (unknown []fsm.State) {
+	for _, step := range path {
+		for _, state := range []fsm.State{step.From, step.To} {
+			if _, known := table.Spec(state); !known && state != "" {
+				unknown = append(unknown, state)
+			}
+		}
+	}
+	slices.Sort(unknown)
+	return slices.Compact(unknown)
 }
 
 // readPath returns a machine's steps in a journal. They are told by their
