@@ -46,6 +46,9 @@ func (p Program[E, M]) New(ctx context.Context, host actions.Host, log *zap.Logg
 	if log == nil {
 		log = zap.NewNop()
 	}
+	if host.Changes == nil {
+		host.Changes = new(actions.Signal)
+	}
 	store, journal := NewStore[M](host.FS, p.StoreDir(), nil), &Journal{FS: host.FS, Dir: p.StoreDir()}
 	Watch(ctx, host, p.Machine.Table, p.Inputs, log)
 	return New(Config[E]{

@@ -89,6 +89,26 @@ func TestRun_ResumesByItselfAndWithItsWorkDurable(t *testing.T) {
 	})
 }
 
+func TestProgram_OnAHostWithNoSignalIsStillWokenByItsInputs(t *testing.T) {
+	b := fsm.New[actions.FS]("reader", "wait")
+	b.State("wait").Doc("Wait.").Resting().On(fsm.Changed).If(written.Yes()).To("read")
+	b.State("read").Doc("Read.").Resting()
+	reader := runner.Program[actions.FS, struct{}]{
+		Machine: b.MustBuild(), Inputs: []string{"/letter"},
+		Open:    func(host actions.Host, _ *runner.Store[struct{}]) actions.FS { return host.FS },
+		Observe: func(disk actions.FS, facts fsm.Facts) { fsm.SetFlag(facts, written, files.Present(disk, "/letter")) },
+	}
+	actionstest.Run(t, func(ctx context.Context, clock *actionstest.Clock) {
+		disk := actionstest.NewFS(clock, actionstest.NewDisk())
+		r := reader.New(ctx, actions.Host{FS: disk, Clock: clock, Watcher: disk}, nil, nil)
+		clock.Go(func() { r.Run(ctx) })
+		clock.Wait(ctx, time.Second, nil)
+		require.NoError(t, files.Write(disk, "/letter", nil, 0o644))
+		clock.Wait(ctx, time.Second, nil)
+		assert.EqualValues(t, "read", r.State())
+	})
+}
+
 // unreadable is a disk whose files cannot be looked at.
 type unreadable struct{ actions.FS }
 

@@ -90,8 +90,10 @@ func (s site) bundle(ctx context.Context, p subject) bundle.Bundle {
 	add("/reports/doctor.txt", func(w io.Writer) error { return plain.Findings(w, s.examine(ctx, p)) })
 	add(config.DefaultFile, p.config.Write)
 	b.Files["/reports/version.txt"] = []byte(cmdline.Version() + "\n")
-	ctx, cancel := actions.WithTimeout(ctx, host.Clock, apiPatience)
-	defer cancel()
-	b.AddObjects(ctx, host.Kubernetes, p.Namespaces)
+	if host.Kubernetes != nil {
+		ctx, cancel := actions.WithTimeout(ctx, host.Clock, apiPatience)
+		defer cancel()
+		b.AddObjects(ctx, host.Kubernetes, p.Namespaces)
+	}
 	return b
 }

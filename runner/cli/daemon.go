@@ -95,7 +95,7 @@ func (d *daemon) run(ctx context.Context) (renew bool) {
 			d.awaitOtherConfig(running)
 		})
 	}
-	if d.config.Events {
+	if d.config.Events && d.host.Kubernetes != nil {
 		d.host.Clock.Go(func() { d.events.Run(running, d.node.Status) })
 	}
 	if d.profile.Announces {

@@ -2,7 +2,6 @@ package command_test
 
 import (
 	"context"
-	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -26,7 +25,7 @@ func doorbell() runner.Program[actions.FS, struct{}] {
 	b.State("open").Doc("Open the door.").Resumable().Retry(time.Hour, time.Hour).On(fsm.Done).To("opened").
 		Do(func(disk actions.FS, _ context.Context) error {
 			if !files.Present(disk, "/key") {
-				return errors.New("no key\x1b[2J")
+				return actions.Remedy("Locked out: bring a key.").Errorf("no key\x1b[2J")
 			}
 			return nil
 		})
@@ -64,6 +63,7 @@ func TestRun_GivesAProgramItsLockStoreJournalAndSocket(t *testing.T) {
 
 	require.NoError(t, os.WriteFile("bell", nil, 0o644))
 	await(`last error "no key\x1b[2J"`)
+	await("what to do: Locked out: bring a key.")
 	require.NoError(t, os.WriteFile("key", nil, 0o644))
 	status, _ = call(t.Context(), "retry")
 	require.Zero(t, status)

@@ -20,6 +20,9 @@ func describe(s runner.Status) string {
 	if s.LastError != "" {
 		fmt.Fprintf(&b, "  last error %q\n", s.LastError)
 	}
+	if s.Remedy != "" {
+		fmt.Fprintf(&b, "  what to do: %s\n", s.Remedy)
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.Chores)) {
 		if chore := s.Chores[name]; !chore.OK {
 			fmt.Fprintf(&b, "  chore %s fails with %q\n", name, chore.LastError)

@@ -39,6 +39,9 @@ func (k *Kind) New(host actions.Host, opts Options) (*Node, error) {
 			return nil, err
 		}
 	}
+	if host.Changes == nil {
+		host.Changes = new(actions.Signal)
+	}
 	return k.newNode(host, opts.filled())
 }
 

@@ -57,7 +57,7 @@ func dusting() node.Extension[actions.FS] {
 func inShop(t *testing.T, test func(host actions.Host, run func(node.AnyProfile) node.Status)) {
 	actionstest.Run(t, func(ctx context.Context, clock *actionstest.Clock) {
 		disk := actionstest.NewFS(clock, actionstest.NewDisk())
-		host := actions.Host{FS: disk, Clock: clock, Watcher: disk, Changes: new(actions.Signal)}
+		host := actions.Host{FS: disk, Clock: clock, Watcher: disk}
 		test(host, func(p node.AnyProfile) node.Status {
 			n, err := p.Kind().New(host, node.Options{})
 			require.NoError(t, err)
