@@ -1,5 +1,5 @@
-// Package actionstest implements the clock, the file system and the API server
-// of package actions in memory, for unit tests and for simulation.
+// Package actionstest implements the clock, the file system, the launcher and the
+// API server of package actions in memory, for unit tests and for simulation.
 //
 // A [Scheduler] runs tasks one at a time in virtual time, so an hour costs
 // microseconds and every run is the same. An [FS] knows which of its changes

@@ -7,7 +7,8 @@
 //
 // The program runs on a disk in memory and in virtual time, so a sweep takes
 // moments, needs no root, and goes the same way each time. Its host has a file
-// system, a clock and a watcher. Give it any other edge in [Scenario.Host].
+// system, a clock, a watcher and an [actionstest.Launcher]. Give it any other edge
+// in [Scenario.Host].
 package runnertest
 
 import (
@@ -175,6 +176,7 @@ func (r *run) boot() (fsm.State, error) {
 		return "", err
 	}
 	host := actions.Host{FS: r.disk.WithHook(r.hook(clock)), Clock: clock, Watcher: r.disk, Changes: new(actions.Signal)}
+	host.Launcher = &actionstest.Launcher{Changes: host.Changes}
 	if r.Host != nil {
 		r.Host(&host)
 	}

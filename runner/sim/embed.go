@@ -2,17 +2,19 @@ package sim
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/node"
 	"github.com/nodefsm/nodefsm/runner/runnertest"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
 
-// Option adapts what [Sweep] and [Play] do. A [Check], a [Daemon] and an [Effort] are each one.
+// Option adapts what [Sweep] and [Play] do. A [Check], a [Daemon], [Files] and an [Effort] are each one.
 type Option interface{ apply(*trial) }
 
 // Check says what is wrong with a node once a run has settled, or returns nil.
@@ -23,14 +25,20 @@ type Check func(*Node) error
 // started, it runs until it is stopped, and does nothing.
 type Daemon string
 
+// Files are texts, by their paths, that each node is given just before the profile first
+// runs on it. Only those on a disk, such as /persist on EVE, outlast a reboot.
+type Files map[string]string
+
 type trial struct {
 	checks  []Check
 	daemons []Daemon
+	files   []Files
 	effort  Effort
 }
 
 func (c Check) apply(t *trial)  { t.checks = append(t.checks, c) }
 func (d Daemon) apply(t *trial) { t.daemons = append(t.daemons, d) }
+func (f Files) apply(t *trial)  { t.files = append(t.files, f) }
 func (e Effort) apply(t *trial) { t.effort = e }
 
 // Sweep plays one of the [Scenarios] with a profile that is made from EVE's or the
@@ -71,6 +79,9 @@ func attempt(t runnertest.TB, name string, profile node.AnyProfile, options []Op
 			n.Site.Programs[string(daemon)] = func(*machine.Process) {}
 			machine.Must(n.Write(string(daemon), machine.Executable(string(daemon), ""), 0o755))
 		}
+		if !n.furnished {
+			n.furnish(tr.files)
+		}
 		if tamper != nil {
 			tamper(n, a)
 		}
@@ -81,6 +92,18 @@ func attempt(t runnertest.TB, name string, profile node.AnyProfile, options []Op
 		t.Errorf("%s: %s\n\tin the run %q", f.Invariant, f.Message, f.Replay)
 	}
 }
+
+func (n *Node) furnish(sets []Files) {
+	n.furnished = true
+	for _, set := range sets {
+		for _, name := range slices.Sorted(maps.Keys(set)) {
+			machine.Must(files.Write(n.Files, name, []byte(set[name]), 0o644))
+		}
+	}
+}
+
+// Runs reports whether a node has a process of the daemon.
+func (n *Node) Runs(d Daemon) bool { return len(n.Processes(string(d))) > 0 }
 
 // Serves reports whether the API of an EVE node has an object.
 func (n *Node) Serves(ref actions.Ref) bool {

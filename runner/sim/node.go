@@ -41,6 +41,7 @@ type Node struct {
 	rebooting   bool
 	keptOff     int // by how many disturbances
 	retired     bool
+	furnished   bool // with a sweep's [Files]
 }
 
 // Assembly is what a runner is made from.
