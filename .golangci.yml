@@ -18,6 +18,8 @@ linters:
     - usestdlibvars
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {path: ^docs/examples/, linters: [gochecknoglobals]} # a profile is a value, and Go has no constant of it
 formatters:
   enable: [gofmt]
 issues:

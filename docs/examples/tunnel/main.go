@@ -6,42 +6,39 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/kube"
 	"github.com/nodefsm/nodefsm/runner/cli"
 	"github.com/nodefsm/nodefsm/runner/node"
 )
 
-const config = "/persist/tunnel.conf"
+const program, config = "/usr/bin/tunnel", "/persist/tunnel.conf"
 
 var namespace = actions.Ref{Kind: "v1/Namespace", Name: "tunnel"}
 
 var tunnel = node.AddOn{
 	Name: "tunnel", Doc: "Make the tunnel's namespace, and start its daemon.",
 	Apply: func(ctx context.Context, host actions.Host) error {
-		return host.Kubernetes.Apply(ctx, namespace, []byte(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "tunnel"}}`))
+		return kube.Manifest{kube.Bare(namespace)}.Apply(ctx, host)
 	},
 	Missing: func(ctx context.Context, host actions.Host) string {
 		if _, err := host.Kubernetes.Get(ctx, namespace); err != nil {
-			return "the tunnel's namespace (" + err.Error() + ")"
+			return kube.Explain("the tunnel's namespace", err)
 		}
 		return ""
 	},
 	Remove: func(ctx context.Context, host actions.Host) error {
-		if err := host.Kubernetes.Delete(ctx, namespace); !errors.Is(err, actions.ErrNotFound) {
-			return err
-		}
-		return nil
+		return kube.Delete(ctx, host.Kubernetes, namespace)
 	},
 	// This is its fact: while the file is not there, addon-tunnel is "unwanted".
 	Wanted: func(host actions.Host) bool { return files.Present(host.FS, config) },
 	Inputs: []string{config},
 	Daemon: func(actions.Host) actions.Program {
 		return actions.Program{Prepare: func(context.Context) (actions.Command, error) {
-			return actions.Command{Path: "/usr/bin/tunnel", Args: []string{"--config", config}, Log: "/persist/kubelog/tunnel.log"}, nil
+			return actions.Command{Path: program, Args: []string{"--config", config}, Log: "/persist/kubelog/tunnel.log"}, nil
 		}}
 	},
 }

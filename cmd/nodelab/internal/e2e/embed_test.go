@@ -11,14 +11,14 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// TestEmbedding runs the program of docs/embedding.md in place of noderunner.
+// TestEmbedding runs a program of docs/embedding.md in place of noderunner.
 func TestEmbedding(t *testing.T) {
 	t.Parallel()
 	overlay := t.TempDir()
-	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", filepath.Join(overlay, "opt/embed"), "../../../../docs/embed").CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", filepath.Join(overlay, "opt/plant"), "../../../../docs/examples/plant").CombinedOutput()
 	require.NoError(t, err, "%s", output)
 
-	n := up(t, "--overlay", overlay, "--entrypoint", "/opt/embed").node("node1")
+	n := up(t, "--overlay", overlay, "--entrypoint", "/opt/plant run").node("node1")
 	assert.Equal(t, "namespace/plant", n.sh("kubectl get namespace plant -o name"))
 	assert.Contains(t, n.sh("noderunner history"), "done -> plant-namespace")
 	n.awaitRunning("single")
