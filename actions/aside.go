@@ -1,9 +1,6 @@
 package actions
 
-import (
-	"context"
-	"time"
-)
+import "time"
 
 // Aside describes data that a node has set aside in place of deleting it.
 type Aside struct {
@@ -69,18 +66,6 @@ const (
 	HoldsStandalone  Holding = "standalone"
 	HoldsMember      Holding = "member"
 )
-
-// AsideKeeper looks after what a node has set aside, and brings an entry back.
-type AsideKeeper interface {
-	// KeepStandalone copies the data of a standalone node whose k3s is stopped.
-	KeepStandalone(context.Context) error
-	// MakeWay sets aside what the entry [Memory.Restoring] is to replace.
-	MakeWay(context.Context) error
-	// BringBack puts that entry's files in their places, and removes the entry.
-	BringBack(context.Context) error
-	// PruneAside deletes what is past its time, or in the way of a disk that needs room.
-	PruneAside(context.Context) error
-}
 
 // RestoreWish is an operator's wish to have an entry back.
 type RestoreWish struct {

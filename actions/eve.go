@@ -74,13 +74,6 @@ type Adopter interface {
 	TakeOver(context.Context) error
 }
 
-// Installer installs k3s.
-type Installer interface {
-	// InstallK3s is called on a blank node, with k3s and containerd stopped. It leaves a
-	// verified release installed and unpacked, and writes the marker for that last.
-	InstallK3s(context.Context) error
-}
-
 // Snapshotter keeps the copy of /var/lib that a node returns to.
 type Snapshotter interface {
 	// TakeSnapshot ends first boot, with k3s stopped. It publishes a sealed copy of /var/lib,
@@ -101,6 +94,18 @@ type SnapshotKeeper interface {
 	KeepSnapshot(context.Context) error
 	// RejectSnapshot sets it aside with its restored copy, and leaves a blank node.
 	RejectSnapshot(context.Context) error
+}
+
+// AsideKeeper looks after what a node has set aside, and brings an entry back.
+type AsideKeeper interface {
+	// KeepStandalone copies the data of a standalone node whose k3s is stopped.
+	KeepStandalone(context.Context) error
+	// MakeWay sets aside what the entry [Memory.Restoring] is to replace.
+	MakeWay(context.Context) error
+	// BringBack puts that entry's files in their places, and removes the entry.
+	BringBack(context.Context) error
+	// PruneAside deletes what is past its time, or in the way of a disk that needs room.
+	PruneAside(context.Context) error
 }
 
 // Rebooter reboots the node.
@@ -171,43 +176,6 @@ type LeaveConfirmer interface {
 	ConfirmLeave(context.Context) error
 	// CancelLeave undoes [Leaver.RecordLeave].
 	CancelLeave(context.Context) error
-}
-
-// Updater replaces k3s with another release.
-type Updater interface {
-	// StageK3s is a chore. It downloads and verifies the wanted release while the old one
-	// runs, and fails for as long as that release is refused.
-	StageK3s(context.Context) error
-	// BackUpK3s begins an update, with k3s stopped. It keeps the old binary, and a copy of a
-	// datastore that no other node shares.
-	BackUpK3s(context.Context) error
-	// SwitchK3s follows, with k3s still stopped. It leaves the release that [Memory.K3s] is
-	// trying in place and unpacked. It first undoes an attempt that was cut short.
-	SwitchK3s(context.Context) error
-	// VerifyK3s is called after k3s has started on a changed or restored release or override.
-	// It returns once the kubelet has reported and k3s has stayed healthy for a while.
-	VerifyK3s(context.Context) error
-	// FinishUpdate is called when the new release works. It reports that to the controller,
-	// and deletes the staged files and the backup.
-	FinishUpdate(context.Context) error
-	// RollBackK3s is called with k3s stopped, when the new release has failed. It puts the old
-	// one back, and across a minor version also the saved datastore, if there is one.
-	RollBackK3s(context.Context) error
-	// RejectUpdate ends an update that has failed. It reports that to the controller, and
-	// deletes the staged files and the backup.
-	RejectUpdate(context.Context) error
-}
-
-// Overrider tries out the operator's k3s configuration.
-type Overrider interface {
-	// StageOverride is called with k3s stopped. It copies the override that [Memory.Override]
-	// is trying for the next start, unless the file has changed again.
-	StageOverride(context.Context) error
-	// KeepOverride is called when k3s works with the copy, and makes it the last good one.
-	KeepOverride(context.Context) error
-	// RevertOverride is called with k3s stopped, when the trial has failed. It notes why and
-	// drops the copy, so that k3s starts on the last good one. It does not fail.
-	RevertOverride(context.Context) error
 }
 
 // NodeChores is the upkeep of the node itself. Like all chores, each writes
@@ -284,10 +252,8 @@ type AddOnChores interface {
 
 // The files whose changes wake an EVE node's chores.
 const (
-	KubeconfigFile      = "/etc/rancher/k3s/k3s.yaml"
 	DebugKubeconfigFile = "/var/lib/rancher/k3s/user.yaml"
-	K3sBinary           = "/var/lib/k3s/bin/k3s"
-	K3sBundleBin        = "/var/lib/rancher/k3s/data/current/bin"
+	EVEK3sBinary        = "/var/lib/k3s/bin/k3s"
 	K3sVersionTopic     = "/persist/status/zedkube/KubeConfig/global.json"
 	ClusterStatusTopic  = "/run/zedkube/EdgeNodeClusterStatus/global.json"
 	ClusterConfigTopic  = "/persist/status/zedagent/EdgeNodeClusterConfig/global.json"

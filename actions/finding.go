@@ -52,3 +52,10 @@ func ExamineSpace(fsys FS, dir string) Finding {
 	}
 	return check.Pass(detail)
 }
+
+// Problem is something wrong with one of a node's inputs.
+type Problem struct {
+	Path    string `json:"path"`
+	Message string `json:"message"`
+	Remedy  Remedy `json:"remedy,omitempty"`
+}

@@ -15,3 +15,11 @@ type TLS struct {
 	// Certificate and Key are the client's, in PEM.
 	Certificate, Key []byte
 }
+
+// Sources are tried before a URL itself. Each holds https://HOST/PATH as HOST/PATH.
+type Sources struct {
+	// Artifacts is a local directory, which need not exist.
+	Artifacts string `yaml:"artifacts"`
+	// Mirrors are base URLs.
+	Mirrors []string `yaml:"mirrors"`
+}

@@ -92,8 +92,8 @@ func (s Support) examinePrograms() actions.Finding {
 		"mount", "modprobe", "reboot", "/usr/sbin/iscsid", "/usr/bin/eve-bridge", "/usr/libexec/cni/dhcp", "/usr/libexec/cni/host-local",
 		pillar.WaitUnsealed().Path, pillar.UpdateStatus{}.Publish("").Path,
 	}
-	if s.d.Mounted() && s.d.Has(device.K3sUnpacked) && !s.executable(actions.K3sBinary) {
-		return check.Fail(actions.K3sBinary+" is missing or not executable", `the runner downloads it again; "noderunner status" shows how that goes`)
+	if s.d.Mounted() && s.d.Has(device.K3sUnpacked) && !s.executable(actions.EVEK3sBinary) {
+		return check.Fail(actions.EVEK3sBinary+" is missing or not executable", `the runner downloads it again; "noderunner status" shows how that goes`)
 	}
 	if missing := slices.DeleteFunc(slices.Clone(programs), s.executable); len(missing) > 0 {
 		return check.Fail("missing or not executable: "+strings.Join(missing, ", "), "these come with EVE; build or install its image again")

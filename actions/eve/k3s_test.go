@@ -63,7 +63,7 @@ func TestInstallK3s_NeverRunsWhatFailsItsChecksum(t *testing.T) {
 
 		r.publish("https://", builtIn, builtIn)
 		r.twice(r.InstallK3s)
-		assert.Equal(t, builtIn, r.text(actions.K3sBinary))
+		assert.Equal(t, builtIn, r.text(actions.EVEK3sBinary))
 		assert.True(t, strings.HasSuffix(r.requested[0], " http://127.0.0.1:5443"), "through pillar's proxy")
 	}, func(s *actions.Settings) { s.Sources.Mirrors = []string{"https://mirror.example/"} })
 }
@@ -73,7 +73,7 @@ func TestUpdate_RollsBackAndGoesForwardAgainInOneBoot(t *testing.T) {
 		r.write(actions.K3sVersionTopic, `{"K3sVersion":"`+newer+`"}`, k3sDir+"/data/unused/bin/containerd", "")
 		r.publish("https://", newer, newer)
 		running := func() []string {
-			return []string{r.text(actions.K3sBinary), r.text(actions.K3sBundleBin + "/containerd"), r.text(sqlite)}
+			return []string{r.text(actions.EVEK3sBinary), r.text(actions.K3sBundleBin + "/containerd"), r.text(sqlite)}
 		}
 		try := func() {
 			r.twice(r.StageK3s)
@@ -208,7 +208,7 @@ func TestInstallK3s_TakesTheReleaseThatReplacesABadOne(t *testing.T) {
 		r.write(actions.K3sVersionTopic, `{"K3sVersion":"`+newer+`"}`)
 		r.publish("https://", newer, newer)
 		r.twice(r.StageK3s, r.InstallK3s)
-		assert.Equal(t, newer+" "+newer, r.text(actions.K3sBinary)+" "+r.text(actions.K3sBundleBin+"/containerd"))
+		assert.Equal(t, newer+" "+newer, r.text(actions.EVEK3sBinary)+" "+r.text(actions.K3sBundleBin+"/containerd"))
 		assert.Empty(t, r.Observe().StagedK3s)
 	})
 }

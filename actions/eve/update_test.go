@@ -24,7 +24,7 @@ const nextMinor, skippedTo, backup = "v1.35.0+k3s1", "v1.36.1+k3s1", "/var/lib/k
 func (r *rig) backedUpByTheFirstRelease(trying string) {
 	r.memory.K3s.Trying = trying
 	r.write("/var/lib/k3s/staged/"+trying+"/k3s", trying, backup+"/bundle", builtIn)
-	require.NoError(r.t, r.fs.Link(actions.K3sBinary, backup+"/k3s"))
+	require.NoError(r.t, r.fs.Link(actions.EVEK3sBinary, backup+"/k3s"))
 	require.NoError(r.t, files.Copy(r.ctx, r.fs, k3sDir+"/server/db", backup+"/db"))
 }
 
@@ -32,7 +32,7 @@ func TestSwitchK3s_DoesNotFinishAStoredMoveThatSkipsAMinor(t *testing.T) {
 	withK3s(t, func(r *rig) {
 		r.backedUpByTheFirstRelease(skippedTo)
 		r.twice(r.SwitchK3s)
-		assert.Equal(t, builtIn, r.text(actions.K3sBinary))
+		assert.Equal(t, builtIn, r.text(actions.EVEK3sBinary))
 	})
 }
 
@@ -43,7 +43,7 @@ func TestRollBack_OfATrialThatTheFirstReleaseBegan(t *testing.T) {
 			r.twice(r.SwitchK3s)
 			r.write(sqlite, "written on trial")
 			r.twice(r.RollBackK3s)
-			assert.Equal(t, []string{builtIn, want}, []string{r.text(actions.K3sBinary), r.text(sqlite)})
+			assert.Equal(t, []string{builtIn, want}, []string{r.text(actions.EVEK3sBinary), r.text(sqlite)})
 			assert.Equal(t, trying == nextMinor, len(r.Observe().Lost) == 1)
 		})
 	}

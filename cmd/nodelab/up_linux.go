@@ -56,10 +56,10 @@ func (f upFlags) check() error {
 	if f.Nodes < 1 || f.Nodes > lab.MaxNodes {
 		return cmdline.UsageErrorf("--nodes is %d; it must be from 1 to %d", f.Nodes, lab.MaxNodes)
 	}
-	if f.Profile != lab.EVE && f.Profile != lab.Cloud {
+	if !f.Profile.Known() {
 		return cmdline.UsageErrorf("--profile is %q; it must be eve or cloud", f.Profile)
 	}
-	if f.Profile == lab.Cloud && (f.K3s != "" || f.Sealed || f.ProxyOff || f.Confined) {
+	if !f.Profile.IsDevice() && (f.K3s != "" || f.Sealed || f.ProxyOff || f.Confined) {
 		return cmdline.UsageErrorf("--k3s, --sealed, --proxy-off and --confined are for the eve profile")
 	}
 	return nil

@@ -52,7 +52,7 @@ func TestDoctor_FindsEachFlawAndChangesNothing(t *testing.T) {
 		{"inputs", actions.Failed, override + ": not applied", func(r *rig) { r.write(override, "- a") }},
 		{"inputs", actions.Warned, "pillar to decrypt the token", func(r *rig) { r.wantCluster(`""`) }},
 		{"programs", actions.Failed, "modprobe", func(r *rig) { require.NoError(t, r.host.FS.Chmod("/sbin/modprobe", 0o644)) }},
-		{"programs", actions.Failed, actions.K3sBinary, func(r *rig) { r.remove(actions.K3sBinary) }},
+		{"programs", actions.Failed, actions.EVEK3sBinary, func(r *rig) { r.remove(actions.EVEK3sBinary) }},
 		{"image", actions.Failed, "/etc/lh-cfg-*.yaml", func(r *rig) { r.remove("/etc/nodefsm") }},
 		{"disk", actions.Failed, "/persist has 1 of", fill},
 		{"clock", actions.Failed, "it says 1970-01-01", func(r *rig) { r.clock.SetNow(time.Unix(0, 0)) }},

@@ -66,7 +66,7 @@ func withRig(t testing.TB, test func(r *rig)) {
 		}
 		r.write(nodeInfo, `{"DeviceName":"Edge_1"}`, "/run/eve.persist_type", "ext4\n", "/run/eve-release", "16.0.0-k\n",
 			"/proc/sys/kernel/hostname", "3f8a2b10-6c4d-4e59-9a71-0b2c4d6e8f01\n", "/proc/sys/kernel/random/boot_id", "b0070001-0000-4000-8000-000000000000\n")
-		r.touch("/dev/null", pillarBin+"vaultmgr", actions.K3sBinary, actions.K3sBundleBin+"/containerd", "/usr/libexec/cni/dhcp", "/usr/bin/eve-bridge",
+		r.touch("/dev/null", pillarBin+"vaultmgr", actions.EVEK3sBinary, actions.K3sBundleBin+"/containerd", "/usr/libexec/cni/dhcp", "/usr/bin/eve-bridge",
 			serverDir+"/db/state.db", savedDir+"/rancher/k3s/server/db/state.db")
 		for _, marker := range []string{
 			"k3s_installed_unpacked", "multus_initialized", "debuguser-initialized", "kubevirt_initialized", "longhorn_initialized",

@@ -122,8 +122,8 @@ func lastToUpdate(t *testing.T) (*sim.World, *sim.Node) {
 func TestRollBack_ThatAnEarlierRunnerMadeOntoANewerEtcdIsUndone(t *testing.T) {
 	w, n := lastToUpdate(t)
 	update(t, w, n, eve.K3sVersion)
-	require.NoError(t, n.Remove(actions.K3sBinary))
-	require.NoError(t, n.Write(actions.K3sBinary, k3s.Binary(earlierMinor), 0o755))
+	require.NoError(t, n.Remove(actions.EVEK3sBinary))
+	require.NoError(t, n.Write(actions.EVEK3sBinary, k3s.Binary(earlierMinor), 0o755))
 	n.Shutdown()
 	n.InheritRelease()
 	store := runner.NewStore(n.Offline(), sim.StoreDir, func(m actions.Memory, _ fsm.Step) actions.Memory { return m })
@@ -136,7 +136,7 @@ func TestRollBack_ThatAnEarlierRunnerMadeOntoANewerEtcdIsUndone(t *testing.T) {
 func TestRollBack_OfTheLastMemberToRaiseEtcdStaysOnTheReleaseThatOpensIt(t *testing.T) {
 	w, n := lastToUpdate(t)
 	failAfterAWrite(t, w, n, eve.K3sVersion)
-	assert.Equal(t, k3s.Binary(eve.K3sVersion), n.Text(actions.K3sBinary))
+	assert.Equal(t, k3s.Binary(eve.K3sVersion), n.Text(actions.EVEK3sBinary))
 	assert.Contains(t, n.Text(eve.UpdateStatusFile), "set k3s.version to another release of v1.34")
 
 	update(t, w, n, laterPatch)

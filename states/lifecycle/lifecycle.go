@@ -40,7 +40,7 @@ type (
 func shared() k3sflow.Flows[do] {
 	return k3sflow.Flows[do]{
 		Runtime: []fsm.Service{Containerd}, Beside: []fsm.Service{DHCP},
-		VersionFile: actions.K3sVersionTopic, Binary: actions.K3sBinary,
+		VersionFile: actions.K3sVersionTopic, Binary: actions.EVEK3sBinary,
 	}
 }
 

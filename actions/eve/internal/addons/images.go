@@ -33,7 +33,7 @@ var lostBlob = regexp.MustCompile(`blob (sha256:[0-9a-f]+) expected at`)
 // ctr runs a command, and returns the words of its output.
 func (s *Steps) ctr(ctx context.Context, args ...string) ([]string, error) {
 	all := append([]string{"ctr", "-a", device.ContainerdSocket, "-n", "k8s.io"}, args...)
-	output, err := s.d.Run(ctx, ctrLimit, actions.Command{Path: actions.K3sBinary, Args: all})
+	output, err := s.d.Run(ctx, ctrLimit, actions.Command{Path: actions.EVEK3sBinary, Args: all})
 	if err != nil {
 		return nil, fmt.Errorf("ctr %s: %w", strings.Join(args, " "), err)
 	}

@@ -57,7 +57,7 @@ func (s *Steps) KeepNsmounter(ctx context.Context) error {
 func (s *Steps) replaceNsmounter(ctx context.Context, pod string) error {
 	exec := func(stdin io.Reader, command ...string) error {
 		args := append([]string{"kubectl", "exec", "-i", "-n", longhornNamespace, pod, "-c", longhornPlugin, "--"}, command...)
-		_, err := s.d.Run(ctx, time.Minute, actions.Command{Path: actions.K3sBinary, Args: args, Env: []string{kubeconfigEnv}, Stdin: stdin})
+		_, err := s.d.Run(ctx, time.Minute, actions.Command{Path: actions.EVEK3sBinary, Args: args, Env: []string{kubeconfigEnv}, Stdin: stdin})
 		return err
 	}
 	if exec(nil, "test", "-f", nsmounterFlag) == nil {

@@ -57,7 +57,7 @@ const (
 // Layout is where k3s and all that goes with it are on EVE.
 func Layout() k3s.Layout {
 	return k3s.Layout{
-		Binary: actions.K3sBinary, Log: LogDir + "/k3s.log", RuntimeSocket: ContainerdSocket,
+		Binary: actions.EVEK3sBinary, Log: LogDir + "/k3s.log", RuntimeSocket: ContainerdSocket,
 		VersionFile: actions.K3sVersionTopic, ChoiceNote: SettingNote,
 		Override: OverrideFile, GoodOverride: GoodOverride, TrialOverride: TrialOverride,
 		Volume: VarLib, ReleaseDir: VarLib + "/k3s", VersionNote: InstalledNote,

@@ -15,10 +15,10 @@ import (
 func (s *Steps) linkPrograms() error {
 	s.cni.Lock()
 	defer s.cni.Unlock()
-	errs := []error{files.Link(s.FS, actions.K3sBinary, "/usr/bin/k3s")}
+	errs := []error{files.Link(s.FS, actions.EVEK3sBinary, "/usr/bin/k3s")}
 	targets := []string{actions.K3sBundleBin + "/runc", actions.K3sBundleBin + "/containerd-shim-runc-v2"}
 	for _, alias := range k3s.Aliases() {
-		targets = append(targets, path.Join(path.Dir(actions.K3sBinary), alias))
+		targets = append(targets, path.Join(path.Dir(actions.EVEK3sBinary), alias))
 	}
 	for _, target := range targets {
 		if name := path.Join("/usr/bin", path.Base(target)); !files.Present(s.FS, name) {

@@ -149,7 +149,7 @@ func (s Steps) examine(ctx context.Context, saved Snapshot) (actions.K3sVersion,
 	if !saved.Whole {
 		return actions.K3sVersion(s.Text(device.InitialVersionFile)), nil
 	}
-	version, err := s.K3s.AskVersion(ctx, saved.CopyOf(actions.K3sBinary))
+	version, err := s.K3s.AskVersion(ctx, saved.CopyOf(actions.EVEK3sBinary))
 	if err != nil && ctx.Err() == nil && !saved.Proven(s.FS) {
 		return "", nil // its trial will tell
 	}

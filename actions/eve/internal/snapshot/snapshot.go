@@ -40,7 +40,7 @@ func essentials() []string {
 }
 
 // Compared lists the files of /var/lib whose sizes are compared with the snapshot's.
-func Compared() []string { return append(essentials(), actions.K3sBinary) }
+func Compared() []string { return append(essentials(), actions.EVEK3sBinary) }
 
 // CopyOf returns the snapshot's path for one in /var/lib.
 func (s Snapshot) CopyOf(live string) string { return s.Dir + strings.TrimPrefix(live, device.VarLib) }
@@ -58,7 +58,7 @@ func Find(fsys actions.FS) (found Snapshot, err error) {
 		if size == 0 || found.Dir != "" && (found.Check(fsys) == nil || s.Check(fsys) != nil) {
 			continue
 		}
-		if s.Whole, err = files.Exists(fsys, s.CopyOf(actions.K3sBinary)); err != nil {
+		if s.Whole, err = files.Exists(fsys, s.CopyOf(actions.EVEK3sBinary)); err != nil {
 			return Snapshot{}, err
 		}
 		found = s

@@ -14,34 +14,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nodefsm/nodefsm/actions/cloud"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/gce"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/release"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin"
 	"github.com/nodefsm/nodefsm/runner/sim/model/metadata"
 )
 
-// Profile is the kind of node that a lab has.
-type Profile string
-
-// The profiles.
-const (
-	EVE Profile = "eve"
-	// Cloud makes node1 the server, and the others its workers.
-	Cloud Profile = "cloud"
-)
-
-func (p Profile) kubeconfig() string {
-	if p == Cloud {
-		return cloud.Kubeconfig
-	}
-	return "/etc/rancher/k3s/k3s.yaml"
-}
-
 func (l Lab) attributes(n node) string { return l.state(n.Name, "attributes") }
 
-// stageCloud is stageReleases for the cloud profile. It also writes each node's kube-env.
-func (l Lab) stageCloud(ctx context.Context, r *record, staged string) error {
+// stageCloud is [kind.stage] for the cloud profile. It also writes each node's kube-env.
+func (l Lab) stageCloud(ctx context.Context, r *record, staged, _ string) error {
 	hash, err := gce.WriteRelease(ctx, staged, gce.FirstRelease, r.Tools)
 	if err == nil {
 		_, err = gce.WriteRelease(ctx, staged, gce.NextRelease, r.Tools)

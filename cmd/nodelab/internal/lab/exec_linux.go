@@ -38,7 +38,7 @@ func (l Lab) Exec(name string, argv []string) (status int, err error) {
 	cmd, err := sandbox.Start(found.PID, r.Cgroup.Child(name), func() *exec.Cmd {
 		cmd := exec.Command(argv[0], argv[1:]...)
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-		cmd.Env = append(nodeEnv(), "PATH="+path, "KUBECONFIG="+r.Profile.kubeconfig(), "TERM="+os.Getenv("TERM"))
+		cmd.Env = append(nodeEnv(), "PATH="+path, "KUBECONFIG="+r.Profile.kind().kubeconfig, "TERM="+os.Getenv("TERM"))
 		return cmd
 	})
 	if cmd != nil && (errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist)) {

@@ -20,11 +20,7 @@ func furnish(config nodeConfig) error {
 	if err := errors.Join(hideHost(), writeSystemFiles(config), linkPrograms()); err != nil {
 		return err
 	}
-	image := furnishEVE
-	if config.Profile == Cloud {
-		image = furnishCloud
-	}
-	if err := image(config); err != nil {
+	if err := config.Profile.kind().furnish(config); err != nil {
 		return err
 	}
 	if _, err := os.Stat(overlayDir); errors.Is(err, fs.ErrNotExist) {

@@ -78,17 +78,17 @@ func startNode() (entrypoint int, err error) {
 	if err := furnish(config); err != nil {
 		return 0, err
 	}
-	runner := []string{"noderunner", "run"}
-	if config.Profile == Cloud {
-		runner = append(runner, "--profile", "cloud")
-	} else if err := startEVE(config); err != nil {
-		return 0, err
+	kind := config.Profile.kind()
+	if kind.start != nil {
+		if err := kind.start(config); err != nil {
+			return 0, err
+		}
 	}
 	log.Printf("%s is up", config.Node.Name)
 	if config.Entrypoint != "" {
 		return spawn("/bin/sh", "sh", "-c", config.Entrypoint)
 	}
-	return spawn("/usr/bin/noderunner", runner...)
+	return spawn("/usr/bin/noderunner", append([]string{"noderunner", "run"}, kind.runFlags...)...)
 }
 
 // startEVE starts what surrounds the kube container.

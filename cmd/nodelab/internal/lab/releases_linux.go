@@ -20,12 +20,8 @@ const (
 	k3sReleases = "github.com/k3s-io/k3s/releases/download"
 )
 
-// stageReleases writes the lab's own releases to staged, and records those
-// that the user has not supplied.
-func (l Lab) stageReleases(ctx context.Context, r *record, staged, k3s string) (err error) {
-	if r.Profile == Cloud {
-		return l.stageCloud(ctx, r, staged)
-	}
+// stageK3sReleases is [kind.stage] for a profile with k3s.
+func (l Lab) stageK3sReleases(ctx context.Context, r *record, staged, k3s string) (err error) {
 	if err := standin.WriteReleases(staged, builtInK3s); err != nil {
 		return fmt.Errorf("write the stand-in releases: %w", err)
 	}

@@ -149,7 +149,7 @@ func (l Lab) create(ctx context.Context, r *record, opts Options) error {
 	}
 	staged := l.state("staged-releases")
 	defer os.RemoveAll(staged)
-	if err := l.stageReleases(ctx, r, staged, opts.K3s); err != nil {
+	if err := r.Profile.kind().stage(l, ctx, r, staged, opts.K3s); err != nil {
 		return err
 	}
 	if err := l.save(*r); err != nil {

@@ -42,7 +42,7 @@ mkdir -p /persist/vault/kube; mount --bind /persist/vault/kube /var/lib
 echo 'node-name: ` + Node + `' >/etc/rancher/k3s/config.yaml.d/00-nodename.yaml
 echo floor >/etc/rancher/node/password
 cp /usr/libexec/cni/* /usr/bin/eve-bridge /opt/cni/bin
-ln -s ` + actions.K3sBinary + ` ` + actions.K3sBundleBin + `/runc ` + actions.K3sBundleBin + `/containerd-shim-runc-v2 /opt/cni/bin/host-local /usr/bin`
+ln -s ` + actions.EVEK3sBinary + ` ` + actions.K3sBundleBin + `/runc ` + actions.K3sBundleBin + `/containerd-shim-runc-v2 /opt/cni/bin/host-local /usr/bin`
 
 const takeSnapshot = `
 cp -a /var/lib ` + SnapshotDir + `.tmp

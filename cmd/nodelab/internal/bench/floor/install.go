@@ -25,7 +25,7 @@ import (
 )
 
 const unpackK3s = `
-` + actions.K3sBinary + ` check-config || test -e ` + actions.K3sBundleBin + `/containerd
+` + actions.EVEK3sBinary + ` check-config || test -e ` + actions.K3sBundleBin + `/containerd
 mkdir -p /var/lib/cni/bin; cp /opt/cni/bin/* /var/lib/cni/bin
 ln -s /var/lib/cni/bin/multus ` + actions.K3sBundleBin
 
@@ -58,7 +58,7 @@ func installK3s(ctx context.Context) error {
 	if !bytes.Contains(sums, fmt.Appendf(nil, "%x  %s\n", sha256.Sum256(binary), asset)) {
 		return errors.New("k3s has the wrong digest")
 	}
-	return errors.Join(os.MkdirAll(path.Dir(actions.K3sBinary), 0o755), os.WriteFile(actions.K3sBinary, binary, 0o755), shell(unpackK3s))
+	return errors.Join(os.MkdirAll(path.Dir(actions.EVEK3sBinary), 0o755), os.WriteFile(actions.EVEK3sBinary, binary, 0o755), shell(unpackK3s))
 }
 
 // installAddOns applies the add-ons back to back, and then waits for them all.

@@ -2,7 +2,7 @@ package actions
 
 import "net/netip"
 
-// Memory is what an EVE node stores with its state. It holds no secret.
+// Memory is what a node with k3s, such as EVE's, stores with its state. It holds no secret.
 type Memory struct {
 	Stage Stage `json:"stage,omitempty"`
 	// Committed says that a conversion has taken a step which only leaving undoes.

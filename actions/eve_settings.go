@@ -35,14 +35,6 @@ type URLs struct {
 	Longhorn string `yaml:"longhorn"`
 }
 
-// Sources are tried before a URL itself. Each holds https://HOST/PATH as HOST/PATH.
-type Sources struct {
-	// Artifacts is a local directory, which need not exist.
-	Artifacts string `yaml:"artifacts"`
-	// Mirrors are base URLs.
-	Mirrors []string `yaml:"mirrors"`
-}
-
 // AddOns says which optional add-ons a node gets.
 type AddOns struct {
 	// KubeVirt includes CDI, and counts on amd64 only.

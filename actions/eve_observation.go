@@ -1,7 +1,5 @@
 package actions
 
-import "net/netip"
-
 // Observation is what can be seen of an EVE node at one moment.
 type Observation struct {
 	BootID string
@@ -25,13 +23,6 @@ type Observation struct {
 	Degraded, Lost []string
 	// Problems lists the inputs that cannot be used.
 	Problems []Problem
-}
-
-// Problem is something wrong with one of a node's inputs.
-type Problem struct {
-	Path    string `json:"path"`
-	Message string `json:"message"`
-	Remedy  Remedy `json:"remedy,omitempty"`
 }
 
 // Disk is what /var/lib says of the node's past.
@@ -66,30 +57,6 @@ type Disk struct {
 	HalfRestored bool
 }
 
-// ClusterID is the UUID that the controller gives a cluster.
-type ClusterID string
-
-// Role is a node's part in forming a cluster.
-type Role string
-
-// The roles.
-const (
-	Founding Role = "founder"
-	Joining  Role = "joiner"
-)
-
-// ClusterType says what runs on a cluster. The numbers are EVE's.
-type ClusterType int
-
-// The cluster types.
-const (
-	UnspecifiedCluster ClusterType = iota
-	// BaseCluster is k3s and Multus alone, managed from outside.
-	BaseCluster
-	// ReplicatedCluster keeps KubeVirt and Longhorn, as a standalone node does.
-	ReplicatedCluster
-)
-
 // Wish is what the controller wants, as far as pillar has told.
 type Wish struct {
 	// Known is false while the topics are late, unusable or at odds.
@@ -103,14 +70,4 @@ type Wish struct {
 	Settled bool
 	// SameToken says, of a node that is leaving, that Cluster's token is the one that k3s last ran with.
 	SameToken bool
-}
-
-// Cluster is a node's place in a cluster, as the controller gives it.
-type Cluster struct {
-	ID   ClusterID   `json:"id"`
-	Role Role        `json:"role"`
-	Type ClusterType `json:"type"`
-	// Address is the node's own, with the length of the cluster's prefix.
-	Address    netip.Prefix `json:"address"`
-	JoinServer netip.Addr   `json:"joinServer"`
 }
