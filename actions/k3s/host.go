@@ -19,8 +19,8 @@ type Owner interface {
 	ChosenRelease() (actions.K3sVersion, error)
 }
 
-// Cluster is the one that a node founds, joins or is a member of. It is asked only once
-// [actions.Memory.Stage] has left standalone, or the node has an etcd member.
+// Cluster is the one that a node founds, joins or is a member of. Its answers count only
+// once [actions.Memory.Stage] has left standalone, or the node has an etcd member.
 type Cluster interface {
 	// Join returns what k3s needs to be in it. No start happens while that fails. It is quick.
 	Join() (Join, error)

@@ -28,7 +28,7 @@ func EVE() Profile[actions.EVE, actions.Memory] {
 			Namespaces: []string{"kube-system", "kubevirt", "cdi", "longhorn-system"},
 			System:     EVESystem(), Recognize: eve.Check, Admit: admitEVE, Rival: eve.Rival,
 		},
-		Declare: func() *fsm.Builder[actions.EVE] { return lifecycle.Declare() },
+		Declare: lifecycle.Declare,
 		Check:   lifecycle.Check, Open: openEVE, Inspect: inspectEVE,
 	}
 }
