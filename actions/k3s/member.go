@@ -11,7 +11,6 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/actions/internal/input"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
@@ -51,58 +50,6 @@ func (s *Steps) joinProgress(ctx context.Context, name string) (milestone int, m
 // earlier etcd member, so that the node can join. k3s must be stopped.
 func (s *Steps) DropIdentity() error {
 	return files.Remove(s.FS, TLSDir, CredDir, EtcdDir, s.Layout.Rotation, actions.KubeconfigFile)
-}
-
-// RememberPeers keeps the members' addresses in the node's memory, and tells noted of
-// them, if that is set. It follows the Nodes until ctx ends, since a founder that misses
-// a peer could found its cluster a second time.
-func (s *Steps) RememberPeers(ctx context.Context, noted func(own netip.Addr, peers []netip.Addr) error) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	var changed actions.Signal
-	s.Kubernetes.Watch(ctx, actions.Query{Kind: kube.NodeKind}, &changed)
-	for ctx.Err() == nil {
-		wake, pause := changed.Next(), time.Minute
-		missing := input.Missing("the other members to be noted", s.notePeers(ctx, noted))
-		if actions.Waiting(ctx, missing); missing != "" {
-			pause = 5 * time.Second
-		}
-		s.Clock.Wait(ctx, pause, wake)
-	}
-	return context.Cause(ctx)
-}
-
-func (s *Steps) notePeers(ctx context.Context, noted func(netip.Addr, []netip.Addr) error) error {
-	nodes, err := kube.Nodes(ctx, s.Kubernetes)
-	if err != nil {
-		return err
-	}
-	var own netip.Addr
-	var peers []netip.Addr
-	for _, node := range nodes {
-		if _, server := node.Labels["node-role.kubernetes.io/control-plane"]; node.Name == s.Owner.NodeName() {
-			own = node.InternalIP
-		} else if server && node.InternalIP.IsValid() {
-			peers = append(peers, node.InternalIP)
-		}
-	}
-	slices.SortFunc(peers, netip.Addr.Compare)
-	join, err := s.Cluster.Join()
-	if err != nil || own != join.Address.Addr() {
-		return errors.Join(fmt.Errorf("the Node is not at its cluster address, but at %v", own), err)
-	}
-	if m := s.Memory(); m.JoinedAs != own || !slices.Equal(m.Peers, peers) {
-		err = s.Amend(func(m actions.Memory) actions.Memory {
-			if m.Stage == actions.StageMember {
-				m.JoinedAs, m.Peers = own, peers
-			}
-			return m
-		})
-	}
-	if err != nil || noted == nil {
-		return err
-	}
-	return noted(own, peers)
 }
 
 // DropStaleLeases is due once after founding, with k3s healthy. Leases lose their expiry

@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"syscall"
 	"testing"
 	"time"
 
@@ -21,6 +22,29 @@ func TestLeave_AClusterThatPillarHasNoRoomToPublishIsNotLeft(t *testing.T) {
 	n.SetFree(1 << 40)
 	settle(t, w)
 	assert.Zero(t, n.Entered("restore"))
+}
+
+func TestLeave_AFailingDiskDoesNotTurnAGapIntoAWish(t *testing.T) {
+	w := started(t, sim.Origin{Nodes: 2, Stage: sim.Clustered, Later: true})
+	n := w.Nodes[1]
+	n.FailDisks(syscall.EIO)
+	n.VanishFor(2*time.Minute, eve.ClusterTopics, eve.NodeInfo)
+	pass(t, w, time.Minute)
+	assert.EqualValues(t, "running", n.State())
+	n.FailDisks(nil)
+	settle(t, w)
+}
+
+func TestLeave_AFounderKnowsAPeerThatJoinsAfterItsOwnNodeIsGone(t *testing.T) {
+	w := started(t, sim.Standalone(2))
+	founder, cluster := w.Nodes[0], w.CreateCluster(eve.Replicated)
+	w.Await("a learner", func() bool { return len(w.Fleet.Clusters) == 1 && len(w.Fleet.Clusters[0].Members) == 2 })
+	w.Pass(4 * time.Second)
+	founder.Want(nil)
+	w.Reach(founder, "wipe-replicas")
+	founder.Want(cluster)
+	pass(t, w, 20*time.Minute)
+	assert.Len(t, w.Fleet.Clusters, 1)
 }
 
 func TestLeave_AMemberAdoptedDuringAGapKnowsItsClusterByItsToken(t *testing.T) {

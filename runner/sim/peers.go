@@ -73,8 +73,8 @@ func (n *Node) checkOneCluster(c *k3s.Cluster, doing string) {
 }
 
 // stillborn reports whether a cluster has lost its quorum for good, and is held only
-// by nodes that never got a Node in it. Its founder cannot know of those, and nothing
-// has run on them. They must find their way into the founder's next cluster (I1).
+// by nodes that never got a Node in it. Its founder may not know of those, and nothing
+// has run on them. They must find their way into any next cluster of the founder (I1).
 func (w *World) stillborn(c *k3s.Cluster) bool {
 	return w.lostQuorum(c) && !slices.ContainsFunc(w.Nodes, func(n *Node) bool {
 		return w.holds(n) == c && c.Find(kube.Node, n.Name) != nil
@@ -95,12 +95,15 @@ func (n *Node) stranded() bool {
 	if own != nil && w.clusterID(own) == n.Wish.ID && n.ledger.member == n.Wish.ID {
 		return w.lostQuorum(own)
 	}
+	if own != nil && w.stillborn(own) && !slices.ContainsFunc(w.Nodes, func(peer *Node) bool { return w.holds(peer) != nil && w.holds(peer) != own }) {
+		return true // its founder knew of it after all, and so founds no other
+	}
 	return slices.ContainsFunc(w.Nodes, func(peer *Node) bool {
 		if peer == n || peer.Wish == nil || peer.Wish.ID != n.Wish.ID {
 			return false
 		}
 		c := w.holds(peer)
-		return peer.retired || c != nil && w.clusterID(c) == n.Wish.ID && !w.stillborn(c) && (w.lostQuorum(c) || own != c && n.skewedFrom(peer))
+		return peer.retired || c != nil && w.clusterID(c) == n.Wish.ID && (w.lostQuorum(c) || own != c && n.skewedFrom(peer))
 	})
 }
 

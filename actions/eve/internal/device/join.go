@@ -17,8 +17,12 @@ const topicRoom = 1 << 20
 
 // Wish returns what the controller wants now, as [pillar.ReadJoin] does.
 func (d *Device) Wish() (pillar.Join, error) {
-	saved, _ := d.SavedJoin() // an unusable one has no ID
-	return d.wish(saved)
+	saved, savedErr := d.SavedJoin() // an unusable one has no ID
+	wish, err := d.wish(saved)
+	if err == nil && wish.ID == "" && actions.RemedyOf(savedErr) == actions.DiskFailing {
+		return wish, savedErr // it says whether topics that are missing mean "no cluster"
+	}
+	return wish, err
 }
 
 func (d *Device) wish(saved pillar.Join) (pillar.Join, error) {
