@@ -112,6 +112,13 @@ func TestExtension_WhoseFactNobodyObservesSaysSo(t *testing.T) {
 	})
 }
 
+func TestExtension_ThatWouldResumeACloudNodeIsRefused(t *testing.T) {
+	_, err := node.Cloud(node.CloudOptions{}).With(node.Extension[actions.Cloud]{Extend: func(b *fsm.Builder[actions.Cloud]) {
+		b.State(node.Running).Resumable()
+	}}).Kind().Table()
+	assert.ErrorContains(t, err, `state "running" cannot be resumable`)
+}
+
 func TestExtension_ThatDeclaresAStockStateAgainIsRefused(t *testing.T) {
 	_, err := node.EVE().With(node.Extension[actions.EVE]{Extend: func(b *fsm.Builder[actions.EVE]) {
 		b.State("snapshot").Do(func(actions.EVE, context.Context) error { return nil })

@@ -22,7 +22,7 @@ const (
 	builtIn                   = "v1.34.2+k3s1"
 )
 
-var stride = flag.Int("stride", 5, "try one in so many faults") //nolint:gochecknoglobals // a flag of the test
+var stride = flag.Int("stride", 5, "try one in so many faults")
 
 func scenarios() []sim.Scenario {
 	kind := profile().Kind()
