@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,14 +14,15 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/controller"
+	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/drain"
 	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 )
 
-func main() { os.Exit(cmdline.Run(newRoot())) }
+func main() { os.Exit(cmdline.Run(newRoot(os.Args))) }
 
-func newRoot() *cobra.Command {
+// newRoot returns the command for a command line, which starts with the program.
+func newRoot(args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "nodemaint",
 		Short: "Take a cluster's nodes through maintenance, a few at a time",
@@ -31,8 +34,9 @@ keeps on a Node, are those of sapcc/maintenance-controller.`,
   nodemaint explain worker-3 --config maintenance.yaml`,
 		Version: cmdline.Version(),
 		Args:    cobra.NoArgs,
-		RunE:    func(*cobra.Command, []string) error { return cmdline.UsageErrorf("a command is needed") },
 	}
+	actAsManager(root, filepath.Base(args[0]))
+	root.SetArgs(withTwoDashes(args[1:]))
 	root.AddCommand(runCommand(), checkCommand(), explainCommand())
 	return root
 }
@@ -43,11 +47,13 @@ func configFlag(cmd *cobra.Command) *string {
 	return file
 }
 
-// kubeconfigFlag returns the cluster that kubectl would use, or in a pod its own.
-func kubeconfigFlag(cmd *cobra.Command) clientcmd.ClientConfig {
+// kubeconfigFlags returns the cluster that kubectl would use, or in a pod its own.
+func kubeconfigFlags(cmd *cobra.Command) clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	cmd.Flags().StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig `FILE` (default: as for kubectl, or the pod's service account)")
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
+	overrides := &clientcmd.ConfigOverrides{}
+	cmd.Flags().StringVar(&overrides.CurrentContext, "kubecontext", os.Getenv("KUBECONTEXT"), "the `CONTEXT` in the kubeconfig (default: $KUBECONTEXT, or the current one)")
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
 }
 
 func connect(kubeconfig clientcmd.ClientConfig) (kubernetes.Interface, error) {
@@ -59,6 +65,7 @@ func connect(kubeconfig clientcmd.ClientConfig) (kubernetes.Interface, error) {
 	}
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.QPS = -1 // passes make one request at a time
+	config.Wrap(drain.WithoutRetries)
 	return kubernetes.NewForConfig(config)
 }
 
@@ -73,13 +80,20 @@ but does need the environment variables that the file refers to.`,
 	}
 	file := configFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		config, err := maintconfig.Load(*file)
+		config, err := controller.Loader().Load(*file)
 		if err != nil {
 			cmd.PrintErrln(err) // each line starts with the file, as editors expect
 			return cmdline.ExitError{Status: 1}
 		}
 		for _, warning := range config.Warnings {
 			cmd.PrintErrln(warning, "(warning)")
+		}
+		if len(config.Faults) > 0 {
+			for _, fault := range config.Faults {
+				cmd.PrintErrln(fault)
+			}
+			held := slices.DeleteFunc(config.Names(), func(name string) bool { return config.Profiles[name].Held == "" })
+			return fmt.Errorf("%s has instances that cannot be used; a controller would hold these profiles: %v", *file, held)
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid; profiles: %v\n", *file, config.Names())
 		return err
@@ -97,9 +111,9 @@ func explainCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	file, kubeconfig := configFlag(cmd), kubeconfigFlag(cmd)
+	file, kubeconfig := configFlag(cmd), kubeconfigFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		config, err := maintconfig.Load(*file)
+		config, err := controller.Loader().Load(*file)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
+	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/controller"
 	"github.com/nodefsm/nodefsm/fsm/fsmtest"
 	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 	"github.com/nodefsm/nodefsm/states/maintenance"
@@ -22,6 +22,11 @@ func TestCommands(t *testing.T) {
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
 	bad := filepath.Join(t.TempDir(), "bad.yaml")
 	require.NoError(t, os.WriteFile(bad, []byte("intervals:\n  requeue: soon\n"), 0o600))
+	misspelt := filepath.Join(t.TempDir(), "misspelt.yaml")
+	require.NoError(t, os.WriteFile(misspelt, []byte(`intervals: {requeue: 1m}
+profiles: [{name: loud, operational: {notify: s}}, {name: quiet}]
+instances: {notify: [{type: slack, name: s, schedule: {type: periodic},
+  config: {hook: "http://127.0.0.1:1", channel: c, message: "{{ if .InMaintenance }}{{ .Node.Spec.ProviderId }}{{ end }}"}}]}`), 0o600))
 	for _, c := range []struct {
 		args   string
 		status int
@@ -29,6 +34,15 @@ func TestCommands(t *testing.T) {
 	}{
 		{"check --config " + shipped, 0, "deploy/reboot.yaml is valid; profiles: [reboot]"},
 		{"check --config " + bad, 1, bad + `:2: requeue: "soon" is not a duration`},
+		{"check --config " + misspelt, 1, misspelt + ":4: message: .Node.Spec.ProviderId: there is no field ProviderId in {PodCIDR, "},
+		{"check --config " + misspelt, 1, "would hold these profiles: [loud]"},
+		{"run --config " + misspelt, 1, "no cluster is configured"},
+		{"--config " + shipped + " check", 0, "is valid"},
+		{"--enable-leader-election --metrics-addr :1 -health-addr=:2 --metrics-timeout=5s --zap-log-level info", 1, "config/maintenance.yaml: no such file"},
+		{"--enable-leader-election --enable-esx-maintenance", 2, "--enable-esx-maintenance: nodemaint does not have the ESX controller"},
+		{"run --enable-kubernikus-maintenance", 2, "does not have the Kubernikus controller"},
+		{"--enable-esx-maintenance=false --kubecontext absent --config " + shipped, 1, `context "absent" does not exist`},
+		{"--enable-leader-election chek", 2, `unknown command "chek"`},
 		{"check", 1, "config/maintenance.yaml: no such file"},
 		{"run --config " + bad, 1, bad + ":2:"},
 		{"run --config " + shipped, 1, "no cluster is configured"},
@@ -40,8 +54,7 @@ func TestCommands(t *testing.T) {
 		{"completion bash", 0, "bash completion"},
 	} {
 		var output strings.Builder
-		root := newRoot()
-		root.SetArgs(append([]string{}, strings.Fields(c.args)...))
+		root := newRoot(strings.Fields("nodemaint " + c.args))
 		root.SetOut(&output)
 		root.SetErr(&output)
 		assert.Equal(t, c.status, cmdline.Run(root), c.args)
@@ -49,8 +62,16 @@ func TestCommands(t *testing.T) {
 	}
 }
 
+func TestManager_NeedsNoArgument(t *testing.T) {
+	var output strings.Builder
+	root := newRoot([]string{"/manager"})
+	root.SetErr(&output)
+	assert.Equal(t, 1, cmdline.Run(root))
+	assert.Contains(t, output.String(), "config/maintenance.yaml: no such file")
+}
+
 func TestShippedProfile(t *testing.T) {
-	config, err := maintconfig.Load(shipped)
+	config, err := controller.Loader().Load(shipped)
 	require.NoError(t, err)
 	assert.Empty(t, config.Warnings)
 	var entries int

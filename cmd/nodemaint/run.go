@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/controller"
 	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 )
@@ -25,65 +24,90 @@ func runCommand() *cobra.Command {
 		Use:   "run",
 		Short: "Run the controller",
 		Long: `Run takes part in a leader election, and while it leads it moves the nodes. It
-follows changes to the config file, and moves nothing while that is invalid.`,
+follows changes to the config file, and moves nothing while that is invalid.
+It also takes the flags of sapcc/maintenance-controller.`,
 		Example: "  nodemaint run --config maintenance.yaml --kubeconfig ~/.kube/config --namespace nodemaint",
 		Args:    cobra.NoArgs,
 	}
-	var c controller.Controller
-	file, kubeconfig, flags := configFlag(cmd), kubeconfigFlag(cmd), cmd.Flags()
-	listen := flags.String("listen", ":8080", "the `ADDRESS` of /metrics, /healthz and /api/v1/info")
-	flags.StringVar(&c.Host, "advertise", "", "the `HOST` at which other replicas reach this one (default: that of --listen, or the host name)")
-	flags.StringVar(&c.Namespace, "namespace", "", "the `NAMESPACE` of the leader's Lease (default: the pod's, or the kubeconfig's)")
-	flags.DurationVar(&c.LeaseDuration, "lease-duration", 15*time.Second, "how long a dead leader is waited for")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if c.LeaseDuration < time.Second || c.LeaseDuration%time.Second != 0 {
-			return cmdline.UsageErrorf("--lease-duration is %s; want a whole number of seconds above zero", c.LeaseDuration)
-		}
-		c.ConfigFile = *file
-		if err := prepare(&c, kubeconfig); err != nil {
-			return err
-		}
-		listener, err := net.Listen("tcp", *listen)
-		if err != nil {
-			return fmt.Errorf("--listen: %w", err)
-		}
-		defer listener.Close()
-		if c.Host == "" {
-			if c.Host, err = hostOf(listener); err != nil {
-				return err
-			}
-		}
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-		defer stop()
-		c.Log.Info("starting", zap.String("version", cmdline.Version()), zap.Stringer("listen", listener.Addr()), zap.String("namespace", c.Namespace))
-		return c.Run(ctx, listener)
-	}
+	cmd.RunE = newReplica(cmd).run
 	return cmd
 }
 
-func prepare(c *controller.Controller, kubeconfig clientcmd.ClientConfig) (err error) {
+// replica is a controller, and what the flags say of it.
+type replica struct {
+	controller.Controller
+	file           *string
+	kubeconfig     clientcmd.ClientConfig
+	listen, probes string
+}
+
+// newReplica gives the command the flags of a replica.
+func newReplica(cmd *cobra.Command) *replica {
+	r, flags := &replica{file: configFlag(cmd), kubeconfig: kubeconfigFlags(cmd)}, cmd.Flags()
+	flags.StringVar(&r.listen, "listen", ":8080", "the `ADDRESS` of the page, /metrics, /api/v1/info and the probes")
+	flags.StringVar(&r.probes, "health-addr", ":8081", "a second `ADDRESS` for the probes alone, or 0; with --listen, the default is 0")
+	flags.StringVar(&r.Host, "advertise", "", "the `HOST` at which other replicas reach this one (default: that of --listen, or this host's address)")
+	flags.StringVar(&r.Namespace, "namespace", "", "the `NAMESPACE` of the leader's Lease (default: the pod's, or the kubeconfig's)")
+	flags.DurationVar(&r.LeaseDuration, "lease-duration", 15*time.Second, "how long a dead leader is waited for")
+	flags.DurationVar(&r.LastScrape, "metrics-timeout", 65*time.Second, "how long to wait after SIGTERM until the latest shuffles have been scraped")
+	managerFlags(flags, &r.listen)
+	return r
+}
+
+func (r *replica) run(cmd *cobra.Command, _ []string) error {
+	flags := cmd.Flags()
+	if err := refuseOtherControllers(flags); err != nil {
+		return err
+	}
+	if r.LeaseDuration < time.Second || r.LeaseDuration%time.Second != 0 {
+		return cmdline.UsageErrorf("--lease-duration is %s; want a whole number of seconds above zero", r.LeaseDuration)
+	}
+	if err := r.prepare(cmd); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", r.listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	var probes []net.Listener
+	if wanted := flags.Changed("health-addr") || !flags.Changed("listen"); wanted && r.probes != "0" && r.probes != "" && r.probes != r.listen {
+		l, err := net.Listen("tcp", r.probes)
+		if err != nil {
+			return fmt.Errorf("--health-addr: %w", err)
+		}
+		defer l.Close()
+		probes = append(probes, l)
+	}
+	if r.Host == "" {
+		if r.Host, err = hostOf(listener, r.kubeconfig); err != nil {
+			return err
+		}
+	}
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	r.Log.Info("starting", zap.String("version", cmdline.Version()), zap.Stringer("listen", listener.Addr()),
+		zap.String("namespace", r.Namespace), zap.Strings("flagsWithoutEffect", ignoredFlags(flags)))
+	return r.Run(ctx, listener, probes...)
+}
+
+func (r *replica) prepare(cmd *cobra.Command) (err error) {
 	// A replica that starts with a bad file fails, which stops a rollout.
-	if _, err := maintconfig.Load(c.ConfigFile); err != nil {
+	r.ConfigFile = *r.file
+	if _, err := controller.Loader().Load(r.ConfigFile); err != nil {
 		return err
 	}
-	if c.Client, err = connect(kubeconfig); err != nil {
+	if r.Client, err = connect(r.kubeconfig); err != nil {
 		return err
 	}
-	if c.Namespace == "" {
-		if c.Namespace, _, err = kubeconfig.Namespace(); err != nil {
+	if r.Namespace == "" {
+		if r.Namespace, _, err = r.kubeconfig.Namespace(); err != nil {
 			return fmt.Errorf("kubeconfig: %w", err)
 		}
 	}
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime = zapcore.RFC3339NanoTimeEncoder
-	c.Log = zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), zap.InfoLevel))
-	klog.SetLogger(zapr.NewLogger(c.Log))
+	r.Log = zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(zapcore.AddSync(cmd.ErrOrStderr())), zap.InfoLevel))
+	klog.SetLogger(zapr.NewLogger(r.Log))
 	return nil
-}
-
-func hostOf(listener net.Listener) (string, error) {
-	if ip := listener.Addr().(*net.TCPAddr).IP; !ip.IsUnspecified() {
-		return ip.String(), nil
-	}
-	return os.Hostname()
 }

@@ -97,32 +97,43 @@ func (p *Profile) unevaluated(o Observation) []string {
 	return names
 }
 
-// Obstacles says in words what holds back a transition, given by its index among
-// those of the observed state. There is none for the one that [Profile.Decide] takes.
-func (p *Profile) Obstacles(o Observation, transition int) []string {
-	var obstacles []string
+// Obstacle is one thing that holds a transition back.
+type Obstacle struct {
+	Text string
+	// Check names the check at fault, if it is one.
+	Check string
+}
+
+func (o Obstacle) String() string { return o.Text }
+
+// Obstacles says what holds back a transition, given by its index among those of
+// the observed state. There is none for the one that [Profile.Decide] takes.
+func (p *Profile) Obstacles(o Observation, transition int) []Obstacle {
+	var obstacles []Obstacle
 	if !o.Entered {
-		obstacles = append(obstacles, "the state's enter triggers have not finished")
+		obstacles = append(obstacles, Obstacle{Text: "the state's enter triggers have not finished"})
 	}
 	unevaluated := p.unevaluated(o)
 	for _, name := range unevaluated {
-		obstacles = append(obstacles, name+" could not be evaluated")
+		obstacles = append(obstacles, Obstacle{name + " could not be evaluated", name})
 	}
-	list := p.transitions[o.State]
-	t := list[transition]
+	t := p.transitions[o.State][transition]
 	if len(unevaluated) == 0 && !t.If.Holds(o.Checks) {
 		for _, name := range culprits(t.If.expr, o.Checks) {
-			obstacles = append(obstacles, fmt.Sprintf("%s is %t", name, o.Checks[name]))
+			obstacles = append(obstacles, Obstacle{fmt.Sprintf("%s is %t", name, o.Checks[name]), name})
 		}
 	}
 	switch {
 	case t.Next == o.State:
-		obstacles = append(obstacles, "the node is in that state already")
+		obstacles = append(obstacles, Obstacle{Text: "the node is in that state already"})
 	case t.Next == InMaintenance && o.Busy:
-		obstacles = append(obstacles, "another profile has the node in maintenance")
+		obstacles = append(obstacles, Obstacle{Text: "another profile has the node in maintenance"})
 	}
-	if taken, ok := p.Decide(o); len(obstacles) == 0 && (!ok || taken != transition) {
-		obstacles = append(obstacles, "an earlier transition passes")
+	if len(obstacles) > 0 {
+		return obstacles
 	}
-	return obstacles
+	if taken, ok := p.Decide(o); !ok || taken != transition {
+		return []Obstacle{{Text: "an earlier transition passes"}}
+	}
+	return nil
 }

@@ -46,18 +46,19 @@ func TestSchedules(t *testing.T) {
 		on           Occasion
 		due          bool
 	}{
-		"periodic, new state":     {"periodic", "{}", Occasion{State: maintenance.Operational, First: true, LastSent: noon}, true},
-		"periodic, operational":   {"periodic", "{}", Occasion{State: maintenance.Operational}, false},
-		"periodic, too soon":      {"periodic", "{}", Occasion{State: required, LastSent: ago(59 * time.Minute)}, false},
-		"periodic, an hour on":    {"periodic", "{}", Occasion{State: required, LastSent: ago(time.Hour)}, true},
-		"oneshot, too soon":       {"oneshot", "{}", Occasion{Since: ago(59 * time.Second)}, false},
-		"oneshot, after a minute": {"oneshot", "{}", Occasion{Since: ago(time.Minute), LastSent: ago(time.Hour)}, true},
-		"oneshot, sent":           {"oneshot", "{delay: 0s}", Occasion{Since: ago(time.Hour), LastSent: ago(time.Minute)}, false},
-		"scheduled, never sent":   {"scheduled", monday, Occasion{}, true},
-		"scheduled, sent today":   {"scheduled", monday, Occasion{LastSent: ago(time.Hour)}, false},
-		"scheduled, sent Feb 2":   {"scheduled", monday, Occasion{LastSent: ago(28 * day)}, true},
-		"scheduled, too early":    {"scheduled", `{instant: "12:01", weekdays: [mon]}`, Occasion{}, false},
-		"scheduled, wrong day":    {"scheduled", `{instant: "11:00", weekdays: [tue]}`, Occasion{}, false},
+		"periodic, new state":          {"periodic", "{}", Occasion{State: maintenance.Operational, First: true, LastSent: noon}, true},
+		"periodic, operational":        {"periodic", "{}", Occasion{State: maintenance.Operational}, false},
+		"periodic, too soon":           {"periodic", "{}", Occasion{State: required, LastSent: ago(59 * time.Minute)}, false},
+		"periodic, an hour on":         {"periodic", "{}", Occasion{State: required, LastSent: ago(time.Hour)}, true},
+		"periodic, the first was lost": {"periodic", "{}", Occasion{State: required, Since: ago(time.Minute), LastSent: ago(2 * time.Minute)}, true},
+		"oneshot, too soon":            {"oneshot", "{}", Occasion{Since: ago(59 * time.Second)}, false},
+		"oneshot, after a minute":      {"oneshot", "{}", Occasion{Since: ago(time.Minute), LastSent: ago(time.Hour)}, true},
+		"oneshot, sent":                {"oneshot", "{delay: 0s}", Occasion{Since: ago(time.Hour), LastSent: ago(time.Minute)}, false},
+		"scheduled, never sent":        {"scheduled", monday, Occasion{}, true},
+		"scheduled, sent today":        {"scheduled", monday, Occasion{LastSent: ago(time.Hour)}, false},
+		"scheduled, sent Feb 2":        {"scheduled", monday, Occasion{LastSent: ago(28 * day)}, true},
+		"scheduled, too early":         {"scheduled", `{instant: "12:01", weekdays: [mon]}`, Occasion{}, false},
+		"scheduled, wrong day":         {"scheduled", `{instant: "11:00", weekdays: [tue]}`, Occasion{}, false},
 	} {
 		c.on.Now = noon
 		assert.Equal(t, c.due, options(t, scheduleTypes(), c.kind, c.config)(c.on), name)

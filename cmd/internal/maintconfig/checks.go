@@ -1,7 +1,7 @@
 package maintconfig
 
 import (
-	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -98,14 +98,14 @@ func checkTypes() types[CheckOptions] {
 		"hasLabel":      func(m *mapping) CheckOptions { return HasLabel{m.match()} },
 		"hasAnnotation": func(m *mapping) CheckOptions { return HasAnnotation{m.match()} },
 		"anyLabel":      func(m *mapping) CheckOptions { return AnyLabel{m.match()} },
-		"condition":     func(m *mapping) CheckOptions { return Condition{m.need("type").text(), m.need("status").text()} },
-		"nodeCount":     func(m *mapping) CheckOptions { return NodeCount{m.need("count").number(1)} },
+		"condition":     condition,
+		"nodeCount":     func(m *mapping) CheckOptions { return NodeCount{m.need("count").limit()} },
 		"wait":          func(m *mapping) CheckOptions { return Wait{Duration: m.need("duration").duration(0)} },
 		"waitExclude": func(m *mapping) CheckOptions {
 			return Wait{m.need("duration").duration(0), m.need("exclude").weekdays()}
 		},
 		"stagger": func(m *mapping) CheckOptions {
-			return Stagger{m.lease(), m.need("duration").duration(0), cmp.Or(m.get("parallel").number(1), 1)}
+			return Stagger{m.lease(), m.need("duration").duration(0), m.get("parallel").number(1)}
 		},
 		"clusterSemver": func(m *mapping) CheckOptions {
 			return ClusterSemver{m.need("key").text(), m.get("profileScoped").flag()}
@@ -122,11 +122,20 @@ func checkTypes() types[CheckOptions] {
 
 func (m *mapping) match() Match { return Match{m.need("key").text(), m.get("value").text()} }
 
+func condition(m *mapping) CheckOptions {
+	status := m.need("status")
+	c := Condition{m.need("type").text(), status.scalar()}
+	if !slices.Contains([]string{"True", "False", "Unknown"}, c.Status) {
+		status.warn(`it is read as %q, so the check never passes; write "True", "False" or "Unknown", with the quotes`, c.Status)
+	}
+	return c
+}
+
 func maxMaintenance(m *mapping) CheckOptions {
 	return MaxMaintenance{
-		Max:       m.need("max").number(1),
+		Max:       m.need("max").limit(),
 		Profile:   m.get("profile").text(),
-		GroupBy:   append(each(m.get("groupBy"), value.key), each(m.get("groupLabel"), value.key)...),
+		GroupBy:   append(each(m.get("groupBy"), value.groupKey), each(m.get("groupLabel"), value.groupKey)...),
 		SkipAfter: m.get("skipAfter").duration(0),
 	}
 }
@@ -152,7 +161,7 @@ func prometheus(m *mapping) CheckOptions {
 	var err error
 	if p.Expr, err = expr.Compile(text, expr.Env(Sample{}), expr.AsBool(), expr.DisableAllBuiltins()); err != nil {
 		cause, _, _ := strings.Cut(err.Error(), "\n")
-		source.fail("%s; want a comparison such as value < 1", cause)
+		source.fault("%s; want a comparison such as value < 1", cause)
 	}
 	return p
 }

@@ -4,19 +4,15 @@
 package maintconfig
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"os"
-	"regexp"
+	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/states/maintenance"
@@ -33,7 +29,12 @@ type Config struct {
 	LabelFilter []string
 	// Profiles holds the file's profiles by name.
 	Profiles map[string]*Profile
-	// Warnings tells, with file and line, of what is allowed but likely a mistake.
+	// Notifiers lists the names of the notifiers.
+	Notifiers []string
+	// Faults tells, with file and line, why some instances cannot be used. The
+	// profiles that name them are held, and the others work.
+	Faults []string
+	// Warnings tells likewise of what is allowed but likely a mistake.
 	Warnings []string
 
 	// idle stands in for a default profile that the file does not define.
@@ -66,19 +67,28 @@ func ReadFile(path string) ([]byte, error) {
 	return text, err
 }
 
-// Load reads a file, with variables from the environment.
-func Load(path string) (*Config, error) {
+// Loader reads config files.
+type Loader struct {
+	// Getenv returns the value of a variable, or nothing.
+	Getenv func(string) string
+	// Fields is the type that the templates of messages will be run on. If it is
+	// nil, they may name any field.
+	Fields reflect.Type
+}
+
+// Load reads a file.
+func (l Loader) Load(path string) (*Config, error) {
 	text, err := ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, text, os.Getenv)
+	return l.Parse(path, text)
 }
 
 // Parse reads the text of a file. Its error has a line for each mistake, which
 // starts with "file:line:".
-func Parse(file string, text []byte, getenv func(string) string) (*Config, error) {
-	return (&reader{file: file, getenv: getenv}).config(text)
+func (l Loader) Parse(file string, text []byte) (*Config, error) {
+	return (&reader{Loader: l, file: file}).config(text)
 }
 
 // Tables returns the tables of a file's profiles, in order of name. It skips the
@@ -88,7 +98,7 @@ func Tables(path string) ([]*fsm.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := (&reader{file: path, getenv: os.Getenv, skipOptions: true}).config(text)
+	config, err := (&reader{Loader: Loader{Getenv: os.Getenv}, file: path, skipOptions: true}).config(text)
 	if err != nil {
 		return nil, err
 	}
@@ -106,18 +116,19 @@ func (r *reader) config(text []byte) (*Config, error) {
 	r.source = strings.Split(string(text), "\n")
 	c := &Config{}
 	if root := r.document(text); len(r.errors) == 0 {
-		c.read(root.mapping())
+		r.top = root.mapping()
+		c.read(r.top)
 	}
 	if r.values > maxValues {
-		return nil, fmt.Errorf("%s: more than %d values, with aliases expanded", r.file, maxValues)
+		return nil, fmt.Errorf("%s: more than %d values, with aliases and variables expanded", r.file, maxValues)
 	}
 	if len(r.errors) > 0 {
-		return nil, errors.New(strings.Join(r.lines(r.errors), "\n"))
+		return nil, errors.New(strings.Join(r.lines(r.errors, r.faults), "\n"))
 	}
 	for _, m := range r.mappings {
 		m.warnOfUnknownKeys()
 	}
-	c.Warnings = r.lines(r.warnings)
+	c.Faults, c.Warnings = r.lines(r.faults), r.lines(r.warnings)
 	idle, err := maintenance.Compile(DefaultProfile, nil)
 	c.idle = &Profile{Name: DefaultProfile, Machine: idle}
 	return c, err
@@ -129,43 +140,11 @@ func (c *Config) read(root *mapping) {
 	}
 	requeue := root.get("intervals").mapping().need("requeue")
 	before := len(root.errors)
-	if c.Requeue = requeue.duration(time.Minute); c.Requeue == 0 && len(root.errors) == before {
+	if c.Requeue = requeue.duration(time.Minute); c.Requeue <= 0 && len(root.errors) == before {
 		requeue.fail("it must be above zero")
 	}
 	c.LabelFilter = each(root.get("dashboard").mapping().get("labelFilter"), value.text)
 	in := readInstances(root.get("instances").mapping())
-	c.Profiles = register(root.get("profiles"), func(_ string, m *mapping) *Profile { return in.profile(m) }).byName
-}
-
-// document returns the file's one YAML document. Empty ones do not count.
-func (r *reader) document(text []byte) value {
-	root := value{reader: r, name: "the file", line: 1}
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); err != nil {
-			if !errors.Is(err, io.EOF) {
-				r.yamlError(err)
-			}
-			return root
-		}
-		switch next := r.at(root.name, document.Content[0]); {
-		case next.node == nil:
-		case root.node == nil:
-			root = next
-		default:
-			next.fail("a second YAML document starts here; want one")
-			return root
-		}
-	}
-}
-
-var yamlLine = regexp.MustCompile(`line (\d+): (.*)`)
-
-func (r *reader) yamlError(err error) {
-	m := remark{line: 1, text: err.Error()}
-	if match := yamlLine.FindStringSubmatch(m.text); match != nil {
-		m.line, _ = strconv.Atoi(match[1])
-		m.text = match[2]
-	}
-	r.errors = append(r.errors, m)
+	c.Notifiers = slices.Sorted(maps.Keys(in.notifiers.byName))
+	c.Profiles = register(root.get("profiles"), in.profile).byName
 }

@@ -27,12 +27,14 @@ func sample(t testing.TB) string {
 	return string(text)
 }
 
-func read(text string) (*Config, error) { return Parse("m.yaml", []byte(text), environment) }
+func read(text string) (*Config, error) {
+	return Loader{Getenv: environment}.Parse("m.yaml", []byte(text))
+}
 
 // options reads one instance's config, which is on line 1.
 func options[T any](t *testing.T, ts types[T], kind, config string) T {
 	t.Helper()
-	r := &reader{getenv: environment}
+	r := &reader{Loader: Loader{Getenv: environment}}
 	_, result := ts.read(r.document(fmt.Appendf(nil, "{type: %s, config: %s}", kind, config)).mapping())
 	require.Empty(t, r.errors)
 	return result
@@ -69,7 +71,6 @@ func TestParse_NamesTheLineOfEachMistake(t *testing.T) {
 		{"requeue: 90s", "requeue: 0s", `3: requeue: it must be above zero`},
 		{"requeue: 90s", "requeu: 90s", `3: requeue: a value is required in intervals`},
 		{"  requeue: 90s", "\trequeue: 90s", `3: found character that cannot start any token`},
-		{"requeue: 90s", "requeue: 90s\n  requeue: 1s", `4: mapping key "requeue" already defined`},
 		{"type: hasLabel", "type: hasLable", `8: type: "hasLable" is unknown; want one of affinity, anyLabel, clusterSemver,`},
 		{"type: hasLabel", "type: kubernikusCount", "8: type: kubernikusCount is specific to SAP"},
 		{"type: hasLabel", "type: checkHypervisor", "8: type: checkHypervisor is specific to SAP"},
@@ -83,11 +84,9 @@ func TestParse_NamesTheLineOfEachMistake(t *testing.T) {
 		{"[mon, tue, wed, thu]", "[]", "11: weekdays: a value is required"},
 		{"Dec 31", "31.12.", `11: exclude: "31.12." is not a date`},
 		{"action: drain", "action: evict", `15: action: "evict" is not cordon, uncordon or drain`},
-		{"may-update, remove: true", "may update, remove: true", `18: key: "example.com/may update" is not a key`},
 		{"remove: true", "remove: maybe", `18: remove: "maybe" is not true or false`},
 		{"CHAT_HOOK}", "OTHER}", "23: hook: environment variable OTHER: not set"},
 		{`"#nodes"`, "#nodes", "24: channel: a value is required"},
-		{"{{ .State }}", "{{ .State", "25: message: template:"},
 		{"schedule:", "plan:", "20: schedule: a value is required"},
 		{"{check: outdated,", "{check: outdate,", `31: check: instances.check has nothing called "outdate"`},
 		{"{check: outdated,", "{check: outdated and ready,", `31: check: unexpected token and`},
@@ -95,13 +94,32 @@ func TestParse_NamesTheLineOfEachMistake(t *testing.T) {
 		{`"!outdated",`, `!outdated ,`, "35: check: YAML reads a leading ! as a tag"},
 		{`"!outdated",`, `! outdated,`, "35: check: YAML reads a leading ! as a tag"},
 		{"drain && allow_update", "drain &&", `38: enter: instances.trigger has nothing called ""`},
-		{"profiles:\n", "profiles:\n- name: kernel\n", `29: name: "kernel" is used twice`},
 		{"profiles:\n", "---\nprofiles:\n", `28: the file: a second YAML document`},
 	} {
 		_, err := read(strings.Replace(sample(t), c.old, c.new, 1))
 		if assert.ErrorContains(t, err, "m.yaml:"+c.want, c.new) {
 			assert.NotContains(t, err.Error(), "\n", "one mistake, one message")
 		}
+	}
+}
+
+func TestParse_AFaultHoldsTheProfilesThatMeetIt(t *testing.T) {
+	const slack = "type: slack\n    name: chat\n    config:\n"
+	const mail = "type: mail\n    name: chat\n    config:\n      subject: s\n"
+	for _, c := range []struct{ old, new, want string }{
+		{"${CHAT_HOOK}", "Your hook", "23: hook: want an http or https URL"},
+		{"{{ .State }}", "{{ .State", "25: message: template:"},
+		{"may-update, value", "may update, value", "17: key: want a key such as"},
+		{slack, mail + "      address: your server\n      from: a@b\n      to: a@b\n", "24: address: want host:port"},
+		{slack, mail + "      address: a:25\n      from: a@b\n      to: [a@b, TODO]\n", "26: to: want a mail address"},
+		{"wait, name: settled, config: {", "prometheusInstant, name: settled, config: {url: TODO, ", "12: url: want an http"},
+		{"wait, name: settled, config: {", "stagger, name: settled, config: {leaseName: Your lease, leaseNamespace: ns, ", "12: leaseName: want an object's name"},
+	} {
+		config, err := read(strings.Replace(sample(t), c.old, c.new, 1) + "- {name: other, operational: {enter: uncordon}}")
+		require.NoError(t, err, c.new)
+		assert.Equal(t, []string{config.Profiles["kernel"].Held}, config.Faults)
+		assert.Contains(t, config.Profiles["kernel"].Held, "m.yaml:"+c.want)
+		assert.Empty(t, config.Profiles["other"].Held)
 	}
 }
 
@@ -121,7 +139,7 @@ func TestParse_WarnsOfLikelyMistakes(t *testing.T) {
 func TestParse_LooseForms(t *testing.T) {
 	assert.Equal(t, MaxMaintenance{Max: 2, GroupBy: []string{"zone", "rack"}, SkipAfter: 90 * time.Second},
 		options(t, checkTypes(), "maxMaintenance", `{<<: {max: "${TWO}"}, groupBy: zone, groupLabel: rack, skipAfter: 90}`))
-	assert.Equal(t, Condition{"Ready", "True"}, options(t, checkTypes(), "condition", "{type: Ready, status: True}"))
+	assert.Equal(t, Condition{"Ready", "True"}, options(t, checkTypes(), "condition", "{type: Ready, status: 'True'}"))
 	assert.Equal(t, Affinity{}, options(t, checkTypes(), "affinity", "null"))
 	assert.Equal(t, Drain{Force: true}, options(t, triggerTypes(), "eviction", "{action: drain, forceEviction: yes, deletionTimeout: 10m}"))
 }
@@ -129,11 +147,20 @@ func TestParse_LooseForms(t *testing.T) {
 func TestLoad_RefusesWhatIsTooLarge(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "m.yaml")
 	require.NoError(t, os.WriteFile(file, make([]byte, maxSize+1), 0o600))
-	_, err := Load(file)
+	_, err := Loader{}.Load(file)
 	assert.ErrorContains(t, err, "larger than 1 MiB")
 
 	_, err = read("x: &x {type: maxMaintenance, config: {groupBy: [" + strings.Repeat("a,", 5000) + "]}}\ninstances: {check: [" + strings.Repeat("*x,", 5000) + "]}")
 	assert.ErrorContains(t, err, "more than 100000 values")
+
+	doubling := "intervals: {requeue: '${v60}'}\nv0: x\n"
+	for i := range 60 {
+		doubling += fmt.Sprintf("v%d: ${v%d}${v%[2]d}\n", i+1, i)
+	}
+	for _, text := range []string{doubling, "intervals: &a {<<: *a}"} {
+		_, err = read(text)
+		assert.ErrorContains(t, err, "more than 100000 values")
+	}
 }
 
 func TestTables_NeedNoSecrets(t *testing.T) {

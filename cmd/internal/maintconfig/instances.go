@@ -1,6 +1,7 @@
 package maintconfig
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -12,7 +13,7 @@ type types[T any] map[string]func(*mapping) T
 
 // read reads the keys type and config.
 func (ts types[T]) read(m *mapping) (name string, options T) {
-	kind, config := m.need("type"), m.get("config")
+	kind := m.need("type")
 	name = kind.text()
 	switch read, known := ts[name]; {
 	case name == "":
@@ -22,7 +23,7 @@ func (ts types[T]) read(m *mapping) (name string, options T) {
 	case read == nil:
 		kind.fail("%s is specific to SAP's infrastructure, and not supported", name)
 	case !m.skipOptions:
-		options = read(config.mapping())
+		options = read(m.get("config").mapping())
 	}
 	return name, options
 }
@@ -31,18 +32,24 @@ func (ts types[T]) read(m *mapping) (name string, options T) {
 type registry[T any] struct {
 	kind   string
 	byName map[string]*T
+	// faults holds the first fault of each instance that has one.
+	faults map[*T]string
 }
 
 func register[T any](list value, read func(name string, m *mapping) *T) registry[T] {
-	r := registry[T]{list.name, map[string]*T{}}
+	r := registry[T]{list.name, map[string]*T{}, map[*T]string{}}
 	for _, item := range list.list() {
 		m := item.mapping()
 		key := m.need("name")
 		name := key.text()
 		if name != "" && r.byName[name] != nil {
-			key.fail("%q is used twice under %s", name, r.kind)
+			key.warn("%q is used twice under %s, and the last one counts", name, r.kind)
 		}
+		before := len(m.faults)
 		r.byName[name] = read(name, m)
+		if len(m.faults) > before {
+			r.faults[r.byName[name]] = m.lines(m.faults[before:])[0]
+		}
 	}
 	return r
 }
@@ -52,6 +59,14 @@ func (r registry[T]) find(where value, name string) *T {
 		where.fail("instances.%s has nothing called %q", r.kind, name)
 	}
 	return r.byName[name]
+}
+
+// fault returns the first fault among some instances, or nothing.
+func (r registry[T]) fault(instances []*T) (first string) {
+	for _, instance := range instances {
+		first = cmp.Or(first, r.faults[instance])
+	}
+	return first
 }
 
 // chain reads names joined by &&.

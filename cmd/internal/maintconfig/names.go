@@ -19,27 +19,42 @@ var (
 	objectNamePattern = regexp.MustCompile(`^` + subdomain + `$`)
 )
 
-func (v value) matching(pattern *regexp.Regexp, want string) string {
-	return parse(v, want, func(text string) (string, bool) { return text, pattern.MatchString(text) })
+// usable reads text that is a fault of its instance unless it is valid. The fault
+// does not quote it: it may be a secret, and a fault is shown on the page.
+func (v value) usable(want string, valid func(string) bool) string {
+	text := v.text()
+	if text != "" && !valid(text) {
+		v.fault("want %s", want)
+	}
+	return text
 }
 
-func (v value) key() string { return v.matching(keyPattern, "a key such as example.com/name") }
+const wantKey = "a key such as example.com/name"
+
+func (v value) key() string { return v.usable(wantKey, keyPattern.MatchString) }
 
 // annotationKey differs from key in that its prefix may have capitals.
 func (v value) annotationKey() string {
-	return parse(v, "a key such as example.com/name", func(text string) (string, bool) {
-		return text, keyPattern.MatchString(strings.ToLower(text))
-	})
+	return v.usable(wantKey, func(text string) bool { return keyPattern.MatchString(strings.ToLower(text)) })
 }
 
 func (v value) labelValue() string {
-	return v.matching(labelValuePattern, "a label's value: up to 63 letters, digits and inner -_.")
+	return v.usable("a label's value: up to 63 letters, digits and inner -_.", labelValuePattern.MatchString)
+}
+
+// groupKey is the key of a label that is only read.
+func (v value) groupKey() string {
+	text := v.text()
+	if text != "" && !keyPattern.MatchString(text) {
+		v.warn("no label can have the key %q, so it makes no groups", v.written)
+	}
+	return text
 }
 
 func (v value) url() string {
-	return parse(v, "an http or https URL", func(text string) (string, bool) {
+	return v.usable("an http or https URL", func(text string) bool {
 		u, err := url.Parse(text)
-		return text, err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
+		return err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
 	})
 }
 
@@ -50,5 +65,5 @@ func (l Lease) String() string { return l.Namespace + "/" + l.Name }
 
 func (m *mapping) lease() Lease {
 	const want = "an object's name: lower-case letters, digits and inner -."
-	return Lease{m.need("leaseNamespace").matching(objectNamePattern, want), m.need("leaseName").matching(objectNamePattern, want)}
+	return Lease{m.need("leaseNamespace").usable(want, objectNamePattern.MatchString), m.need("leaseName").usable(want, objectNamePattern.MatchString)}
 }

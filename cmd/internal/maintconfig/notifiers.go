@@ -62,28 +62,19 @@ func slackThread(m *mapping) Destination {
 
 func mailServer(m *mapping) Destination {
 	return Mail{
-		Address: parse(m.need("address"), "host:port", func(text string) (string, bool) {
+		Address: m.need("address").usable("host:port", func(text string) bool {
 			_, _, err := net.SplitHostPort(text)
-			return text, err == nil
+			return err == nil
 		}),
 		Subject: m.need("subject").text(), From: m.need("from").mailbox(), To: each(m.need("to"), value.mailbox),
 		Auth: m.get("auth").flag(), Identity: m.get("identity").text(), User: m.get("user").text(), Password: m.get("password").text(),
 	}
 }
 
-func (v value) mailbox() *mail.Address {
-	before := len(v.errors)
-	address, err := mail.ParseAddress(v.text())
-	if err != nil && len(v.errors) == before && v.node != nil {
-		v.fail("want a mail address such as ops@example.com")
-	}
-	return address
-}
-
-func (v value) template() *template.Template {
-	t, err := template.New(v.name).Option("missingkey=zero").Parse(v.text())
-	if err != nil {
-		v.fail("%v", err)
-	}
-	return t
+func (v value) mailbox() (address *mail.Address) {
+	v.usable("a mail address such as ops@example.com", func(text string) bool {
+		address, _ = mail.ParseAddress(text)
+		return address != nil
+	})
+	return cmp.Or(address, &mail.Address{})
 }

@@ -24,6 +24,8 @@ type Profile struct {
 	Name    string
 	Machine *maintenance.Profile
 	States  map[fsm.State]State
+	// Held is a fault of an instance that the profile names. With one, it must not run.
+	Held string
 }
 
 // State is what a profile does in one state.
@@ -56,17 +58,33 @@ func (p *Profile) Cordons(state fsm.State) bool {
 	return state == maintenance.InMaintenance && p.Cordons(maintenance.Required)
 }
 
-func (in instances) profile(m *mapping) *Profile {
+// Uncordons reports whether the profile has an uncordon anywhere.
+func (p *Profile) Uncordons() bool {
+	for _, s := range p.States {
+		if s.UncordonsOnEntry() || slices.ContainsFunc(s.Transitions, func(t Transition) bool { return uncordons(t.Triggers) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// UncordonsOnEntry reports whether an uncordon is among the enter triggers.
+func (s State) UncordonsOnEntry() bool { return uncordons(s.Enter) }
+
+func (in instances) profile(called string, m *mapping) *Profile {
 	before := len(m.errors)
-	name := m.need("name")
-	p := &Profile{Name: name.text(), States: map[fsm.State]State{}}
+	name := m.get("name")
+	p := &Profile{Name: called, States: map[fsm.State]State{}}
 	if p.Name != "" && (!labelValuePattern.MatchString(p.Name) || strings.Contains(p.Name, Separator)) {
 		name.warn("no label can attach a profile called %q", p.Name)
 	}
 	transitions := map[fsm.State][]maintenance.Transition{}
 	for _, state := range maintenance.States() {
-		p.States[state] = in.state(state, m.get(string(state)).mapping())
-		for _, t := range p.States[state].Transitions {
+		s := in.state(state, m.get(string(state)).mapping())
+		p.States[state] = s
+		p.Held = cmp.Or(p.Held, in.triggers.fault(s.Enter), in.notifiers.fault(s.Notify))
+		for _, t := range s.Transitions {
+			p.Held = cmp.Or(p.Held, in.checks.fault(t.Checks), in.triggers.fault(t.Triggers))
 			transitions[state] = append(transitions[state], t.Transition)
 		}
 	}

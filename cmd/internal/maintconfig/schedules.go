@@ -27,7 +27,8 @@ func periodic(m *mapping) Schedule {
 	interval := m.get("interval").duration(time.Hour)
 	return func(o Occasion) bool {
 		// Storing a send causes a pass, so without a floor 0s would never stop.
-		return o.First || o.State != maintenance.Operational && o.Now.Sub(o.LastSent) >= max(interval, time.Second)
+		again := o.Now.Sub(o.LastSent) >= max(interval, time.Second)
+		return o.First || o.State != maintenance.Operational && (again || o.LastSent.Before(o.Since))
 	}
 }
 

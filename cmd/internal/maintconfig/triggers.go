@@ -26,7 +26,7 @@ type (
 	AlterFinalizer struct{ Edit }
 	// Cordon makes the node unschedulable.
 	Cordon struct{}
-	// Uncordon gives up the profile's cordon.
+	// Uncordon lifts the cordon of the profile's maintenance.
 	Uncordon struct{}
 	// Drain cordons the node and evicts its pods. Force deletes those that overstay.
 	Drain struct{ Force bool }
@@ -39,18 +39,21 @@ func (Drain) isTrigger()    {}
 
 func triggerTypes() types[TriggerOptions] {
 	return types[TriggerOptions]{
-		"alterLabel": func(m *mapping) TriggerOptions {
-			return AlterLabel{Edit{m.need("key").key(), m.get("value").labelValue(), m.get("remove").flag()}}
-		},
-		"alterAnnotation": func(m *mapping) TriggerOptions {
-			return AlterAnnotation{Edit{m.need("key").annotationKey(), m.get("value").text(), m.get("remove").flag()}}
-		},
-		"alterFinalizer": func(m *mapping) TriggerOptions {
-			return AlterFinalizer{Edit{Key: m.need("key").key(), Remove: m.get("remove").flag()}}
-		},
+		"alterLabel":      func(m *mapping) TriggerOptions { return AlterLabel{m.edit(value.key, value.labelValue)} },
+		"alterAnnotation": func(m *mapping) TriggerOptions { return AlterAnnotation{m.edit(value.annotationKey, value.text)} },
+		"alterFinalizer":  func(m *mapping) TriggerOptions { return AlterFinalizer{m.edit(value.key, value.text)} },
 		"eviction":        eviction,
 		"alterHypervisor": nil,
 	}
+}
+
+// edit checks the key and the value only if they are to be written.
+func (m *mapping) edit(key, content func(value) string) Edit {
+	remove := m.get("remove").flag()
+	if remove {
+		key, content = value.text, value.text
+	}
+	return Edit{key(m.need("key")), content(m.get("value")), remove}
 }
 
 func eviction(m *mapping) TriggerOptions {
@@ -73,4 +76,8 @@ func (t *Trigger) Drains() bool {
 
 func cordons(triggers []*Trigger) bool {
 	return slices.ContainsFunc(triggers, func(t *Trigger) bool { return t.Drains() || t.Options == Cordon{} })
+}
+
+func uncordons(triggers []*Trigger) bool {
+	return slices.ContainsFunc(triggers, func(t *Trigger) bool { return t.Options == Uncordon{} })
 }

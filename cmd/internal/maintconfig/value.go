@@ -3,54 +3,12 @@ package maintconfig
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
+	"math"
 	"strconv"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 )
-
-// maxValues bounds the work that aliases can multiply a small file into.
-const maxValues = 100_000
-
-// reader collects what is wrong with one file, so that all of it is told at once.
-type reader struct {
-	file   string
-	source []string // the file's lines
-	getenv func(string) string
-	// skipOptions leaves the options of instances unread.
-	skipOptions bool
-
-	errors   []remark
-	warnings []remark
-	mappings []*mapping
-	values   int
-}
-
-type remark struct {
-	line int
-	text string
-}
-
-func (r *reader) lines(remarks []remark) []string {
-	slices.SortStableFunc(remarks, func(a, b remark) int { return cmp.Compare(a.line, b.line) })
-	var lines []string
-	for _, m := range remarks {
-		lines = append(lines, fmt.Sprintf("%s:%d: %s", r.file, m.line, m.text))
-	}
-	return slices.Compact(lines)
-}
-
-// tagged reports whether a node starts with an unquoted !. Only the source can
-// tell, since YAML reads "! ready" as "ready" and keeps no trace of it.
-func (r *reader) tagged(node yaml.Node) bool {
-	if node.Line < 1 || node.Line > len(r.source) {
-		return false
-	}
-	line := []rune(r.source[node.Line-1])
-	return node.Column <= len(line) && line[node.Column-1] == '!'
-}
 
 // value is a place in the file. Reading it as the wrong kind of thing reports
 // that, and gives the zero value. So does an absent one, silently.
@@ -58,66 +16,118 @@ type value struct {
 	*reader
 	name string
 	line int
-	node *yaml.Node // nil if absent or null
+	// node is nil if the value is absent or null, or broken: then that has been reported.
+	node   *yaml.Node
+	broken bool
+	// written is a scalar as the file has it, without the secrets that variables hold.
+	written string
+	// verbatim is a scalar with its variables expanded, before it was given a type.
+	verbatim string
 }
 
+// at returns the value of a node, with its variables expanded.
 func (r *reader) at(name string, node *yaml.Node) value {
 	v := value{reader: r, name: name, line: node.Line, node: cmp.Or(node.Alias, node)}
-	if r.values++; r.values > maxValues || v.node.ShortTag() == "!!null" {
+	switch {
+	case !r.spend(1) || v.node.ShortTag() == "!!null":
 		v.node = nil
+	case v.node.Kind == yaml.ScalarNode:
+		v.written = v.node.Value
+		if err := v.resolve(); err != nil {
+			v.fail("%v", err)
+			v.node, v.broken = nil, true
+		}
 	}
 	return v
 }
 
+func (v value) remark(format string, args ...any) remark {
+	return remark{v.line, v.name + ": " + fmt.Sprintf(format, args...)}
+}
+
 func (v value) fail(format string, args ...any) {
-	v.errors = append(v.errors, remark{v.line, v.name + ": " + fmt.Sprintf(format, args...)})
+	v.errors = append(v.errors, v.remark(format, args...))
+}
+
+// fault reports what sapcc/maintenance-controller would load, and fail on at each use.
+func (v value) fault(format string, args ...any) {
+	v.faults = append(v.faults, v.remark(format, args...))
 }
 
 func (v value) warn(format string, args ...any) {
-	v.warnings = append(v.warnings, remark{v.line, v.name + ": " + fmt.Sprintf(format, args...)})
+	v.warnings = append(v.warnings, v.remark(format, args...))
 }
 
-// text returns a scalar as it is written, with variables expanded.
-func (v value) text() string {
-	if v.node == nil {
+// scalar returns a single value. One that only looks like a list, because a
+// variable has put a comma in it, is taken as it is.
+func (v value) scalar() string {
+	switch {
+	case v.node == nil:
 		return ""
-	}
-	if v.node.Kind != yaml.ScalarNode {
+	case v.node.Kind == yaml.ScalarNode:
+		return v.node.Value
+	case v.verbatim == "":
 		v.fail("want a single value; quote it if it starts with { or [")
-		return ""
 	}
-	text, err := expand(v.node.Value, v.getenv)
-	if err != nil {
-		v.fail("%v", err)
+	return v.verbatim
+}
+
+// text is scalar for a place that wants text, where yes and 1.10 may surprise.
+func (v value) text() string {
+	text := v.scalar()
+	switch {
+	case v.node == nil || text == v.verbatim:
+	case v.node.Tag == boolTag:
+		v.warn("it is read as the boolean %s; to keep its spelling, put it in quotes", text)
+	case v.node.Tag == numberTag:
+		v.warn("it is read as a number, and so spelt differently; to keep its spelling, put it in quotes")
 	}
 	return text
 }
 
-// parse reads a scalar that is not empty. A failure quotes the value before
-// expansion, which keeps a secret out of the log.
+// parse reads a scalar that is not empty.
 func parse[T any](v value, want string, convert func(string) (T, bool)) (result T) {
-	if text := v.text(); text != "" {
+	if text := v.scalar(); text != "" {
 		var ok bool
 		if result, ok = convert(text); !ok {
-			v.fail("%q is not %s", v.node.Value, want)
+			v.fail("%q is not %s", v.written, want)
 		}
 	}
 	return result
 }
 
-func (v value) number(least int) int {
-	return parse(v, fmt.Sprintf("a whole number of at least %d", least), func(text string) (int, bool) {
-		n, err := strconv.Atoi(text)
-		return n, err == nil && n >= least
+// number drops a fraction.
+func (v value) number(fallback int) int {
+	if v.node == nil {
+		return fallback
+	}
+	return parse(v, "a whole number", func(text string) (int, bool) {
+		if n, err := strconv.ParseInt(text, 0, 0); err == nil {
+			return int(n), true
+		}
+		f, err := strconv.ParseFloat(text, 64)
+		return int(f), err == nil && math.Abs(f) < math.MaxInt
 	})
 }
 
+// limit reads a number that is not zero.
+func (v value) limit() int {
+	before := len(v.errors)
+	n := v.number(1)
+	if n == 0 && len(v.errors) == before {
+		v.fail("%q is not a whole number of at least 1", v.written)
+	} else if n < 0 {
+		v.warn("it is below zero, so the check always has the same value")
+	}
+	return n
+}
+
 func (v value) flag() bool {
-	return parse(v, "true or false", func(text string) (set, ok bool) {
+	return parse(v, "true or false", func(text string) (bool, bool) {
 		if set, err := strconv.ParseBool(text); err == nil {
 			return set, true
 		}
-		return set, (&yaml.Node{Kind: yaml.ScalarNode, Value: text}).Decode(&set) == nil // yes, off
+		return yamlBool(text)
 	})
 }
 
@@ -127,18 +137,23 @@ func (v value) duration(fallback time.Duration) time.Duration {
 		return fallback
 	}
 	return parse(v, "a duration such as 90s, 15m or 24h", func(text string) (time.Duration, bool) {
-		if _, err := strconv.ParseFloat(text, 64); err == nil {
-			text += "s"
+		if seconds, err := strconv.ParseFloat(text, 64); err == nil {
+			text = strconv.FormatFloat(seconds, 'f', -1, 64) + "s"
 		}
 		d, err := time.ParseDuration(text)
-		return d, err == nil && d >= 0
+		return d, err == nil
 	})
+}
+
+// hollow reports whether the value is absent, [] or {}, which are all the same.
+func (v value) hollow() bool {
+	return v.node == nil || v.node.Kind != yaml.ScalarNode && len(v.node.Content) == 0
 }
 
 // list returns the items of a sequence that are not null. A scalar is a list of one.
 func (v value) list() []value {
 	switch {
-	case v.node == nil:
+	case v.hollow():
 		return nil
 	case v.node.Kind == yaml.ScalarNode:
 		return []value{v}
@@ -147,12 +162,21 @@ func (v value) list() []value {
 		return nil
 	}
 	var items []value
-	for _, item := range v.node.Content {
-		if item := v.at(v.name, item); item.node != nil {
+	for _, node := range v.node.Content {
+		if item := v.child(v.name, node); item.node != nil || item.broken {
 			items = append(items, item)
 		}
 	}
 	return items
+}
+
+// child is at for a part of v. One that came out of a variable is not expanded again.
+func (v value) child(name string, node *yaml.Node) value {
+	if node.Line > 0 {
+		return v.at(name, node)
+	}
+	v.name, v.node, v.verbatim = name, node, node.Value
+	return v
 }
 
 func each[T any](v value, read func(value) T) []T {
@@ -161,61 +185,4 @@ func each[T any](v value, read func(value) T) []T {
 		results = append(results, read(item))
 	}
 	return results
-}
-
-// mapping is a value with keys. It knows which of them nothing has asked for.
-type mapping struct {
-	value
-	fields map[string]yaml.Node
-	asked  []string
-	broken bool
-}
-
-func (v value) mapping() *mapping {
-	m := &mapping{value: v}
-	if v.node == nil {
-		return m
-	}
-	v.values += len(v.node.Content)
-	if v.node.Kind != yaml.MappingNode {
-		v.fail("want keys and values")
-		m.broken = true
-	} else if err := v.node.Decode(&m.fields); err != nil {
-		v.yamlError(err)
-		m.broken = true
-	}
-	v.mappings = append(v.mappings, m)
-	return m
-}
-
-func (m *mapping) get(key string) value {
-	m.asked = append(m.asked, key)
-	if node, ok := m.fields[key]; ok {
-		return m.at(key, &node)
-	}
-	return value{reader: m.reader, name: key, line: m.line}
-}
-
-// need is get for a key that must be there, and not empty.
-func (m *mapping) need(key string) value {
-	v := m.get(key)
-	empty := v.node == nil || v.node.Kind == yaml.SequenceNode && len(v.list()) == 0
-	if v.node != nil && v.node.Kind == yaml.ScalarNode {
-		text, err := expand(v.node.Value, v.getenv)
-		empty = text == "" && err == nil
-	}
-	if empty && !m.broken {
-		v.fail("a value is required in %s", m.name)
-		v.node = nil
-	}
-	return v
-}
-
-func (m *mapping) warnOfUnknownKeys() {
-	for _, key := range slices.Sorted(maps.Keys(m.fields)) {
-		if !slices.Contains(m.asked, key) {
-			node := m.fields[key]
-			m.at(strconv.Quote(key), &node).warn("unknown key, ignored; known here: %v", m.asked)
-		}
-	}
 }

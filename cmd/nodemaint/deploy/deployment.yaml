@@ -12,6 +12,8 @@ spec:
     spec:
       serviceAccountName: nodemaint
       priorityClassName: system-cluster-critical
+      # Time for a last scrape of the metrics.
+      terminationGracePeriodSeconds: 75
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:

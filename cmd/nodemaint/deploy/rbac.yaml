@@ -13,7 +13,7 @@ kind: ClusterRole
 metadata: {name: nodemaint}
 rules:
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
-# A drain lists pods; only the affinity check watches them.
+# A drain lists pods; the affinity check and the shuffle metrics watch them.
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}

@@ -79,7 +79,7 @@ func (m maintained) testShippedProfile(t *testing.T) {
 
 	r := m.startReplica(t)
 	m.patchNode(t, "a", `{"annotations":{"`+rebootRequired+`":"true"}}`)
-	soon(t, "the budget refuses", func() bool { return strings.Contains(r.get("/api/v1/info"), "default/web (eviction refused for now)") })
+	soon(t, "the budget refuses", func() bool { return strings.Contains(r.get("/api/v1/info"), "default/web (refused by the disruption budget default/web)") })
 	m.patchNode(t, "b", `{"annotations":{"`+rebootRequired+`":"true"}}`)
 	m.awaitState(t, "b", "maintenance-required")
 	assert.True(t, m.node(t, "a").Spec.Unschedulable)
@@ -100,6 +100,7 @@ func (m maintained) testShippedProfile(t *testing.T) {
 	assert.False(t, m.node(t, "a").Spec.Unschedulable)
 	m.awaitEvent(t, "ChangedMaintenanceState", "ChangeMaintenanceState", "a")
 	m.awaitEvent(t, "Evicting", "Drain", "web")
+	m.awaitEvent(t, "DrainBlocked", "ChangeMaintenanceState", "a")
 	r.stop(t)
 }
 

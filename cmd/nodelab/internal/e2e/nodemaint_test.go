@@ -80,7 +80,7 @@ func (m maintained) awaitState(t testing.TB, name, state string) {
 func (m maintained) awaitEvent(t testing.TB, reason, action, object string) {
 	t.Helper()
 	soon(t, object+" has the event "+reason, func() bool {
-		list, err := m.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "type=Normal,reason=" + reason + ",involvedObject.name=" + object})
+		list, err := m.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=" + reason + ",involvedObject.name=" + object})
 		return err == nil && len(list.Items) > 0 && list.Items[0].Action == action
 	})
 }
@@ -231,6 +231,7 @@ func TestNodemaint(t *testing.T) {
 	for _, r := range m.audit(t) {
 		require.NotEqual(t, http.StatusForbidden, r.ResponseStatus.Code, "the shipped RBAC refuses %+v", r)
 	}
+	t.Run("it runs as the other controller's chart starts that", m.testChart)
 }
 
 // BenchmarkNodemaint starts a controller on nodes that all wait, and measures the

@@ -38,7 +38,7 @@ func result(passed bool, format string, args ...any) Result {
 type Evaluator struct {
 	client kubernetes.Interface
 	view   *cluster.View
-	pods   *cluster.MarkedPods
+	pods   *cluster.Pods
 
 	sizes    memo[struct{}, int]
 	labelled memo[maintconfig.Match, string]
@@ -48,9 +48,9 @@ type Evaluator struct {
 	samples  recent[query, float64]
 }
 
-// NewEvaluator returns an evaluator that can be used until ctx ends.
-func NewEvaluator(ctx context.Context, client kubernetes.Interface, view *cluster.View) *Evaluator {
-	return &Evaluator{client: client, view: view, pods: cluster.NewMarkedPods(ctx, client)}
+// NewEvaluator returns an evaluator for a cluster.
+func NewEvaluator(client kubernetes.Interface, view *cluster.View, pods *cluster.Pods) *Evaluator {
+	return &Evaluator{client: client, view: view, pods: pods}
 }
 
 // Evaluate evaluates one check. It writes nothing.

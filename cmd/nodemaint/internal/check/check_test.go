@@ -27,10 +27,10 @@ type labels = map[string]string
 // parse reads "type {options}".
 func parse(t *testing.T, check string) maintconfig.CheckOptions {
 	kind, options, _ := strings.Cut(check, " ")
-	config, err := maintconfig.Parse("test.yaml", fmt.Appendf(nil, `
+	config, err := maintconfig.Loader{}.Parse("test.yaml", fmt.Appendf(nil, `
 intervals: {requeue: 1m}
 instances: {check: [{name: c, type: %s, config: %s}]}
-profiles: [{name: p, operational: {transitions: [{check: c, next: in-maintenance}]}}]`, kind, options), nil)
+profiles: [{name: p, operational: {transitions: [{check: c, next: in-maintenance}]}}]`, kind, options))
 	require.NoError(t, err)
 	return config.Profiles["p"].States[maintenance.Operational].Transitions[0].Checks[0].Options
 }
@@ -63,7 +63,7 @@ func newEvaluator(t *testing.T) *Evaluator {
 			}}}},
 		}}))
 	}
-	return NewEvaluator(t.Context(), api, view)
+	return NewEvaluator(api, view, cluster.NewPods(t.Context(), api))
 }
 
 func (e *Evaluator) subject(name string) Subject {
@@ -90,7 +90,7 @@ func TestEvaluate(t *testing.T) {
 		{"plain", "anyLabel {key: zone, value: north}", "true"},
 		{"plain", "anyLabel {key: zone, value: south}", "true"},
 		{"plain", "anyLabel {key: zone, value: west}", "false"},
-		{"plain", "condition {type: Ready, status: True}", "true"},
+		{"plain", "condition {type: Ready, status: 'True'}", "true"},
 		{"plain", "condition {type: Ready, status: False}", "false"},
 		{"plain", "condition {type: Other, status: False}", "false"},
 		{"plain", "nodeCount {count: 5}", "true"},

@@ -114,7 +114,7 @@ func (e *Evaluator) affinity(ctx context.Context, c maintconfig.Affinity, s Subj
 	if err != nil {
 		return Result{}, err
 	}
-	if !e.pods.On(s.Node.Name) {
+	if !e.pods.MarkedOn(s.Node.Name) {
 		return result(true, "no pod here prefers operational nodes"), nil
 	}
 	q := e.queues.get(e.view.Version()+podVersion, s.Profile, func() (q queue) {
@@ -122,7 +122,7 @@ func (e *Evaluator) affinity(ctx context.Context, c maintconfig.Affinity, s Subj
 			switch state := node.Record.Profiles[s.Profile].Current; {
 			case state == maintenance.Operational:
 				q.operational++
-			case state == maintenance.Required && !e.pods.On(node.Name):
+			case state == maintenance.Required && !e.pods.MarkedOn(node.Name):
 				q.unmarked = node.Name
 			}
 		}

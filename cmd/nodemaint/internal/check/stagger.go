@@ -45,6 +45,9 @@ func (e *Evaluator) findSlot(ctx context.Context, c maintconfig.Stagger, s Subje
 }
 
 func (e *Evaluator) stagger(ctx context.Context, c maintconfig.Stagger, s Subject) (Result, error) {
+	if c.Parallel < 1 {
+		return result(false, "parallel is %d", c.Parallel), nil
+	}
 	found, err := e.findSlot(ctx, c, s)
 	if found.free || found.held {
 		return result(true, "Lease %s is available", found.ref), nil

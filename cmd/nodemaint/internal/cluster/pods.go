@@ -4,10 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -26,64 +29,113 @@ func PodsOn(ctx context.Context, client kubernetes.Interface, node string) ([]co
 	return list.Items, nil
 }
 
-// MarkedPods knows which nodes run a pod that prefers operational nodes. It
-// starts to watch the cluster's pods only when it is first asked.
-type MarkedPods struct {
+// Owner is an object of the group apps that owns pods.
+type Owner struct{ Kind, Namespace, Name string }
+
+// OwnerOf returns the zero value for an object that has no such owner.
+func OwnerOf(object metav1.Object) Owner {
+	for _, o := range object.GetOwnerReferences() {
+		if o.APIVersion == "apps/v1" {
+			return Owner{o.Kind, object.GetNamespace(), o.Name}
+		}
+	}
+	return Owner{}
+}
+
+// Pod is the little that is kept of each of the cluster's pods.
+type Pod struct {
+	metav1.PartialObjectMetadata
+	Node string
+	// Owner is the Deployment, if the name of the pod's ReplicaSet gives that away.
+	Owner Owner
+	// marked says that it prefers operational nodes.
+	marked bool
+}
+
+func shrink(pod *corev1.Pod) *Pod {
+	small := &Pod{Node: pod.Spec.NodeName, Owner: OwnerOf(pod), marked: marked(pod)}
+	small.Namespace, small.Name, small.ResourceVersion = pod.Namespace, pod.Name, pod.ResourceVersion
+	name, hashed := strings.CutSuffix(small.Owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	if hashed && small.Owner.Kind == "ReplicaSet" {
+		small.Owner.Kind, small.Owner.Name = "Deployment", name
+	}
+	return small
+}
+
+// Pods watches the cluster's pods, from the time that it is first asked.
+type Pods struct {
 	start    func()
 	informer cache.Controller
 	index    cache.Indexer
 	version  atomic.Uint64
 }
 
-const byNode = "node"
+const markedOn = "node"
 
-// NewMarkedPods returns a watch that lasts until ctx ends.
-func NewMarkedPods(ctx context.Context, client kubernetes.Interface) *MarkedPods {
-	m := &MarkedPods{}
+// NewPods returns a watch that lasts until ctx ends.
+func NewPods(ctx context.Context, client kubernetes.Interface) *Pods {
+	p := &Pods{}
 	pods := client.CoreV1().Pods("")
-	changed := func(any) { m.version.Add(1) }
+	changed := func(any) { p.version.Add(1) }
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &corev1.Pod{},
 		ListerWatcher: &cache.ListWatch{
-			ListWithContextFunc:  func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return pods.List(ctx, o) },
+			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+				// Only without a version does the list come in pages, each of which shrinks at once.
+				options.ResourceVersion, options.Limit = "", 500
+				list, err := pods.List(ctx, options)
+				if err != nil {
+					return nil, err
+				}
+				page := &internalversion.List{ListMeta: list.ListMeta}
+				for i := range list.Items {
+					page.Items = append(page.Items, shrink(&list.Items[i]))
+				}
+				return page, nil
+			},
 			WatchFuncWithContext: pods.Watch,
 		},
-		Transform: func(object any) (any, error) { return shrink(object.(*corev1.Pod)), nil },
-		Indexers: cache.Indexers{byNode: func(object any) ([]string, error) {
-			if pod := object.(*corev1.Pod); marked(pod) {
-				return []string{pod.Spec.NodeName}, nil
+		Transform: func(object any) (any, error) {
+			if pod, whole := object.(*corev1.Pod); whole {
+				return shrink(pod), nil
+			}
+			return object, nil
+		},
+		Indexers: cache.Indexers{markedOn: func(object any) ([]string, error) {
+			if pod := object.(*Pod); pod.marked {
+				return []string{pod.Node}, nil
 			}
 			return nil, nil
 		}},
 		Handler: cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, pod any) { changed(pod) }},
 	})
-	m.index, m.informer = store.(cache.Indexer), informer
-	m.start = sync.OnceFunc(func() { go informer.RunWithContext(ctx) })
-	return m
+	p.index, p.informer = store.(cache.Indexer), informer
+	p.start = sync.OnceFunc(func() { go informer.RunWithContext(ctx) })
+	return p
 }
 
 // Sync waits until the pods are known, and returns a number that changes with them.
-func (m *MarkedPods) Sync(ctx context.Context) (version uint64, err error) {
-	m.start()
-	if !m.informer.HasSynced() && !cache.WaitForCacheSync(ctx.Done(), m.informer.HasSynced) {
+func (p *Pods) Sync(ctx context.Context) (version uint64, err error) {
+	p.start()
+	if !p.informer.HasSynced() && !cache.WaitForCacheSync(ctx.Done(), p.informer.HasSynced) {
 		return 0, fmt.Errorf("list the cluster's pods: %w", context.Cause(ctx))
 	}
-	return m.version.Load(), nil
+	return p.version.Load(), nil
 }
 
-// On reports whether the node runs a marked pod.
-func (m *MarkedPods) On(node string) bool {
-	pods, _ := m.index.IndexKeys(byNode, node) // fails only for an unknown index
-	return len(pods) > 0
-}
-
-// shrink keeps only what the index needs.
-func shrink(pod *corev1.Pod) *corev1.Pod {
-	small := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, ResourceVersion: pod.ResourceVersion}}
-	if marked(pod) {
-		small.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, Affinity: pod.Spec.Affinity}
+// All yields the pods, in no order.
+func (p *Pods) All(yield func(*Pod) bool) {
+	for _, object := range p.index.List() {
+		if !yield(object.(*Pod)) {
+			return
+		}
 	}
-	return small
+}
+
+// MarkedOn reports whether the node runs a pod that prefers operational nodes.
+func (p *Pods) MarkedOn(node string) bool {
+	pods, _ := p.index.IndexKeys(markedOn, node) // fails only for an unknown index
+	return len(pods) > 0
 }
 
 func marked(pod *corev1.Pod) bool {

@@ -2,8 +2,6 @@ package controller
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -19,15 +17,11 @@ func BenchmarkSteadySweep(b *testing.B) {
   - {type: clusterSemver, name: behind, config: {key: version}}
   - {type: affinity, name: first}
 `, 1) + strings.Replace(round, "check: turn,", "check: turn && !frozen && many && first && !behind,", 1)
-	file := filepath.Join(b.TempDir(), "config.yaml")
-	require.NoError(b, os.WriteFile(file, []byte(text), 0o600))
-	b.Setenv("HOOK", noHook)
 
 	for _, size := range []int{100, 1000} {
 		b.Run(fmt.Sprint("nodes=", size), func(b *testing.B) {
 			cluster := newBench(b, round, noHook)
-			cluster.ConfigFile = file
-			cluster.config = cluster.Controller.config()
+			cluster.configure(strings.ReplaceAll(text, "${HOOK}", noHook))
 			names := make([]string, size)
 			for i := range names {
 				names[i] = fmt.Sprint("n", i)

@@ -80,17 +80,69 @@ func TestCordon_StaysUntilItsLastHolderLetsGo(t *testing.T) {
 	assert.False(t, b.nodes["n1"].Spec.Unschedulable)
 }
 
-func TestCordon_OutlastsAnAttachedProfileThatTheConfigLacks(t *testing.T) {
+// leftToAnAgent never cordons: something on the node does, once it is in maintenance.
+const leftToAnAgent = `
+- name: os
+  operational: {enter: uncordon, transitions: [{check: due, next: in-maintenance}]}
+  in-maintenance: {transitions: [{check: "!due", next: operational}]}`
+
+func uncordoned(node *corev1.Node) { node.Spec.Unschedulable = false }
+
+func TestCordon_SetDuringMaintenanceIsLifted(t *testing.T) {
+	for name, profile := range map[string]string{
+		"uncordon on entry":        leftToAnAgent,
+		"the profile cordons, too": round,
+		"uncordon two states later": `
+- name: os
+  operational: {transitions: [{check: due, next: in-maintenance}]}
+  in-maintenance: {transitions: [{check: "!due", next: maintenance-required}]}
+  maintenance-required: {transitions: [{check: "!due", trigger: uncordon, next: operational}]}`,
+	} {
+		for _, before := range []func(*corev1.Node){cordoned, uncordoned} {
+			b := newBench(t, profile, noHook)
+			b.add("n1", "os", labels{"due": ""})
+			for _, change := range []func(*corev1.Node){before, uncordoned, cordoned, notDue} {
+				b.edit("n1", change)
+				b.settle("n1")
+			}
+			assert.Equal(t, operational, b.state("n1"), name)
+			assert.False(t, b.nodes["n1"].Spec.Unschedulable, name)
+			assert.NotContains(t, b.nodes["n1"].Annotations, cordonAnnotation, name)
+		}
+	}
+}
+
+func TestCordon_FromBeforeStaysAndIsReported(t *testing.T) {
+	for _, profile := range []string{leftToAnAgent, round} {
+		b := newBench(t, profile, noHook)
+		b.add("n1", "os", labels{"due": ""})
+		for _, change := range []func(*corev1.Node){cordoned, notDue} {
+			b.edit("n1", change)
+			b.settle("n1")
+		}
+		assert.True(t, b.nodes["n1"].Spec.Unschedulable)
+		assert.Equal(t, 1, strings.Count(b.takeEvents(), "Warning CordonKept Profile os leaves the node cordoned"))
+		assert.Equal(t, 1, b.logs.FilterMessage("cordon kept").Len())
+	}
+}
+
+func TestCordon_SetJustAfterMaintenanceStays(t *testing.T) {
 	b := newBench(t, round, noHook)
 	b.add("n1", "os", labels{"due": ""})
 	b.settle("n1")
-	before := b.state("n1")
-	require.NotEqual(t, operational, before)
-	b.edit("n1", func(n *corev1.Node) {
-		n.Labels[cluster.ProfileLabel], n.Annotations[cordonAnnotation] = "misspelt", "misspelt"
-		n.Annotations[cluster.RecordAnnotation] = strings.ReplaceAll(n.Annotations[cluster.RecordAnnotation], `"os"`, `"misspelt"`)
-	})
+	b.edit("n1", notDue)
+	b.pass("n1")
+	b.edit("n1", cordoned)
 	b.settle("n1")
-	assert.Equal(t, before, b.state("n1"))
+	assert.NotContains(t, b.nodes["n1"].Annotations, cordonAnnotation)
+}
+
+func TestCordon_AnAgentsOutlastsADetachedProfile(t *testing.T) {
+	b := newBench(t, leftToAnAgent, noHook)
+	b.add("n1", "os", labels{"due": ""})
+	for _, change := range []func(*corev1.Node){uncordoned, cordoned, func(n *corev1.Node) { delete(n.Labels, cluster.ProfileLabel) }} {
+		b.edit("n1", change)
+		b.settle("n1")
+	}
 	assert.True(t, b.nodes["n1"].Spec.Unschedulable)
 }

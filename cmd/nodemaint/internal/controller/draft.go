@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
+	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 
@@ -13,82 +13,49 @@ import (
 	"github.com/nodefsm/nodefsm/states/maintenance"
 )
 
-// cordonAnnotation lists the profiles that hold the node's cordon. If it is there
-// and empty, any cordon is someone else's.
-const cordonAnnotation = "nodefsm.github.io/cordoned-by"
-
 // draft is a copy of a node that a pass edits.
 type draft struct {
 	*cluster.Node
 	// profiles are those that the node names and the config defines.
-	profiles  []*maintconfig.Profile
+	profiles []*maintconfig.Profile
+	// stranded are those that have left the config in the middle of a round. They keep
+	// their state, in case they come back, but it counts for nothing.
+	stranded  []string
 	cordoners []string
 }
 
-func newDraft(stored *cluster.Node, config *maintconfig.Config) *draft {
+func newDraft(stored *cluster.Node, config *maintconfig.Config, now time.Time) *draft {
 	node := *stored.Node
 	node.Labels, node.Annotations, node.Finalizers = map[string]string{}, map[string]string{}, slices.Clone(node.Finalizers)
 	maps.Copy(node.Labels, stored.Labels)
 	maps.Copy(node.Annotations, stored.Annotations)
 	d := &draft{Node: &cluster.Node{Node: &node, Record: stored.Record.Clone()}}
+	maps.DeleteFunc(d.Record.Profiles, func(name string, _ cluster.Stay) bool { return !stored.Has(name) })
 	for _, name := range stored.Profiles() {
-		if profile, ok := config.Profile(name); ok {
+		stay, begun := d.Record.Profiles[name]
+		if begun && stay.Current != maintenance.Operational && config.Profiles[name] == nil {
+			d.stranded = append(d.stranded, name)
+		} else if profile, ok := config.Profile(name); ok {
 			d.profiles = append(d.profiles, profile)
+			if !begun {
+				d.Record.Profiles[name] = cluster.Stay{Transition: now, Current: maintenance.Operational, Previous: maintenance.Operational}
+			}
 		}
 	}
+	d.readCordon(config)
 	return d
+}
+
+// runs reports whether a profile is attached, and in the config.
+func (d *draft) runs(name string) bool {
+	return slices.ContainsFunc(d.profiles, func(p *maintconfig.Profile) bool { return p.Name == name })
 }
 
 // busy reports whether a profile other than the named one is in maintenance.
 func (d *draft) busy(except string) bool {
-	return slices.ContainsFunc(d.Profiles(), func(name string) bool {
-		return name != except && d.Record.Profiles[name].Current == maintenance.InMaintenance
+	return slices.ContainsFunc(d.profiles, func(p *maintconfig.Profile) bool {
+		return p.Name != except && d.Record.Profiles[p.Name].Current == maintenance.InMaintenance
 	})
-}
-
-// cordoning lists the profiles that are in, or still leaving, a state that they cordon for.
-func (d *draft) cordoning() []string {
-	var names []string
-	for _, p := range d.profiles {
-		if stay := d.Record.Profiles[p.Name]; p.Cordons(stay.Current) || p.Cordons(stay.Previous) {
-			names = append(names, p.Name)
-		}
-	}
-	return names
-}
-
-// readCordon finds out who holds the cordon, and lets go of it for profiles that
-// are no longer attached.
-func (d *draft) readCordon() {
-	if !d.Spec.Unschedulable {
-		return
-	}
-	text, annotated := d.Annotations[cordonAnnotation]
-	if !annotated { // sapcc/maintenance-controller began this maintenance
-		d.cordoners = d.cordoning()
-	} else if text != "" {
-		d.cordoners = strings.Split(text, maintconfig.Separator)
-	}
-	for _, name := range slices.Clone(d.cordoners) {
-		if !d.Has(name) {
-			d.uncordon(name)
-		}
-	}
-}
-
-func (d *draft) cordon(profile string) {
-	foreign := d.Spec.Unschedulable && len(d.cordoners) == 0
-	if !foreign && !slices.Contains(d.cordoners, profile) {
-		d.cordoners = append(d.cordoners, profile)
-	}
-	d.Spec.Unschedulable = true
-}
-
-func (d *draft) uncordon(profile string) {
-	if i := slices.Index(d.cordoners, profile); i >= 0 {
-		d.cordoners = slices.Delete(d.cordoners, i, i+1)
-		d.Spec.Unschedulable = len(d.cordoners) > 0
-	}
 }
 
 func edit(entries map[string]string, e maintconfig.Edit) {
@@ -111,16 +78,12 @@ func (d *draft) editFinalizer(e maintconfig.Edit) {
 // merge patch that turns stored, and only that version of it, into the draft. It
 // returns nil if they do not differ.
 func (d *draft) patch(stored *cluster.Node) ([]byte, error) {
-	// An attached profile that the config lacks for the moment keeps the node where it is.
 	rank := 0
-	for _, name := range d.Profiles() {
-		rank = max(rank, slices.Index(maintenance.States(), d.Record.Profiles[name].Current))
+	for _, p := range d.profiles {
+		rank = max(rank, slices.Index(maintenance.States(), d.Record.Profiles[p.Name].Current))
 	}
 	d.Labels[cluster.StateLabel] = string(maintenance.States()[rank])
-	edit(d.Annotations, maintconfig.Edit{
-		Key: cordonAnnotation, Value: strings.Join(d.cordoners, maintconfig.Separator),
-		Remove: len(d.cordoners) == 0 && len(d.cordoning()) == 0,
-	})
+	d.writeCordon()
 	if !d.Record.Equal(stored.Record) {
 		record, err := json.Marshal(d.Record)
 		if err != nil {

@@ -38,8 +38,9 @@ func Explain(ctx context.Context, out io.Writer, client kubernetes.Interface, co
 	if node.Unreadable != nil {
 		return fmt.Errorf("node %s is left as it is: %w", name, node.Unreadable)
 	}
-	t := &term{Controller: &Controller{Client: client, Log: zap.NewNop()}, view: view, checks: check.NewEvaluator(ctx, client, view)}
-	p := t.newPass(node, config)
+	t := &term{Controller: &Controller{Client: client, Log: zap.NewNop()}, checks: check.NewEvaluator(client, view, cluster.NewPods(ctx, client))}
+	now := time.Now().UTC()
+	p := &pass{term: t, now: now, stored: node, draft: newDraft(node, config, now)}
 
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	switch {
@@ -51,7 +52,7 @@ func Explain(ctx context.Context, out io.Writer, client kubernetes.Interface, co
 		fmt.Fprintf(w, "%s is schedulable\n", name)
 	}
 	for _, attached := range node.Profiles() {
-		if profile, ok := config.Profile(attached); ok {
+		if profile, ok := config.Profile(attached); ok && p.draft.runs(attached) {
 			p.explain(ctx, w, profile)
 		} else {
 			fmt.Fprintf(w, "\nprofile %s: not in the config, so skipped\n", attached)
@@ -62,8 +63,12 @@ func Explain(ctx context.Context, out io.Writer, client kubernetes.Interface, co
 
 func (p *pass) explain(ctx context.Context, w io.Writer, profile *maintconfig.Profile) {
 	stay := p.draft.Record.Profiles[profile.Name]
-	state, seen := profile.States[stay.Current], p.observe(ctx, profile)
 	fmt.Fprintf(w, "\nprofile %s: %s since %s\n", profile.Name, stay.Current, stay.Transition.UTC().Format(time.RFC3339))
+	if profile.Held != "" {
+		fmt.Fprintf(w, "  the profile is held: %s\n", profile.Held)
+		return
+	}
+	state, seen := profile.States[stay.Current], p.observe(ctx, profile)
 	if !seen.Entered {
 		p.explainDrain(ctx, w, state.Enter)
 	}
@@ -76,7 +81,11 @@ func (p *pass) explain(ctx context.Context, w io.Writer, profile *maintconfig.Pr
 	}
 	for i, t := range state.Transitions {
 		fmt.Fprintf(w, "  to %s if %s\n", t.Next, strings.Join(strings.Fields(t.If.String()), " "))
-		if obstacles := profile.Machine.Obstacles(seen.Observation, i); len(obstacles) > 0 {
+		var obstacles []string
+		for _, obstacle := range profile.Machine.Obstacles(seen.Observation, i) {
+			obstacles = append(obstacles, obstacle.Text)
+		}
+		if len(obstacles) > 0 {
 			fmt.Fprintf(w, "    blocked: %s\n", strings.Join(obstacles, "; "))
 		} else {
 			fmt.Fprintln(w, "    passes")

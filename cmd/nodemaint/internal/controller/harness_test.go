@@ -3,6 +3,10 @@ package controller
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -50,7 +54,8 @@ instances:
     name: chat
     config: {hook: "${HOOK}", channel: c, message: "{{.Node.Name}} {{.State}} {{.Profile}} {{.InMaintenance}} {{.LastTransition.IsZero}}"}
     schedule: {type: periodic}
-  - {type: slack, name: garbled, config: {hook: "${HOOK}", channel: c, message: "{{.Nod}}"}, schedule: {type: periodic}}
+  - {type: slack, name: garbled, config: {hook: "${HOOK}", channel: c, message: "{{index .Node.Spec.Taints 0}}"}, schedule: {type: periodic}}
+  - {type: slack, name: once, config: {hook: "${HOOK}", channel: c, message: m}, schedule: {type: oneshot, config: {delay: 0s}}}
 profiles:
 `
 
@@ -86,9 +91,7 @@ type bench struct {
 }
 
 func newBench(t testing.TB, profiles, hook string) *bench {
-	config, err := maintconfig.Parse("test.yaml", []byte(instances+profiles), func(string) string { return hook })
-	require.NoError(t, err)
-	b := &bench{t: t, api: fake.NewSimpleClientset(), config: config, nodes: map[string]*corev1.Node{}, events: make(chan string, 100)}
+	b := &bench{t: t, api: fake.NewSimpleClientset(), nodes: map[string]*corev1.Node{}, events: make(chan string, 100)}
 	b.api.PrependReactor("patch", "nodes", b.patch)
 	b.api.PrependReactor("list", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) {
 		list := &corev1.NodeList{}
@@ -98,12 +101,30 @@ func newBench(t testing.TB, profiles, hook string) *bench {
 		return true, list, nil
 	})
 	core, logs := observer.New(zap.InfoLevel)
-	c := &Controller{Client: b.api, Log: zap.New(core), metrics: newMetrics()}
+	c := &Controller{Client: b.api, Log: zap.New(core)}
+	c.metrics = newMetrics(c)
 	term, end := c.newTerm(t.Context(), func() bool { return true })
 	t.Cleanup(end)
 	term.events = &events.FakeRecorder{Events: b.events}
 	b.term, b.logs = term, logs
+	b.configure(strings.ReplaceAll(instances, "${HOOK}", hook) + profiles)
+	b.current.Store(term)
 	return b
+}
+
+// configure replaces the config file, and has the controller read it.
+func (b *bench) configure(text string) {
+	b.ConfigFile = filepath.Join(b.t.TempDir(), "test.yaml")
+	require.NoError(b.t, os.WriteFile(b.ConfigFile, []byte(text), 0o600))
+	b.config = b.Controller.config()
+	require.NoError(b.t, b.invalid)
+}
+
+func (b *bench) get(path string) string {
+	response := httptest.NewRecorder()
+	b.handler().ServeHTTP(response, httptest.NewRequest(http.MethodGet, path, nil))
+	require.Equal(b.t, http.StatusOK, response.Code)
+	return response.Body.String()
 }
 
 const noHook = "http://127.0.0.1:1"

@@ -24,14 +24,29 @@ const (
 
 var errNoLeader = errors.New("no controller is leading")
 
-func (c *Controller) handler() http.Handler {
+func probeHandler() *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(c.metrics.registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	for _, path := range []string{"/healthz", "/readyz"} {
+		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	}
+	return mux
+}
+
+func (c *Controller) handler() http.Handler {
+	mux := probeHandler()
+	metrics := promhttp.HandlerFor(c.metrics.registry, promhttp.HandlerOpts{})
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		if t := c.current.Load(); t != nil {
+			c.metrics.shuffles.start(r.Context(), t)
+		}
+		c.metrics.shuffles.scraped.Store(true)
+		c.metrics.shuffles.fresh.Store(false)
+		metrics.ServeHTTP(w, r)
+	})
 	mux.HandleFunc("GET "+infoPath, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		if t := c.current.Load(); t != nil {
-			_ = json.NewEncoder(w).Encode(t.infos.list()) // fails only if the client has gone
+			_ = json.NewEncoder(w).Encode(t.board.List()) // fails only if the client has gone
 		} else if err := c.relay(w, r); err != nil {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()})

@@ -1,30 +1,33 @@
 package controller
 
 import (
-	"context"
-	"errors"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
-	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 
-	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/cluster"
+	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/maintenance"
 )
 
 type metrics struct {
-	registry                     *prometheus.Registry
-	transitionFailures           *prometheus.CounterVec
-	shuffles, shufflesPerReplica *prometheus.CounterVec
-	notificationFailures         *prometheus.CounterVec
-	configValid                  prometheus.Gauge
+	registry             *prometheus.Registry
+	shuffles             *shuffles
+	transitionFailures   *prometheus.CounterVec
+	notificationFailures *prometheus.CounterVec
+	configValid          prometheus.Gauge
+	held                 *prometheus.GaugeVec
 }
 
-func newMetrics() *metrics {
+func newMetrics(c *Controller) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), census{
+		Controller: c,
+		nodes: prometheus.NewDesc("nodemaint_nodes",
+			"Nodes in each state of each profile. Only the leader has it.", []string{"profile", "state"}, nil),
+		blocked: prometheus.NewDesc("nodemaint_drain_blocked_pods",
+			"Pods that a disruption budget keeps on a node that is being drained.", []string{"node", "budget"}, nil),
+	})
 	factory := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -33,15 +36,35 @@ func newMetrics() *metrics {
 		registry: registry,
 		transitionFailures: counter("maintenance_controller_transition_failure_count",
 			"Passes in which a check or trigger failed.", "profile"),
-		shuffles: counter("maintenance_controller_pod_shuffle_count",
-			"Pods that were on a node when it entered maintenance.", "owner", "profile"),
-		shufflesPerReplica: counter("maintenance_controller_pod_shuffles_per_replica",
-			"Pods that were on a node when it entered maintenance, each divided by its owner's replicas.", "owner", "profile"),
+		shuffles: &shuffles{
+			pods: counter("maintenance_controller_pod_shuffle_count",
+				"Pods that were on a node when it entered maintenance.", "owner", "profile"),
+			perReplica: counter("maintenance_controller_pod_shuffles_per_replica",
+				"Pods that were on a node when it entered maintenance, each divided by its owner's replicas.", "owner", "profile"),
+		},
 		notificationFailures: counter("nodemaint_notification_failures_total",
 			"Failed attempts to render or send a message.", "notifier"),
 		configValid: factory.NewGauge(prometheus.GaugeOpts{
 			Name: "nodemaint_config_valid", Help: "1 if the config file is valid. No node moves while it is 0.",
 		}),
+		held: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "nodemaint_profile_held", Help: "1 if the profile names an instance that cannot be used, and so moves no node.",
+		}, []string{"profile"}),
+	}
+}
+
+// configured starts the counters at zero, so that the first count is an increase.
+func (m *metrics) configured(config *maintconfig.Config) {
+	m.configValid.Set(1)
+	m.held.Reset()
+	for name, profile := range config.Profiles {
+		m.transitionFailures.WithLabelValues(name)
+		if held := m.held.WithLabelValues(name); profile.Held != "" {
+			held.Set(1)
+		}
+	}
+	for _, name := range config.Notifiers {
+		m.notificationFailures.WithLabelValues(name)
 	}
 }
 
@@ -49,49 +72,47 @@ func (m *metrics) notificationFailed(notifier string) {
 	m.notificationFailures.WithLabelValues(notifier).Inc()
 }
 
-func (m *metrics) countShuffles(ctx context.Context, client kubernetes.Interface, node, profile string) error {
-	pods, failures := cluster.PodsOn(ctx, client, node)
-	for _, pod := range pods {
-		for _, owner := range pod.OwnerReferences {
-			name, replicas, err := workload(ctx, client.AppsV1(), pod.Namespace, owner)
-			if failures = errors.Join(failures, err); err != nil || name == "" {
-				continue
-			}
-			share := 1.0
-			if replicas != nil && *replicas > 0 {
-				share /= float64(*replicas)
-			}
-			m.shuffles.WithLabelValues(name, profile).Inc()
-			m.shufflesPerReplica.WithLabelValues(name, profile).Add(share)
-		}
-	}
-	return failures
+// census counts at each scrape what the leader's latest passes have found.
+type census struct {
+	*Controller
+	nodes, blocked *prometheus.Desc
 }
 
-// workload returns the label and size of a pod's owner, or no name for a kind that
-// is not counted. The typed clients return an empty object beside an error.
-func workload(ctx context.Context, apps appsv1.AppsV1Interface, namespace string, owner metav1.OwnerReference) (name string, replicas *int32, err error) {
-	if owner.APIVersion != "apps/v1" {
-		return "", nil, nil
+func (c census) Describe(out chan<- *prometheus.Desc) {
+	out <- c.nodes
+	out <- c.blocked
+}
+
+func (c census) Collect(out chan<- prometheus.Metric) {
+	t := c.current.Load()
+	if t == nil {
+		return
 	}
-	switch owner.Kind {
-	case "DaemonSet":
-		set, err := apps.DaemonSets(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
-		return "daemon_set_" + owner.Name, &set.Status.NumberReady, err
-	case "StatefulSet":
-		set, err := apps.StatefulSets(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
-		return "stateful_set_" + owner.Name, set.Spec.Replicas, err
-	case "Deployment":
-		deployment, err := apps.Deployments(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
-		return "deployment_" + owner.Name, deployment.Spec.Replicas, err
-	case "ReplicaSet":
-		set, err := apps.ReplicaSets(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
-		for _, parent := range set.OwnerReferences {
-			if parent.Kind == "Deployment" {
-				return workload(ctx, apps, namespace, parent)
-			}
+	profiles := map[string]map[fsm.State]float64{}
+	if config := c.config(); config != nil {
+		for name := range config.Profiles {
+			profiles[name] = map[fsm.State]float64{}
 		}
-		return "replica_set_" + owner.Name, set.Spec.Replicas, err
 	}
-	return "", nil, nil
+	for _, node := range t.board.List() {
+		for _, p := range node.Profiles {
+			if profiles[p.Name] == nil {
+				profiles[p.Name] = map[fsm.State]float64{}
+			}
+			profiles[p.Name][p.Current]++
+		}
+		budgets := map[string]float64{}
+		for _, pod := range node.Drain {
+			budgets[pod.Budget]++
+		}
+		delete(budgets, "")
+		for budget, pods := range budgets {
+			out <- prometheus.MustNewConstMetric(c.blocked, prometheus.GaugeValue, pods, node.Name, budget)
+		}
+	}
+	for name, counts := range profiles {
+		for _, state := range maintenance.States() {
+			out <- prometheus.MustNewConstMetric(c.nodes, prometheus.GaugeValue, counts[state], name, string(state))
+		}
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/check"
+	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/status"
 	"github.com/nodefsm/nodefsm/states/maintenance"
 )
 
@@ -58,13 +59,17 @@ func (o observation) err() (err error) {
 	return err
 }
 
-func (o observation) describe(transitions []maintconfig.Transition) []transitionInfo {
-	infos := make([]transitionInfo, len(transitions))
+func (o observation) describe(profile *maintconfig.Profile) []status.Transition {
+	transitions := profile.States[o.State].Transitions
+	infos := make([]status.Transition, len(transitions))
 	for i, t := range transitions {
-		info := transitionInfo{Target: t.Next, Chain: chainInfo{Expression: t.If.String(), Info: map[string]checkInfo{}}}
+		info := status.Transition{
+			Target: t.Next, Obstacles: profile.Machine.Obstacles(o.Observation, i),
+			Chain: status.Chain{Expression: t.If.String(), Checks: map[string]status.Check{}},
+		}
 		for _, f := range o.findings {
 			if slices.Contains(t.Checks, f.Check) {
-				info.Chain.Info[f.Name] = checkInfo{ID: f.Type, Passed: f.Passed, Info: reason{f.Reason}}
+				info.Chain.Checks[f.Name] = status.Check{Type: f.Type, Passed: f.Passed, Finding: status.Finding{Reason: f.Reason}}
 				if f.err != nil {
 					info.Error = f.err.Error()
 				}

@@ -1,10 +1,10 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	"go.uber.org/zap"
@@ -13,7 +13,7 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/check"
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/cluster"
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/drain"
-	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/notify"
+	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/status"
 	"github.com/nodefsm/nodefsm/states/maintenance"
 )
 
@@ -23,6 +23,9 @@ type pass struct {
 	now    time.Time
 	stored *cluster.Node
 	draft  *draft
+	status status.Node
+	// queued holds the notifiers of the messages among the announcements.
+	queued map[string]time.Time
 	// announcements tell the world of the draft, once it has been saved. A patch
 	// that fails thus sends nothing, and its repetition sends nothing twice.
 	announcements []func()
@@ -33,40 +36,58 @@ type pass struct {
 }
 
 func (t *term) newPass(node *cluster.Node, config *maintconfig.Config) *pass {
-	p := &pass{term: t, now: time.Now().UTC(), stored: node, draft: newDraft(node, config)}
-	stays := p.draft.Record.Profiles
-	maps.DeleteFunc(stays, func(name string, _ cluster.Stay) bool { return !node.Has(name) })
-	for _, profile := range p.draft.profiles {
-		if _, ok := stays[profile.Name]; !ok {
-			stays[profile.Name] = cluster.Stay{Transition: p.now, Current: maintenance.Operational, Previous: maintenance.Operational}
+	now := time.Now().UTC()
+	p := &pass{term: t, now: now, stored: node, draft: newDraft(node, config, now), queued: map[string]time.Time{}}
+	p.status = status.Node{Name: node.Name, Labels: map[string]string{}, Updated: now, Profiles: []status.Profile{}}
+	for _, key := range config.LabelFilter {
+		if value, ok := node.Labels[key]; ok {
+			p.status.Labels[key] = value
 		}
 	}
-	p.draft.readCordon()
+	for notifier, due := range t.outbox.Delivered(node.Name) {
+		p.draft.Record.Notifications[notifier] = later(p.draft.Record.Notifications[notifier], due)
+	}
 	return p
 }
 
 // run gives each profile its step, and saves the node. One profile's failure does
 // not stop the others.
-func (p *pass) run(ctx context.Context) ([]profileInfo, error) {
-	infos := []profileInfo{}
+func (p *pass) run(ctx context.Context) error {
+	if p.stored.Unreadable != nil {
+		return p.stored.Unreadable
+	}
+	for _, name := range p.draft.stranded {
+		p.warn(warning{
+			reason: "ProfileMissing", message: "profile not in the config", about: zap.String("profile", name),
+			note: fmt.Sprintf("Profile %s is not in the config, so its state %s no longer counts. What it did to the node is not undone",
+				name, p.draft.Record.Profiles[name].Current),
+		})
+	}
 	for _, profile := range p.draft.profiles {
-		if p.unsaved != nil {
-			break
-		}
 		state := p.draft.Record.Profiles[profile.Name].Current
-		info := profileInfo{Name: profile.Name, State: state, Applied: applied{Next: state, Transitions: []transitionInfo{}}}
-		if err := p.step(ctx, profile, &info.Applied); err != nil && p.unsaved == nil {
-			info.Applied.Error = err.Error()
-			p.fail(profile.Name, state, err)
+		result := status.Applied{Next: state, Transitions: []status.Transition{}}
+		if p.unsaved == nil {
+			if err := p.step(ctx, profile, &result); err != nil && p.unsaved == nil {
+				result.Error = err.Error()
+				p.fail(profile.Name, state, err)
+			}
 		}
-		infos = append(infos, info)
+		p.status.Profiles = append(p.status.Profiles, status.Profile{Name: profile.Name, State: state, Applied: result})
 	}
 	p.save(ctx)
-	return infos, p.unsaved
+	p.status.Cordoned, p.status.CordonedBy = p.stored.Spec.Unschedulable, p.draft.cordoners
+	for i, profile := range p.status.Profiles {
+		stay := p.stored.Record.Profiles[profile.Name]
+		p.status.Profiles[i].Current, p.status.Profiles[i].Since = cmp.Or(stay.Current, maintenance.Operational), stay.Transition
+	}
+	return p.unsaved
 }
 
 // step enters the state, notifies, and takes at most one transition.
-func (p *pass) step(ctx context.Context, profile *maintconfig.Profile, result *applied) error {
+func (p *pass) step(ctx context.Context, profile *maintconfig.Profile, result *status.Applied) error {
+	if profile.Held != "" {
+		return fmt.Errorf("the profile is held: %s", profile.Held)
+	}
 	stay := p.draft.Record.Profiles[profile.Name]
 	state := profile.States[stay.Current]
 	first := stay.Previous != stay.Current
@@ -84,7 +105,7 @@ func (p *pass) step(ctx context.Context, profile *maintconfig.Profile, result *a
 	p.notify(profile.Name, state.Notify, first)
 
 	seen := p.observe(ctx, profile)
-	result.Transitions = seen.describe(state.Transitions)
+	result.Transitions = seen.describe(profile)
 	taken, moves := profile.Machine.Decide(seen.Observation)
 	if !moves {
 		return seen.err()
@@ -135,7 +156,7 @@ func (p *pass) trigger(ctx context.Context, profile string, triggers []*maintcon
 		case maintconfig.Cordon:
 			p.draft.cordon(profile)
 		case maintconfig.Uncordon:
-			p.draft.uncordon(profile)
+			p.uncordon(profile)
 		case maintconfig.Drain:
 			if err := p.drain(ctx, profile, t.Force); err != nil {
 				p.draining = true
@@ -146,33 +167,33 @@ func (p *pass) trigger(ctx context.Context, profile string, triggers []*maintcon
 	return nil
 }
 
-func (p *pass) drain(ctx context.Context, profile string, force bool) error {
+func (p *pass) drain(ctx context.Context, profile string, force bool) (err error) {
 	p.draft.cordon(profile)
 	if p.save(ctx); p.unsaved != nil { // or an evicted pod could come straight back
 		return p.unsaved
 	}
-	return drain.Drainer{Client: p.Client, Events: p.events}.Step(ctx, p.stored.Name, force)
+	node := p.stored.Name
+	if p.drains[node] == nil {
+		p.drains[node] = &drain.Drain{Client: p.Client, Events: p.events, Node: node}
+	}
+	p.status.Drain, err = p.drains[node].Step(ctx, force)
+	for _, pod := range p.status.Drain {
+		if pod.Budget != "" {
+			p.warn(warning{
+				reason: "DrainBlocked", message: "drain blocked", about: zap.String("budget", pod.Budget),
+				note: "The drain waits for the disruption budget " + pod.Budget,
+			})
+		}
+	}
+	return err
 }
 
-func (p *pass) notify(profile string, notifiers []*maintconfig.Notifier, first bool) {
-	stay, sent := p.draft.Record.Profiles[profile], p.draft.Record.Notifications
-	for _, n := range notifiers {
-		due := n.Schedule(maintconfig.Occasion{State: stay.Current, First: first, Since: stay.Transition, LastSent: sent[n.Name], Now: p.now})
-		p.detail("schedule evaluated", zap.String("profile", profile), zap.String("notifier", n.Name), zap.Bool("due", due))
-		if !due {
-			continue
-		}
-		sent[n.Name] = p.now
-		message, err := notify.Render(n, notify.Fields{
-			Node: p.draft.Node.Node, State: string(stay.Current), Profile: profile,
-			InMaintenance: p.draft.busy(""), LastTransition: stay.Transition,
+func (p *pass) uncordon(profile string) {
+	if p.draft.uncordon(profile); p.draft.foreignCordon() {
+		p.warn(warning{
+			reason: "CordonKept", message: "cordon kept", about: zap.String("profile", profile),
+			note: fmt.Sprintf("Profile %s leaves the node cordoned, because that cordon was not set during its maintenance", profile),
 		})
-		if err != nil {
-			p.metrics.notificationFailed(n.Name)
-			p.Log.Error("message not rendered", zap.String("notifier", n.Name), zap.String("node", p.stored.Name), zap.Error(err))
-			continue
-		}
-		p.announcements = append(p.announcements, func() { p.outbox.Post(message) })
 	}
 }
 

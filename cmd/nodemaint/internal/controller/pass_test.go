@@ -44,7 +44,7 @@ func TestPass_AWholeRound(t *testing.T) {
 	assert.Equal(t, inMaintenance, b.state("n1"))
 	assert.Equal(t, required, b.stay("n1", "os").Previous)
 	assert.NotContains(t, b.nodes["n1"].Annotations, "approved")
-	assert.Equal(t, "trigger drain: the drain waits for ns/web (eviction refused for now)", b.infos.get("n1").Profiles[0].Applied.WaitingFor)
+	assert.Equal(t, "trigger drain: the drain waits for ns/web (eviction refused for now)", b.board.Get("n1").Profiles[0].Applied.WaitingFor)
 	assert.NotContains(t, b.takeEvents(), failedReason)
 
 	b.removePod("web")
@@ -100,7 +100,7 @@ func TestPass_TwoProfilesTakeTurns(t *testing.T) {
 	b.settle("n1")
 	assert.Equal(t, inMaintenance, b.stay("n1", "b").Current)
 	assert.Equal(t, operational, b.stay("n1", "a").Current)
-	transition := b.infos.get("n1").Profiles[1].Applied.Transitions[0]
+	transition := b.board.Get("n1").Profiles[1].Applied.Transitions[0]
 	assert.True(t, transition.Chain.Passed)
 	assert.False(t, transition.Passed)
 }
@@ -247,22 +247,19 @@ func TestMetrics_CountShuffledPods(t *testing.T) {
 	b.add("n1", "os", labels{"due": ""})
 	b.settle("n1")
 	for label, want := range map[string]float64{"deployment_web": 0.25, "replica_set_bare": 1, "stateful_set_db": 0.5, "daemon_set_agent": 1} {
-		assert.Equal(t, want, testutil.ToFloat64(b.metrics.shufflesPerReplica.WithLabelValues(label, "os")), label)
+		assert.Equal(t, want, testutil.ToFloat64(b.metrics.shuffles.perReplica.WithLabelValues(label, "os")), label)
 	}
-	assert.EqualValues(t, 2, testutil.ToFloat64(b.metrics.shuffles.WithLabelValues("deployment_web", "os")))
+	assert.EqualValues(t, 2, testutil.ToFloat64(b.metrics.shuffles.pods.WithLabelValues("deployment_web", "os")))
 }
 
 func TestInfo_HasTheOtherControllersShape(t *testing.T) {
 	b := newBench(t, round, noHook)
 	b.add("n1", "os", labels{"zone": "north"})
 	b.pass("n1")
-	b.current.Store(b.term)
-	response := httptest.NewRecorder()
-	b.handler().ServeHTTP(response, httptest.NewRequest(http.MethodGet, infoPath, nil))
-	assert.JSONEq(t, `[{"node":"n1","labels":{"zone":"north"},"updated":"TIME","profiles":[{"name":"os","state":"operational",
+	assert.JSONEq(t, `[{"node":"n1","labels":{"zone":"north"},"updated":"TIME","profiles":[{"name":"os","state":"operational","current":"operational","since":"TIME",
 		"applied":{"next":"operational","error":"","transitions":[{"passed":false,"target":"maintenance-required","error":"",
 		"chain":{"passed":false,"expression":"due","info":{"due":{"id":"hasLabel","passed":false,"info":{"reason":"due is absent"}}}}}]}}]}]`,
-		undated(response.Body.String()))
+		undated(b.get(infoPath)))
 }
 
 func TestExplain(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/events"
@@ -14,7 +15,9 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/check"
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/cluster"
+	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/drain"
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/notify"
+	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/status"
 	"github.com/nodefsm/nodefsm/states/maintenance"
 )
 
@@ -31,31 +34,35 @@ type term struct {
 	leading func() bool
 
 	view   *cluster.View
+	pods   *cluster.Pods
 	checks *check.Evaluator
 	outbox *notify.Outbox
 	events events.EventRecorder
 	queue  workqueue.TypedRateLimitingInterface[string]
-	infos  infos
+	board  status.Board
+	drains map[string]*drain.Drain
 	// maintained holds the nodes that were in maintenance after their last pass.
 	maintained map[string]bool
 }
 
 // newTerm returns a term, and the function that ends it.
 func (c *Controller) newTerm(ctx context.Context, leading func() bool) (*term, func()) {
-	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: c.Client.EventsV1()})
+	broadcaster := events.NewBroadcaster(cluster.NewEventSink(c.Client))
 	t := &term{
-		Controller: c, leading: leading, view: cluster.NewView(), maintained: map[string]bool{},
-		outbox: notify.NewOutbox(c.Client, c.Log, c.metrics.notificationFailed),
+		Controller: c, leading: leading, view: cluster.NewView(), pods: cluster.NewPods(ctx, c.Client),
+		drains: map[string]*drain.Drain{}, maintained: map[string]bool{},
 		events: broadcaster.NewRecorder(scheme.Scheme, "maintenance"),
 		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, time.Minute)),
 	}
-	t.checks = check.NewEvaluator(ctx, c.Client, t.view)
+	t.checks = check.NewEvaluator(c.Client, t.view, t.pods)
+	t.outbox = notify.NewOutbox(c.Client, c.Log, c.metrics.notificationFailed, t.queue.Add)
 	if err := broadcaster.StartRecordingToSinkWithContext(ctx); err != nil {
 		c.Log.Error("events will not be recorded", zap.Error(err))
 	}
 	return t, func() {
 		t.queue.ShutDown()
 		t.outbox.Close()
+		t.recordDeliveries(ctx)
 		broadcaster.Shutdown()
 	}
 }
@@ -79,32 +86,29 @@ func (c *Controller) lead(ctx context.Context, leading func() bool) {
 // handle gives a node its pass, and arranges for the next. Without a config it
 // does neither: every node is woken when there is one again.
 func (t *term) handle(ctx context.Context, name string, config *maintconfig.Config) {
+	t.trackMaintenance(name)
 	defer t.trackMaintenance(name)
 	node := t.view.Get(name)
 	if node == nil {
-		t.infos.remove(name)
+		t.board.Remove(name)
+		t.outbox.Forget(name)
 		t.queue.Forget(name)
+		delete(t.drains, name)
 	}
 	if node == nil || config == nil {
 		return
 	}
-	info := nodeInfo{Node: name, Labels: map[string]string{}, Updated: time.Now().UTC(), Profiles: []profileInfo{}}
-	for _, key := range config.LabelFilter {
-		if value, ok := node.Labels[key]; ok {
-			info.Labels[key] = value
-		}
+	// A pass that has begun may finish, so that a clean exit announces all it saved.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), passTimeout)
+	defer cancel()
+	p := t.newPass(node, config)
+	err := p.run(ctx)
+	if p.draining {
+		t.queue.AddAfter(name, min(config.Requeue, drainPause))
+	} else {
+		t.queue.AddAfter(name, config.Requeue)
+		delete(t.drains, name)
 	}
-	pause, err := config.Requeue, node.Unreadable
-	if err == nil {
-		// A pass that has begun may finish, so that a clean exit announces all it saved.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), passTimeout)
-		defer cancel()
-		p := t.newPass(node, config)
-		if info.Profiles, err = p.run(ctx); p.draining {
-			pause = min(pause, drainPause)
-		}
-	}
-	t.queue.AddAfter(name, pause)
 
 	switch {
 	case err == nil:
@@ -116,12 +120,12 @@ func (t *term) handle(ctx context.Context, name string, config *maintconfig.Conf
 		return
 	default:
 		t.queue.AddRateLimited(name)
-		if info.Error = err.Error(); info.Error != t.infos.get(name).Error {
+		if p.status.Error = err.Error(); p.status.Error != t.board.Get(name).Error {
 			t.Log.Error("node left as it is", zap.String("node", name), zap.Error(err))
-			t.event(node, "", failedReason, "The node is left as it is: "+info.Error)
+			t.event(node, corev1.EventTypeNormal, failedReason, "", "The node is left as it is: "+p.status.Error)
 		}
 	}
-	t.infos.set(info)
+	t.board.Set(p.status)
 }
 
 // trackMaintenance wakes the waiting nodes when one leaves maintenance, so that

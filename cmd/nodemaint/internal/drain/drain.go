@@ -20,18 +20,26 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/cluster"
 )
 
-// evictTimeout cuts short the client's own retries after a Retry-After.
-const evictTimeout = 3 * time.Second
+const requestTimeout = 3 * time.Second
+
+// Pod is a pod that a drain waits for.
+type Pod struct {
+	// Name and Budget begin with the namespace. Budget is the one that refuses its eviction.
+	Name   string `json:"pod"`
+	Budget string `json:"budget,omitempty"`
+	Status string `json:"status"`
+}
 
 // Unfinished is the error of a step after which pods remain.
-type Unfinished struct {
-	// Pods names them, each with what it waits for.
-	Pods []string
-}
+type Unfinished struct{ Pods []Pod }
 
 func (u Unfinished) Error() string {
 	const shown = 5
-	text := "the drain waits for " + strings.Join(u.Pods[:min(shown, len(u.Pods))], ", ")
+	var pods []string
+	for _, pod := range u.Pods[:min(shown, len(u.Pods))] {
+		pods = append(pods, fmt.Sprintf("%s (%s)", pod.Name, pod.Status))
+	}
+	text := "the drain waits for " + strings.Join(pods, ", ")
 	if len(u.Pods) > shown {
 		text += fmt.Sprintf(" and %d more", len(u.Pods)-shown)
 	}
@@ -48,40 +56,53 @@ func Remaining(ctx context.Context, client kubernetes.Interface, node string) ([
 	}), err
 }
 
-// Drainer drains nodes that are cordoned already.
-type Drainer struct {
+// Drain is the drain of one node, which is cordoned already. Between its steps it
+// remembers what was refused.
+type Drain struct {
 	Client kubernetes.Interface
 	Events events.EventRecorder
+	Node   string
+
+	refusals refusals
 }
 
-// Step asks each remaining pod to leave. It returns nil if there is none, and
-// else [Unfinished] or what went wrong. With force, it deletes a pod that is still
-// there one grace period after it should have gone.
-func (d Drainer) Step(ctx context.Context, node string, force bool) error {
-	pods, err := Remaining(ctx, d.Client, node)
+// Step asks the remaining pods to leave, except those refused a moment ago, and
+// returns them. Its error is nil if there are none, and else [Unfinished] or what
+// went wrong. With force, it deletes a pod that is still there one grace period
+// after it should have gone.
+func (d *Drain) Step(ctx context.Context, force bool) ([]Pod, error) {
+	pods, err := Remaining(ctx, d.Client, d.Node)
 	if err != nil || len(pods) == 0 {
-		return err
+		return nil, err
 	}
-	var unfinished Unfinished
+	for _, pod := range d.refusals.inTurn(pods) {
+		if d.refusals.due(pod) {
+			d.refusals.note(pod, d.remove(ctx, pod, force))
+		}
+	}
+	var left []Pod
 	var failures []error
 	for _, pod := range pods {
-		name, status := pod.Namespace+"/"+pod.Name, "terminating"
-		switch err := d.remove(ctx, &pod, force); {
-		case apierrors.IsTooManyRequests(err) || errors.Is(err, context.DeadlineExceeded):
-			status = "eviction refused for now"
-		case err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err):
-			failures = append(failures, fmt.Errorf("remove pod %s: %w", name, err))
+		entry := Pod{Name: pod.Namespace + "/" + pod.Name, Status: "terminating"}
+		switch refusal := d.refusals.of(&pod); {
+		case refusal.budget != "":
+			entry.Budget, entry.Status = refusal.budget, "refused by the disruption budget "+refusal.budget
+		case apierrors.IsTooManyRequests(refusal.err) || errors.Is(refusal.err, context.DeadlineExceeded):
+			entry.Status = "eviction refused for now"
+		case refusal.err != nil:
+			entry.Status = refusal.err.Error()
+			failures = append(failures, fmt.Errorf("remove pod %s: %w", entry.Name, refusal.err))
 		}
-		unfinished.Pods = append(unfinished.Pods, fmt.Sprintf("%s (%s)", name, status))
+		left = append(left, entry)
 	}
 	if len(failures) > 0 {
-		return errors.Join(failures...)
+		return left, errors.Join(failures...)
 	}
-	return unfinished
+	return left, Unfinished{left}
 }
 
-func (d Drainer) remove(ctx context.Context, pod *corev1.Pod, force bool) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, evictTimeout)
+func (d *Drain) remove(ctx context.Context, pod *corev1.Pod, force bool) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// A StatefulSet gives the same name to a successor on another node.
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
@@ -100,6 +121,8 @@ func (d Drainer) remove(ctx context.Context, pod *corev1.Pod, force bool) (err e
 	}
 	if err == nil {
 		d.Events.Eventf(pod, nil, corev1.EventTypeNormal, reason, "Drain", note, pod.Spec.NodeName)
+	} else if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
 	}
 	return err
 }

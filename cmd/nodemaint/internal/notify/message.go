@@ -28,13 +28,15 @@ type Fields struct {
 // Message is ready to be sent.
 type Message struct {
 	notifier, node string
-	to             maintconfig.Destination
-	title, text    string
+	// due is the time of the pass that made it.
+	due         time.Time
+	to          maintconfig.Destination
+	title, text string
 }
 
 // Render fills in a notifier's templates.
-func Render(n *maintconfig.Notifier, fields Fields) (*Message, error) {
-	m := &Message{notifier: n.Name, node: fields.Node.Name, to: n.To}
+func Render(n *maintconfig.Notifier, due time.Time, fields Fields) (*Message, error) {
+	m := &Message{notifier: n.Name, node: fields.Node.Name, due: due, to: n.To}
 	var err error
 	if m.text, err = execute(n.Message, fields); err != nil {
 		return nil, err

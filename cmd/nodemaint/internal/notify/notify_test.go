@@ -182,7 +182,7 @@ func TestOutbox_RetriesWithoutHoldingUpOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var mu sync.Mutex
 		tries := map[string]int{}
-		outbox := NewOutbox(nil, zap.NewNop(), func(string) {})
+		outbox := NewOutbox(nil, zap.NewNop(), func(string) {}, func(string) {})
 		defer outbox.Close()
 		outbox.send = func(m *Message) error {
 			if m.text == "dead" {
@@ -201,10 +201,14 @@ func TestOutbox_RetriesWithoutHoldingUpOthers(t *testing.T) {
 			defer mu.Unlock()
 			assert.Equal(t, want, tries)
 		}
-		outbox.Post(&Message{notifier: "mail", text: "dead"})
-		outbox.Post(&Message{notifier: "chat", text: "flaky"})
+		due := time.Now()
+		outbox.Post(&Message{notifier: "mail", text: "dead", due: due})
+		outbox.Post(&Message{notifier: "chat", text: "flaky", due: due})
 		outbox.Post(&Message{notifier: "chat", text: "fine"})
 		after(time.Millisecond, map[string]int{"flaky": 1, "fine": 1})
+		assert.Equal(t, due, outbox.Accepted("", "mail"))
 		after(time.Hour, map[string]int{"dead": attempts, "flaky": 3, "fine": 1})
+		assert.Zero(t, outbox.Accepted("", "mail"), "it is due again")
+		assert.Equal(t, map[string]time.Time{"chat": due}, outbox.Delivered(""))
 	})
 }

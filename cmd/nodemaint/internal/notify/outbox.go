@@ -27,20 +27,23 @@ type queue = workqueue.TypedRateLimitingInterface[*Message]
 // Outbox delivers messages in the background, with retries. Each notifier has a
 // queue of its own, so a broken one holds up neither a pass nor another notifier.
 type Outbox struct {
-	log    *zap.Logger
-	failed func(notifier string)
-	send   func(*Message) error
-	abort  context.CancelFunc
+	ledger
+	log     *zap.Logger
+	failed  func(notifier string)
+	arrived func(node string)
+	send    func(*Message) error
+	abort   context.CancelFunc
 
 	queues  map[string]queue
 	workers sync.WaitGroup
 }
 
-// NewOutbox returns an outbox that calls failed after each failed attempt.
-func NewOutbox(client kubernetes.Interface, log *zap.Logger, failed func(notifier string)) *Outbox {
+// NewOutbox returns an outbox that calls failed after each failed attempt, and
+// arrived after each delivery.
+func NewOutbox(client kubernetes.Interface, log *zap.Logger, failed func(notifier string), arrived func(node string)) *Outbox {
 	ctx, abort := context.WithCancel(context.Background())
 	send := func(m *Message) error { return m.send(ctx, client) }
-	return &Outbox{log: log, failed: failed, send: send, abort: abort, queues: map[string]queue{}}
+	return &Outbox{log: log, failed: failed, arrived: arrived, send: send, abort: abort, queues: map[string]queue{}}
 }
 
 // Post queues a message. Post and Close must be called from one goroutine.
@@ -55,6 +58,7 @@ func (o *Outbox) Post(m *Message) {
 		o.report(m, errors.New("too many messages are waiting"), false)
 		return
 	}
+	o.posted(m)
 	q.Add(m)
 }
 
@@ -67,6 +71,10 @@ func (o *Outbox) deliver(q queue) {
 			q.AddRateLimited(m)
 		} else {
 			q.Forget(m)
+			o.settled(m, err == nil)
+		}
+		if err == nil {
+			o.arrived(m.node)
 		}
 		q.Done(m)
 	}

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"net"
+	"os"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// hostOf returns where the other replicas can reach a listener. They cannot resolve
+// a pod's name, so the address from which it reaches the API server comes first.
+func hostOf(listener net.Listener, kubeconfig clientcmd.ClientConfig) (string, error) {
+	if ip := listener.Addr().(*net.TCPAddr).IP; !ip.IsUnspecified() {
+		return ip.String(), nil
+	}
+	config, err := kubeconfig.ClientConfig()
+	if err != nil {
+		return "", err
+	}
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return "", err
+	}
+	// This only looks the route up, and sends nothing.
+	if route, err := net.Dial("udp", net.JoinHostPort(server.Hostname(), "443")); err == nil {
+		defer route.Close()
+		if ip := route.LocalAddr().(*net.UDPAddr).IP; !ip.IsLoopback() {
+			return ip.String(), nil
+		}
+	}
+	return os.Hostname()
+}
