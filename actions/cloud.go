@@ -22,6 +22,8 @@ type Cloud struct {
 	CloudHost
 	CloudKubelet
 	CloudCluster
+	CloudDatastore
+	CloudHealth
 }
 
 // CloudObserver looks at a cloud node.
@@ -46,7 +48,27 @@ type CloudObservation struct {
 	KubeletStale bool
 	// RenewalDue says that a certificate issued by this node is about to expire.
 	RenewalDue bool
+	// DataAtStake says that the staged push could leave data in etcd which the proven
+	// kube-env cannot read, and that no backup is kept for that yet.
+	DataAtStake bool
+	// Undo is empty unless such a push has been rolled back.
+	Undo CloudUndo
+	// Serving says that the API server answered at the last look.
+	Serving bool
+	// SSDMissing says that a local SSD could not be mounted.
+	SSDMissing bool
 }
+
+// CloudUndo is how far a server has come in undoing what a push did to its data.
+type CloudUndo string
+
+// The steps.
+const (
+	// CloudUndoPending has yet to show whether the data needs it.
+	CloudUndoPending CloudUndo = "pending"
+	CloudRestoring   CloudUndo = "restoring"
+	CloudRestored    CloudUndo = "restored"
+)
 
 // CloudSettings decides which kube-env is in force.
 type CloudSettings interface {
@@ -75,9 +97,11 @@ type CloudHost interface {
 	// AwaitNetwork is the first step of each start. It returns once the machine has an address
 	// and a host name, which it shortens to its first label.
 	AwaitNetwork(context.Context) error
-	// MountDisks begins each pass over a kube-env. It leaves the local SSDs and a server's
-	// state disk mounted, and formats only blank ones.
+	// MountDisks begins each pass over a kube-env. It leaves a server's state disk
+	// mounted, and those local SSDs that can be. It formats only blank ones.
 	MountDisks(context.Context) error
+	// RetrySSDs is a chore while a local SSD is missing. It mounts those that MountDisks could not.
+	RetrySSDs(context.Context) error
 	// SetFirewall follows MountDisks. It leaves the rules that the kube-env asks for, each
 	// once.
 	SetFirewall(context.Context) error
@@ -104,7 +128,7 @@ type CloudKubelet interface {
 	// the credentials, the kubelet's configuration and the static pods.
 	Configure(context.Context) error
 	// ForgetKubelet is called when a stale kubelet has been stopped. It removes the note of
-	// what that kubelet was started on.
+	// what that kubelet was started on, and ends the static pods that the next one would leave stuck.
 	ForgetKubelet(context.Context) error
 	// ConfirmKubelet is called once the kubelet is healthy. It changes nothing, and fails if
 	// the kubelet was started on an earlier configuration.
@@ -123,6 +147,34 @@ type CloudCluster interface {
 	// network configuration for its pods.
 	Register(context.Context) error
 	// AwaitReady ends each pass. It returns once the Node is Ready in this boot, and
-	// kube-proxy with it.
+	// kube-proxy with it. A push must also pass the look of CheckHealth.
 	AwaitReady(context.Context) error
+}
+
+// CloudDatastore keeps a server's etcd fit for the kube-env that it may go back to.
+type CloudDatastore interface {
+	// CopyEtcd is called before a push is accepted. It copies the data of the running etcd
+	// in place of the last backup, and stops nothing.
+	CopyEtcd(context.Context) error
+	// CheckBackup follows. It returns once an etcd has served from the copy and has
+	// ended. Only then is the copy a backup.
+	CheckBackup(context.Context) error
+	// ReopenEtcd is called after the roll-back of a push that put the data at stake. It
+	// returns once the API server reads that data, and leaves nothing to undo.
+	ReopenEtcd(context.Context) error
+	// StopEtcd is called, with the kubelet stopped, if ReopenEtcd times out. It records
+	// that a restore has begun, and ends the static pods. If the backup is not whole, it
+	// fails and leaves nothing to undo.
+	StopEtcd(context.Context) error
+	// RestoreEtcd follows. It sets etcd's data aside, and puts the backup in its place.
+	RestoreEtcd(context.Context) error
+	// PruneBackups is a chore. It deletes a backup, and what is set aside, after 7 days.
+	PruneBackups(context.Context) error
+}
+
+// CloudHealth finds out whether a node works.
+type CloudHealth interface {
+	// CheckHealth is a chore. It asks the API and each static pod, and keeps the answers
+	// for the status. While all is well it writes nothing and starts no process.
+	CheckHealth(context.Context) error
 }

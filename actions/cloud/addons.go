@@ -10,14 +10,19 @@ import (
 	"strings"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/cloud/internal/containerd"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
-// imageAddOns holds manifests that come with the machine's image.
-const imageAddOns = "/etc/kubernetes/addons"
+const (
+	// imageAddOns holds manifests that come with the machine's image.
+	imageAddOns = "/etc/kubernetes/addons"
+	// templates is where the manifests archive has those of the add-ons.
+	templates = "kubernetes/gci-trusty"
+)
 
 // ApplyAddOns implements [actions.CloudCluster]. It does not wait for their
 // pods, which may need a worker.
@@ -30,7 +35,7 @@ func (n *instance) ApplyAddOns(ctx context.Context) error {
 	if err := roles().Apply(ctx, n.host); err != nil {
 		return err
 	}
-	if proxy := c.proxyDaemonSet(); env.Proxy.DaemonSet {
+	if proxy := c.proxyDaemonSet(); env.Proxy.DaemonSet && !env.Proxy.Disabled {
 		err = proxy.Apply(ctx, n.host)
 	} else {
 		err = proxy.Delete(ctx, n.host.Kubernetes)
@@ -47,6 +52,7 @@ func (n *instance) ApplyAddOns(ctx context.Context) error {
 			return err
 		}
 	}
+	n.learn(func(k *known) { k.workloads = slices.Concat(addOns.Refs(kube.Deployment), addOns.Refs(kube.DaemonSet)) })
 	return nil
 }
 
@@ -93,34 +99,27 @@ func (c components) proxyDaemonSet() kube.Manifest {
 	}
 }
 
+func templateDir(env *kubeenv.Env, a kubeenv.AddOn) string {
+	return path.Join(releaseDir(env.Manifests), templates, a.Dir)
+}
+
 // addOns reads the templates that kube-env turns on, then the plain manifests
 // of the release and of the image.
 func (n *instance) addOns(env *kubeenv.Env) (all kube.Manifest, err error) {
-	type source struct {
-		dir      string
-		required bool
-		fill     *strings.Replacer
-	}
-	// DNS is first, before another service can take its address.
-	var sources []source
-	templates := releaseDir(env.Manifests) + "/kubernetes/gci-trusty"
-	if env.Server.DNS {
-		sources = append(sources, source{templates + "/dns/coredns", true, strings.NewReplacer(
-			"dns_domain", env.DNSDomain, "dns_server", env.DNSServer.String(), "dns_memory_limit", env.Server.DNSMemory)})
-	}
-	if env.Server.MetricsServer {
-		sources = append(sources, source{templates + "/metrics-server", true, strings.NewReplacer(
-			"{{ base_metrics_server_cpu }}", "40m", "{{ base_metrics_server_memory }}", "40Mi",
-			"{{ metrics_server_memory_per_node }}", "4", "{{ metrics_server_min_cluster_size }}", "16")})
-	}
-	plain := strings.NewReplacer()
-	for _, s := range append(sources, source{releaseDir(env.Release) + "/kubernetes/addons", false, plain}, source{imageAddOns, false, plain}) {
-		found, err := n.readManifests(s.dir, s.fill)
+	for _, a := range env.Server.AddOns {
+		found, err := n.readManifests(templateDir(env, a), strings.NewReplacer(slices.Concat(a.Fill, []string{"__CALICO_CNI_DIR__", containerd.CNIDir(n.host.FS)})...))
 		if err != nil {
 			return nil, err
 		}
-		if s.required && len(found) == 0 {
-			return nil, fmt.Errorf("%s has no manifest in %s", env.Manifests.URLs[0], strings.TrimPrefix(s.dir, releaseDir(env.Manifests)+"/"))
+		if a.Required && len(found) == 0 && len(env.Manifests.URLs) > 0 {
+			return nil, fmt.Errorf("%s: the archive of KUBE_MANIFESTS_TAR_URL has no manifest in %s", a.Key, path.Join(templates, a.Dir))
+		}
+		all = append(all, found...)
+	}
+	for _, dir := range []string{releaseDir(env.Release) + "/kubernetes/addons", imageAddOns} {
+		found, err := n.readManifests(dir, strings.NewReplacer())
+		if err != nil {
+			return nil, err
 		}
 		all = append(all, found...)
 	}

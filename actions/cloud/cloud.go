@@ -3,11 +3,13 @@
 package cloud
 
 import (
+	"regexp"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/redact"
@@ -28,9 +30,9 @@ const (
 
 // Config says where a node gets its settings and its release.
 type Config struct {
-	// KubeEnv is the path of a file. If it is empty, kube-env and the other
-	// attributes come from the metadata server at MetadataHost, a host[:port].
-	KubeEnv, MetadataHost string
+	// KubeEnv is the path of a file, and MasterCerts that of any further one. Without
+	// KubeEnv, all attributes come from the metadata server at MetadataHost, a host[:port].
+	KubeEnv, MasterCerts, MetadataHost string
 	// Sources are tried before the mirrors that kube-env names.
 	Sources actions.Sources
 	// Proxy is for downloads, as in [actions.Request].
@@ -48,9 +50,11 @@ type Node struct {
 
 // New returns the node on host. It touches nothing.
 func New(host actions.Host, cfg Config) *Node {
-	n := &instance{host: host, cfg: cfg}
+	n := newInstance(host, cfg)
 	return &Node{
-		Steps:    actions.Cloud{Host: host, CloudObserver: n, CloudSettings: n, CloudHost: n, CloudKubelet: n, CloudCluster: n},
+		Steps: actions.Cloud{
+			Host: host, CloudObserver: n, CloudSettings: n, CloudHost: n, CloudKubelet: n, CloudCluster: n, CloudDatastore: n, CloudHealth: n,
+		},
 		Programs: n.programs(), instance: n,
 	}
 }
@@ -68,11 +72,16 @@ func (n *Node) Forgive() error { return n.instance.forgive() }
 
 // instance implements every part of [actions.Cloud].
 type instance struct {
-	host actions.Host
-	cfg  Config
+	host  actions.Host
+	cfg   Config
+	aside *aside.Place
 
 	mu    sync.Mutex
 	known known
+}
+
+func newInstance(host actions.Host, cfg Config) *instance {
+	return &instance{host: host, cfg: cfg, aside: &aside.Place{FS: host.FS, Clock: host.Clock, Dir: asideDir}}
 }
 
 // known is what the steps, the chores and the daemons' programs share.
@@ -85,6 +94,24 @@ type known struct {
 	// kubelet is the fingerprint that a kubelet started now would have.
 	kubelet string
 	renewAt time.Time
+
+	// backup is the one for the staged push, and fallback the one that a roll-back may need.
+	backup   *backup
+	fallback *fallback
+
+	health Health
+	// rewound says that the server has gone back to a backup since the kubelet began to watch.
+	rewound bool
+	// workloads are those of the add-ons.
+	workloads []actions.Ref
+	unmounted []unmountedSSD
+}
+
+// atStake reports whether the staged push could leave data that the proven kube-env
+// cannot read, while no backup is kept for that.
+func (k known) atStake() bool {
+	return k.proven != nil && k.proven.Server != nil && k.staged != nil && k.staged.Server != nil &&
+		!k.proven.SharesDataWith(k.staged) && (k.fallback == nil || k.fallback.Undo != actions.CloudUndoPending)
 }
 
 func (n *instance) know() known {
@@ -118,22 +145,27 @@ func (n *instance) Observe() actions.CloudObservation {
 	}
 	offered := k.offer != nil && *k.offer != env.Attributes
 	launched := n.text(launchedFile)
-	return actions.CloudObservation{
+	o := actions.CloudObservation{
 		Loaded: true, Server: env.Server != nil, Trying: k.trial != nil, Proven: k.proven != nil,
 		Offered: offered, Staged: offered && k.staged != nil && k.staged.Attributes == *k.offer,
 		KubeletStale: launched != "" && k.kubelet != "" && launched != k.kubelet,
 		RenewalDue:   !k.renewAt.IsZero() && n.host.Clock.Now().After(k.renewAt),
+		Serving:      k.health.serving, SSDMissing: len(k.unmounted) > 0,
 	}
+	o.DataAtStake = o.Staged && k.atStake()
+	if k.fallback != nil && !o.Trying {
+		o.Undo = k.fallback.Undo
+	}
+	return o
 }
 
 // Redactor returns [actions.CloudObserver.Redact] for the kube-env that is stored in fsys, if any.
 func Redactor(fsys actions.FS) func(string) string {
-	n := &instance{host: actions.Host{FS: fsys}}
-	// What cannot be read cannot be searched for.
-	n.known.proven, _ = n.load(provenFile)
-	n.known.trial, _ = n.load(trialFile)
-	return n.Redact
+	return NewSupport(actions.Host{FS: fsys}, Config{}).Redact
 }
+
+// signature matches a URL with a query, which is where a mirror's signature is.
+var signature = regexp.MustCompile(`(https?://[^\s?"]+\?)[^\s"]*[^\s":;,.)']`)
 
 // Redact implements [actions.CloudObserver].
 func (n *instance) Redact(text string) string {
@@ -146,7 +178,7 @@ func (n *instance) Redact(text string) string {
 			text = strings.ReplaceAll(text, secret, redact.Mark)
 		}
 	}
-	return redact.Keys(text)
+	return redact.Keys(signature.ReplaceAllString(text, "${1}"+redact.Mark))
 }
 
 // text returns a file's content without surrounding space, or "" if it cannot be read.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -70,5 +71,21 @@ func TestFile_AKubeEnvThatTheFirstReleaseProvedNeedsNoSource(t *testing.T) {
 		require.NoError(t, files.Write(fsys, "/home/kubernetes/kube-env/proven.json", fmt.Appendf(nil, `{"kube-env":%q}`, text), 0o600))
 		require.NoError(t, n.LoadKubeEnv(ctx))
 		assert.Equal(t, actions.CloudObservation{Loaded: true, Proven: true}, n.Observe())
+	})
+}
+
+func TestDescribe_TakesAServersTwoFilesAndAccountsForTheirKeys(t *testing.T) {
+	withFile(t, func(_ context.Context, fsys actions.FS, _ actions.Cloud, text string) {
+		certificates, key, _ := strings.Cut(text, "KUBELET_KEY")
+		require.NoError(t, files.Write(fsys, "/server", []byte(strings.Replace(certificates, "k.tar.gz", "k.tar.gz?Signature=s3cret2", 1)+
+			"KUBERNETES_MASTER: true\nSERVICE_CLUSTER_IP_RANGE: 10.0.0.0/16\nNODE_TAINT: a\nZONE: b\n"+
+			"KUBELET_ARGS: --image-credential-provider-config=/absent.yaml\n"), 0o600))
+		require.NoError(t, files.Write(fsys, "/certs", []byte("CA_KEY"+key), 0o600))
+
+		description, err := cloud.Describe(fsys, "/server", "/certs")
+		require.NoError(t, err)
+		for _, want := range []string{"# Not in effect\n#   NODE_TAINT: ", "ZONE: for the cloud controller", "without /absent.yaml", "k.tar.gz?[redacted]\n"} {
+			assert.Contains(t, description, want)
+		}
 	})
 }

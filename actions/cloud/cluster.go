@@ -1,6 +1,8 @@
 package cloud
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -15,8 +17,8 @@ import (
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
-// labelsKey is the annotation that lists the labels which came from kube-env.
-const labelsKey = "nodefsm.github.io/labels"
+// These annotations list the labels that came from kube-env, and the taints that the Node was created with.
+const labelsKey, taintsKey = "nodefsm.github.io/labels", "nodefsm.github.io/taints"
 
 // cniFile sorts last, so that any add-on's configuration wins over it.
 const cniFile = "/etc/cni/net.d/99-nodefsm.conflist"
@@ -35,7 +37,13 @@ func (n *instance) AwaitControlPlane(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return n.awaitPods(ctx, c.node, c.controlPlane())
+	if err := n.awaitPods(ctx, c.node, c.controlPlane()); err != nil {
+		return err
+	}
+	if proven := n.know().proven; proven != nil && !bytes.Equal(proven.Server.Encryption.Config, c.Server.Encryption.Config) {
+		return n.awaitReadable(ctx)
+	}
+	return nil
 }
 
 // awaitPods waits until the API shows static pods ready, as they are now configured.
@@ -66,7 +74,7 @@ func (n *instance) Register(ctx context.Context) error {
 		switch node, err = kube.Get[kube.Node](ctx, n.host.Kubernetes, ref); {
 		case err != nil:
 			return kube.Explain(ref.String()+" to register", err)
-		case node.PodCIDR == "" && !node.Ready && !env.OwnCNI:
+		case node.PodCIDR == "" && !node.Ready && !env.OwnCNI && !env.AliasRange.IsValid():
 			return ref.String() + " to be given a range for its pods"
 		}
 		return ""
@@ -77,8 +85,8 @@ func (n *instance) Register(ctx context.Context) error {
 	if err := n.setLabels(ctx, env, node); err != nil {
 		return err
 	}
-	subnet, err := netip.ParsePrefix(node.PodCIDR)
-	if err != nil || env.OwnCNI {
+	subnet, _ := netip.ParsePrefix(node.PodCIDR)
+	if subnet = cmp.Or(subnet, env.AliasRange); !subnet.IsValid() || env.OwnCNI {
 		return files.Remove(n.host.FS, cniFile)
 	}
 	return files.Update(n.host.FS, cniFile, fmt.Appendf(nil, cniConfig, subnet), 0o644)
@@ -94,12 +102,11 @@ func (n *instance) setLabels(ctx context.Context, env *kubeenv.Env, node kube.No
 	for name, value := range env.Kubelet.Labels {
 		labels[name] = &value
 	}
-	if len(labels) == 0 {
-		return nil
+	annotations := map[string]string{labelsKey: strings.Join(slices.Sorted(maps.Keys(env.Kubelet.Labels)), " ")}
+	if _, noted := node.Annotations[taintsKey]; !noted {
+		annotations[taintsKey] = strings.Join(env.Kubelet.Taints, " ")
 	}
-	ours := strings.Join(slices.Sorted(maps.Keys(env.Kubelet.Labels)), " ")
-	return kube.Set(ctx, n.host.Kubernetes, kube.NodeRef(node.Name),
-		map[string]any{"labels": labels, "annotations": map[string]string{labelsKey: ours}}, "metadata")
+	return kube.Set(ctx, n.host.Kubernetes, kube.NodeRef(node.Name), map[string]any{"labels": labels, "annotations": annotations}, "metadata")
 }
 
 // AwaitReady implements [actions.CloudCluster].
@@ -116,7 +123,10 @@ func (n *instance) AwaitReady(ctx context.Context) error {
 			return err
 		}
 	}
-	return n.awaitPods(ctx, c.node, c.staticProxy())
+	if err := n.awaitPods(ctx, c.node, c.staticProxy()); err != nil {
+		return err
+	}
+	return n.awaitHealth(ctx)
 }
 
 // awaitHeartbeat waits until the present kubelet has called its Node Ready. What

@@ -1,10 +1,14 @@
 package cloud
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
+
+	"golang.org/x/mod/semver"
 
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
@@ -30,26 +34,58 @@ func (n *instance) components(env *kubeenv.Env) (components, error) {
 	return components{Env: env, node: n.name(env), address: address, images: images}, err
 }
 
-func (c components) controlPlane() []pods.Pod {
-	if c.Server == nil {
-		return nil
-	}
-	all := []pods.Pod{c.etcd(pods.Etcd, 2379, 2380, 2382), c.apiServer(), c.controllerManager(), c.scheduler()}
-	if c.Server.EventsEtcd {
-		all = append(all, c.etcd(pods.EventsEtcd, 4002, 2381, 2383))
+// storage returns the pods of a server that open its data.
+func (c components) storage() []pods.Pod {
+	all := []pods.Pod{c.etcd(mainEtcd()), c.apiServer()}
+	if c.Server.Etcd.ForEvents {
+		all = append(all, c.etcd(eventsEtcd()))
 	}
 	return all
 }
 
-// staticProxy returns kube-proxy, unless a DaemonSet runs it.
+func (c components) controlPlane() []pods.Pod {
+	if c.Server == nil {
+		return nil
+	}
+	return append(c.storage(), c.controllerManager(), c.scheduler())
+}
+
+// staticProxy returns kube-proxy, if it is a static pod.
 func (c components) staticProxy() []pods.Pod {
-	if c.Proxy.DaemonSet {
+	if !c.Proxy.Static() {
 		return nil
 	}
 	proxy := c.proxy("--kubeconfig="+proxyKubeconfig, "--hostname-override="+c.node)
 	proxy.Reads = []string{proxyDir}
 	return []pods.Pod{proxy}
 }
+
+type namedProbe struct {
+	name string
+	pods.Probe
+}
+
+// probes returns how to ask each component but the API server how it is. It needs no images.
+func (c components) probes() (all []namedProbe) {
+	if c.Server != nil {
+		all = []namedProbe{{pods.Etcd, mainEtcd().probe()}, {pods.ControllerManager, clientProbe(controllerPort)}, {pods.Scheduler, clientProbe(schedulerPort)}}
+		if c.Server.Etcd.ForEvents {
+			all = append(all, namedProbe{pods.EventsEtcd, eventsEtcd().probe()})
+		}
+	}
+	if !c.Proxy.Disabled {
+		all = append(all, namedProbe{pods.Proxy, proxyProbe()})
+	}
+	return all
+}
+
+const controllerPort, schedulerPort = 10257, 10259
+
+func clientProbe(port uint16) pods.Probe {
+	return pods.Probe{Scheme: "HTTPS", Port: port, Path: "/healthz"}
+}
+
+func proxyProbe() pods.Probe { return pods.Probe{Scheme: "HTTP", Port: 10256, Path: "/livez"} }
 
 // command puts the user's arguments last, where they win.
 func (c components) command(program string, own, users []string) []string {
@@ -70,43 +106,78 @@ func (c components) proxy(args ...string) pods.Pod {
 	return pods.Pod{
 		Name: pods.Proxy, Image: c.images[pods.Proxy][0], CPU: "100m", Privileged: true,
 		Command: c.command(pods.Proxy, append(args, c.podRange()...), c.Proxy.Args),
-		Ready:   pods.Probe{Scheme: "HTTP", Port: 10256, Path: "/livez"},
+		Ready:   proxyProbe(),
 	}
 }
 
-func etcdDir(name string) string { return stateDir + "/var/" + name }
+// etcdInstance is one of a server's etcds, with its ports.
+type etcdInstance struct {
+	name                 string
+	client, peer, health uint16
+}
 
-func (c components) etcd(name string, clientPort, peerPort, healthPort uint16) pods.Pod {
-	client, peer := fmt.Sprintf("https://127.0.0.1:%d", clientPort), fmt.Sprintf("https://127.0.0.1:%d", peerPort)
+func mainEtcd() etcdInstance     { return etcdInstance{pods.Etcd, 2379, 2380, 2382} }
+func eventsEtcd() etcdInstance   { return etcdInstance{pods.EventsEtcd, 4002, 2381, 2383} }
+func checkingEtcd() etcdInstance { return etcdInstance{pods.CheckingEtcd, 2384, 2385, 2386} }
+
+func (e etcdInstance) dataDir() string { return stateDir + "/var/" + e.name + "/data" }
+
+// probe also fails while etcd has an alarm, such as that it is full.
+func (e etcdInstance) probe() pods.Probe {
+	return pods.Probe{Scheme: "HTTP", Port: e.health, Path: "/health"}
+}
+
+func (c components) etcd(e etcdInstance) pods.Pod {
+	settings := c.Server.Etcd
+	client, peer := fmt.Sprintf("https://127.0.0.1:%d", e.client), fmt.Sprintf("https://127.0.0.1:%d", e.peer)
 	command := []string{
-		pods.Etcd, "--name=" + name, "--data-dir=" + etcdDir(name) + "/data",
+		pods.Etcd, "--name=" + e.name, "--data-dir=" + e.dataDir(),
 		"--listen-client-urls=" + client, "--advertise-client-urls=" + client,
-		"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer, "--initial-cluster=" + name + "=" + peer,
-		fmt.Sprintf("--listen-metrics-urls=http://127.0.0.1:%d", healthPort),
+		"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer, "--initial-cluster=" + e.name + "=" + peer,
+		fmt.Sprintf("--listen-metrics-urls=http://127.0.0.1:%d", e.health),
 	}
 	for _, side := range []string{"--", "--peer-"} {
 		command = append(command, side+"client-cert-auth", side+"trusted-ca-file="+etcdCA.certificate(),
 			side+"cert-file="+etcdPair, side+"key-file="+etcdPair)
 	}
-	image := c.Server.EtcdImage
+	image := settings.Image
 	if shipped := c.images[pods.Etcd]; shipped != nil {
 		image = shipped[0]
 	}
-	health := pods.Probe{Scheme: "HTTP", Port: healthPort, Path: "/health"}
+	if settings.ProgressInterval != "" {
+		flag := "--experimental-watch-progress-notify-interval="
+		if tag := image[strings.LastIndexByte(image, ':')+1:]; semver.Compare(semver.MajorMinor("v"+strings.TrimPrefix(tag, "v")), "v3.6") >= 0 {
+			flag = strings.Replace(flag, "experimental-", "", 1)
+		}
+		command = append(command, flag+settings.ProgressInterval)
+	}
+	at := len(command)
+	if e == checkingEtcd() { // whose ports and directory no argument may move
+		at = 1
+	}
+	command = slices.Insert(command, at, settings.Args...)
 	return pods.Pod{
-		Name: name, Image: image, CPU: "100m", Command: command,
-		Live: health, Ready: health, Reads: []string{etcdKeys}, Writes: []string{etcdDir(name)},
+		Name: e.name, Image: image, CPU: "100m", Command: command, User: settings.User, LivenessDelay: settings.LivenessDelay,
+		Live: e.probe(), Ready: e.probe(), Reads: []string{etcdKeys}, Writes: []string{path.Dir(e.dataDir())},
 	}
 }
 
+// issuers returns the name that signs tokens, and then any other whose tokens stay good.
+func (c components) issuers() []string {
+	own := "https://kubernetes.default.svc." + c.DNSDomain
+	return slices.Compact([]string{"--service-account-issuer=" + cmp.Or(c.Server.Issuer, own), "--service-account-issuer=" + own})
+}
+
+func (c components) advertised() netip.Addr { return cmp.Or(c.Server.Advertised, c.address) }
+
 func (c components) apiServer() pods.Pod {
-	args := []string{
-		fmt.Sprint("--secure-port=", c.APIPort), "--advertise-address=" + c.address.String(),
+	args := slices.Concat([]string{
+		fmt.Sprint("--secure-port=", c.APIPort), "--advertise-address=" + c.advertised().String(),
 		"--tls-cert-file=" + servingPair, "--tls-private-key-file=" + servingPair,
 		"--client-ca-file=" + clusterCA.certificate(), "--token-auth-file=" + tokensFile,
 		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--allow-privileged=true",
 		"--service-cluster-ip-range=" + c.ServiceRange.String(),
-		"--service-account-issuer=https://kubernetes.default.svc." + c.DNSDomain,
+	}, c.issuers(), []string{
 		"--service-account-key-file=" + serviceAccountKey, "--service-account-signing-key-file=" + serviceAccountKey,
 		"--etcd-servers=https://127.0.0.1:2379", "--etcd-cafile=" + etcdCA.certificate(),
 		"--etcd-certfile=" + etcdPair, "--etcd-keyfile=" + etcdPair,
@@ -118,8 +189,8 @@ func (c components) apiServer() pods.Pod {
 		"--proxy-client-cert-file=" + aggregatorPair, "--proxy-client-key-file=" + aggregatorPair,
 		// Or open watches keep it from ending, and so its successor from starting.
 		"--shutdown-watch-termination-grace-period=2s",
-	}
-	if c.Server.EventsEtcd {
+	})
+	if c.Server.Etcd.ForEvents {
 		args = append(args, "--etcd-servers-overrides=/events#https://127.0.0.1:4002")
 	}
 	var writes []string
@@ -133,9 +204,10 @@ func (c components) apiServer() pods.Pod {
 	return pods.Pod{
 		Name: pods.APIServer, Image: c.images[pods.APIServer][0], CPU: "250m",
 		Reads: []string{serverKeys}, Writes: writes, Sockets: c.Server.Encryption.SocketDirs,
-		Command: c.command(pods.APIServer, args, c.Server.APIServerArgs),
-		Live:    pods.Probe{Scheme: "HTTPS", Port: c.APIPort, Path: "/livez"},
-		Ready:   pods.Probe{Scheme: "HTTPS", Port: c.APIPort, Path: "/readyz"},
+		Command: c.command(pods.APIServer, args, c.Server.APIServer.Args),
+		User:    c.Server.APIServer.User, LivenessDelay: c.Server.APIServer.LivenessDelay,
+		Live:  pods.Probe{Scheme: "HTTPS", Port: c.APIPort, Path: "/livez"},
+		Ready: pods.Probe{Scheme: "HTTPS", Port: c.APIPort, Path: "/readyz"},
 	}
 }
 
@@ -145,20 +217,19 @@ func (c components) controllerManager() pods.Pod {
 		"--root-ca-file="+clusterCA.certificate(), "--service-cluster-ip-range="+c.ServiceRange.String(),
 		"--cluster-signing-cert-file="+clusterCA.certificate(), "--cluster-signing-key-file="+string(clusterCA),
 	)
-	return c.client(pods.ControllerManager, 10257, args, c.Server.ControllerArgs)
+	return c.client(pods.ControllerManager, controllerPort, args, c.Server.Controller)
 }
 
 func (c components) scheduler() pods.Pod {
-	return c.client(pods.Scheduler, 10259, nil, c.Server.SchedulerArgs)
+	return c.client(pods.Scheduler, schedulerPort, nil, c.Server.Scheduler)
 }
 
 // client describes a component that works through the API. There is one server,
 // so it elects no leader.
-func (c components) client(name string, port uint16, own, users []string) pods.Pod {
+func (c components) client(name string, port uint16, own []string, settings kubeenv.Component) pods.Pod {
 	own = append(own, "--kubeconfig="+serverKubeconfig(name), "--leader-elect=false", "--bind-address=127.0.0.1")
-	health := pods.Probe{Scheme: "HTTPS", Port: port, Path: "/healthz"}
 	return pods.Pod{
-		Name: name, Image: c.images[name][0], CPU: "100m", Command: c.command(name, own, users),
-		Live: health, Ready: health, Reads: []string{serverKeys},
+		Name: name, Image: c.images[name][0], CPU: "100m", Command: c.command(name, own, settings.Args), User: settings.User,
+		Live: clientProbe(port), Ready: clientProbe(port), Reads: []string{serverKeys},
 	}
 }

@@ -78,7 +78,7 @@ func (c *credentials) writeAll() {
 	own := kubeletKubeconfig
 	if c.Server == nil {
 		c.kubeconfig(bootstrapKubeconfig, certificateUser(c.Kubelet.Bootstrap))
-		if !c.Proxy.DaemonSet {
+		if c.Proxy.Static() {
 			c.kubeconfig(proxyKubeconfig, user{Token: c.Proxy.Token})
 		}
 	} else {
@@ -101,7 +101,7 @@ func (c *credentials) writeServer() {
 		c.write(servingPair, slices.Concat(given.Certificate, given.Key))
 	} else {
 		c.issue(servingPair, cluster, pkix.Name{CommonName: "kubernetes"},
-			c.APIHost, c.node, c.address.String(), c.ServiceRange.Addr().Next().String(), "127.0.0.1", "localhost",
+			c.APIHost, c.node, c.address.String(), c.advertised().String(), c.ServiceRange.Addr().Next().String(), "127.0.0.1", "localhost",
 			"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc."+c.DNSDomain)
 	}
 	if c.Server.ServiceAccountKey != nil {

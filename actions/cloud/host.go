@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,24 +58,58 @@ func (n *instance) shortName() string {
 // name returns that of the Node.
 func (n *instance) name(env *kubeenv.Env) string { return cmp.Or(env.Kubelet.Name, n.shortName()) }
 
+// unmountedSSD is a local SSD that the node runs without.
+type unmountedSSD struct {
+	disks.Disk
+	err error
+}
+
 // MountDisks implements [actions.CloudHost].
 func (n *instance) MountDisks(ctx context.Context) error {
-	wanted, err := disks.LocalSSDs(n.host.FS)
+	n.learn(func(k *known) { k.backup = nil }) // of a push that was withdrawn
+	ssds, err := disks.LocalSSDs(n.host.FS)
 	if err != nil {
 		return err
 	}
-	if server := n.env().Server; server != nil && server.StateDisk != "" {
-		if !files.Present(n.host.FS, server.StateDisk) {
-			return fmt.Errorf("the state disk %s is not attached; to do without one, set STATE_DISK to none", server.StateDisk)
-		}
-		wanted = append(wanted, disks.Disk{Device: server.StateDisk, Dir: stateDir})
-	}
-	for _, disk := range wanted {
-		if err := disk.Mount(ctx, n.host); err != nil {
-			return err
+	for _, ssd := range ssds {
+		if !slices.ContainsFunc(n.know().unmounted, func(u unmountedSSD) bool { return u.Disk == ssd }) { // those are the chore's
+			_ = n.mountSSD(ctx, ssd) // the status names a failure
 		}
 	}
-	return nil
+	server := n.env().Server
+	if server == nil || server.StateDisk == "" {
+		return context.Cause(ctx)
+	}
+	err = disks.Disk{Device: server.StateDisk, Dir: stateDir}.Mount(ctx, n.host)
+	if err != nil && !files.Present(n.host.FS, server.StateDisk) {
+		return fmt.Errorf("the state disk %s is not attached; to do without one, set STATE_DISK to none", server.StateDisk)
+	}
+	return err
+}
+
+// RetrySSDs implements [actions.CloudHost].
+func (n *instance) RetrySSDs(ctx context.Context) (err error) {
+	for _, ssd := range n.know().unmounted {
+		err = errors.Join(err, n.mountSSD(ctx, ssd.Disk))
+	}
+	return err
+}
+
+func (n *instance) mountSSD(ctx context.Context, ssd disks.Disk) error {
+	limited, cancel := actions.WithTimeout(ctx, n.host.Clock, 2*time.Minute)
+	defer cancel()
+	err := ssd.Mount(limited, n.host)
+	if err != nil {
+		_ = n.host.FS.Remove(ssd.Dir) // if it is empty; or a pod could take the boot disk for the SSD
+	}
+	n.learn(func(k *known) {
+		k.unmounted = slices.DeleteFunc(slices.Clone(k.unmounted), func(u unmountedSSD) bool { return u.Disk == ssd })
+		if err != nil {
+			k.unmounted = append(k.unmounted, unmountedSSD{ssd, err})
+		}
+	})
+	actions.Progressed(ctx)
+	return err
 }
 
 // SetFirewall implements [actions.CloudHost].

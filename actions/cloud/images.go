@@ -79,10 +79,7 @@ func (n *instance) ImportImages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ctr := func(args ...string) ([]string, error) {
-		out, err := n.run(ctx, "ctr", append([]string{"--address", env.RuntimeSocket, "--namespace", "k8s.io"}, args...)...)
-		return strings.Fields(out), err
-	}
+	ctr := func(args ...string) ([]string, error) { return n.runtime(env).Ctr(ctx, args...) }
 	if err := n.undoImport(ctr); err != nil {
 		return err
 	}

@@ -1,18 +1,20 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/spf13/afero"
+
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/cloud/internal/containerd"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
 	"github.com/nodefsm/nodefsm/actions/files"
@@ -22,10 +24,11 @@ const (
 	kubeletDir    = "/var/lib/kubelet"
 	kubeletKeys   = kubeletDir + "/pki"
 	kubeletConfig = home + "/kubelet-config.yaml"
-	manifestsDir  = "/etc/kubernetes/manifests"
 	// launchedFile holds the fingerprint of the kubelet that was last started in this boot.
 	launchedFile = actions.RunDir + "/kubelet.fingerprint"
-	healthPort   = "10248"
+	// outdated takes the place of a fingerprint, to have that kubelet restarted.
+	outdated   = "outdated"
+	healthPort = 10248
 
 	kubeletLog, containerdLog = "/var/log/kubelet.log", "/var/log/containerd.log"
 )
@@ -41,10 +44,8 @@ func (n *instance) Configure(ctx context.Context) error {
 	if secrets.writeAll(); secrets.err != nil {
 		return secrets.err
 	}
-	if env.Server != nil && env.Server.Audit.Policy != nil {
-		if err := files.Link(n.host.FS, auditDir+"/audit.log", auditLink); err != nil {
-			return err
-		}
+	if err := n.configureHost(env); err != nil {
+		return err
 	}
 	config, err := kubeletConfiguration(env)
 	if err != nil {
@@ -61,64 +62,43 @@ func (n *instance) Configure(ctx context.Context) error {
 	return nil
 }
 
-func (n *instance) writeStaticPods(ctx context.Context, wanted []pods.Pod) error {
-	file := func(name string) string { return path.Join(manifestsDir, name+".json") }
-	if err := files.MakeDir(n.host.FS, manifestsDir); err != nil {
-		return err
+// authProviderConfig has the kubelet ask Google's credential provider for Google's registries.
+const authProviderConfig = `apiVersion: kubelet.config.k8s.io/v1
+kind: CredentialProviderConfig
+providers:
+- name: auth-provider-gcp
+  apiVersion: credentialprovider.kubelet.k8s.io/v1
+  args: [get-credentials]
+  defaultCacheDuration: 1m
+  matchImages: [container.cloud.google.com, gcr.io, "*.gcr.io", "*.pkg.dev"]
+`
+
+// configureHost does what kube-env asks of the machine beside the pods and the kubelet.
+func (n *instance) configureHost(env *kubeenv.Env) error {
+	fsys, k := n.host.FS, env.Kubelet
+	if env.SoftLockupPanic {
+		_ = afero.WriteFile(fsys, softLockupFile, []byte("1\n"), 0o644) // the status names a failure
 	}
-	for _, pod := range wanted {
-		manifest, err := pod.Static(n.podFingerprint(pod))
-		for _, dir := range pod.Writes {
-			err = errors.Join(err, files.MakeDir(n.host.FS, dir))
-		}
-		if err == nil && n.text(file(pod.Name)) != string(manifest) {
-			err = n.outdateCutOffKubelet(ctx)
-		}
-		if err != nil {
+	if k.AuthProvider != "" && files.Present(fsys, k.AuthProvider) && !files.Present(fsys, k.AuthConfig) {
+		if err := files.Write(fsys, k.AuthConfig, []byte(authProviderConfig), 0o644); err != nil {
 			return err
 		}
-		if err := files.Update(n.host.FS, file(pod.Name), manifest, 0o600); err != nil {
-			return err
-		}
 	}
-	unwanted := []string{file(pods.Etcd), file(pods.EventsEtcd), file(pods.APIServer), file(pods.ControllerManager), file(pods.Scheduler), file(pods.Proxy)}
-	return files.Remove(n.host.FS, slices.DeleteFunc(unwanted, func(name string) bool {
-		return slices.ContainsFunc(wanted, func(pod pods.Pod) bool { return file(pod.Name) == name })
-	})...)
+	if env.Server != nil && env.Server.Audit.Policy != nil && !files.Present(fsys, auditLink) {
+		return files.Link(fsys, auditDir+"/audit.log", auditLink)
+	}
+	return nil
 }
 
-// outdateCutOffKubelet has a running kubelet restarted if the API is down. One that
-// has never reached the API replaces no static pod, not even a broken API server.
-func (n *instance) outdateCutOffKubelet(ctx context.Context) error {
-	if n.text(launchedFile) == "" || n.host.Kubernetes.Ready(ctx) == nil {
-		return nil
-	}
-	return files.Update(n.host.FS, launchedFile, []byte("outdated"), 0o600)
+// kubeletFiles returns those that the image must have for the kubelet to start.
+func kubeletFiles(env *kubeenv.Env) []string {
+	return slices.DeleteFunc(slices.Clone(env.Kubelet.Files), func(name string) bool { return name == kubeletConfig || name == trustedFile })
 }
 
-// fingerprint sums up words and the content of files.
-func (n *instance) fingerprint(words, paths []string) string {
-	for _, name := range paths {
-		words = append(words, n.text(name))
-	}
-	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", words)))
-}
-
-// podFingerprint covers the files that the pod's arguments name, since its
-// program may read them only once.
-func (n *instance) podFingerprint(pod pods.Pod) string {
-	var named []string
-	for _, arg := range pod.Command {
-		_, value, _ := strings.Cut(arg, "=")
-		if slices.ContainsFunc(pod.Reads, func(dir string) bool { return strings.HasPrefix(value, dir+"/") }) {
-			named = append(named, value)
-		}
-	}
-	words := append([]string{pod.Image}, pod.Command...)
-	if pod.Name != pods.Etcd && pod.Name != pods.EventsEtcd {
-		words = append(words, n.env().Release.Key()) // two builds can share a tag
-	}
-	return n.fingerprint(words, named)
+// kubeletInputs returns what a kubelet's fingerprint would be made of, without writing it.
+func (n *instance) kubeletInputs(env *kubeenv.Env) []string {
+	config, _ := kubeletConfiguration(env) // its parts have been JSON before
+	return append(n.kubeletArgs(env), binary(env, "kubelet"), string(config), string(env.Trusted), string(env.Kubelet.Bootstrap.Certificate), env.APIHost)
 }
 
 func (n *instance) kubeletFingerprint(env *kubeenv.Env) string {
@@ -130,17 +110,29 @@ func (n *instance) kubeletFingerprint(env *kubeenv.Env) string {
 }
 
 func kubeletConfiguration(env *kubeenv.Env) ([]byte, error) {
+	k := env.Kubelet
 	config := map[string]any{
 		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
 		"authentication":     map[string]any{"x509": map[string]string{"clientCAFile": trustedFile}},
 		"rotateCertificates": env.Server == nil,
 		"clusterDomain":      env.DNSDomain,
-		"volumePluginDir":    home + "/flexvolume",
+		"volumePluginDir":    cmp.Or(k.VolumePluginDir, home+"/flexvolume"),
+	}
+	for field, value := range map[string]int{"port": k.Port, "maxPods": k.MaxPods} {
+		if value != 0 {
+			config[field] = value
+		}
+	}
+	if k.HairpinMode != "" {
+		config["hairpinMode"] = k.HairpinMode
+	}
+	if k.ManifestURL != "" {
+		config["staticPodURL"], config["staticPodURLHeader"] = k.ManifestURL, k.ManifestHeader
 	}
 	if env.DNSServer.IsValid() {
 		config["clusterDNS"] = []string{env.DNSServer.String()}
 	}
-	for field, value := range env.Kubelet.Config {
+	for field, value := range k.Config {
 		config[field] = value
 	}
 	config["staticPodPath"] = manifestsDir
@@ -171,12 +163,42 @@ func (n *instance) kubeletArgs(env *kubeenv.Env) []string {
 	list("--register-with-taints", k.Taints)
 	list("--eviction-hard", k.Eviction)
 	list("--feature-gates", env.FeatureGates)
+	for _, helper := range k.Helpers {
+		if n.firstMissing(helper.Files) == "" {
+			args = append(args, helper.Args...)
+		}
+	}
 	// The user's arguments win, except over those that the runner relies on.
-	return slices.Concat(args, k.Args, []string{"--kubeconfig=" + kubeletKubeconfig, "--healthz-port=" + healthPort})
+	return slices.Concat(args, k.Args, []string{"--kubeconfig=" + kubeletKubeconfig, fmt.Sprint("--healthz-port=", healthPort)})
 }
 
 // ForgetKubelet implements [actions.CloudKubelet].
-func (n *instance) ForgetKubelet(context.Context) error { return files.Remove(n.host.FS, launchedFile) }
+func (n *instance) ForgetKubelet(ctx context.Context) error {
+	k := n.know()
+	env := k.env()
+	// The next kubelet ends no outdated pod before it has reached the API, and those hold the ports.
+	var stuck []string
+	switch {
+	case k.rewound:
+		stuck = []string{pods.Proxy}
+	case env.Server == nil || n.host.Kubernetes.Ready(ctx) == nil:
+	case k.fallback != nil:
+		stuck = []string{pods.APIServer, pods.CheckingEtcd, pods.Etcd, pods.EventsEtcd}
+	default:
+		stuck = []string{pods.APIServer, pods.CheckingEtcd}
+	}
+	if stuck != nil {
+		if err := n.runtime(env).End(ctx, n.name(env), stuck...); err != nil {
+			return err
+		}
+	}
+	n.learn(func(k *known) { k.rewound = false })
+	return files.Remove(n.host.FS, launchedFile)
+}
+
+func (n *instance) runtime(env *kubeenv.Env) containerd.Runtime {
+	return containerd.Runtime{Host: n.host, Socket: env.RuntimeSocket}
+}
 
 // ConfirmKubelet implements [actions.CloudKubelet]. A kubelet that was restarting
 // by itself can have caught the files half changed.
@@ -201,9 +223,7 @@ func (n *instance) programs() []actions.Program {
 				return actions.Command{Path: "containerd", Args: []string{"--address", socket()}, Log: containerdLog}, nil
 			},
 			Health: func(ctx context.Context) error {
-				// Not "version", which fails for good once a power cut has emptied containerd's UUID.
-				_, err := n.run(ctx, "ctr", "--address", socket(), "--connect-timeout", "1s", "--timeout", "10s", "namespaces", "list")
-				return err
+				return containerd.Runtime{Host: n.host, Socket: socket()}.Answers(ctx)
 			},
 			Diagnose: func() error { return n.lastLine(containerdLog) },
 		},
@@ -211,11 +231,7 @@ func (n *instance) programs() []actions.Program {
 			Name: "kubelet", Grace: 10 * time.Second, Prepare: n.prepareKubelet,
 			Config: func() string { return n.know().kubelet },
 			Health: func(ctx context.Context) error {
-				body, err := n.host.Network.Fetch(ctx, actions.Request{URL: "http://127.0.0.1:" + healthPort + "/healthz"})
-				if err != nil {
-					return err
-				}
-				return body.Close()
+				return n.answers(ctx, pods.Probe{Scheme: "HTTP", Port: healthPort, Path: "/healthz"})
 			},
 			Diagnose: func() error { return n.lastLine(kubeletLog) },
 		},

@@ -63,24 +63,41 @@ func (n *instance) stage(ctx context.Context, env *kubeenv.Env, scratch string) 
 		_, err = n.images(env)
 	}
 	if err != nil {
-		return fmt.Errorf("the release %s: %w", env.Release.URLs[0], err)
+		return fmt.Errorf("the release in %s: %w", releaseDir(env.Release), err)
+	}
+	if missing := n.firstMissing(kubeletFiles(env)); missing != "" {
+		return fmt.Errorf("KUBELET_ARGS names %s, which the machine's image does not have", missing)
 	}
 	return nil
 }
 
+// fetchArchive returns the mirror that had the right file.
+func (n *instance) fetchArchive(ctx context.Context, archive kubeenv.Archive, target string) (string, error) {
+	defer actions.Waiting(ctx, "") // or the last mirror would be taken for the cause
+	var failures []string
+	var remedy actions.Remedy
+	for _, mirror := range archive.URLs {
+		err := n.download(ctx, mirror, archive.Hash, target)
+		if err == nil {
+			return mirror, nil
+		}
+		// A mirror that answers says more than one that does not.
+		if failures = append(failures, err.Error()); remedy != fetch.WrongChecksum {
+			remedy = actions.RemedyOf(err)
+		}
+	}
+	key := archive.Name + "_URL"
+	if remedy == fetch.WrongChecksum && archive.Hash != "" {
+		key = archive.Name + "_HASH"
+	}
+	return "", remedy.Errorf("%s: %s", key, strings.Join(failures, "; "))
+}
+
 func (n *instance) unpack(ctx context.Context, archive kubeenv.Archive, scratch string) error {
 	packed, tree := scratch+"/archive.tar.gz", scratch+"/tree"
-	var failures []string
-	for _, mirror := range archive.URLs {
-		err := n.download(ctx, mirror, archive.Hash, packed)
-		if err == nil {
-			failures = nil
-			break
-		}
-		failures = append(failures, err.Error())
-	}
-	if len(failures) > 0 {
-		return errors.New(strings.Join(failures, "; "))
+	mirror, err := n.fetchArchive(ctx, archive, packed)
+	if err != nil {
+		return err
 	}
 	f, err := n.host.FS.Open(packed)
 	if err != nil {
@@ -88,7 +105,7 @@ func (n *instance) unpack(ctx context.Context, archive kubeenv.Archive, scratch 
 	}
 	defer f.Close()
 	if err := untar.Unpack(ctx, n.host.FS, f, tree, unpackedLimit); err != nil {
-		return fmt.Errorf("unpack %s: %w", archive.URLs[0], err)
+		return fmt.Errorf("unpack %s: %w", mirror, err)
 	}
 	if err := errors.Join(files.MakeDir(n.host.FS, releasesDir), n.host.FS.SyncAll(tree)); err != nil {
 		return err
@@ -99,8 +116,9 @@ func (n *instance) unpack(ctx context.Context, archive kubeenv.Archive, scratch 
 // download verifies against hash, or else against the one beside the file.
 func (n *instance) download(ctx context.Context, url, hash, target string) error {
 	fetcher := fetch.Fetcher{Host: n.host, Sources: n.cfg.Sources, Proxy: n.cfg.Proxy}
+	file, _, _ := strings.Cut(url, "?")
 	published := func(suffix string) error {
-		_, err := fetcher.Read(ctx, url+suffix, 4096, func(content []byte) error {
+		_, err := fetcher.Read(ctx, file+suffix+url[len(file):], 4096, func(content []byte) error {
 			if hash = strings.TrimSpace(string(regexp.MustCompile(`(?i)^` + kubeenv.HashPattern + `(\s|$)`).Find(content))); hash == "" {
 				return errors.New("it does not start with a checksum")
 			}

@@ -22,23 +22,35 @@ const (
 	rejectedFile = home + "/kube-env/rejected.json"
 )
 
+// upFile exists once the node has come up in this boot.
+const upFile = actions.RunDir + "/up"
+
 // LoadKubeEnv implements [actions.CloudSettings]. Only a first boot needs the source.
 func (n *instance) LoadKubeEnv(ctx context.Context) error {
-	proven, provenErr := n.load(provenFile)
-	trial, trialErr := n.load(trialFile)
-	if err := errors.Join(provenErr, trialErr); err != nil {
+	source, _ := json.Marshal(Config{KubeEnv: n.cfg.KubeEnv, MasterCerts: n.cfg.MasterCerts, MetadataHost: n.cfg.MetadataHost}) // strings always can be
+	_ = files.Update(n.host.FS, sourceFile, source, 0o600)                                                                      // only "plan" needs it
+	if err := n.loadStored(); err != nil || n.env() != nil {
 		return err
 	}
-	if proven == nil && trial == nil {
-		var err error
-		if trial, err = n.read(ctx); err != nil {
-			return err
-		}
-		if err := n.saveTrial(trial); err != nil {
-			return err
-		}
+	trial, err := n.read(ctx)
+	if err != nil {
+		return err
 	}
-	n.learn(func(k *known) { k.proven, k.trial = proven, trial })
+	if err := n.saveTrial(trial); err != nil {
+		return err
+	}
+	n.learn(func(k *known) { k.trial = trial })
+	return nil
+}
+
+func (n *instance) loadStored() error {
+	proven, provenErr := n.load(provenFile)
+	trial, trialErr := n.load(trialFile)
+	fallback, err := n.loadFallback(proven)
+	if err := errors.Join(provenErr, trialErr, err); err != nil {
+		return err
+	}
+	n.learn(func(k *known) { k.proven, k.trial, k.fallback = proven, trial, fallback })
 	return nil
 }
 
@@ -57,6 +69,8 @@ func encode(a kubeenv.Attributes) []byte {
 	encoded, _ := json.Marshal(a) // strings always can be
 	return encoded
 }
+
+func digest(a kubeenv.Attributes) string { return fmt.Sprintf("%x", sha256.Sum256(encode(a))) }
 
 func (n *instance) saveTrial(env *kubeenv.Env) error {
 	return files.Write(n.host.FS, trialFile, encode(env.Attributes), 0o600)
@@ -82,25 +96,32 @@ func (n *instance) CheckKubeEnv(ctx context.Context) error {
 		}
 	}
 	n.learn(func(k *known) { k.offer = &a })
-	return files.Update(n.host.FS, actions.CloudOffer, fmt.Appendf(nil, "%x\n", sha256.Sum256(encode(a))), 0o600)
+	return files.Update(n.host.FS, actions.CloudOffer, []byte(digest(a)+"\n"), 0o600)
+}
+
+// vet returns the kube-env that the node can be given in place of its own.
+func (n *instance) vet(a kubeenv.Attributes) (*kubeenv.Env, error) {
+	k := n.know()
+	if n.rejected(a) {
+		return nil, pushUndone.Errorf("%s: rolled back, because the node did not come up with it; the history says why", n.source())
+	}
+	env, err := kubeenv.Parse(a)
+	if err == nil && k.proven != nil {
+		err = k.proven.CanBecome(env)
+	}
+	if err == nil {
+		err = n.keepsStateDisk(k.env(), env)
+	}
+	if err != nil {
+		return nil, pushRefused.Errorf("%s: %w", n.source(), err)
+	}
+	return env, nil
 }
 
 // StagePush implements [actions.CloudSettings].
 func (n *instance) StagePush(ctx context.Context) error {
-	k := n.know()
-	if n.rejected(*k.offer) {
-		return fmt.Errorf("%s: rolled back, because the node did not come up with it; the history says why", n.source())
-	}
-	env, err := n.parse(*k.offer)
+	env, err := n.vet(*n.know().offer)
 	if err != nil {
-		return err
-	}
-	if k.proven != nil {
-		if err := k.proven.CanBecome(env); err != nil {
-			return fmt.Errorf("%s: %w", n.source(), err)
-		}
-	}
-	if err := n.keepsStateDisk(k.env(), env); err != nil {
 		return err
 	}
 	if err := n.stage(ctx, env, pushScratch); err != nil {
@@ -123,7 +144,7 @@ func (n *instance) keepsStateDisk(now, next *kubeenv.Env) error {
 	}
 	mounts, err := n.host.FS.MountPoints()
 	if slices.Contains(mounts, stateDir) {
-		return fmt.Errorf("%s: STATE_DISK cannot change while %s is mounted", n.source(), now.Server.StateDisk)
+		return fmt.Errorf("STATE_DISK cannot change while %s is mounted", stateDir)
 	}
 	return err
 }
@@ -136,10 +157,15 @@ func (n *instance) AcceptPush(context.Context) error {
 		n.learn(func(k *known) { k.staged = nil })
 		return nil
 	}
+	if k.backup != nil && k.backup.Sum != "" && k.atStake() {
+		if err := n.saveFallback(fallback{backup: *k.backup, For: digest(k.proven.Attributes)}, actions.CloudUndoPending); err != nil {
+			return err
+		}
+	}
 	if err := n.saveTrial(k.staged); err != nil {
 		return err
 	}
-	n.learn(func(now *known) { now.trial, now.staged = k.staged, nil })
+	n.learn(func(now *known) { now.trial, now.staged, now.backup = k.staged, nil, nil })
 	n.announce(unsettled)
 	return nil
 }
@@ -147,6 +173,9 @@ func (n *instance) AcceptPush(context.Context) error {
 // Commit implements [actions.CloudSettings].
 func (n *instance) Commit(ctx context.Context) error {
 	if err := n.endTrial(provenFile, func(k *known) { k.proven = k.env() }); err != nil {
+		return err
+	}
+	if err := errors.Join(n.dropFallback(), files.Update(n.host.FS, upFile, nil, 0o600)); err != nil {
 		return err
 	}
 	env := n.env()

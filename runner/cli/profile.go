@@ -108,16 +108,20 @@ func (s site) inputFiles(p profile, flags *pflag.FlagSet) (paths map[string]stri
 func (s site) fileCommands() (commands []*cobra.Command) {
 	for _, p := range s.profiles {
 		for _, file := range p.Files {
+			if file.Describe == nil {
+				continue
+			}
 			commands = append(commands, &cobra.Command{
-				Use: file.Name + " FILE", Short: fmt.Sprintf("Check a %s node's %s, and show how it is read", p.Name, file.Name), Args: cobra.ExactArgs(1),
+				Use: file.Name + " FILE...", Short: fmt.Sprintf("Check a %s node's %s, and show how it is read", p.Name, file.Name), Args: cobra.MinimumNArgs(1),
 				Long:    fmt.Sprintf("Check a %s before you use it, and show how it is read, less its secrets.\nNothing is changed or downloaded.", file.Name),
 				Example: "  noderunner " + file.Name + " worker.yaml",
-				RunE: func(cmd *cobra.Command, args []string) error {
-					name, err := filepath.Abs(args[0])
-					if err != nil {
-						return err
+				RunE: func(cmd *cobra.Command, args []string) (err error) {
+					for i, name := range args {
+						if args[i], err = filepath.Abs(name); err != nil {
+							return err
+						}
 					}
-					description, err := file.Describe(system.NewFS("/"), name)
+					description, err := file.Describe(system.NewFS("/"), args...)
 					if err == nil {
 						_, err = fmt.Fprint(cmd.OutOrStdout(), cmdline.PlainLines(description))
 					}

@@ -2,12 +2,16 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"path"
+	"slices"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud"
+	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/kubeclient"
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/fsm"
@@ -18,7 +22,7 @@ import (
 // CloudStoreDir holds a cloud node's journal, and no secret.
 const CloudStoreDir = "/var/lib/nodefsm"
 
-const kubeEnvFile = "kube-env"
+const kubeEnvFile, masterCertsFile = "kube-env", "kube-master-certs"
 
 // CloudOptions describe a cloud node. One of KubeEnv and MetadataHost is needed.
 type CloudOptions struct {
@@ -46,9 +50,11 @@ func Cloud(c CloudOptions) Profile[actions.Cloud, struct{}] {
 			System:     system.Config{Kubeconfig: cloud.Kubeconfig, Kubernetes: kubeclient.New(cloud.Kubeconfig)},
 			Files: []InputFile{{
 				Name: kubeEnvFile, Usage: "read a cloud node's kube-env from this `file`, not from $GCE_METADATA_HOST", Describe: cloud.Describe,
+			}, {
+				Name: masterCertsFile, Usage: "with --kube-env, read a cloud server's further keys from this `file`",
 			}},
 		},
-		Declare: cloudstates.Declare, Check: checkCloud, Open: c.open, Inspect: inspectCloud,
+		Declare: cloudstates.Declare, Check: checkCloud, Open: c.open, Inspect: c.inspect,
 	}
 }
 
@@ -62,7 +68,10 @@ func checkCloud(table *fsm.Table) error {
 }
 
 func (c CloudOptions) config(opts Options) (cloud.Config, error) {
-	config := cloud.Config{KubeEnv: cmp.Or(opts.Files[kubeEnvFile], c.KubeEnv), MetadataHost: c.MetadataHost, Proxy: c.Proxy}
+	config := cloud.Config{KubeEnv: cmp.Or(opts.Files[kubeEnvFile], c.KubeEnv), MasterCerts: opts.Files[masterCertsFile], MetadataHost: c.MetadataHost, Proxy: c.Proxy}
+	if config.KubeEnv == "" && config.MasterCerts != "" {
+		return config, errors.New("--kube-master-certs needs --kube-env")
+	}
 	if config.KubeEnv == "" && config.MetadataHost == "" {
 		return config, errors.New("not a cloud node: give --kube-env FILE, or set GCE_METADATA_HOST (on GCE, to metadata.google.internal)")
 	}
@@ -71,8 +80,10 @@ func (c CloudOptions) config(opts Options) (cloud.Config, error) {
 
 func (c CloudOptions) admit(fsys actions.FS, opts Options) error {
 	config, err := c.config(opts)
-	if config.KubeEnv != "" {
-		_, err = fsys.Stat(config.KubeEnv)
+	for _, name := range []string{config.KubeEnv, config.MasterCerts} {
+		if name != "" && err == nil {
+			_, err = fsys.Stat(name)
+		}
 	}
 	return err
 }
@@ -88,7 +99,7 @@ func (c CloudOptions) open(env Env[struct{}]) (Parts[actions.Cloud, struct{}], e
 			o.Staged = o.Staged && !env.Node.Paused() && env.BadConfig == nil // a pause holds pushes back, and nothing else
 			facts.Add(cloudstates.Facts(o))
 		},
-		Describe: func(s *Status) { s.Mode, s.Node = lifecycle.Cluster, instance.Name() },
+		Describe: func(s *Status) { describeCloud(s, instance) },
 		// A node is not set up on an unread configuration, but one that has been comes up again.
 		Unconfigured: Unconfigured[actions.Cloud]{
 			Holds: func(steps actions.Cloud, state fsm.Spec) bool {
@@ -99,12 +110,67 @@ func (c CloudOptions) open(env Env[struct{}]) (Parts[actions.Cloud, struct{}], e
 	}, err
 }
 
-func inspectCloud(env Env[struct{}]) Tools {
-	return Tools{
-		Redact:   cloud.Redactor(env.FS),
-		Describe: func(s *Status) { s.Mode = lifecycle.Cluster },
-		Forecast: func(*Plan) (fsm.Position, fsm.World, error) {
-			return fsm.Position{}, nil, errors.New("cannot plan for a cloud node")
-		},
+func describeCloud(s *Status, instance *cloud.Node) {
+	health := instance.Health()
+	s.Mode, s.Node, s.Ready, s.Lost = lifecycle.Cluster, instance.Name(), s.Ready && health.Ready, health.Lost
+	if slices.Contains(s.In, cloudstates.Applying) { // where the state says what it waits for
+		health.Faults = nil
+	} else if s.State == Running {
+		s.WaitingFor = cmp.Or(s.WaitingFor, health.WaitingFor)
+	}
+	for _, sentence := range slices.Concat(health.Faults, health.Lacks, health.Lost) {
+		s.Degraded = append(s.Degraded, instance.Steps.Redact(sentence))
+	}
+	for _, problem := range health.Problems {
+		problem.Message = instance.Steps.Redact(problem.Message)
+		s.Problems = append(s.Problems, problem)
 	}
 }
+
+// cloudTools is what the commands do on a cloud node.
+type cloudTools struct {
+	cloud.Support
+	env Env[struct{}]
+}
+
+func (c CloudOptions) inspect(env Env[struct{}]) Tools {
+	config, _ := c.config(env.Options) // a runner may have left word of its source
+	t := cloudTools{cloud.NewSupport(env.Host, config), env}
+	return Tools{
+		Redact: t.Redact, Examine: t.Examine, Evidence: t.Evidence, Forecast: t.forecast,
+		Describe: func(s *Status) { s.Mode = lifecycle.Cluster },
+		Aside:    func() (AsideControl, error) { return t, nil },
+	}
+}
+
+// forecast begins at rest if the node is up, and else where a start does.
+func (t cloudTools) forecast(p *Plan) (fsm.Position, fsm.World, error) {
+	look := func() (cloud.Outlook, error) { return t.Outlook(context.Background()) }
+	if t.env.Copy {
+		look = t.OutlookOfCopy
+	}
+	o, err := look()
+	o.Staged = o.Staged && !files.Present(t.env.FS, path.Join(CloudStoreDir, PauseFile))
+	p.Problems = append(p.Problems, o.Problems...)
+	at := fsm.Position{State: cloudstates.Network}
+	if o.Up {
+		at.State = Running
+	}
+	return at, &cloudstates.World{CloudObservation: o.CloudObservation, Restarts: o.Restarts}, err
+}
+
+var errCloudRestore = errors.New("a cloud node's kube-env cannot open what it has set aside; push the one that wrote it, and move the files back by hand")
+
+// CheckRestore implements [AsideControl].
+func (cloudTools) CheckRestore(fsm.State, string) (actions.Aside, error) {
+	return actions.Aside{}, errCloudRestore
+}
+
+// AskRestore implements [AsideControl].
+func (cloudTools) AskRestore(string) error { return errCloudRestore }
+
+// Restoring implements [AsideControl].
+func (cloudTools) Restoring() string { return "" }
+
+// WithdrawRestore implements [AsideControl].
+func (cloudTools) WithdrawRestore() error { return nil }

@@ -64,12 +64,12 @@ type About struct {
 }
 
 // InputFile is a file that describes a node. It gets a flag of the run command, and
-// a command of the same name that checks one.
+// with Describe a command of the same name that checks one.
 type InputFile struct {
 	// Name is that of the flag, and the key in [Options.Files].
 	Name, Usage string
-	// Describe says how a file is read, less its secrets, or what is wrong with it.
-	Describe func(fsys actions.FS, name string) (string, error)
+	// Describe says how a file and any that go with it are read, less their secrets, or what is wrong with them.
+	Describe func(fsys actions.FS, names ...string) (string, error)
 }
 
 // Env is what a profile is opened on.

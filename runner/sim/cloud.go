@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/node"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/gce"
+	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
 
@@ -25,6 +27,9 @@ func cloudScenarios() []Scenario {
 	}, {
 		Name: "cloud-push", Doc: "A worker refuses one bad kube-env and rolls back another. Then it and its server get a new release and labels.",
 		Prepare: func(w *World) { startInstances(w, 2) }, Play: cloudPush,
+	}, {
+		Name: "cloud-restore", Doc: "A server backs etcd up, and takes a push with a newer etcd and a broken scheduler. It rolls back, and restores the backup.",
+		Prepare: prepareCloudRestore, Play: cloudRestore,
 	}}
 }
 
@@ -50,6 +55,21 @@ func cloudPush(w *World) {
 		n.Cloud.Push(gce.Settings{"NODE_LABELS": "example.com/zone=b"})
 		w.Settle()
 	}
+}
+
+func prepareCloudRestore(w *World) {
+	w.AddInstance().Cloud.Push(gce.Settings{"ETCD_IMAGE": "3.5.21-0"})
+	w.Start()
+	w.Project.WriteSecret("before")
+}
+
+func cloudRestore(w *World) {
+	server := w.Nodes[0]
+	server.Cloud.PushBad(gce.Settings{"ETCD_IMAGE": "3.6.4-0", "SCHEDULER_TEST_ARGS": gce.BrokenFlag})
+	w.Reach(server, "roll-back")
+	w.Settle()
+	w.Expect(w.Project.Restores == 1, "the backup to be restored once")
+	w.Expect(w.Project.Store.Find(kube.Secret, "kube-system/before") != nil, "a Secret from before the push to be there")
 }
 
 // AddInstance adds a blank cloud node, switched off. The first is the server. A
@@ -103,9 +123,11 @@ func (n cloudNetwork) Fetch(ctx context.Context, r actions.Request) (io.ReadClos
 // cloudShortfall also plays an operator: a long disturbance can get a good push
 // rolled back, and then it has to be asked for again.
 func (n *Node) cloudShortfall() string {
-	flaw := n.Cloud.Shortfall()
-	if flaw != "" && n.world.injector.diverted && strings.Contains(n.Report().Chores["stage-push"].LastError, "rolled back") {
+	flaw, status := n.Cloud.Shortfall(), n.Report()
+	if flaw != "" && n.world.injector.diverted && strings.Contains(status.Chores["stage-push"].LastError, "rolled back") {
 		_ = n.runner.Retry() // it is asked again at the next look
 	}
-	return flaw
+	return cmp.Or(flaw,
+		unless(status.Ready, fmt.Sprintf("does not say that it is ready: %q", status.Degraded)),
+		unless(n != n.world.Nodes[0] || len(status.Lost) == n.world.Project.Restores, "does not say which writes it has lost"))
 }

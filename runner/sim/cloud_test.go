@@ -99,8 +99,10 @@ func TestCloud_RefusedPushesTouchNothing(t *testing.T) {
 		"SERVICE_CLUSTER_IP_RANGE cannot change": {"SERVICE_CLUSTER_IP_RANGE": "10.1.0.0/16"},
 		"its SHA-512 checksum is":                {"SERVER_BINARY_TAR_HASH": strings.Repeat("0", 128)},
 		"STATE_DISK cannot change":               {"STATE_DISK": "/dev/another"},
-		"has no manifest in":                     {"ENABLE_METRICS_SERVER": "true"},
-		"the release https://":                   {"SERVER_BINARY_TAR_URL": "https://mirror.sim.test/v1/manifests.tar.gz", "SERVER_BINARY_TAR_HASH": ""},
+		"has no manifest in":                     {"NETWORK_POLICY_PROVIDER": "calico"},
+		"KUBELET_ARGS names /etc/absent.crt":     {"KUBELET_ARGS": "--tls-cert-file /etc/absent.crt"},
+		"seems to ask for protection":            {"ENCRYPTION_PROVIDER_CONFG": "x"},
+		"the release in":                         {"SERVER_BINARY_TAR_URL": "https://mirror.sim.test/v1/manifests.tar.gz", "SERVER_BINARY_TAR_HASH": ""},
 	} {
 		server.Cloud.PushBad(change)
 		w.Pass(15 * time.Second)

@@ -3,7 +3,8 @@
 // Every start, and every push of a changed kube-env, takes the same path from
 // [Disks] to [Running]. Each step leaves alone what is right already, so no
 // state is resumable: after a power cut the node walks the path again, with
-// whichever kube-env is in force.
+// whichever kube-env is in force. A restore of etcd that was cut short is a fact,
+// which leads that path back to it.
 package cloud
 
 import (
@@ -30,6 +31,15 @@ const (
 	AddOns       fsm.State = "add-ons"
 	Register     fsm.State = "register"
 	NodeReady    fsm.State = "node-ready"
+
+	Undoing     fsm.State = "undoing"
+	ReopenEtcd  fsm.State = "reopen-etcd"
+	StopEtcd    fsm.State = "stop-etcd"
+	RestoreEtcd fsm.State = "restore-etcd"
+
+	BackingUp   fsm.State = "backing-up"
+	CopyEtcd    fsm.State = "copy-etcd"
+	CheckBackup fsm.State = "check-backup"
 
 	Commit     fsm.State = "commit"
 	UserScript fsm.State = "user-script"
@@ -67,17 +77,21 @@ func Declare() *fsm.Builder[actions.Cloud] {
 	applying(b)
 	running(b)
 	pushes(b)
+	backups(b)
+	restores(b)
 	return b
 }
 
 func applying(b *builder) {
-	b.State(Applying).Retry(retryFirst, retryMax).Deadline(5 * time.Minute).
+	b.State(Applying).Retry(retryFirst, retryMax).Deadline(5*time.Minute).
 		Doc("Make the node what the kube-env in force describes.").
-		On(fsm.Changed).If(fsm.Is(PushStaged)).To(AcceptPush).
+		// A push may be the cure for a stuck node. One that needs a backup lets etcd come up first.
+		On(fsm.Changed).If(fsm.Is(PushStaged), fsm.Not(BackupNeeded), fsm.Not(Restoring)).To(AcceptPush).
+		On(fsm.Timeout).If(fsm.Is(Proven), fsm.Is(BackupNeeded), fsm.Is(NoUndo, Restored)).To(CopyEtcd).
 		On(fsm.Timeout).If(fsm.Is(OnTrial)).To(RollBack)
 
 	b.State(Disks).In(Applying).Do(do.MountDisks).
-		Doc("Mount the local SSDs and a server's state disk, formatting only blank ones.").
+		Doc("Mount a server's state disk and the local SSDs that can be, formatting only blank ones.").
 		On(fsm.Done).To(Firewall)
 	b.State(Firewall).In(Applying).Do(do.SetFirewall).
 		Doc("Open chains that drop, masquerade pods, and hide the metadata server from them.").
@@ -87,18 +101,20 @@ func applying(b *builder) {
 		On(fsm.Done).To(Images)
 	b.State(Images).In(Applying).Needs(Containerd).Deadline(15 * time.Minute).Do(do.ImportImages).
 		Doc("Import the release's images.").
-		On(fsm.Done).To(Configure)
+		On(fsm.Done).If(fsm.Not(Restoring)).To(Configure).
+		On(fsm.Done).If(fsm.Is(Restoring)).To(StopEtcd)
 	b.State(Configure).In(Applying).Do(do.Configure).
 		Doc("Write certificates, tokens, kubeconfigs, the kubelet's configuration and the static pods.").
 		On(fsm.Done).If(KubeletStale.Yes()).To(StopKubelet).
 		On(fsm.Done).If(KubeletStale.No()).To(StartKubelet)
-	b.State(StopKubelet).In(Applying).Stops(Kubelet).Do(do.ForgetKubelet).
-		Doc("Stop a kubelet that runs on another configuration. Its pods go on.").
+	b.State(StopKubelet).In(Applying).Needs(Containerd).Stops(Kubelet).Do(do.ForgetKubelet).
+		Doc("Stop a kubelet that runs on another configuration. Its workloads go on.").
 		On(fsm.Done).To(StartKubelet)
-	b.State(StartKubelet).In(Applying).Needs(Containerd, Kubelet).Deadline(2 * time.Minute).Do(do.ConfirmKubelet).
+	b.State(StartKubelet).In(Applying).Needs(Containerd, Kubelet).Deadline(2*time.Minute).Do(do.ConfirmKubelet).
 		Doc("Wait until the kubelet is healthy, on the present configuration.").
 		On(fsm.Failed).To(Configure).
-		On(fsm.Done).If(Server.Yes()).To(ControlPlane).
+		On(fsm.Done).If(Server.Yes(), fsm.Is(NoUndo)).To(ControlPlane).
+		On(fsm.Done).If(Server.Yes(), fsm.Not(NoUndo)).To(ReopenEtcd).
 		On(fsm.Done).If(Server.No()).To(Register)
 
 	b.State(ControlPlane).In(Applying).Needs(Containerd, Kubelet).Do(do.AwaitControlPlane).
@@ -126,9 +142,15 @@ func running(b *builder) {
 		On(fsm.Timeout).To(Running)
 	b.State(Running).Resting().Needs(Containerd, Kubelet).
 		Doc("The node is what its kube-env describes.").
-		On(fsm.Changed).If(fsm.Is(PushStaged)).To(AcceptPush).
-		On(fsm.Changed).If(fsm.Not(PushStaged), RenewalDue.Yes()).To(Configure)
+		On(fsm.Changed).If(fsm.Is(PushStaged), fsm.Is(NoBackup)).To(AcceptPush).
+		On(fsm.Changed).If(fsm.Is(PushStaged), fsm.Not(NoBackup)).To(CopyEtcd).
+		On(fsm.Changed).If(fsm.Not(PushStaged), RenewalDue.Yes()).To(Configure).
+		On(fsm.Changed).If(fsm.Not(PushStaged), RenewalDue.No(), KubeletStale.Yes()).To(Configure)
 
+	b.Chore("health", do.CheckHealth).If(fsm.Not(Missing)).Every(15 * time.Second).
+		Doc("See that the API takes writes, the Node is Ready in this boot, and each static pod answers.")
+	b.Chore("local-ssds", do.RetrySSDs).If(SSDMissing.Yes()).
+		Doc("Mount the local SSDs that the node has come up without.")
 	b.Chore("user-script", do.ReportUserScript).If(fsm.Is(Proven)).Every(time.Hour).Files(actions.CloudScriptResult).
 		Doc("Show in the status if the user's start-up script has failed.")
 	b.Chore("logs", do.RotateLogs).Every(time.Minute).

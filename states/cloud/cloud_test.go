@@ -20,9 +20,14 @@ func everyCase(t fsmtest.TB, machine *fsm.Table) {
 			assert.NotZero(t, spec.Deadline, "%v", c)
 			assert.Equal(t, c.Facts["kube-env"] == "on-trial", c.To == cloud.RollBack, "only a push is rolled back, and from anywhere: %v", c)
 		}
+		if c.To == cloud.AcceptPush && c.Facts["backup"] == "needed" && c.At.State != cloud.CheckBackup {
+			assert.Equal(t, "no", c.Facts["serving"], "data that works is not put at stake without a backup: %v", c)
+		}
 		switch c.To {
+		case cloud.RestoreEtcd:
+			assert.Equal(t, "restoring", c.Facts["undo"], "a restore is on record before it begins: %v", c)
 		case cloud.AcceptPush:
-			assert.Equal(t, "staged", c.Facts["push"], "an unchecked kube-env changes nothing: %v", c)
+			assert.True(t, c.Facts["push"] == "staged" || spec.Is(cloud.BackingUp), "an unchecked kube-env changes nothing: %v", c)
 		case cloud.Commit:
 			assert.Equal(t, cloud.NodeReady, c.At.State, "only a Ready node proves a kube-env: %v", c)
 		}

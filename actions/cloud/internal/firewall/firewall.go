@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -15,8 +16,9 @@ import (
 // Rules says what the firewall is to do.
 type Rules struct {
 	// Traffic from Pods is masqueraded, unless it goes to Pods, to Direct or to a
-	// link-local address. Either range may be invalid, for none.
-	Pods, Direct netip.Prefix
+	// link-local address. Pods may be invalid, for none.
+	Pods   netip.Prefix
+	Direct []netip.Prefix
 	// ConcealMetadata sends what pods address to the metadata server to the
 	// node's metadata proxy.
 	ConcealMetadata bool
@@ -78,10 +80,8 @@ func (r Rules) masquerade() (rules []string) {
 	if !r.Pods.IsValid() {
 		return nil
 	}
-	for _, direct := range []netip.Prefix{r.Pods, r.Direct, netip.MustParsePrefix("169.254.0.0/16")} {
-		if direct.IsValid() {
-			rules = append(rules, fmt.Sprintf("-d %v -j RETURN", direct))
-		}
+	for _, direct := range slices.Concat([]netip.Prefix{r.Pods}, r.Direct, []netip.Prefix{netip.MustParsePrefix("169.254.0.0/16")}) {
+		rules = append(rules, fmt.Sprintf("-d %v -j RETURN", direct))
 	}
 	return append(rules, fmt.Sprintf("-s %v -m addrtype ! --dst-type LOCAL -j MASQUERADE", r.Pods))
 }

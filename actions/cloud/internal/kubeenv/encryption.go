@@ -58,6 +58,9 @@ func (v *values) encryption() (e Encryption) {
 		v.problem(encryptionKey, "%v", err)
 		return Encryption{}
 	}
+	if len(e.Resources) == 0 {
+		v.note(encryptionKey, "its first provider is identity, so new writes are not encrypted")
+	}
 	e.Config = []byte(strings.TrimRight(string(text), "\r\n") + "\n")
 	return e
 }

@@ -79,7 +79,7 @@ func TestParse_ScalarsAreTheirLiteralText(t *testing.T) {
 	env := parse(t, set(sample(t, "node-1.34.yaml"),
 		"SERVER_BINARY_TAR_HASH: "+strings.Repeat("01", 20), "KUBE_PROXY_TOKEN: 1.10", "DNS_DOMAIN:", "KUBE_PROXY_DAEMONSET: true",
 		`KUBELET_ARGS: '--a="b c" --d=''$(id);&'' --hostname-override Node-7'`, "SERVER_BINARY_TAR_URL: 'https://a/x, https://b/y'"))
-	assert.Equal(t, kubeenv.Archive{URLs: []string{"https://a/x", "https://b/y"}, Hash: strings.Repeat("01", 20)}, env.Release)
+	assert.Equal(t, kubeenv.Archive{Name: "SERVER_BINARY_TAR", URLs: []string{"https://a/x", "https://b/y"}, Hash: strings.Repeat("01", 20)}, env.Release)
 	assert.Equal(t, kubeenv.Proxy{DaemonSet: true, Token: "1.10"}, env.Proxy)
 	assert.Equal(t, "cluster.local", env.DNSDomain)
 	assert.Equal(t, []string{"--a=b c", "--d=$(id);&", "--hostname-override", "Node-7"}, env.Kubelet.Args)
@@ -113,7 +113,7 @@ func TestParse_FurtherAttributes(t *testing.T) {
 	env, err := kubeenv.Parse(a)
 	require.NoError(t, err)
 	assert.NotEmpty(t, env.Server.CAKey)
-	assert.True(t, env.Server.EventsEtcd)
+	assert.True(t, env.Server.Etcd.ForEvents)
 	assert.Equal(t, "/dev/disk/by-id/google-master-pd", env.Server.StateDisk)
 	assert.JSONEq(t, "32", string(env.Kubelet.Config["maxPods"]))
 

@@ -56,13 +56,25 @@ func TestProtection_ThatIsNotGivenStopsTheKubeEnv(t *testing.T) {
 		"ADVANCED_AUDIT_POLICY: x":                                    "nothing is audited unless",
 		audit + "ADVANCED_AUDIT_POLICY: 'rules: []'":                  "not the YAML of a Policy",
 		audit + "ADVANCED_AUDIT_BACKEND: log,webhook":                 "only log is rebuilt",
+		"ENCRYPTION_PROVIDER_CONFG: s3cret":                           "seems to ask for protection, but is not a key that is known here; did you mean ENCRYPTION_PROVIDER_CONFIG?",
+		"ENABLE_APISERVER_ADVANCED_ADUIT: true":                       "seems to ask for protection",
+		"ENABLE_SHIELDED_NODES: true":                                 "seems to ask for protection",
+		"ENABLE_POD_SECURITY_POLICY: Yes":                             "use Pod Security admission",
+		"ENABLE_APISERVER_BASIC_AUDIT: true":                          "use ENABLE_APISERVER_ADVANCED_AUDIT",
+		"GCP_AUTHZ_URL: https://s3cret":                               "webhooks are not rebuilt",
+		"ADMISSION_CONTROL: ImagePolicyWebhook":                       "needs --admission-control-config-file",
+		"ADMISSION_CONTROL: PodSecurityPolicy":                        "no longer has PodSecurityPolicy",
+		"NETWORK_POLICY_PROVIDER: cilium":                             "is not none, calico or",
+		"NETWORK_POLICY_PROVIDER: calico":                             "NETWORK_POLICY_PROVIDER needs it",
+		"INITIAL_ETCD_CLUSTER: a,b,c":                                 "replicated etcd is not rebuilt",
 	} {
 		attributes := kubeenv.Attributes{KubeEnv: set(server(t), strings.Split(lines, "\n")...)}
 		_, err := kubeenv.Parse(attributes)
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "s3cret")
 
-		_, err = kubeenv.ParseStored(attributes)
-		assert.NoError(t, err, "a node that has run on it comes up again")
+		stored, err := kubeenv.ParseStored(attributes)
+		require.NoError(t, err, "a node that has run on it comes up again")
+		assert.ErrorContains(t, stored.Flaw, want)
 	}
 }

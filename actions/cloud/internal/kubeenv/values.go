@@ -25,8 +25,15 @@ const Limit = 256 << 10
 type values struct {
 	text map[string]string
 	// folded maps the upper case of each key that is not in upper case to the key.
-	folded   map[string]string
-	problems []string
+	folded map[string]string
+	// read holds the keys that have been asked for, set or not.
+	read map[string]bool
+	// problems stop a kube-env. notes tell of what it asks for in vain.
+	problems, notes []string
+}
+
+func newValues() *values {
+	return &values{text: map[string]string{}, folded: map[string]string{}, read: map[string]bool{}}
 }
 
 // add reads a mapping. Every scalar is its literal text.
@@ -35,7 +42,7 @@ func (v *values) add(document string) error {
 	if err != nil {
 		return err
 	}
-	name := regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	name, seen := regexp.MustCompile(`^[A-Za-z_]\w*$`), map[string]bool{}
 	for i := 0; i < len(root.Content); i += 2 {
 		key, value := root.Content[i], cmp.Or(root.Content[i+1].Alias, root.Content[i+1])
 		if !name.MatchString(key.Value) {
@@ -44,10 +51,11 @@ func (v *values) add(document string) error {
 		if value.Kind != yaml.ScalarNode {
 			return fmt.Errorf("line %d: %s: want text in quotes, not a list or a mapping", key.Line, key.Value)
 		}
-		if earlier, repeated := v.text[key.Value]; repeated && earlier != value.Value {
+		// One document may fill in what another leaves empty.
+		if earlier := v.text[key.Value]; earlier != value.Value && (seen[key.Value] || earlier != "" && value.Value != "") {
 			return fmt.Errorf("line %d: %s is set again, to another value", key.Line, key.Value)
 		}
-		v.text[key.Value] = value.Value
+		v.text[key.Value], seen[key.Value] = cmp.Or(value.Value, v.text[key.Value]), true
 		if upper := strings.ToUpper(key.Value); upper != key.Value {
 			v.folded[upper] = key.Value
 		}
@@ -59,6 +67,10 @@ func (v *values) problem(key, format string, args ...any) {
 	v.problems = append(v.problems, key+": "+fmt.Sprintf(format, args...))
 }
 
+func (v *values) note(key, format string, args ...any) {
+	v.notes = append(v.notes, key+": "+fmt.Sprintf(format, args...))
+}
+
 func (v *values) err() error {
 	if len(v.problems) == 0 {
 		return nil
@@ -68,9 +80,11 @@ func (v *values) err() error {
 
 // get returns "" for a key that is not set.
 func (v *values) get(key string) string {
-	if miscased, found := v.folded[key]; found {
+	if miscased, found := v.folded[key]; found && !v.read[miscased] {
 		v.problem(miscased, "write it as %s", key)
+		v.read[miscased] = true
 	}
+	v.read[key] = true
 	return strings.TrimSpace(v.text[key])
 }
 

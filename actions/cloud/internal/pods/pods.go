@@ -2,7 +2,9 @@
 package pods
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,13 +12,20 @@ import (
 
 // The components. Each is also the name of its program and of its image's archive.
 const (
-	Etcd              = "etcd"
-	EventsEtcd        = "etcd-events"
+	Etcd       = "etcd"
+	EventsEtcd = "etcd-events"
+	// CheckingEtcd runs on a backup, for as long as it takes to check that.
+	CheckingEtcd      = "etcd-check"
 	APIServer         = "kube-apiserver"
 	ControllerManager = "kube-controller-manager"
 	Scheduler         = "kube-scheduler"
 	Proxy             = "kube-proxy"
 )
+
+// All returns the names of the components.
+func All() []string {
+	return []string{Etcd, EventsEtcd, CheckingEtcd, APIServer, ControllerManager, Scheduler, Proxy}
+}
 
 const (
 	// Namespace holds the pods.
@@ -33,6 +42,9 @@ type Pod struct {
 	CPU     string
 	// Live and Ready are probed on the loopback address.
 	Live, Ready Probe
+	// LivenessDelay is in seconds, and a minute if it is zero.
+	LivenessDelay int
+	User          User
 	// Reads and Writes are directories of the host, which appear at the same paths.
 	Reads, Writes []string
 	// Sockets are directories that other programs look after.
@@ -42,11 +54,33 @@ type Pod struct {
 	Env        map[string]string
 }
 
+// User is whom a pod runs as. The zero value is root. The first of Groups may read the server's keys.
+type User struct {
+	UID, GID int
+	Groups   []int
+}
+
+// Files returns those in Reads that the pod's arguments name.
+func (p Pod) Files() (named []string) {
+	for _, arg := range p.Command {
+		_, value, _ := strings.Cut(arg, "=")
+		if slices.ContainsFunc(p.Reads, func(dir string) bool { return strings.HasPrefix(value, dir+"/") }) {
+			named = append(named, value)
+		}
+	}
+	return named
+}
+
 // Probe is an HTTP GET. The zero value is none.
 type Probe struct {
 	Scheme string
 	Port   uint16
 	Path   string
+}
+
+// URL returns what the probe asks for.
+func (p Probe) URL() string {
+	return fmt.Sprintf("%s://127.0.0.1:%d%s", strings.ToLower(p.Scheme), p.Port, p.Path)
 }
 
 // object is a part of a manifest.
@@ -108,12 +142,18 @@ func (p Pod) spec() object {
 		"readinessProbe":  object{"httpGet": p.Ready.get(), "periodSeconds": 2, "timeoutSeconds": 15},
 	}
 	if p.Live != (Probe{}) {
-		container["livenessProbe"] = object{"httpGet": p.Live.get(), "initialDelaySeconds": 60, "timeoutSeconds": 15, "failureThreshold": 8}
+		container["livenessProbe"] = object{"httpGet": p.Live.get(), "initialDelaySeconds": cmp.Or(p.LivenessDelay, 60), "timeoutSeconds": 15, "failureThreshold": 8}
 	}
-	return object{
+	spec := object{
 		"hostNetwork": true, "priorityClassName": "system-node-critical", "priority": 2000001000,
 		"containers": []object{container}, "volumes": volumes,
 	}
+	if u := p.User; u.UID != 0 {
+		spec["securityContext"] = object{"runAsUser": u.UID, "runAsGroup": u.GID, "supplementalGroups": u.Groups}
+		// The API server's program has that capability as an attribute, and cannot be run without it.
+		container["securityContext"] = object{"capabilities": object{"drop": []string{"ALL"}, "add": []string{"NET_BIND_SERVICE"}}}
+	}
+	return spec
 }
 
 func (p Probe) get() object {

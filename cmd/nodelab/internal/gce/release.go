@@ -21,6 +21,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/images"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/toolchain"
+	"github.com/nodefsm/nodefsm/runner/sim/model/metadata"
 )
 
 // The lab's releases. They have the same programs, under different image tags.
@@ -37,9 +38,34 @@ func ReleaseURL(version string) string {
 	return "https://releases.lab.test/" + version + "/kubernetes-server-linux-" + runtime.GOARCH + ".tar.gz"
 }
 
+// ManifestsURL is where the stand-in for the add-ons' templates is published. Its SHA-512 is beside it.
+const ManifestsURL = "https://releases.lab.test/kubernetes-manifests.tar.gz"
+
 // WriteRelease publishes a release in dir, as <host>/<path>, and returns its SHA-512.
 func WriteRelease(ctx context.Context, dir, version string, tools toolchain.Tools) (string, error) {
-	name := filepath.Join(dir, strings.TrimPrefix(ReleaseURL(version), "https://"))
+	return publish(dir, ReleaseURL(version), func(archive *tar.Writer) error { return pack(ctx, archive, version, tools) })
+}
+
+// WriteManifests is [WriteRelease] for the add-ons' templates.
+func WriteManifests(dir string) (string, error) {
+	return publish(dir, ManifestsURL, func(archive *tar.Writer) (err error) {
+		for file := range slices.Chunk(metadata.Templates(), 2) {
+			err = errors.Join(err, addFile(archive, file[0], []byte(file[1])))
+		}
+		return err
+	})
+}
+
+func addFile(archive *tar.Writer, name string, content []byte) error {
+	err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))})
+	if err == nil {
+		_, err = archive.Write(content)
+	}
+	return err
+}
+
+func publish(dir, url string, fill func(*tar.Writer) error) (string, error) {
+	name := filepath.Join(dir, strings.TrimPrefix(url, "https://"))
 	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 		return "", err
 	}
@@ -51,7 +77,7 @@ func WriteRelease(ctx context.Context, dir, version string, tools toolchain.Tool
 	// Compressing would take longer than all else in bringing a lab up.
 	packed, _ := gzip.NewWriterLevel(io.MultiWriter(f, sum), gzip.NoCompression) // the level is valid
 	archive := tar.NewWriter(packed)
-	if err := errors.Join(pack(ctx, archive, version, tools), archive.Close(), packed.Close(), f.Close()); err != nil {
+	if err := errors.Join(fill(archive), archive.Close(), packed.Close(), f.Close()); err != nil {
 		return "", fmt.Errorf("write %s: %w", name, err)
 	}
 	hash := fmt.Sprintf("%x", sum.Sum(nil))
@@ -60,13 +86,10 @@ func WriteRelease(ctx context.Context, dir, version string, tools toolchain.Tool
 
 func pack(ctx context.Context, archive *tar.Writer, version string, tools toolchain.Tools) error {
 	add := func(name string, content []byte, err error) error {
-		if err == nil {
-			err = archive.WriteHeader(&tar.Header{Name: "kubernetes/server/bin/" + name, Mode: 0o755, Size: int64(len(content))})
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			_, err = archive.Write(content)
-		}
-		return err
+		return addFile(archive, "kubernetes/server/bin/"+name, content)
 	}
 	for _, name := range []string{"kubelet", "kubectl"} {
 		program, err := os.ReadFile(tools[name])
@@ -76,7 +99,7 @@ func pack(ctx context.Context, archive *tar.Writer, version string, tools toolch
 	}
 	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "etcd", "busybox"} {
 		var content bytes.Buffer
-		image, err := imageOf(ctx, name, version, tools[name])
+		image, err := imageOf(ctx, name, version, tools)
 		if err == nil {
 			err = image.Write(&content)
 		}
@@ -87,8 +110,14 @@ func pack(ctx context.Context, archive *tar.Writer, version string, tools toolch
 	return nil
 }
 
+// proxyWrapper keeps kube-proxy from tuning the connection tracker, which a node shares with the host.
+const proxyWrapper = `#!/bin/sh
+exec /real/kube-proxy "$@" --conntrack-max-per-core=0 --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0
+`
+
 // imageOf puts a program where the official image has it.
-func imageOf(ctx context.Context, name, version, program string) (images.Single, error) {
+func imageOf(ctx context.Context, name, version string, tools toolchain.Tools) (images.Single, error) {
+	program := tools[name]
 	image := images.Single{
 		Names: []string{fmt.Sprintf("registry.k8s.io/%s-%s:%s", name, runtime.GOARCH, version)},
 		Files: map[string][]byte{}, Links: map[string]string{},
@@ -111,7 +140,8 @@ func imageOf(ctx context.Context, name, version, program string) (images.Single,
 		if err != nil {
 			return image, err
 		}
-		sources["/usr/local/bin/xtables"] = iptables
+		sources = map[string]string{"/usr/local/bin/xtables": iptables, "/real/kube-proxy": program, "/bin/sh": tools["busybox"]}
+		image.Files["usr/local/bin/kube-proxy"] = []byte(proxyWrapper)
 		for link := range strings.FieldsSeq("iptables iptables-save iptables-restore ip6tables ip6tables-save ip6tables-restore") {
 			image.Links["bin/"+link] = "/usr/local/bin/xtables"
 		}

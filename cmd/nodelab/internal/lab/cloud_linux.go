@@ -22,22 +22,22 @@ import (
 
 func (l Lab) attributes(n node) string { return l.state(n.Name, "attributes") }
 
+// kubeletConfig suits a node that shares the host's swap and disk.
+const kubeletConfig = "failSwapOn: false\nimageGCHighThresholdPercent: 100\nevictionHard: {memory.available: 50Mi}\n"
+
 // stageCloud is [kind.stage] for the cloud profile. It also writes each node's kube-env.
 func (l Lab) stageCloud(ctx context.Context, r *record, staged, _ string) error {
 	hash, err := gce.WriteRelease(ctx, staged, gce.FirstRelease, r.Tools)
 	if err == nil {
 		_, err = gce.WriteRelease(ctx, staged, gce.NextRelease, r.Tools)
 	}
-	if err != nil {
+	manifestsHash, manifestsErr := gce.WriteManifests(staged)
+	if err := errors.Join(err, manifestsErr); err != nil {
 		return err
 	}
 	server, worker, err := metadata.NewCluster(r.Nodes[0].address(), metadata.Settings{
 		"SERVER_BINARY_TAR_URL": gce.ReleaseURL(gce.FirstRelease), "SERVER_BINARY_TAR_HASH": hash,
-		// A node has no block device, and shares the host's swap and connection tracker.
-		"STATE_DISK":          "none",
-		"EVICTION_HARD":       "memory.available<50Mi",
-		"KUBELET_ARGS":        "--fail-swap-on=false --image-gc-high-threshold=100",
-		"KUBEPROXY_TEST_ARGS": "--conntrack-max-per-core=0 --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0",
+		"KUBE_MANIFESTS_TAR_URL": gce.ManifestsURL, "KUBE_MANIFESTS_TAR_HASH": manifestsHash,
 	})
 	if err != nil {
 		return err
@@ -48,6 +48,9 @@ func (l Lab) stageCloud(ctx context.Context, r *record, staged, _ string) error 
 			settings = server
 		}
 		if err := writeText(filepath.Join(l.attributes(n), "kube-env"), settings.YAML()); err != nil {
+			return err
+		}
+		if err := writeText(filepath.Join(l.attributes(n), "kubelet-config"), kubeletConfig); err != nil {
 			return err
 		}
 	}
@@ -82,11 +85,14 @@ func furnishCloud(config nodeConfig) error {
 	errs := []error{
 		unix.Sethostname([]byte(config.Node.Name + ".c.lab.internal")),
 		writeText("/etc/containerd/config.toml", containerdConfig),
+		// For an API server that is not root. The official image gives its program a capability for that.
+		os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("443"), 0o644),
 	}
 	for _, name := range []string{"containerd", "containerd-shim-runc-v2", "ctr", "runc"} {
 		errs = append(errs, link(standin.ToolsDir+"/"+name, "/usr/bin/"+name))
 	}
-	for _, dir := range []string{"/etc/cni", "/etc/kubernetes", "/etc/srv", "/home/kubernetes", "/mnt/disks", "/var/lib", "/var/log"} {
+	// A node has no block device, so the image mounts what stands for a server's state disk.
+	for _, dir := range []string{"/etc/cni", "/etc/kubernetes", "/etc/srv", "/home/kubernetes", "/mnt/disks/master-pd", "/var/lib", "/var/log"} {
 		errs = append(errs, os.MkdirAll(dir, 0o755), os.MkdirAll("/persist"+dir, 0o755), unix.Mount("/persist"+dir, dir, "", unix.MS_BIND, ""))
 	}
 	return errors.Join(errs...)

@@ -80,6 +80,22 @@ func (c Client) Get(ctx context.Context, ref actions.Ref) (json.RawMessage, erro
 	return object.JSON(), nil
 }
 
+// List implements [actions.Kubernetes].
+func (c Client) List(ctx context.Context, q actions.Query) (items []json.RawMessage, err error) {
+	store, err := c.open(ctx)
+	if err == nil && q.Kind == kube.Secret {
+		err = c.Instance.readSecrets()
+	}
+	if err != nil {
+		return nil, err
+	}
+	objects, err := store.List(q)
+	for _, object := range objects {
+		items = append(items, object.JSON())
+	}
+	return items, err
+}
+
 // Apply implements [actions.Kubernetes].
 func (c Client) Apply(ctx context.Context, ref actions.Ref, object json.RawMessage) error {
 	return c.write(ctx, "apply", ref, object, (*kube.Store).Apply)
@@ -125,8 +141,12 @@ func (i *Instance) Shortfall() string {
 		return "does not have one disk on " + disk
 	case len(i.rules["INPUT"]) != 1 || len(i.rules["NODEFSM-INPUT"]) != 4 || len(i.rules["POSTROUTING"]) != 1:
 		return fmt.Sprintf("does not have each firewall rule once: %q", i.rules)
-	case len(i.Names("/home/kubernetes/releases")) > 2:
+	case len(i.Names("/home/kubernetes/releases")) > 2 && strings.Contains(i.Attributes["kube-env"], "/"+version+"/server.tar.gz"): // one that is still on offer may stay
 		return "keeps old releases"
+	case i.isServer() && (i.pods["etcd-check"] != "" || !strings.Contains(i.pods["etcd"], "etcd:"+i.Wanted["ETCD_IMAGE"])):
+		return "does not run the etcd that is wanted, and no other"
+	case i.isServer() && i.readSecrets() != nil:
+		return "cannot read its Secrets"
 	case i.isServer() && kube.Field[string](store.Find("v1/Service", "kube-system/kube-dns"), "spec", "clusterIP") != i.Wanted["DNS_SERVER_IP"]:
 		return "has not applied the DNS add-on"
 	}

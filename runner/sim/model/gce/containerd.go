@@ -2,6 +2,7 @@ package gce
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -18,12 +19,16 @@ const (
 )
 
 func (i *Instance) ctr(p *machine.Process) {
-	at := slices.IndexFunc(p.Args, func(arg string) bool { return arg == "images" || arg == "leases" })
+	at := slices.IndexFunc(p.Args, func(arg string) bool {
+		return slices.Contains([]string{"images", "leases", "containers", "tasks"}, arg)
+	})
 	switch {
 	case i.Listener(":containerd") == nil:
 		p.Exit(errRefused)
 	case at < 0:
 		p.Exit(nil)
+	case p.Args[at] == "containers" || p.Args[at] == "tasks":
+		i.containers(p, p.Args[at+1:])
 	case p.Args[at+1] == "list":
 		p.Stdout = strings.Join(i.records(p.Args[at]), "\n")
 		p.Exit(nil)
@@ -36,6 +41,20 @@ func (i *Instance) ctr(p *machine.Process) {
 		}
 		p.Exit(err)
 	}
+}
+
+// containers knows a static pod's container by the pod's name.
+func (i *Instance) containers(p *machine.Process, args []string) {
+	if args[0] == "kill" {
+		delete(i.pods, args[len(args)-1])
+	}
+	filters := strings.Join(args[2:], " ")
+	for _, name := range slices.Sorted(maps.Keys(i.pods)) {
+		if filters == "" || strings.Contains(filters, `=="`+name+`"`) {
+			p.Stdout += name + "\n"
+		}
+	}
+	p.Exit(nil)
 }
 
 func (i *Instance) records(kind string) []string {

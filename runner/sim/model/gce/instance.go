@@ -15,9 +15,10 @@ import (
 )
 
 const (
-	// StateDisk is a file, like localSSD, that says what is on it: nothing, if empty.
+	// StateDisk is a file that says what is on it: nothing, if empty.
 	StateDisk = "/dev/disk/by-id/google-master-pd"
-	localSSD  = "/dev/disk/by-id/google-local-ssd-0"
+	// LocalSSD is such a file too.
+	LocalSSD  = "/dev/disk/by-id/google-local-ssd-0"
 	stateDir  = "/mnt/disks/master-pd"
 	formatted = "ext4"
 )
@@ -30,6 +31,8 @@ type Instance struct {
 	Wanted Settings
 	// ScriptRuns and KubeletStarts count over all boots.
 	ScriptRuns, KubeletStarts int
+	// Hung names a static pod, or containerd, that is alive and does not answer.
+	Hung string
 
 	project *Project
 	// rules holds the chains of iptables, and pods the manifests of the static
@@ -68,6 +71,9 @@ func (i *Instance) Start() error {
 	for name := range tools() {
 		errs = append(errs, i.Write("/usr/bin/"+name, machine.Executable("gce-"+name, ""), 0o755))
 	}
+	for name := range strings.FieldsSeq("/usr/bin/runc /usr/bin/containerd-shim-runc-v2 /opt/cni/bin/ptp /opt/cni/bin/host-local /opt/cni/bin/portmap /opt/cni/bin/loopback") {
+		errs = append(errs, i.Write(name, "a program that only containerd runs", 0o755))
+	}
 	for _, dir := range []string{"/dev/disk", "/etc", "/home", "/mnt", "/var"} {
 		const bootDisk = "/persist/boot"
 		errs = append(errs, i.MkdirAll(dir, 0o755), i.MkdirAll(bootDisk+dir, 0o755), i.SyncPath(bootDisk+dir), i.Bind(bootDisk+dir, dir))
@@ -84,7 +90,7 @@ func (i *Instance) volumes() map[string]*actionstest.Volume {
 	if i.isServer() {
 		return map[string]*actionstest.Volume{StateDisk: i.Disks.Zvol}
 	}
-	return map[string]*actionstest.Volume{localSSD: i.Disks.Zvol}
+	return map[string]*actionstest.Volume{LocalSSD: i.Disks.Zvol}
 }
 
 // tools returns the programs that run to an end.

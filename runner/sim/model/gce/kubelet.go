@@ -70,6 +70,8 @@ func (i *Instance) startKubelet(p *machine.Process) error {
 		return errors.New("unknown flag: " + BrokenFlag)
 	case i.Exists(kubeletKey) && i.Text(kubeletKey) == "":
 		return errors.New("failed to find any PEM data in key input")
+	case !i.Exists(cmp.Or(flag(p.Args, "--image-credential-provider-config"), "/")):
+		return errors.New("failed to register CRI auth plugins: no such file or directory")
 	case !i.whole(flag(p.Args, "--config")):
 		return errors.New("failed to load the config file")
 	}
@@ -93,7 +95,7 @@ func (i *Instance) whole(name string) bool {
 		return false
 	case !strings.HasSuffix(text, "\n") && !strings.HasSuffix(text, "\n}"):
 		i.violate("I4", "uses %s, which is not whole", name)
-	case info.Mode().Perm() != 0o600:
+	case info.Mode().Perm()&^0o040 != 0o600:
 		i.violate("I8", "has %s with mode %v", name, info.Mode())
 	}
 	return true
@@ -105,6 +107,10 @@ type staticPod struct {
 		Annotations kube.Doc
 	}
 	Spec struct {
+		SecurityContext struct {
+			RunAsUser          int
+			SupplementalGroups []int
+		}
 		Containers []struct {
 			Image   string
 			Command []string
@@ -133,7 +139,7 @@ func (i *Instance) syncPods(first map[string]string) {
 			}
 		}
 		machine.Must(json.Unmarshal([]byte(manifest), &pod))
-		if c := pod.Spec.Containers[0]; i.hasImage(c.Image) && i.startPod(c.Command) {
+		if c := pod.Spec.Containers[0]; i.hasImage(c.Image) && i.startPod(pod) {
 			i.pods[name] = manifest
 		}
 	}
@@ -141,22 +147,18 @@ func (i *Instance) syncPods(first map[string]string) {
 
 // startPod checks the files that a command names, and that none which the
 // cluster's identity rests on has changed.
-func (i *Instance) startPod(command []string) bool {
-	for _, arg := range command[1:] {
+func (i *Instance) startPod(pod staticPod) bool {
+	container := pod.Spec.Containers[0]
+	for _, arg := range container.Command[1:] {
 		option, name, _ := strings.Cut(arg, "=")
 		switch {
 		case option == BrokenFlag:
 			return false
-		case option == "--data-dir" && i.mounted(stateDir) == 0:
-			i.violate("I2", "starts etcd without its state disk")
 		case option == "--data-dir":
-			name += "/member"
-			if _, used := i.project.durable[name]; !used && i.Publish(name, "the cluster's objects") != nil {
-				return false
-			}
+			continue
 		case !strings.HasPrefix(name, "/") || option == "--etcd-servers-overrides" || option == "--audit-log-path":
 			continue
-		case !i.whole(name):
+		case !i.whole(name) || !i.mayRead(pod, name):
 			return false
 		case option != "--service-account-key-file" && !strings.Contains(option, "ca-file"):
 			continue
@@ -170,15 +172,22 @@ func (i *Instance) startPod(command []string) bool {
 		}
 		i.project.durable[name] = content
 	}
-	return true
+	dir := flag(container.Command, "--data-dir")
+	return dir == "" || i.startEtcd(pod.Metadata.Name, container.Image, dir)
+}
+
+func (i *Instance) mayRead(pod staticPod, name string) bool {
+	user := pod.Spec.SecurityContext
+	inode, err := i.Inode(name)
+	return err == nil && (user.RunAsUser == 0 || inode.Mode&0o040 != 0 && slices.Contains(user.SupplementalGroups, inode.GID))
 }
 
 // report does what a kubelet and the controllers do for a Node. Like the real
 // one, it sets labels only on a Node that it creates.
 func (i *Instance) report(p *machine.Process) (reached bool) {
 	store, err := i.connect(flag(p.Args, "--kubeconfig"))
-	if err != nil {
-		return false
+	if err != nil || i.project.Full {
+		return err == nil
 	}
 	name := flag(p.Args, "--hostname-override")
 	node := kube.Ref(kube.Node, name)
@@ -189,11 +198,22 @@ func (i *Instance) report(p *machine.Process) (reached bool) {
 				labels[key] = value
 			}
 		}
-		store.Create(node, actions.Ref{}, kube.Doc{
-			"metadata": kube.Doc{"labels": labels}, "spec": kube.Doc{"podCIDR": fmt.Sprintf("10.64.%d.0/24", len(store.Of(kube.Node)))},
-		})
+		spec := kube.Doc{}
+		if manager := i.project.Instances[0].pods["kube-controller-manager"]; strings.Contains(manager, "--allocate-node-cidrs=true") && !strings.Contains(manager, "-node-ipam") {
+			spec["podCIDR"] = fmt.Sprintf("10.64.%d.0/24", len(store.Of(kube.Node)))
+		} else if manager == "" {
+			return true // the model gives a Node its range as it creates it
+		}
+		if flag(p.Args, "--cloud-provider") == "external" {
+			spec["taints"] = []any{kube.Doc{"key": "node.cloudprovider.kubernetes.io/uninitialized"}}
+		}
+		store.Create(node, actions.Ref{}, kube.Doc{"metadata": kube.Doc{"labels": labels}, "spec": spec})
 	}
-	networked := strings.Contains(i.Text("/etc/cni/net.d/99-nodefsm.conflist"), kube.Field[string](store.Get(node), "spec", "podCIDR"))
+	machine.Must(store.Apply(kube.Ref("coordination.k8s.io/v1/Lease", "kube-node-lease/"+name), kube.Doc{
+		"metadata": kube.Doc{"resourceVersion": fmt.Sprint(store.Number())},
+		"spec":     kube.Doc{"renewTime": i.Now().Format(time.RFC3339), "leaseDurationSeconds": 40},
+	}))
+	networked := strings.Contains(i.Text("/etc/cni/net.d/99-nodefsm.conflist"), cmp.Or(kube.Field[string](store.Get(node), "spec", "podCIDR"), "subnet"))
 	ready := kube.Condition("Ready", networked)
 	ready["lastHeartbeatTime"] = i.Now().Format(time.RFC3339)
 	machine.Must(store.Patch(node, kube.Doc{"status": kube.Doc{

@@ -42,16 +42,23 @@ type Project struct {
 	Violate func(m *machine.Machine, invariant, message string)
 	// Store is what the control plane serves.
 	Store *kube.Store
+	// Restores counts the times that etcd has gone back to a backup.
+	Restores int
+	// Full makes etcd take no write, as when it has reached its quota.
+	Full bool
 
 	server, worker Settings
 	// durable holds what the server must never lose, once it has used it.
 	durable map[string]string
+	data    datastore
 }
 
 // NewProject installs the model's programs in a site.
 func NewProject(site *machine.Site) *Project {
 	p := &Project{Store: kube.Open(nil), durable: map[string]string{}}
-	p.Store.Create(kube.Ref(kube.Namespace, "kube-system"), actions.Ref{}, nil)
+	for _, namespace := range []string{"kube-system", "kube-node-lease"} {
+		p.Store.Create(kube.Ref(kube.Namespace, namespace), actions.Ref{}, nil)
+	}
 	for name, run := range tools() {
 		site.Programs["gce-"+name] = func(process *machine.Process) { run(p.instance(process.Machine), process) }
 	}
@@ -120,10 +127,7 @@ func serverArchive(version string) string {
 	return compress(pack(files...))
 }
 
-func manifestsArchive() string {
-	return compress(pack("kubernetes/gci-trusty/dns/coredns/coredns.yaml.in",
-		"{apiVersion: v1, kind: Service, metadata: {name: kube-dns, namespace: kube-system}, spec: {clusterIP: dns_server}}"))
-}
+func manifestsArchive() string { return compress(pack(metadata.Templates()...)) }
 
 // pack makes a tar archive of names, each followed by its content.
 func pack(files ...string) string {
@@ -152,12 +156,13 @@ func (i *Instance) Get(r actions.Request, mirrorsDown bool) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if r.Socket != "" || u.Hostname() == "127.0.0.1" {
+		return i.answer(u)
+	}
 	version, file, _ := strings.Cut(u.Path[1:], "/")
-	attribute, defined := i.Attributes[strings.TrimPrefix(u.Path, "/computeMetadata/v1/instance/attributes/")]
+	attribute, defined := i.Attributes[strings.TrimPrefix(strings.TrimPrefix(u.Path, "/computeMetadata/v1/instance/"), "attributes/")]
 	switch {
-	case u.Host == "127.0.0.1:10248" && i.Listener(":10248") != nil:
-		return "ok", nil
-	case u.Hostname() == "127.0.0.1" || i.Unplugged:
+	case i.Unplugged:
 		return "", errRefused
 	case u.Host == MetadataHost && r.Header["Metadata-Flavor"] != "Google":
 		return "", errors.New("403 Forbidden")
@@ -176,6 +181,29 @@ func (i *Instance) Get(r actions.Request, mirrorsDown bool) (string, error) {
 		return fmt.Sprintf("%x  manifests.tar.gz\n", sha512.Sum512([]byte(manifestsArchive()))), nil
 	}
 	return "", actions.ErrNotFound
+}
+
+// answer is that of a daemon on the instance.
+func (i *Instance) answer(u *url.URL) (string, error) {
+	name := map[string]string{
+		"2379": "etcd", "2382": "etcd", "2383": "etcd-events", "2384": "etcd-check",
+		"10256": "kube-proxy", "10257": "kube-controller-manager", "10259": "kube-scheduler",
+	}[u.Port()]
+	switch {
+	case u.Host == "containerd" && i.Listener(":containerd") != nil && i.Hung != "containerd":
+		return "a gRPC message", nil
+	case u.Port() == "10248" && i.Listener(":10248") != nil:
+		return "ok", nil
+	case name == "kube-proxy" && i.project.Store.Find(kube.DaemonSet, "kube-system/kube-proxy") != nil:
+		return "ok", nil
+	case i.pods[name] == "" || i.Hung == name:
+		return "", errRefused
+	case strings.HasPrefix(u.Path, "/v3/"):
+		return i.askEtcd(name, u.Path)
+	case name == "etcd" && i.project.Full:
+		return "", errors.New("503 Service Unavailable")
+	}
+	return "ok", nil
 }
 
 var errRefused = errors.New("connect: connection refused")

@@ -1,0 +1,124 @@
+package sim
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/runner/sim/model/gce"
+	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
+	"github.com/nodefsm/nodefsm/runner/sim/model/metadata"
+)
+
+// olderServer returns one that runs etcd 3.5, with workers.
+func olderServer(t *testing.T, workers int) (*World, *Node) {
+	w := cloudWorld(t, 1+workers)
+	w.Nodes[0].Cloud.Push(gce.Settings{"ETCD_IMAGE": "3.5.21-0"})
+	w.Start()
+	return w, w.Nodes[0]
+}
+
+func TestCloud_RollBackRestoresOnlyDataThatItCannotRead(t *testing.T) {
+	for name, c := range map[string]struct {
+		push     gce.Settings
+		restores int
+	}{
+		"a newer minor of etcd": {gce.Settings{"ETCD_IMAGE": "3.6.4-0"}, 1},
+		"a key for Secrets":     {gce.Settings{"ENCRYPTION_PROVIDER_CONFIG": metadata.Encryption(strings.Repeat("k", 32))}, 1},
+		"a newer patch of etcd": {gce.Settings{"ETCD_IMAGE": "3.5.22-0"}, 0},
+		"another release":       {gce.Release("v2"), 0},
+	} {
+		w, server := olderServer(t, 0)
+		c.push["SCHEDULER_TEST_ARGS"] = gce.BrokenFlag
+		server.Cloud.PushBad(c.push)
+		w.Reach(server, "accept-push")
+		w.Pass(time.Minute)
+		w.Project.WriteSecret("during")
+		w.Reach(server, "roll-back")
+		w.Settle()
+		assert.Equal(t, c.restores, w.Project.Restores, name)
+		assert.Equal(t, c.restores == 0, w.Project.Store.Find(kube.Secret, "kube-system/during") != nil, name)
+		assert.Len(t, server.Names("/mnt/disks/master-pd/aside"), c.restores, name)
+		assert.False(t, server.Exists("/home/kubernetes/kube-env/fallback.json"), name)
+	}
+}
+
+func TestCloud_AfterARestoreWhatWatchesTheAPIBeginsAgain(t *testing.T) {
+	w, server := olderServer(t, 1)
+	worker, watcher := w.Nodes[1], kube.Ref(kube.Pod, "kube-system/coredns")
+	require.NoError(t, w.Project.Store.Apply(watcher, kube.Doc{
+		"metadata": kube.Doc{"ownerReferences": []any{kube.Doc{"kind": "ReplicaSet"}}}, "spec": kube.Doc{"nodeName": worker.Name},
+	}))
+	w.Project.WriteSecret("before")
+	cloudRestore(w)
+	w.Pass(time.Minute)
+	w.Settle()
+	assert.Nil(t, w.Project.Store.Get(watcher))
+	assert.Equal(t, 2, worker.Cloud.KubeletStarts)
+	assert.Contains(t, server.Report().Degraded[0], "Writes from ")
+}
+
+func TestCloud_PushThatDropsAKeyInUseIsRolledBack(t *testing.T) {
+	w := cloudWorld(t, 1)
+	server := w.Nodes[0]
+	server.Cloud.Push(gce.Settings{"ENCRYPTION_PROVIDER_CONFIG": metadata.Encryption(strings.Repeat("k", 32))})
+	w.Start()
+	w.Project.WriteSecret("sealed")
+	server.Cloud.PushBad(gce.Settings{"ENCRYPTION_PROVIDER_CONFIG": ""})
+	w.Reach(server, "roll-back")
+	w.Settle()
+	assert.Zero(t, w.Project.Restores)
+}
+
+func TestCloud_WithNoRoomForABackupOnlyAHarmlessPushGoesOn(t *testing.T) {
+	w, server := olderServer(t, 0)
+	server.Disks.Zvol.SetFree(100 << 20)
+	server.Cloud.Push(gce.Settings{"NODE_LABELS": "a=b"})
+	w.Settle()
+
+	server.Cloud.Push(gce.Settings{"ETCD_IMAGE": "3.6.4-0"})
+	w.Pass(time.Hour)
+	assert.Equal(t, 1, server.Entered("accept-push"))
+	assert.Contains(t, server.Report().LastError, "a backup of etcd needs")
+	assert.True(t, server.Report().Ready)
+
+	server.Disks.Zvol.SetFree(1 << 30)
+	w.Settle()
+}
+
+func TestCloud_PushThatWaitsAtBootIsBackedUpFirst(t *testing.T) {
+	w, server := olderServer(t, 0)
+	server.Cloud.PushBad(gce.Settings{"ETCD_IMAGE": "3.6.4-0", "SCHEDULER_TEST_ARGS": gce.BrokenFlag})
+	server.Cut(actionstest.LoseAll())
+	w.Reach(server, "roll-back")
+	w.Settle()
+	assert.Equal(t, 1, w.Project.Restores)
+}
+
+func TestCloud_BackupThatHasRottedIsNotUsed(t *testing.T) {
+	w, server := olderServer(t, 0)
+	server.Cloud.PushBad(gce.Settings{"ETCD_IMAGE": "3.6.4-0", "SCHEDULER_TEST_ARGS": gce.BrokenFlag})
+	w.Reach(server, "roll-back")
+	require.NoError(t, server.Publish("/mnt/disks/master-pd/backup/member/wal/0.wal", "rot"))
+	w.Pass(10 * time.Minute)
+	assert.Zero(t, server.Entered("restore-etcd"))
+	assert.Contains(t, server.Text("/var/lib/nodefsm/journal.jsonl"), "is missing or damaged")
+
+	server.Cloud.Push(gce.Settings{"ETCD_IMAGE": "3.6.4-0"})
+	w.Settle()
+}
+
+func TestCloud_BackupIsKeptForAWeek(t *testing.T) {
+	w, server := olderServer(t, 0)
+	server.Cloud.Push(gce.Settings{"NODE_LABELS": "a=b"})
+	w.Settle()
+	for _, kept := range []bool{true, false} {
+		server.SetNow(server.Now().AddDate(0, 0, 6))
+		w.Pass(time.Hour)
+		assert.Equal(t, kept, server.Exists("/mnt/disks/master-pd/backup"))
+	}
+}

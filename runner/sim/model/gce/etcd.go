@@ -1,0 +1,107 @@
+package gce
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"strings"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
+)
+
+const (
+	databaseFile, logFile = "/member/snap/db", "/member/wal/0.wal"
+	// A database says which minor version of etcd has last opened it, and which of the project's histories it holds.
+	databaseFormat = "format 3.%d, history %d\n"
+	encryptionFile = stateDir + "/pki/encryption-config.yaml"
+)
+
+// datastore is what the server's etcd holds.
+type datastore struct {
+	// histories are the heads of the snapshots that have been taken. The store began at the one numbered current.
+	histories []*kube.Revision
+	current   int
+	// format is that of the data in use, and zero before there is any.
+	format int
+}
+
+// startEtcd opens a data directory. Like the real one, it upgrades older data, and refuses newer.
+func (i *Instance) startEtcd(name, image, dir string) bool {
+	p := i.project
+	var minor, format, history int
+	_, _ = fmt.Sscanf(image[strings.LastIndexByte(image, ':')+1:], "3.%d", &minor) // the model's tags all have one
+	text, err := i.Read(dir + databaseFile)
+	log, logErr := i.Read(dir + logFile)
+	switch _, flaw := fmt.Sscanf(text, databaseFormat, &format, &history); {
+	case i.mounted(stateDir) == 0:
+		i.violate("I2", "starts etcd without its state disk")
+	case errors.Is(err, fs.ErrNotExist):
+		if p.data.format != 0 && name != "etcd-events" {
+			i.violate("I2", "has lost %s", dir)
+		}
+		if i.Publish(dir+logFile, "log") != nil {
+			return false
+		}
+	case err != nil || logErr != nil && !errors.Is(logErr, fs.ErrNotExist), format > minor:
+		return false
+	case flaw != nil || log != "log":
+		i.violate("I3", "starts etcd on %s, which is not whole", dir)
+	}
+	if format < minor && i.Publish(dir+databaseFile, fmt.Sprintf(databaseFormat, minor, history)) != nil {
+		return false
+	}
+	if name != "etcd" {
+		return true
+	}
+	if history != p.data.current {
+		if p.data.format <= minor && i.readSecrets() == nil {
+			i.violate("I10", "has gone back to a backup, though it could open its data")
+		}
+		p.Store, p.data.current, p.Restores = kube.Open(p.data.histories[history-1]), history, p.Restores+1
+	}
+	p.data.format = minor
+	return true
+}
+
+// askEtcd answers a call of the JSON gateway.
+func (i *Instance) askEtcd(name, method string) (string, error) {
+	p := i.project
+	store := p.Store
+	if name == "etcd-check" {
+		var format, history int
+		if _, err := fmt.Sscanf(i.Text(stateDir+"/var/etcd-check/data"+databaseFile), databaseFormat, &format, &history); err != nil {
+			return "", err
+		}
+		store = kube.Open(p.data.histories[history-1])
+	}
+	if method == "/v3/kv/range" {
+		return fmt.Sprintf(`{"header": {"revision": "%d"}}`, store.Number()), nil
+	}
+	p.data.histories = append(p.data.histories, store.Head)
+	database := fmt.Appendf(nil, databaseFormat, p.data.format, len(p.data.histories))
+	sum := sha256.Sum256(database)
+	var stream strings.Builder
+	for _, blob := range [][]byte{database[:6], database[6:], sum[:]} {
+		_ = json.NewEncoder(&stream).Encode(kube.Doc{"result": kube.Doc{"blob": blob}}) // a builder takes all
+	}
+	return stream.String(), nil
+}
+
+// WriteSecret stores one, under the key that the server's API writes with, if any.
+func (p *Project) WriteSecret(name string) {
+	key := regexp.MustCompile(`key-\w+`).FindString(p.Instances[0].Text(encryptionFile))
+	p.Store.Create(kube.Ref(kube.Secret, "kube-system/"+name), actions.Ref{}, kube.Doc{"key": key})
+}
+
+func (i *Instance) readSecrets() error {
+	for _, secret := range i.project.Store.Of(kube.Secret) {
+		if !strings.Contains(i.Text(encryptionFile), kube.Field[string](secret, "key")) {
+			return errors.New("no matching key was found for the provided AES transformer")
+		}
+	}
+	return nil
+}
