@@ -18,6 +18,10 @@ import (
 // uuidLabel says whose a Node is.
 const uuidLabel = "node-uuid"
 
+// releaseStands outlasts the trial of a release that does not work. A joiner that
+// followed a server into one would have nothing to go back to.
+const releaseStands = 4 * time.Minute
+
 // obstacle is something about the cluster that keeps this node out of it.
 type obstacle struct{ error }
 
@@ -44,7 +48,17 @@ func (s *Steps) AwaitAdmission(ctx context.Context) error {
 // enter is [Steps.AwaitAdmission] for a node that has no member of its own to
 // start. It clears away its earlier self, and returns what to join with.
 func (s *Steps) enter(ctx context.Context) (config, error) {
-	a, err := s.awaitAdmission(ctx, s.removeEarlierSelf)
+	var release actions.K3sVersion
+	var since time.Duration
+	a, err := s.awaitAdmission(ctx, func(ctx context.Context, a admission) error {
+		if a.release != release {
+			release, since = a.release, s.Clock.Uptime()
+		}
+		if release != "" && s.Clock.Uptime()-since < releaseStands {
+			return obstacle{fmt.Errorf("the cluster must keep its newer k3s for %v before this node takes %s untried", releaseStands, release)}
+		}
+		return s.removeEarlierSelf(ctx, a)
+	})
 	if err != nil {
 		return config{}, err
 	}

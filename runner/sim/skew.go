@@ -57,6 +57,9 @@ func (n *Node) noteRelease() {
 func (n *Node) checkRelease(s *k3s.Server) {
 	l := &n.ledger
 	changed := s.Build != l.started
+	if s.Config.Get("server") != "" && (n.Exists(k3s.EtcdDir+"/tombstone") || !n.Exists(k3s.EtcdDir+"/member")) {
+		l.proven = "" // it joins afresh, and brings no datastore along
+	}
 	switch l.started = s.Build; {
 	case !changed:
 	case minor(s.Build) < minor(l.proven):
