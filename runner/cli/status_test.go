@@ -265,7 +265,7 @@ func TestTheCommandsFindACloudNodeByItsStore(t *testing.T) {
 		r.remove("/persist")
 		r.write(journal, `{"machine":"cloud","from":"one","on":"done","to":"running"}`+"\n")
 		assert.Contains(t, r.ok("noderunner history"), "done -> running")
-		assert.Contains(t, r.run("noderunner plan").errors, "cannot plan for a cloud node")
+		assert.Contains(t, r.run("noderunner plan").out, "start-kubelet")
 		r.ok("noderunner pause")
 		assert.Regexp(t, `(?s)store in /var/lib/nodefsm\n.*one to running.*Paused`, r.run("noderunner status").out)
 
