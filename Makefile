@@ -35,9 +35,9 @@ mutants:
 race:
 	CGO_ENABLED=1 $(GO) test -race -timeout 1h $(ARGS) ./...
 
-# Opens the HTML diagram in Chromium.
+# Opens the HTML diagram and nodemaint's page in Chromium.
 test-browser:
-	$(GO) test -tags browser ./fsm/draw
+	$(GO) test -tags browser -run TestBrowser ./fsm/draw ./cmd/nodemaint/internal/controller
 
 lint:
 	$(GO) vet -tags $(TAGS) ./...

@@ -23,11 +23,16 @@ func hostOf(listener net.Listener, kubeconfig clientcmd.ClientConfig) (string, e
 		return "", err
 	}
 	// This only looks the route up, and sends nothing.
-	if route, err := net.Dial("udp", net.JoinHostPort(server.Hostname(), "443")); err == nil {
-		defer route.Close()
-		if ip := route.LocalAddr().(*net.UDPAddr).IP; !ip.IsLoopback() {
-			return ip.String(), nil
+	route, err := net.Dial("udp", net.JoinHostPort(server.Hostname(), "443"))
+	if err != nil {
+		return os.Hostname()
+	}
+	defer route.Close()
+	ip := route.LocalAddr().(*net.UDPAddr).IP
+	if name, err := os.Hostname(); err == nil && ip.IsLoopback() {
+		if _, err := net.LookupHost(name); err == nil {
+			return name, nil // the others may be on hosts that each have an API server
 		}
 	}
-	return os.Hostname()
+	return ip.String(), nil
 }

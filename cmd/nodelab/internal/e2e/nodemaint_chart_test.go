@@ -70,6 +70,7 @@ func (m maintained) testChart(t *testing.T) {
 	m.patchNode(t, "full", `{"labels":{"due":"yes"}}`)
 	m.awaitEvent(t, "DrainBlocked", "ChangeMaintenanceState", "full")
 	soon(t, "the follower names the budget", func() bool { return strings.Contains(follower.get("/api/v1/info"), `"budget":"default/shop"`) })
+	assert.Contains(t, follower.get("/"), "20 pods: refused by the disruption budget default/shop")
 	assert.Contains(t, leader.log(), `"budget":"default/shop"`)
 	assert.Contains(t, leader.get("/metrics"), fmt.Sprint(`nodemaint_drain_blocked_pods{budget="default/shop",node="full"} `, pods))
 	for range 3 {

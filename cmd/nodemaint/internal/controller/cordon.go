@@ -60,12 +60,16 @@ func (d *draft) cordon(profile string) {
 	d.Spec.Unschedulable = true
 }
 
-// uncordon lets go for the profile, and for those that the config has lost, which never will.
+// uncordon lets go for the profile. It does so too for those that never would, because
+// the config has lost them or their round is over.
 func (d *draft) uncordon(profile string) {
-	if len(d.cordoners) > 0 {
-		d.cordoners = slices.DeleteFunc(d.cordoners, func(name string) bool { return name == profile || !d.runs(name) })
-		d.Spec.Unschedulable = len(d.cordoners) > 0
+	if len(d.cordoners) == 0 {
+		return
 	}
+	d.cordoners = slices.DeleteFunc(d.cordoners, func(name string) bool {
+		return name == profile || !d.runs(name) || d.Record.Profiles[name].Current == maintenance.Operational
+	})
+	d.Spec.Unschedulable = len(d.cordoners) > 0
 }
 
 func (d *draft) writeCordon() {

@@ -146,3 +146,17 @@ func TestCordon_AnAgentsOutlastsADetachedProfile(t *testing.T) {
 	}
 	assert.True(t, b.nodes["n1"].Spec.Unschedulable)
 }
+
+func TestCordon_ThatOneProfileLeavesIsLiftedByAnother(t *testing.T) {
+	b := newBench(t, `
+- name: os
+  operational: {transitions: [{check: due, trigger: cordon && clear-due, next: in-maintenance}]}
+  in-maintenance: {transitions: [{check: "!due", next: operational}]}
+- {name: verify, operational: {transitions: [{check: urgent, trigger: uncordon, next: maintenance-required}]}}`, noHook)
+	b.add("n1", "os--verify", labels{"due": ""})
+	b.settle("n1")
+	require.True(t, b.nodes["n1"].Spec.Unschedulable)
+	b.edit("n1", func(n *corev1.Node) { n.Labels["urgent"] = "" })
+	b.settle("n1")
+	assert.False(t, b.nodes["n1"].Spec.Unschedulable)
+}

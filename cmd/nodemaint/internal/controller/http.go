@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"time"
 
@@ -13,13 +14,14 @@ import (
 
 	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/cluster"
+	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/page"
 )
 
 const (
 	infoPath = "/api/v1/info"
 	// relayedHeader keeps a request from going round between replicas.
 	relayedHeader = "Nodemaint-Relayed"
-	relayTimeout  = 5 * time.Second
+	relayTimeout  = 10 * time.Second
 )
 
 var errNoLeader = errors.New("no controller is leading")
@@ -34,25 +36,41 @@ func probeHandler() *http.ServeMux {
 
 func (c *Controller) handler() http.Handler {
 	mux := probeHandler()
-	metrics := promhttp.HandlerFor(c.metrics.registry, promhttp.HandlerOpts{})
-	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
-		if t := c.current.Load(); t != nil {
-			c.metrics.shuffles.start(r.Context(), t)
-		}
-		c.metrics.shuffles.scraped.Store(true)
-		c.metrics.shuffles.fresh.Store(false)
-		metrics.ServeHTTP(w, r)
-	})
-	mux.HandleFunc("GET "+infoPath, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		if t := c.current.Load(); t != nil {
-			_ = json.NewEncoder(w).Encode(t.board.List()) // fails only if the client has gone
-		} else if err := c.relay(w, r); err != nil {
-			w.WriteHeader(http.StatusServiceUnavailable)
-			_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()})
-		}
-	})
+	mux.HandleFunc("GET /metrics", c.serveMetrics)
+	mux.HandleFunc("GET "+infoPath, c.serveInfo)
+	// Browsers remember that sapcc/maintenance-controller has moved / to /static for good.
+	for _, path := range []string{"/{$}", "/static", "/static/{$}"} {
+		mux.HandleFunc("GET "+path, c.servePage)
+	}
 	return mux
+}
+
+func (c *Controller) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	if t := c.current.Load(); t != nil {
+		c.metrics.shuffles.start(r.Context(), t)
+	}
+	c.metrics.shuffles.scraped.Store(true)
+	c.metrics.shuffles.fresh.Store(false)
+	promhttp.HandlerFor(c.metrics.registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+}
+
+func (c *Controller) serveInfo(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	if t := c.current.Load(); t != nil {
+		_ = json.NewEncoder(w).Encode(t.board.List()) // fails only if the client has gone
+	} else if err := c.relay(w, r); err != nil {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()})
+	}
+}
+
+func (c *Controller) servePage(w http.ResponseWriter, r *http.Request) {
+	if t := c.current.Load(); t != nil {
+		nodes := t.board.List()
+		page.Serve(w, r, page.Cluster{Config: c.config(), Nodes: nodes, Unseen: len(t.view.All()) - len(nodes), Leader: c.Host, Now: time.Now()})
+	} else if err := c.relay(w, r); err != nil {
+		page.Unavailable(w, err)
+	}
 }
 
 // relay answers with the leader's answer. After an error, it has written nothing.
@@ -70,7 +88,7 @@ func (c *Controller) relay(w http.ResponseWriter, r *http.Request) error {
 	if leader == "" {
 		return errNoLeader
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addressOf(leader)+infoPath, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addressOf(leader)+r.URL.RequestURI(), nil)
 	if err != nil {
 		return err
 	}
@@ -81,7 +99,10 @@ func (c *Controller) relay(w http.ResponseWriter, r *http.Request) error {
 		return fmt.Errorf("ask the leader: %w", err)
 	}
 	defer response.Body.Close()
-	w.WriteHeader(response.StatusCode)
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("ask the leader: it answers %s", response.Status)
+	}
+	maps.Copy(w.Header(), response.Header)
 	_, _ = io.Copy(w, response.Body)
 	return nil
 }

@@ -56,6 +56,7 @@ func (p *pass) run(ctx context.Context) error {
 	if p.stored.Unreadable != nil {
 		return p.stored.Unreadable
 	}
+	p.status.Stranded = p.draft.stranded
 	for _, name := range p.draft.stranded {
 		p.warn(warning{
 			reason: "ProfileMissing", message: "profile not in the config", about: zap.String("profile", name),
@@ -72,7 +73,7 @@ func (p *pass) run(ctx context.Context) error {
 				p.fail(profile.Name, state, err)
 			}
 		}
-		p.status.Profiles = append(p.status.Profiles, status.Profile{Name: profile.Name, State: state, Applied: result})
+		p.status.Profiles = append(p.status.Profiles, status.Profile{Name: profile.Name, State: state, Held: profile.Held != "", Applied: result})
 	}
 	p.save(ctx)
 	p.status.Cordoned, p.status.CordonedBy = p.stored.Spec.Unschedulable, p.draft.cordoners

@@ -24,6 +24,8 @@ type Node struct {
 	// Error says why the node was left as it is.
 	Error    string   `json:"error,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Stranded lists the profiles that have left the config in the middle of a round.
+	Stranded []string `json:"stranded,omitempty"`
 	// CordonedBy is empty for a cordon that no profile will lift.
 	Cordoned   bool     `json:"cordoned,omitempty"`
 	CordonedBy []string `json:"cordonedBy,omitempty"`
@@ -38,6 +40,7 @@ type Profile struct {
 	State   fsm.State `json:"state"`
 	Current fsm.State `json:"current,omitempty"`
 	Since   time.Time `json:"since,omitzero"`
+	Held    bool      `json:"held,omitempty"`
 	Applied Applied   `json:"applied"`
 }
 
