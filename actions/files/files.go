@@ -1,6 +1,6 @@
 // Package files changes an [actions.FS] in ways that survive a power cut. When
 // a function here returns nil, its change is durable; when it is interrupted,
-// it can be called again.
+// it can be called again. Only [Append] and [Rename] differ when they are repeated.
 package files
 
 import (
@@ -134,7 +134,8 @@ func Mirror(fsys actions.FS, source, target string, limit int64, perm fs.FileMod
 	return Update(fsys, target, content, perm)
 }
 
-// Append adds text to the end of a file, making the file if need be.
+// Append adds text to the end of a file, making the file if need be. It is not
+// safe to repeat, since a second call adds the text again.
 func Append(fsys actions.FS, name, text string) error {
 	f, err := fsys.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
@@ -164,7 +165,9 @@ func Link(fsys actions.FS, target, name string) error {
 	return Rename(fsys, draft, name)
 }
 
-// Rename gives a file or directory its new name.
+// Rename gives a file or directory its new name, in a directory that must exist.
+// Once it has, a second call fails with [fs.ErrNotExist], as a call does if that
+// directory is missing. [IgnoreMissing] hides both.
 func Rename(fsys actions.FS, from, to string) error {
 	if err := fsys.Rename(from, to); err != nil {
 		return err

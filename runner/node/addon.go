@@ -11,6 +11,8 @@ import (
 // applies it at first boot and awaits it with the others, adds it if it is installed
 // already and again once it has entered a cluster, applies it anew whenever it is
 // missing, and removes it for base mode. [lifecycle.Include] names its states.
+//
+// Its fields are described at [actions.AddOn].
 type AddOn actions.AddOn
 
 // Extension implements [Extender].

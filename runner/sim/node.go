@@ -23,7 +23,8 @@ const (
 )
 
 // Node is a device with the real runner on it. Its files are those of the
-// running machine; use [machine.Machine.Offline] while it is off.
+// running machine, and [machine.Files] has its methods for them, such as Text.
+// Use [machine.Machine.Offline] while it is off.
 type Node struct {
 	*eve.Device
 	// Cloud is set on a cloud node, whose Device is no more than its machine.
