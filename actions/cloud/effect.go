@@ -42,6 +42,10 @@ func (n *instance) lackingInImage(env *kubeenv.Env) (sentences []string) {
 			sentences = append(sentences, fmt.Sprintf("KUBELET_ARGS: there is no %s, so %s", missing, helper.Without))
 		}
 	}
+	if env.Server != nil && env.Server.Encryption.Lenient != nil && files.Present(n.host.FS, plainDataFile) {
+		sentences = append(sentences, "ENCRYPTION_PROVIDER_CONFIG: new writes are encrypted, but unencrypted objects from before can still be read; "+
+			"push it with identity last, write those objects again, and push it without")
+	}
 	if env.SoftLockupPanic && n.text(softLockupFile) != "1" {
 		sentences = append(sentences, "SOFTLOCKUP_PANIC: "+softLockupFile+" could not be set")
 	}

@@ -179,6 +179,11 @@ func (n *instance) Commit(ctx context.Context) error {
 		return err
 	}
 	env := n.env()
+	if env.Server != nil && env.Server.Encryption.Lenient == nil {
+		if err := files.Remove(n.host.FS, plainDataFile); err != nil {
+			return err
+		}
+	}
 	n.welcome(ctx, env)
 	return n.prune(env)
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"os"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/fetch"
 	"github.com/nodefsm/nodefsm/runner/sim/model/gce"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
+	"github.com/nodefsm/nodefsm/runner/sim/model/metadata"
 )
 
 // stockWorld returns a server and a worker that are off, with the files that kube-up writes.
@@ -131,4 +133,37 @@ func TestCloud_TaintThatAPushCannotSetIsNamed(t *testing.T) {
 	require.NoError(t, w.Project.Store.Patch(kube.Ref(kube.Node, server.Name), kube.At(taints, "spec", "taints")))
 	w.Pass(20 * time.Second)
 	assert.Empty(t, problems(server))
+}
+
+func TestCloud_SecretsFromBeforeEncryptionStayReadable(t *testing.T) {
+	const file = "/mnt/disks/master-pd/pki/encryption-config.yaml"
+	strict := gce.Settings{"ENCRYPTION_PROVIDER_CONFIG": metadata.Encryption(strings.Repeat("k", 32))}
+	config, err := base64.StdEncoding.DecodeString(strict["ENCRYPTION_PROVIDER_CONFIG"])
+	require.NoError(t, err)
+	lenient := base64.StdEncoding.EncodeToString(append(config, "  - identity: {}\n"...))
+
+	w := cloudWorld(t, 1)
+	w.Start()
+	server := w.Nodes[0]
+	w.Project.WriteSecret("plain")
+	server.Cloud.Push(strict)
+	w.Reach(server, "commit")
+	server.Cloud.PushBad(gce.Settings{"ENCRYPTION_PROVIDER_CONFIG": lenient, "SCHEDULER_TEST_ARGS": gce.BrokenFlag})
+	w.Reach(server, "roll-back")
+	w.Settle()
+	assert.Regexp(t, "(?s)aescbc.*identity", server.Text(file))
+	assert.Contains(t, problems(server), "unencrypted objects from before")
+
+	require.NoError(t, w.Project.Store.Delete(kube.Ref(kube.Secret, "kube-system/plain")))
+	for _, push := range []gce.Settings{{"ENCRYPTION_PROVIDER_CONFIG": lenient}, strict} {
+		server.Cloud.Push(push)
+		w.Pass(time.Minute)
+	}
+	assert.NotContains(t, server.Text(file), "identity")
+	assert.Empty(t, problems(server))
+
+	w = cloudWorld(t, 1)
+	w.Nodes[0].Cloud.Push(strict)
+	w.Start()
+	assert.NotContains(t, w.Nodes[0].Text(file), "identity", "a new server has nothing unencrypted")
 }

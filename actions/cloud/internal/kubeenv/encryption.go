@@ -2,6 +2,7 @@ package kubeenv
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -18,6 +19,8 @@ type Encryption struct {
 	// Config is an EncryptionConfiguration, and Keys are those in it.
 	Config []byte   `json:"-"`
 	Keys   []string `json:"-"`
+	// Lenient is Config with identity as each entry's last provider, or nil if each has it already.
+	Lenient []byte `json:"-"`
 	// Resources are those of which new writes are encrypted.
 	Resources []string
 	// SocketDirs hold the sockets of KMS plugins.
@@ -62,7 +65,29 @@ func (v *values) encryption() (e Encryption) {
 		v.note(encryptionKey, "its first provider is identity, so new writes are not encrypted")
 	}
 	e.Config = []byte(strings.TrimRight(string(text), "\r\n") + "\n")
+	e.Lenient = lenient(text)
 	return e
+}
+
+func lenient(text []byte) []byte {
+	type fields = map[string]json.RawMessage
+	var config struct {
+		APIVersion string `json:"apiVersion"`
+		Kind       string `json:"kind"`
+		Resources  []struct {
+			Resources []string `json:"resources"`
+			Providers []fields `json:"providers"`
+		} `json:"resources"`
+	}
+	_ = yaml.Unmarshal(text, &config) // it has been read before
+	var changed []byte
+	for i, entry := range config.Resources {
+		if !slices.ContainsFunc(entry.Providers, func(p fields) bool { return p["identity"] != nil }) {
+			config.Resources[i].Providers = append(config.Resources[i].Providers, fields{"identity": []byte("{}")})
+			changed, _ = yaml.Marshal(config) // its parts have been JSON before
+		}
+	}
+	return changed
 }
 
 func (e *Encryption) add(config encryptionConfig) error {

@@ -84,7 +84,7 @@ func TestSettings_TakeEffect(t *testing.T) {
 		"KUBE_APISERVER_REQUEST_TIMEOUT_SEC: 90":                  `"--request-timeout=90s"`,
 		"STORAGE_MEDIA_TYPE: application/json":                    `"--storage-media-type=application/json"`,
 		"TLS_CIPHER_SUITES: TLS_AES_128_GCM_SHA256":               `"--tls-cipher-suites=TLS_AES_128_GCM_SHA256"`,
-		"ETCD_VERSION: 3.5.21":                                    `"registry.k8s.io/etcd:3.5.21-0"`,
+		"ETCD_VERSION: 3.6.5":                                     `"registry.k8s.io/etcd:3.6.5-0"`,
 		"ETCD_QUOTA_BACKEND_BYTES: 8589934592":                    `"--quota-backend-bytes=8589934592"`,
 		"ETCD_RUNASUSER: 2006":                                    `"User":{"UID":2006,"GID":2006,"Groups":[2005]}`,
 		"NON_MASQUERADE_CIDR: 0.0.0.0/0":                          `"NoMasquerade":["10.0.0.0/8",`,
@@ -120,7 +120,8 @@ func TestSettings_WithoutEffectAreNamed(t *testing.T) {
 		"ADMISSION_CONTROL: PersistentVolumeLabel":  "PersistentVolumeLabel is left out",
 		"KUBELET_ARGS: --network-plugin cni --v=2":  "--network-plugin cni is left out",
 		"KUBELET_ARGS: --cloud-provider=gce":        "--cloud-provider=gce is left out",
-		"ETCD_IMAGE: 3.6.4-0\nETCD_VERSION: 3.5.21": "that of ETCD_IMAGE",
+		"ETCD_IMAGE: 3.6.4-0\nETCD_VERSION: 3.5.21": "the etcd that runs is 3.6.4-0",
+		"ETCD_VERSION: 3.1.11":                      "set ETCD_IMAGE for another",
 		encryption("{identity: {}}"):                "new writes are not encrypted",
 	} {
 		named := parse(t, set(server(t), strings.Split(line, "\n")...)).Keys.NotInEffect

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/mod/semver"
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
@@ -61,6 +62,7 @@ const (
 	eventsEtcdAbove = 50
 	// stockReaders is the group that may read the server's keys, unless kube-env names another.
 	stockReaders = 2005
+	stockEtcd    = "3.6.4-0"
 )
 
 func (v *values) server(e *Env) {
@@ -120,8 +122,11 @@ func (v *values) emulated() []string {
 func (v *values) etcd() Etcd {
 	repository, tag := v.match("ETCD_DOCKER_REPOSITORY", `[\w./:-]+`, "an image name"), v.match("ETCD_IMAGE", `[\w.-]+`, "an image tag")
 	if version := v.match("ETCD_VERSION", `\d+\.\d+\.\d+`, "a version like 3.6.4"); version != "" {
-		if tag = cmp.Or(tag, version+"-0"); !strings.HasPrefix(strings.TrimPrefix(tag, "v")+"-", version+"-") {
-			v.note("ETCD_VERSION", "the etcd that runs is that of ETCD_IMAGE, %s", tag)
+		if tag == "" && semver.Compare("v"+version, semver.MajorMinor("v"+stockEtcd)) >= 0 { // an older one could not open the default's data
+			tag = version + "-0"
+		}
+		if !strings.HasPrefix(strings.TrimPrefix(tag, "v")+"-", version+"-") {
+			v.note("ETCD_VERSION", "the etcd that runs is %s; set ETCD_IMAGE for another", cmp.Or(tag, stockEtcd))
 		}
 	}
 	const replicated = "replicated etcd is not rebuilt, and this server would found a cluster of its own"
@@ -132,7 +137,7 @@ func (v *values) etcd() Etcd {
 		v.problem("INITIAL_ETCD_CLUSTER_STATE", replicated)
 	}
 	return Etcd{
-		Image: cmp.Or(repository, "registry.k8s.io/etcd") + ":" + cmp.Or(tag, "3.6.4-0"), Chosen: repository+tag != "",
+		Image: cmp.Or(repository, "registry.k8s.io/etcd") + ":" + cmp.Or(tag, stockEtcd), Chosen: repository+tag != "",
 		ForEvents: v.count("NUM_NODES", math.MaxInt32) > eventsEtcdAbove, ProgressInterval: v.duration("ETCD_PROGRESS_NOTIFY_INTERVAL"),
 		Component: Component{
 			User: v.user("ETCD"), LivenessDelay: v.count("ETCD_LIVENESS_PROBE_INITIAL_DELAY_SEC", math.MaxInt32),

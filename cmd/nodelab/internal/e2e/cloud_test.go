@@ -171,6 +171,7 @@ func cloudEncryption(t *testing.T, l lab) {
 	server := l.node("node1")
 	server.sh("kubectl create secret generic plain --from-literal v=before-encryption")
 	server.awaitPush("ENCRYPTION_PROVIDER_CONFIG", metadata.Encryption(firstKey), "ENABLE_APISERVER_ADVANCED_AUDIT", "true")
+	assert.Equal(t, "before-encryption", server.sh("kubectl get secret plain -o jsonpath='{.data.v}' | base64 -d"))
 	server.sh("kubectl create secret generic sealed --from-literal v=after-encryption")
 	assert.NotEmpty(t, server.sh("grep -rl before-encryption "+etcdFiles), "the search finds a Secret that is readable")
 	assert.NotEmpty(t, server.sh("grep -rl /registry/secrets/default/sealed "+etcdFiles))

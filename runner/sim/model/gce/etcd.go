@@ -1,6 +1,7 @@
 package gce
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -94,12 +95,12 @@ func (i *Instance) askEtcd(name, method string) (string, error) {
 // WriteSecret stores one, under the key that the server's API writes with, if any.
 func (p *Project) WriteSecret(name string) {
 	key := regexp.MustCompile(`key-\w+`).FindString(p.Instances[0].Text(encryptionFile))
-	p.Store.Create(kube.Ref(kube.Secret, "kube-system/"+name), actions.Ref{}, kube.Doc{"key": key})
+	p.Store.Create(kube.Ref(kube.Secret, "kube-system/"+name), actions.Ref{}, kube.Doc{"key": cmp.Or(key, "identity")})
 }
 
 func (i *Instance) readSecrets() error {
 	for _, secret := range i.project.Store.Of(kube.Secret) {
-		if !strings.Contains(i.Text(encryptionFile), kube.Field[string](secret, "key")) {
+		if !strings.Contains(cmp.Or(i.Text(encryptionFile), "identity"), kube.Field[string](secret, "key")) {
 			return errors.New("no matching key was found for the provided AES transformer")
 		}
 	}

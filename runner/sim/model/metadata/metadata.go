@@ -66,12 +66,12 @@ func NewCluster(api netip.Addr, shared Settings) (server, worker Settings, err e
 }
 
 // Encryption returns a value for ENCRYPTION_PROVIDER_CONFIG. Secrets are written
-// with the first of the keys, each of 32 bytes, and can be read with any or none.
+// with the first of the keys, each of 32 bytes, and can be read with any.
 func Encryption(keys ...string) string {
 	encode := base64.StdEncoding.EncodeToString
 	config := "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\nresources:\n- resources: [secrets]\n  providers:\n"
 	for _, key := range keys {
 		config += fmt.Sprintf("  - aescbc: {keys: [{name: key-%.4x, secret: %q}]}\n", sha256.Sum256([]byte(key)), encode([]byte(key)))
 	}
-	return encode([]byte(config + "  - identity: {}\n"))
+	return encode([]byte(config))
 }
