@@ -94,6 +94,7 @@ func TestParse_NamesTheLineOfEachMistake(t *testing.T) {
 		{`"!outdated",`, `!outdated ,`, "35: check: YAML reads a leading ! as a tag"},
 		{`"!outdated",`, `! outdated,`, "35: check: YAML reads a leading ! as a tag"},
 		{"drain && allow_update", "drain &&", `38: enter: instances.trigger has nothing called ""`},
+		{"profiles:\n", "profiles:\n- name: kernel\n", `29: name: "kernel" is used twice`},
 		{"profiles:\n", "---\nprofiles:\n", `28: the file: a second YAML document`},
 	} {
 		_, err := read(strings.Replace(sample(t), c.old, c.new, 1))

@@ -43,7 +43,7 @@ func register[T any](list value, read func(name string, m *mapping) *T) registry
 		key := m.need("name")
 		name := key.text()
 		if name != "" && r.byName[name] != nil {
-			key.warn("%q is used twice under %s, and the last one counts", name, r.kind)
+			key.fail("%q is used twice under %s", name, r.kind)
 		}
 		before := len(m.faults)
 		r.byName[name] = read(name, m)

@@ -2,6 +2,7 @@ package maintconfig
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -98,10 +99,9 @@ func TestNumbers_InEveryForm(t *testing.T) {
 	}
 }
 
-func TestParse_TheLastOfTwoCounts(t *testing.T) {
+func TestParse_TheLastOfTwoKeysCounts(t *testing.T) {
 	for config, want := range map[string]int{
 		"{count: 1, count: 2}": 2, "{count: 1, <<: {count: 2}}": 2, "{<<: {count: 1}, count: 2}": 2, "{<<: [{count: 2}, {count: 1}]}": 2,
-		"{count: 1}}, {name: c, type: nodeCount, config: {count: 2}": 2,
 	} {
 		got, _ := withCheck(t, "", "nodeCount", config, "")
 		assert.Equal(t, NodeCount{want}, got, config)
@@ -113,4 +113,16 @@ func TestParse_TheLastOfTwoCounts(t *testing.T) {
 func TestParse_EmptyBracketsOfEitherKind(t *testing.T) {
 	got, _ := withCheck(t, "dashboard: []", "maxMaintenance", "{max: 1, groupBy: {}}", "")
 	assert.Equal(t, MaxMaintenance{Max: 1}, got)
+}
+
+func TestVariables_NoValueSpoilsTheFileWhereTextIsWanted(t *testing.T) {
+	const pieces = `[]{},:'"\\ a1$`
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 500 {
+		variable := []byte{}
+		for range 1 + random.IntN(8) {
+			variable = append(variable, pieces[random.IntN(len(pieces))])
+		}
+		withCheck(t, "", "hasAnnotation", `{key: k, value: "${V}"}`, string(variable))
+	}
 }
