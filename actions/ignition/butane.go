@@ -75,7 +75,7 @@ func translate(text []byte, filesDir string) (b butane, err error) {
 func problems(r report.Report) (warnings []string, err error) {
 	// Butane finds unused keys in no fixed order.
 	slices.SortStableFunc(r.Entries, func(a, b report.Entry) int { return cmp.Compare(line(a), line(b)) })
-	for _, e := range r.Entries {
+	for _, e := range slices.CompactFunc(r.Entries, func(a, b report.Entry) bool { return a.String() == b.String() }) {
 		message := strings.TrimPrefix(e.Context.String(), "$.") + ": " + e.Message
 		if line(e) > 0 {
 			message = fmt.Sprintf("its line %d: %s", line(e), message)

@@ -57,9 +57,17 @@ func literal(value string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode,
 // quoted is text that every YAML parser reads as text.
 func quoted(value string) *yaml.Node {
 	var n yaml.Node
-	_ = n.Encode(value) // a string always can be
+	// The library writes some blocks of lines that it cannot read back.
+	if strings.Contains(value, "\n") || n.Encode(value) != nil || n.Tag == "!!merge" {
+		n = yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: value}
+	}
 	return &n
 }
+
+// anyText is a string that is marshalled as quoted does it.
+type anyText string
+
+func (t anyText) MarshalYAML() (any, error) { return quoted(string(t)), nil }
 
 func sequence(values []string) *yaml.Node {
 	list := &yaml.Node{Kind: yaml.SequenceNode}

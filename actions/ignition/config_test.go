@@ -1,6 +1,7 @@
 package ignition_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -202,6 +203,19 @@ spec:
 		assert.Equal(t, []string{
 			"RKE2 config file: its snapshotter takes the place of the manifest's", "RKE2 config file: its cni takes the place of the manifest's",
 		}, warnings)
+	}
+}
+
+func TestConfig_TextStaysText(t *testing.T) {
+	for _, text := range []string{"\ta\n", "\n a", " a\nb", "admin\n", "on", "1:30", "~", "<<", "0o7", "1e3", "a: #b", "- a", "*a", "é\r"} {
+		n := newNode(ignition.Worker)
+		n.Spec.AgentConfig = ignition.AgentConfig{Snapshotter: text, Kubelet: ignition.Process{ExtraArgs: []string{text}}}
+		login := ignition.Reference{Name: "login"}
+		n.Spec.PrivateRegistriesConfig.Configs = map[string]ignition.Registry{"r": {AuthSecret: login}}
+		n.Spec.Objects = []ignition.Object{{Kind: "Secret", Reference: login, StringData: map[string]string{"username": "u", "password": text}}}
+		config, _ := generate(t, n)
+		sameYAML(t, fmt.Sprintf("%ssnapshotter: %q\nkubelet-arg: [%[2]q]", rke2Config, text), content(t, config, etc+"config.yaml"))
+		sameYAML(t, fmt.Sprintf("configs: {r: {auth: {username: u, password: %q}}}", text), content(t, config, etc+"registries.yaml"))
 	}
 }
 

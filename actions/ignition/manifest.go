@@ -128,6 +128,11 @@ func (all *resources) add(r resource) error {
 	if err == nil && r.root.path == "" && strings.HasSuffix(string(r.Kind), "List") {
 		err = decoder{}.decode(r.root, reflect.ValueOf(&list).Elem())
 	}
+	for _, kind := range []Kind{RKE2Config, RKE2ConfigTemplate, RKE2ControlPlane, RKE2ControlPlaneTemplate, "Cluster", secret, configMap} {
+		if r.Kind != kind && strings.EqualFold(string(r.Kind), string(kind)) {
+			return fmt.Errorf("line %d: kind is %q, want %s", r.root.node.Line, r.Kind, kind)
+		}
+	}
 	*all = append(*all, r)
 	for _, item := range list.Items {
 		err = cmp.Or(err, all.add(resource{file: r.file, root: item, tags: r.tags}))

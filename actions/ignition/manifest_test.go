@@ -130,6 +130,7 @@ func TestParseSpec_Refused(t *testing.T) {
 	for manifest, want := range map[string]string{
 		"":                                       "is empty",
 		"kind: Pod":                              `kind is "Pod"`,
+		"kind: RKE2Config\n---\nkind: cluster":   `line 3: kind is "cluster", want Cluster`,
 		"kind: Pod\n---\nkind: Cluster":          "the input has no RKE2Config",
 		"kind: RKE2Config\n---\n- a":             "line 3: want a mapping",
 		"kind: Secret\nkind: RKE2Config":         "already defined",

@@ -46,9 +46,9 @@ type (
 		TLS  registryTrust `yaml:"tls,omitempty"`
 	}
 	registryAuth struct {
-		Username      string `yaml:"username,omitempty"`
-		Password      string `yaml:"password,omitempty"`
-		IdentityToken string `yaml:"identity_token,omitempty"`
+		Username      anyText `yaml:"username,omitempty"`
+		Password      anyText `yaml:"password,omitempty"`
+		IdentityToken anyText `yaml:"identity_token,omitempty"`
 	}
 	registryTrust struct {
 		CAFile             string `yaml:"ca_file,omitempty"`
@@ -92,10 +92,10 @@ func (d *draft) registryAuth(s source) (auth registryAuth) {
 		return auth
 	}
 	if s.has("identity-token") {
-		auth.IdentityToken = s.need("identity-token")
+		auth.IdentityToken = anyText(s.need("identity-token"))
 	}
 	if !s.has("identity-token") || s.has("username") && s.has("password") {
-		auth.Username, auth.Password = s.need("username"), s.need("password")
+		auth.Username, auth.Password = anyText(s.need("username")), anyText(s.need("password"))
 	}
 	return auth
 }
