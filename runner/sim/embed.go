@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -14,7 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
 
-// Option adapts what [Sweep] and [Play] do. A [Check], a [Daemon], [Files] and an [Effort] are each one.
+// Option adapts what [Sweep] and [Play] do. A [Check], a [Daemon], a [Command], [Files] and an [Effort] are each one.
 type Option interface{ apply(*trial) }
 
 // Check says what is wrong with a node once a run has settled, or returns nil.
@@ -25,21 +26,37 @@ type Check func(*Node) error
 // started, it runs until it is stopped, and does nothing.
 type Daemon string
 
+// Command is the absolute path of a program that the nodes' image is to have. It does
+// nothing, and succeeds after a moment.
+type Command string
+
 // Files are texts, by their paths, that each node is given just before the profile first
 // runs on it. Only those on a disk, such as /persist on EVE, outlast a reboot.
 type Files map[string]string
 
 type trial struct {
-	checks  []Check
-	daemons []Daemon
-	files   []Files
-	effort  Effort
+	checks   []Check
+	programs []program
+	files    []Files
+	effort   Effort
+}
+
+type program struct {
+	path string
+	run  func(*machine.Process)
 }
 
 func (c Check) apply(t *trial)  { t.checks = append(t.checks, c) }
-func (d Daemon) apply(t *trial) { t.daemons = append(t.daemons, d) }
 func (f Files) apply(t *trial)  { t.files = append(t.files, f) }
 func (e Effort) apply(t *trial) { t.effort = e }
+
+func (d Daemon) apply(t *trial) {
+	t.programs = append(t.programs, program{string(d), func(*machine.Process) {}})
+}
+
+func (c Command) apply(t *trial) {
+	t.programs = append(t.programs, program{string(c), func(p *machine.Process) { p.After(time.Second, func() { p.Exit(nil) }) }})
+}
 
 // Sweep plays one of the [Scenarios] with a profile that is made from EVE's or the
 // cloud's, once undisturbed and then once for each fault. The test fails if a run
@@ -75,9 +92,9 @@ func attempt(t runnertest.TB, name string, profile node.AnyProfile, options []Op
 	scenario.Checks = slices.Concat(scenario.Checks, tr.checks)
 	tr.effort.Tamper = func(n *Node, a *Assembly) {
 		a.Profile = kind
-		for _, daemon := range tr.daemons {
-			n.Site.Programs[string(daemon)] = func(*machine.Process) {}
-			machine.Must(n.Write(string(daemon), machine.Executable(string(daemon), ""), 0o755))
+		for _, p := range tr.programs {
+			n.Site.Programs[p.path] = p.run
+			machine.Must(n.Write(p.path, machine.Executable(p.path, ""), 0o755))
 		}
 		if !n.furnished {
 			n.furnish(tr.files)
@@ -89,7 +106,7 @@ func attempt(t runnertest.TB, name string, profile node.AnyProfile, options []Op
 	report := run(New(), scenario, tr.effort)
 	t.Logf("%s: %d side effects, %d runs, %d failed", name, report.Points, report.Runs, report.Violations)
 	for _, f := range report.Failures[:min(3, len(report.Failures))] {
-		t.Errorf("%s: %s\n\tin the run %q", f.Invariant, f.Message, f.Replay)
+		t.Errorf("%s: %s\n\tin the run %q", f.Invariant, f.Message, strings.TrimPrefix(f.Replay, replayCommand))
 	}
 }
 

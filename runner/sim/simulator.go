@@ -106,7 +106,7 @@ type Run struct {
 // Command returns the command that replays the run.
 func (r Run) Command() string {
 	var b strings.Builder
-	b.WriteString("nodelab simulate " + r.Scenario.Name)
+	b.WriteString(replayCommand + r.Scenario.Name)
 	if r.Seed != 0 {
 		fmt.Fprintf(&b, " --seed %d", r.Seed)
 	}
@@ -148,3 +148,6 @@ func (s *Simulator) play(r Run, record bool) (w *World) {
 	w.check(r.Scenario.Checks)
 	return w
 }
+
+// replayCommand repeats a run with the stock profile.
+const replayCommand = "nodelab simulate "

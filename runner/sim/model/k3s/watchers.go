@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -32,10 +33,17 @@ func (s *Server) resumeWatches() {
 	}
 	for _, pod := range s.Datastore.Of(kube.Pod) {
 		operator := pod.Owner.Kind == kube.Deployment || pod.Owner.Kind == kube.DaemonSet && !strings.HasPrefix(pod.Name, "engine-image")
-		if operator && pod.Namespace != "default" && kube.Field[string](pod, "spec", "nodeName") == s.NodeName && pod.Condition("Ready") {
+		if operator && mayWatch(pod) && kube.Field[string](pod, "spec", "nodeName") == s.NodeName && pod.Condition("Ready") {
 			_ = s.Datastore.Patch(pod.Ref, kube.At(s.ID, "metadata", "annotations", deafMark))
 		}
 	}
+}
+
+// mayWatch is false for a pod with the default account, which has no rights. The
+// model's own manifests leave the accounts of the stock add-ons out.
+func mayWatch(pod *kube.Object) bool {
+	return kube.Field[string](pod, "spec", "serviceAccountName") != "" ||
+		slices.Contains([]string{"kube-system", "kubevirt", "cdi", "longhorn-system"}, pod.Namespace)
 }
 
 // DeafPods lists the pods on the server's machine that no longer see changes.

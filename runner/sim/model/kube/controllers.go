@@ -165,7 +165,7 @@ func (s *Store) startPod(workload *Object, node string) {
 	}
 	s.Put(s.fresh(&Object{Ref: ref, Owner: workload.Ref, applied: Field[Doc](workload, "spec", "template")}, Doc{
 		"metadata": Doc{"labels": Field[any](workload, "spec", "template", "metadata", "labels"), "ownerReferences": []any{owner}},
-		"spec":     Doc{"nodeName": node},
+		"spec":     Doc{"nodeName": node, "serviceAccountName": Field[string](workload, "spec", "template", "spec", "serviceAccountName")},
 		"status":   Doc{"phase": "Pending"},
 	}))
 }
