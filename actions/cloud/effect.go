@@ -26,6 +26,10 @@ func (n *instance) notInEffect(env *kubeenv.Env) (problems []actions.Problem) {
 	for _, sentence := range slices.Concat(env.Keys.NotInEffect, n.lackingInImage(env), n.lackingInArchives(env)) {
 		problems = append(problems, ineffective(sentence))
 	}
+	if env.Server != nil && env.Server.Encryption.Lenient != nil && files.Present(n.host.FS, plainDataFile) {
+		problems = append(problems, actions.Problem{Path: "kube-env", Message: "ENCRYPTION_PROVIDER_CONFIG: new writes are encrypted, but " +
+			"unencrypted objects from before can still be read; push it with identity last, write those objects again, and push it without"})
+	}
 	return problems
 }
 
@@ -41,10 +45,6 @@ func (n *instance) lackingInImage(env *kubeenv.Env) (sentences []string) {
 		if missing := n.firstMissing(helper.Files); missing != "" {
 			sentences = append(sentences, fmt.Sprintf("KUBELET_ARGS: there is no %s, so %s", missing, helper.Without))
 		}
-	}
-	if env.Server != nil && env.Server.Encryption.Lenient != nil && files.Present(n.host.FS, plainDataFile) {
-		sentences = append(sentences, "ENCRYPTION_PROVIDER_CONFIG: new writes are encrypted, but unencrypted objects from before can still be read; "+
-			"push it with identity last, write those objects again, and push it without")
 	}
 	if env.SoftLockupPanic && n.text(softLockupFile) != "1" {
 		sentences = append(sentences, "SOFTLOCKUP_PANIC: "+softLockupFile+" could not be set")

@@ -50,7 +50,7 @@ func (s Support) examineKubeEnv(env *kubeenv.Env) []actions.Finding {
 	}
 	findings := []actions.Finding{check.Pass(fmt.Sprintf("it %s, with %d keys in effect", standing, len(env.Keys.InEffect)))}
 	for _, problem := range s.n.notInEffect(env) {
-		findings = append(findings, check.Warn(problem.Message, "provide that another way, or remove the key"))
+		findings = append(findings, check.Warn(problem.Message, "correct the key, or provide that another way and remove it"))
 	}
 	return findings
 }

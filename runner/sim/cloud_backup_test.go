@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/sim/model/gce"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 	"github.com/nodefsm/nodefsm/runner/sim/model/metadata"
@@ -120,5 +121,27 @@ func TestCloud_BackupIsKeptForAWeek(t *testing.T) {
 		server.SetNow(server.Now().AddDate(0, 0, 6))
 		w.Pass(time.Hour)
 		assert.Equal(t, kept, server.Exists("/mnt/disks/master-pd/backup"))
+	}
+}
+
+func TestCloud_PlantedDefectsOfARestoreAreFound(t *testing.T) {
+	for want, c := range map[string]struct {
+		etcd  string
+		spoil func(*Assembly)
+	}{
+		"I1":  {"3.6.4-0", func(a *Assembly) { a.Host.FS = amnesiac{a.Host.FS, "/fallback.json"} }},
+		"I10": {"3.5.22-0", func(a *Assembly) { a.Options.Deadlines = map[fsm.State]time.Duration{"reopen-etcd": time.Second} }},
+	} {
+		w := New().World(Origin{})
+		w.Tamper = func(_ *Node, a *Assembly) { c.spoil(a) }
+		prepareCloudRestore(w)
+		server := w.Nodes[0]
+		server.Cloud.PushBad(gce.Settings{"ETCD_IMAGE": c.etcd, "SCHEDULER_TEST_ARGS": gce.BrokenFlag})
+		w.Reach(server, "control-plane")
+		w.Pass(time.Minute)
+		server.Cut(actionstest.LoseAll())
+		w.Settle()
+		assert.ErrorContains(t, w.Err(), want+":")
+		w.Close()
 	}
 }
