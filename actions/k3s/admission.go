@@ -18,8 +18,8 @@ import (
 // uuidLabel says whose a Node is.
 const uuidLabel = "node-uuid"
 
-// releaseStands outlasts the trial of a release that does not work. A joiner that
-// followed a server into one would have nothing to go back to.
+// releaseStands outlasts the trial of a release that does not work. A node that
+// went by another's trial would be left too far ahead of it, or with nothing to go back to.
 const releaseStands = 4 * time.Minute
 
 // obstacle is something about the cluster that keeps this node out of it.
@@ -153,7 +153,7 @@ func (s *Steps) askAdmission(ctx context.Context, address netip.Addr) (a admissi
 	if err := s.findSelves(&a, nodes, members); err != nil {
 		return a, err
 	}
-	return a, s.checkRelease(ctx, &a, nodes)
+	return a, s.checkRelease(ctx, &a, nodes, members)
 }
 
 // joinOverride returns the override that the start which joins will have.
@@ -171,7 +171,7 @@ func (s *Steps) joinOverride() ([]byte, error) {
 //
 // A standalone node is updated as any other. One that has given up its own data has
 // none to migrate and no k3s to try a release on, so it just takes the wanted one.
-func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.Node) error {
+func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.Node, members []k3sapi.Member) error {
 	var oldest actions.K3sVersion
 	for _, node := range nodes {
 		isSelf := slices.ContainsFunc(a.selves, func(self k3sapi.Node) bool { return self.Metadata.Name == node.Metadata.Name })
@@ -181,8 +181,11 @@ func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.N
 	}
 	have, err := s.askInstalled(ctx)
 	own := have.version
-	if err != nil || oldest.MayBecome(own) {
+	if err != nil {
 		return err
+	}
+	if oldest.MayBecome(own) {
+		return a.checkJoiners(oldest != "" && own.Minor() > oldest.Minor(), nodes, members)
 	}
 	committed := s.Memory().Committed
 	if wish, err := s.releaseWish(); committed && err == nil && oldest.MayBecome(wish.from(own)) {
@@ -196,6 +199,17 @@ func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.N
 		remedy = "update the cluster to a release of " + oldest.Series(1)
 	}
 	return obstacle{s.Terms.fill(versionMisfit).Errorf("the versions of k3s do not fit: this node has %s and the cluster %.40s; %s", own, oldest, remedy)}
+}
+
+// checkJoiners keeps a node that is ahead from joining beside a member whose release no Node tells yet.
+func (a *admission) checkJoiners(ahead bool, nodes []k3sapi.Node, members []k3sapi.Member) error {
+	for _, m := range members {
+		known := slices.ContainsFunc(nodes, func(n k3sapi.Node) bool { return n.Metadata.Name == m.Node() })
+		if ahead && !known && m.Address() != a.join.Address.Addr() {
+			return fmt.Errorf("the member at %v has yet to finish its join", m.Address())
+		}
+	}
+	return nil
 }
 
 // findSelves fails if another device has this one's name or address. A Node gets

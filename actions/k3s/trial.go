@@ -41,7 +41,7 @@ func (s *Steps) fitness() actions.Fitness { return s.watching().fitness }
 // WatchTrial implements [actions.Referee].
 func (s *Steps) WatchTrial(ctx context.Context) error {
 	defer s.noteWatch(func(w *watch) { *w = watch{} })
-	v := &vigil{Steps: s}
+	v := &vigil{Steps: s, seen: map[string]sighting{}}
 	v.restart()
 	for ctx.Err() == nil {
 		wake, before := s.Changes.Next(), s.watching()
@@ -73,6 +73,13 @@ type vigil struct {
 	runtimeAt time.Duration
 	epoch     time.Time
 	oldCause  string
+	// seen has each other member's release, by its name.
+	seen map[string]sighting
+}
+
+type sighting struct {
+	release actions.K3sVersion
+	since   time.Duration
 }
 
 func (v *vigil) restart() {
@@ -162,18 +169,30 @@ func (s *Steps) serving(ctx context.Context) (nodes []server, flaw string) {
 	return nodes, ""
 }
 
-// skew names a member that would be two minor versions behind the staged release.
-func (s *Steps) skew(nodes []server) error {
-	_, staged, _ := s.releases()
-	if staged.Minor() <= s.installed().version.Minor() || !s.Memory().Stage.Clustered() {
+// skew names a member that would be two minor versions behind the staged release,
+// now or once it has rolled back the release that it runs.
+func (v *vigil) skew(nodes []server) error {
+	_, staged, _ := v.releases()
+	if staged.Minor() <= v.installed().version.Minor() || !v.Memory().Stage.Clustered() {
 		return nil
 	}
+	var fresh error
 	for _, n := range nodes {
-		if runs := n.Status.NodeInfo.KubeletVersion; n.Name != s.Owner.NodeName() && runs.Minor() < staged.Minor() && !runs.MayServeBeside(staged) {
-			return s.Terms.fill(releaseRefused).Errorf("Node %s, which runs %s, to be updated to a release of %s", n.Name, runs, runs.Series(1))
+		runs := n.Status.NodeInfo.KubeletVersion
+		if n.Name == v.Owner.NodeName() || runs.Minor() >= staged.Minor() {
+			continue
+		}
+		if !runs.MayServeBeside(staged) {
+			return v.Terms.fill(releaseRefused).Errorf("Node %s, which runs %s, to be updated to a release of %s", n.Name, runs, runs.Series(1))
+		}
+		if v.seen[n.Name].release != runs {
+			v.seen[n.Name] = sighting{runs, v.Clock.Uptime()}
+		}
+		if v.Clock.Uptime()-v.seen[n.Name].since < releaseStands {
+			fresh = fmt.Errorf("Node %s to keep %s for %v", n.Name, runs, releaseStands)
 		}
 	}
-	return nil
+	return fresh
 }
 
 // mayLackQuorum reports whether a member's k3s is alive in vain while no peer serves.

@@ -76,9 +76,8 @@ func (n *Node) checkOneCluster(c *k3s.Cluster, doing string) {
 // by nodes that never got a Node in it. Its founder may not know of those, and nothing
 // has run on them. They must find their way into any next cluster of the founder (I1).
 func (w *World) stillborn(c *k3s.Cluster) bool {
-	return w.lostQuorum(c) && !slices.ContainsFunc(w.Nodes, func(n *Node) bool {
-		return w.holds(n) == c && c.Find(kube.Node, n.Name) != nil
-	})
+	holders := slices.DeleteFunc(slices.Clone(w.Nodes), func(n *Node) bool { return w.holds(n) != c })
+	return len(holders) > 0 && w.lostQuorum(c) && !slices.ContainsFunc(holders, func(n *Node) bool { return c.Find(kube.Node, n.Name) != nil })
 }
 
 // stranded reports whether what the controller wants of the node is out of its

@@ -83,6 +83,13 @@ func TestHistories(t *testing.T) {
 	requireClean(t, simulator().Explore(scenario(t, "cluster-history"), 1, 10))
 }
 
+// Each of these seeds has led a member too far from another, by a race.
+func TestHistories_MembersThatJoinOrRollBackDuringUpdatesStayWithinAMinorVersion(t *testing.T) {
+	for _, seed := range []uint64{290, 451} {
+		require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "cluster-history"), Seed: seed}).Err())
+	}
+}
+
 func TestHistories_SameSeedGivesTheSameJournal(t *testing.T) {
 	journals := func(seed uint64) (all []string) {
 		w := simulator().Play(sim.Run{Scenario: scenario(t, "cluster-history"), Seed: seed})
