@@ -44,6 +44,12 @@ type provider struct {
 
 func (v *values) encryption() (e Encryption) {
 	encoded := strings.Join(strings.Fields(v.get(encryptionKey)), "")
+	// These only say where the scripts put the configuration and the plugin's socket.
+	for _, key := range []string{"CLOUD_KMS_INTEGRATION", "ENCRYPTION_PROVIDER_CONFIG_PATH"} {
+		if value := v.get(key); encoded == "" && value != "" && value != "false" {
+			v.problem(key, "nothing is encrypted unless %s is set", encryptionKey)
+		}
+	}
 	if encoded == "" {
 		return Encryption{}
 	}

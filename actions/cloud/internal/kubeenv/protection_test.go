@@ -58,6 +58,8 @@ func TestProtection_ThatIsNotGivenStopsTheKubeEnv(t *testing.T) {
 		audit + "ADVANCED_AUDIT_BACKEND: log,webhook":                 "only log is rebuilt",
 		"ENCRYPTION_PROVIDER_CONFG: s3cret":                           "seems to ask for protection, but is not a key that is known here; did you mean ENCRYPTION_PROVIDER_CONFIG?",
 		"ENABLE_APISERVER_ADVANCED_ADUIT: true":                       "seems to ask for protection",
+		"CLOUD_KMS_INTEGRATION: true":                                 "nothing is encrypted unless",
+		"ENCRYPTION_PROVIDER_CONFIG_PATH: /etc/keys.yaml":             "nothing is encrypted unless",
 		"ENABLE_SHIELDED_NODES: true":                                 "seems to ask for protection",
 		"ENABLE_POD_SECURITY_POLICY: Yes":                             "use Pod Security admission",
 		"ENABLE_APISERVER_BASIC_AUDIT: true":                          "use ENABLE_APISERVER_ADVANCED_AUDIT",

@@ -90,6 +90,5 @@ func unread() []group {
 			AUTH_PROVIDER_GCP_HASH_LINUX_AMD64 AUTH_PROVIDER_GCP_HASH_LINUX_ARM64 REMOUNT_VOLUME_PLUGIN_DIR`},
 		{harmless, anyNode, "the runner and the kubelet rotate the logs", `ENABLE_LOGROTATE_FILES ENABLE_POD_LOG`},
 		{harmless, anyNode, "today's Kubernetes always does this", `ETCD_QUORUM_READ ENABLE_POD_PRIORITY ENABLE_RESCHEDULER`},
-		{harmless, anyNode, "ENCRYPTION_PROVIDER_CONFIG says all that is needed", `CLOUD_KMS_INTEGRATION ENCRYPTION_PROVIDER_CONFIG_PATH`},
 	}
 }
