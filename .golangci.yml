@@ -20,7 +20,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - {path: ^docs/examples/, linters: [gochecknoglobals]} # a profile is a value, and Go has no constant of it
-      - {path: ^docs/examples/, text: context-as-argument} # an action takes what it runs on first, as a method does
+      - {path: (^docs/examples/|/addons/rig_test.go), text: context-as-argument} # an action takes what it runs on first, as a method does
 formatters:
   enable: [gofmt]
 issues:

@@ -189,7 +189,7 @@ func (v *vigil) skew(nodes []server) error {
 			v.seen[n.Name] = sighting{runs, v.Clock.Uptime()}
 		}
 		if v.Clock.Uptime()-v.seen[n.Name].since < releaseStands {
-			fresh = fmt.Errorf("Node %s to keep %s for %v", n.Name, runs, releaseStands)
+			fresh = fmt.Errorf("member %s to keep %s for %v", n.Name, runs, releaseStands)
 		}
 	}
 	return fresh

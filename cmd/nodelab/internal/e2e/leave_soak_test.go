@@ -69,7 +69,7 @@ func TestLeave_AGapInTheTopicsLosesNothingAndSplitsNothing(t *testing.T) {
 
 func TestSnapshot_IsKeptInTheVaultCheckedAndWhatItReplacesComesBack(t *testing.T) {
 	l := up(t)
-	l.step("one outside the vault is moved there", func(t *testing.T, l lab) {
+	l.step("one outside the vault is moved there", func(_ *testing.T, l lab) {
 		n := l.node("node1")
 		n.sh("rm " + snapshotDir + "/nodefsm/seal.json && mv " + snapshotDir + " /persist/ && sync")
 		n.powerCycle()

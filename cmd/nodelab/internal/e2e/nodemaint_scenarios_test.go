@@ -79,7 +79,9 @@ func (m maintained) testShippedProfile(t *testing.T) {
 
 	r := m.startReplica(t)
 	m.patchNode(t, "a", `{"annotations":{"`+rebootRequired+`":"true"}}`)
-	soon(t, "the budget refuses", func() bool { return strings.Contains(r.get("/api/v1/info"), "default/web (refused by the disruption budget default/web)") })
+	soon(t, "the budget refuses", func() bool {
+		return strings.Contains(r.get("/api/v1/info"), "default/web (refused by the disruption budget default/web)")
+	})
 	m.patchNode(t, "b", `{"annotations":{"`+rebootRequired+`":"true"}}`)
 	m.awaitState(t, "b", "maintenance-required")
 	assert.True(t, m.node(t, "a").Spec.Unschedulable)
