@@ -18,8 +18,8 @@ const (
 // join tells a node which cluster it belongs to.
 func (d *draft) join() {
 	if d.Role != Init && !d.own.has("server") {
-		if host := d.Spec.registrationHost(); host != "" {
-			d.set("server", "https://"+net.JoinHostPort(strings.Trim(host, "[]"), joinPort))
+		if host := d.registrationHost(); host != "" {
+			d.set("server", "https://"+net.JoinHostPort(host, joinPort))
 		} else {
 			d.warnf("RKE2's configuration has no server, so the node does not know which cluster to join; set it in the RKE2 config file")
 		}
@@ -37,14 +37,22 @@ func (d *draft) join() {
 }
 
 // registrationHost is empty for the methods that pick the address of a running machine.
-func (s Spec) registrationHost() string {
-	switch s.ControlPlane.RegistrationMethod {
+func (d *draft) registrationHost() string {
+	var field, host string
+	switch method := d.Spec.ControlPlane.RegistrationMethod; method {
 	case "address":
-		return s.ControlPlane.RegistrationAddress
+		field, host = "registrationAddress", d.Spec.ControlPlane.RegistrationAddress
 	case "", "control-plane-endpoint":
-		return s.Cluster.Endpoint
+		field, host = "controlPlaneEndpoint.host", d.Spec.Cluster.Endpoint
+	case "internal-first", "internal-only-ips", "external-only-ips":
+	default:
+		d.refuse("registrationMethod", method, "address, control-plane-endpoint, internal-first, internal-only-ips or external-only-ips")
 	}
-	return ""
+	if ip := strings.Trim(host, "[]"); net.ParseIP(ip) != nil {
+		return ip
+	}
+	d.want(field, host, `[\w.-]*`, "a host name or an address, without a scheme or a port")
+	return host
 }
 
 // agent makes the settings that every role has.

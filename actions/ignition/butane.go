@@ -63,7 +63,7 @@ func translate(text []byte, filesDir string) (b butane, err error) {
 		TranslateOptions: common.TranslateOptions{FilesDir: filesDir, NoResourceAutoCompression: true},
 	})
 	if b.warnings, err = problems(findings); err != nil || failure != nil {
-		return b, cmp.Or(err, failure)
+		return b, explainYAML(text, cmp.Or(err, failure))
 	}
 	if b.config, _, err = v3_3.Parse(raw); err == nil && b.config.Ignition.Config.Replace.Source != nil {
 		err = errors.New("ignition.config.replace: not supported, as it would discard the generated config")

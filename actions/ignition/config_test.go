@@ -245,3 +245,28 @@ func TestConfig_Refused(t *testing.T) {
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
 }
+
+func TestRegistration_ThatCannotWorkIsRefused(t *testing.T) {
+	for spec, want := range map[string]string{
+		"registrationMethod: address, registrationAddress: 'lb:9345'":    `registrationAddress "lb:9345": want a host name or an address`,
+		"registrationMethod: address, registrationAddress: 'https://lb'": `registrationAddress "https://lb": want a host name or an address`,
+		"registrationMethod: Address, registrationAddress: lb":           `registrationMethod "Address": want address,`,
+	} {
+		_, _, err := ignition.Generate(ignition.Node{Role: ignition.Server, Spec: parse(t, "kind: RKE2ControlPlane\nspec: {"+spec+"}")})
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestErrors_QuoteNoValueThatYAMLMisreads(t *testing.T) {
+	_, _, inManifest := ignition.ParseSpec([]byte("kind: Secret\nstringData:\n  password: *hunter2"))
+	n := newNode(ignition.Worker)
+	n.Config = []byte("server: a\n\ntoken: *hunter2")
+	_, _, inConfig := ignition.Generate(n)
+	n = newNode(ignition.Worker)
+	n.Spec.AgentConfig.AdditionalUserData.Config = "storage:\n  luks:\n  - key_file: hunter2"
+	_, _, inButane := ignition.Generate(n)
+	for _, err := range []error{inManifest, inConfig, inButane} {
+		require.ErrorContains(t, err, "line 3: ")
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}

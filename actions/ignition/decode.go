@@ -1,7 +1,9 @@
 package ignition
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -19,9 +21,28 @@ import (
 func parseMapping(text []byte) (*yaml.Node, error) {
 	root, err := yamlmap.Parse(text, MaxInput)
 	if err != nil {
-		return nil, err
+		return nil, explainYAML(text, err)
 	}
 	return root, findTags(text).check(root)
+}
+
+// explainYAML rewords those errors of the YAML library that hide their cause, or
+// that quote a value, which may be a secret.
+func explainYAML(text []byte, err error) error {
+	lineAt := func(offset int) int { return 1 + bytes.Count(text[:max(offset, 0)], []byte("\n")) }
+	message := err.Error()
+	if m := regexp.MustCompile(`unknown anchor '(.*)'`).FindStringSubmatch(message); m != nil {
+		return fmt.Errorf("line %d: YAML takes a leading * for an alias, and there is no such anchor; if it is text, put it in quotes",
+			lineAt(bytes.Index(text, []byte("*"+m[1]))))
+	}
+	inBrackets := regexp.MustCompile(`[:-] +[\[{](?:[^"'\n]|"[^"\n]*"|'[^'\n]*')*?\$\{ *(\w+)`)
+	if at := inBrackets.FindSubmatchIndex(text); at != nil && strings.Contains(message, "expected ',' or") {
+		return fmt.Errorf("line %d: ${%s} is not filled in; %s", lineAt(at[2]), text[at[2]:at[3]], howToFill)
+	}
+	if quoting := regexp.MustCompile("(?s) `.*?` into "); quoting.MatchString(message) {
+		return errors.New(quoting.ReplaceAllString(message, " into "))
+	}
+	return err
 }
 
 // tags has the line and column of each "!" in a YAML text that could be a tag

@@ -95,6 +95,6 @@ func (d *draft) chooseVersion() {
 		d.Version = d.Spec.Version
 		d.want("the manifest's version", d.Version, `v[0-9][0-9A-Za-z.-]*\+rke2r[0-9]+`, "an RKE2 release such as v1.34.1+rke2r1")
 	default:
-		d.failf(`version "": the manifest names no RKE2 release for this node; give one, such as --version v1.34.1+rke2r1`)
+		d.failf("the manifest names no RKE2 release for this node; give one, such as --version v1.34.1+rke2r1")
 	}
 }

@@ -191,7 +191,7 @@ func TestGenerate_BadInput(t *testing.T) {
 	for want, spoil := range map[string]func(*node){
 		`role "agent"`:                 func(n *node) { n.Role = "agent" },
 		`OS "plan9"`:                   func(n *node) { n.OS = "plan9" },
-		`version ""`:                   func(n *node) { n.Version = "" },
+		"names no RKE2 release":        func(n *node) { n.Version = "" },
 		"RKE2 config file: is empty":   func(n *node) { n.Config = []byte{} },
 		"line 1: want a mapping":       func(n *node) { n.Config = []byte("token=s3cret") },
 		"larger than the limit":        func(n *node) { n.Config = bytes.Repeat([]byte("#"), ignition.MaxInput+1) },

@@ -105,7 +105,7 @@ func (all *resources) read(m Manifest) error {
 		} else if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return err
+			return explainYAML(m.Text, err)
 		}
 		if top := document.Content[0]; top.Tag != "!!null" {
 			empty = false

@@ -24,7 +24,7 @@ type placeholders struct {
 	// unfilled is set once the manifest is known to be a template.
 	unfilled bool
 	found    []placeholder
-	// assigned has the names that the texts themselves give a value.
+	// assigned has the names that some text gives a value, which another may read.
 	assigned map[string]bool
 	// cloudInit has the fields with expressions that only cloud-init fills in.
 	cloudInit []string
@@ -56,16 +56,22 @@ func (p *placeholders) filled(field, value string) bool {
 
 // scan records the variables in text that a program on the node may read.
 func (p *placeholders) scan(field, text string) {
+	first, assigned := len(p.found), p.assigned
 	p.record(field, text, false)
+	if strings.HasPrefix(text, "#!") {
+		assigned = map[string]bool{} // a program's variables are its own
+	}
 	for _, m := range p.assignment.FindAllStringSubmatch(text, -1) {
 		// NAME=${NAME} hands a template's variable to a program.
 		if m[1] != m[2] {
-			p.assigned[m[1]] = true
+			assigned[m[1]] = true
 		}
 		for name := range strings.FieldsSeq(m[3]) {
-			p.assigned[name] = true
+			assigned[name] = true
 		}
 	}
+	own := slices.DeleteFunc(p.found[first:], func(v placeholder) bool { return assigned[v.name] })
+	p.found = p.found[:first+len(own)]
 }
 
 func (p *placeholders) record(field, text string, inSetting bool) bool {

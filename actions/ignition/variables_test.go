@@ -65,3 +65,21 @@ func TestVariables_InAFilledManifestMayBeTheShells(t *testing.T) {
 	_, warnings := generate(t, n)
 	assert.ElementsMatch(t, []string{"${TOKEN}", "${DOUBTFUL}", "${IN_A_FILE}"}, variablesIn(warnings...))
 }
+
+func TestVariables_AScriptSetsThemOnlyForItself(t *testing.T) {
+	n := newNode(ignition.Worker)
+	n.Spec = parse(t, "metadata: {name: '${NAME}'}\n"+head+`preRKE2Commands: [. /etc/site, '/wait "${TOKEN}" "${SITE}"']`)
+	n.Spec.Files = []ignition.File{
+		{Path: "/wait", Content: "#!/bin/bash\nTOKEN=$1 LOCAL=2\necho ${TOKEN} ${LOCAL} ${SITE}"}, {Path: "/etc/site", Content: "SITE=a"},
+	}
+	_, _, err := ignition.Generate(n)
+	require.ErrorContains(t, err, "${TOKEN} in preRKE2Commands[1]")
+	assert.Equal(t, []string{"${TOKEN}"}, variablesIn(err.Error()))
+}
+
+func TestVariables_ThatBreakYAMLAreNamed(t *testing.T) {
+	for _, value := range []string{"{nodeLabels: [a=b, zone=${ZONE}]}", "{dataDir: ${ZONE}}"} {
+		_, _, err := ignition.ParseSpec([]byte("metadata:\n  name: ${A}-${B}\nkind: RKE2Config\nspec:\n  agentConfig: " + value))
+		assert.ErrorContains(t, err, "line 5: ${ZONE} is not filled in")
+	}
+}
