@@ -1,6 +1,9 @@
 package maintconfig
 
 import (
+	"cmp"
+	"errors"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -70,17 +73,20 @@ type (
 	// Prometheus asks whether the one sample of a query satisfies Expr.
 	Prometheus struct {
 		URL, Query string
-		// Expr runs on a [Sample]. It is nil if the file has none.
+		// Expr is nil if the file has none.
 		Expr *vm.Program
 	}
 	// Affinity lets the nodes without marked pods go first.
 	Affinity struct{ MinOperational int }
 )
 
-// Sample is what the expression of a [Prometheus] check can refer to.
-type Sample struct {
+// reading is what the expression of a [Prometheus] check can refer to.
+type reading struct {
 	Value float64 `expr:"value"`
 }
+
+// Remainder extends %, which the library has for whole numbers only.
+func (reading) Remainder(a float64, b int) float64 { return math.Mod(a, float64(b)) }
 
 func (Match) isCheck()          {}
 func (Condition) isCheck()      {}
@@ -159,9 +165,22 @@ func prometheus(m *mapping) CheckOptions {
 		return p
 	}
 	var err error
-	if p.Expr, err = expr.Compile(text, expr.Env(Sample{}), expr.AsBool(), expr.DisableAllBuiltins()); err != nil {
+	if p.Expr, err = expr.Compile(text, expr.Env(reading{}), expr.Operator("%", "Remainder"), expr.DisableAllBuiltins()); err == nil {
+		_, err = p.Holds(0)
+	}
+	if err != nil {
 		cause, _, _ := strings.Cut(err.Error(), "\n")
 		source.fault("%s; want a comparison such as value < 1", cause)
 	}
 	return p
+}
+
+// Holds reports whether a value satisfies Expr. A number does unless it is zero.
+func (p Prometheus) Holds(value float64) (bool, error) {
+	result, err := expr.Run(p.Expr, reading{value})
+	switch result.(type) {
+	case bool, int, float64:
+		return result != false && result != 0 && result != 0.0, nil
+	}
+	return false, cmp.Or(err, errors.New("the result is neither a boolean nor a number"))
 }

@@ -145,6 +145,19 @@ func TestParse_LooseForms(t *testing.T) {
 	assert.Equal(t, Drain{Force: true}, options(t, triggerTypes(), "eviction", "{action: drain, forceEviction: yes, deletionTimeout: 10m}"))
 }
 
+func TestParse_AScheduleTypeInAnyCase(t *testing.T) {
+	for _, kind := range []string{"Periodic", "oneShot"} {
+		_, err := read(strings.Replace(sample(t), "periodic", kind, 1))
+		assert.NoError(t, err)
+	}
+}
+
+func TestParse_APasswordThatLooksLikeAnAliasIsNotQuoted(t *testing.T) {
+	_, err := read("intervals: {requeue: 1m}\npassword: *hunter2\n")
+	require.ErrorContains(t, err, "m.yaml:2: ")
+	assert.NotContains(t, err.Error(), "hunter2")
+}
+
 func TestLoad_RefusesWhatIsTooLarge(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "m.yaml")
 	require.NoError(t, os.WriteFile(file, make([]byte, maxSize+1), 0o600))

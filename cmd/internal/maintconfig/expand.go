@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// maxDepth is how far variables, and the brackets in their values, may nest.
+// maxDepth is how far variables may nest.
 const maxDepth = 8
 
 // maxChain is how many keys at the top of the file may each refer to the next.

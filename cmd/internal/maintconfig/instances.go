@@ -11,10 +11,15 @@ import (
 // a type that works only in SAP's own infrastructure.
 type types[T any] map[string]func(*mapping) T
 
-// read reads the keys type and config.
+// read reads the keys type and config. The type may be in any letter case.
 func (ts types[T]) read(m *mapping) (name string, options T) {
 	kind := m.need("type")
 	name = kind.text()
+	for spelling := range ts {
+		if strings.EqualFold(name, spelling) {
+			name = spelling
+		}
+	}
 	switch read, known := ts[name]; {
 	case name == "":
 	case !known:

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -77,13 +78,19 @@ func (r *reader) document(text []byte) value {
 	}
 }
 
-var yamlLine = regexp.MustCompile(`line (\d+): (.*)`)
+var (
+	yamlLine      = regexp.MustCompile(`line (\d+): (.*)`)
+	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)'`)
+)
 
 func (r *reader) yamlError(err error) {
 	m := remark{line: 1, text: err.Error()}
 	if match := yamlLine.FindStringSubmatch(m.text); match != nil {
 		m.line, _ = strconv.Atoi(match[1])
 		m.text = match[2]
+	} else if match := unknownAnchor.FindStringSubmatch(m.text); match != nil { // which may be a password
+		m.line += max(0, slices.IndexFunc(r.source, func(line string) bool { return strings.Contains(line, "*"+match[1]) }))
+		m.text = "YAML takes a leading * for an alias, and there is no such anchor; if it is text, put it in quotes"
 	}
 	r.errors = append(r.errors, m)
 }

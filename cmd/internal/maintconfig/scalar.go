@@ -2,10 +2,11 @@ package maintconfig
 
 import (
 	"fmt"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
+	ucfg "github.com/elastic/go-ucfg/parse"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -46,91 +47,40 @@ func typeAsYAML(node *yaml.Node) (*yaml.Node, error) {
 
 // typeExpanded types what a scalar with variables has become. Commas make a list, and
 // brackets, braces and quotes mean what they do in JSON. All else is text.
-func typeExpanded(text string) *yaml.Node {
-	s := scanner{rest: text}
-	switch items := s.items(""); {
-	case s.failed || len(items) == 0:
-		return scalarNode(textTag, text)
-	case len(items) == 1:
-		return items[0]
-	default:
-		return &yaml.Node{Kind: yaml.SequenceNode, Content: items}
+func typeExpanded(text string) (node *yaml.Node) {
+	node = scalarNode(textTag, text)
+	const maxBrackets = 1000 // the library follows them to any depth
+	if strings.TrimSpace(text) == "" || strings.Count(text, "[")+strings.Count(text, "{") > maxBrackets {
+		return node
 	}
+	defer func() { _ = recover() }() // the library reads past the end of "[" and "{a:1,"
+	if parsed, err := ucfg.Value(text); err == nil {
+		node = nodeOf(parsed)
+	}
+	return node
 }
 
-type scanner struct {
-	rest   string
-	depth  int
-	failed bool
-}
-
-// take skips white space, and then the token if that is next.
-func (s *scanner) take(token string) (found bool) {
-	s.rest, found = strings.CutPrefix(strings.TrimSpace(s.rest), token)
-	return found
-}
-
-// items reads values and their commas up to a closing bracket, or without one to
-// the end. Before a closing brace, each value has a key.
-func (s *scanner) items(closing string) (items []*yaml.Node) {
-	s.depth++
-	defer func() { s.depth-- }()
-	s.failed = s.failed || s.depth > maxDepth
-	for more := true; !s.failed; more = s.take(",") {
-		if s.take(closing) && (closing != "" || s.rest == "") {
-			break
+func nodeOf(parsed any) *yaml.Node {
+	switch v := parsed.(type) {
+	case string:
+		return scalarNode(textTag, v)
+	case bool:
+		return scalarNode(boolTag, v)
+	case uint64, int64, float64:
+		return scalarNode(numberTag, v)
+	case map[string]any:
+		node := &yaml.Node{Kind: yaml.MappingNode}
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			node.Content = append(node.Content, scalarNode(textTag, key), nodeOf(v[key]))
 		}
-		if closing == "}" {
-			items = append(items, s.item(":"))
-			more = more && s.take(":")
+		return node
+	}
+	node := &yaml.Node{Kind: yaml.SequenceNode}
+	items, _ := parsed.([]any) // null, [] and {} are all nil
+	for _, item := range items {
+		if item != nil {
+			node.Content = append(node.Content, nodeOf(item))
 		}
-		items = append(items, s.item(","+closing))
-		s.failed = s.failed || !more
 	}
-	return items
-}
-
-// item reads one value. Without quotes or brackets, it ends at any of the stops.
-func (s *scanner) item(stops string) *yaml.Node {
-	switch {
-	case s.take("["):
-		return &yaml.Node{Kind: yaml.SequenceNode, Content: s.items("]")}
-	case s.take("{"):
-		return &yaml.Node{Kind: yaml.MappingNode, Content: s.items("}")}
-	case s.take("'"):
-		text, rest, closed := strings.Cut(s.rest, "'")
-		s.rest, s.failed = rest, s.failed || !closed
-		return scalarNode(textTag, text)
-	case strings.HasPrefix(s.rest, `"`):
-		quoted, err := strconv.QuotedPrefix(s.rest)
-		text, _ := strconv.Unquote(quoted) // it has just been checked
-		s.rest, s.failed = s.rest[len(quoted):], s.failed || err != nil
-		return scalarNode(textTag, text)
-	}
-	end := strings.IndexAny(s.rest, stops)
-	if end < 0 {
-		end = len(s.rest)
-	}
-	word := strings.TrimSpace(s.rest[:end])
-	s.rest, s.failed = s.rest[end:], s.failed || word == ""
-	return typeWord(word)
-}
-
-func typeWord(word string) *yaml.Node {
-	switch {
-	case slices.Contains([]string{"t", "T", "true", "True", "TRUE", "on", "ON"}, word):
-		return scalarNode(boolTag, true)
-	case slices.Contains([]string{"f", "F", "false", "False", "FALSE", "off", "OFF"}, word):
-		return scalarNode(boolTag, false)
-	}
-	if n, err := strconv.ParseUint(word, 0, 64); err == nil {
-		return scalarNode(numberTag, n)
-	}
-	if n, err := strconv.ParseInt(word, 0, 64); err == nil {
-		return scalarNode(numberTag, n)
-	}
-	if f, err := strconv.ParseFloat(word, 64); err == nil {
-		return scalarNode(numberTag, f)
-	}
-	return scalarNode(textTag, word)
+	return node
 }

@@ -3,6 +3,7 @@ package maintconfig
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,7 +55,7 @@ func TestVariables_AreTypedAfterExpansion(t *testing.T) {
 		"1.10": "1.1", "010": "8", "0x10": "16", "-0": "0", "1e3": "1000", "null": "null",
 		"secret\n": "secret", "  a b ": "a b", `"1.10"`: "1.10", "'a, b'": "a, b", `"a\tb"`: "a\tb",
 		// The other controller refuses these where it wants one value.
-		"a, b": "a, b", "[x": "[x", `"a" b`: `"a" b`, "{{ .State }}": "{{ .State }}", "{a:b}": "{a:b}",
+		"a, b\n": "a, b", "[x": "[x", `"a" b`: `"a" b`, "{{ .State }}": "{{ .State }}", "{a:b}": "{a:b}",
 	} {
 		got, _ := withCheck(t, "", "hasAnnotation", `{key: k, value: "${V}"}`, variable)
 		assert.Equal(t, HasAnnotation{Match{"k", want}}, got, variable)
@@ -117,6 +118,7 @@ func TestParse_EmptyBracketsOfEitherKind(t *testing.T) {
 
 func TestVariables_NoValueSpoilsTheFileWhereTextIsWanted(t *testing.T) {
 	const pieces = `[]{},:'"\\ a1$`
+	withCheck(t, "", "hasAnnotation", `{key: k, value: "${V}"}`, strings.Repeat("[", 8<<20))
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
 		variable := []byte{}
@@ -125,4 +127,9 @@ func TestVariables_NoValueSpoilsTheFileWhereTextIsWanted(t *testing.T) {
 		}
 		withCheck(t, "", "hasAnnotation", `{key: k, value: "${V}"}`, string(variable))
 	}
+}
+
+func TestVariables_NullIsAnEmptyList(t *testing.T) {
+	got, _ := withCheck(t, "", "maxMaintenance", `{max: 1, groupBy: "${NO:null}"}`, "")
+	assert.Equal(t, MaxMaintenance{Max: 1}, got)
 }

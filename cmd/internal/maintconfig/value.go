@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -69,7 +70,7 @@ func (v value) scalar() string {
 	case v.verbatim == "":
 		v.fail("want a single value; quote it if it starts with { or [")
 	}
-	return v.verbatim
+	return strings.TrimSpace(v.verbatim)
 }
 
 // text is scalar for a place that wants text, where yes and 1.10 may surprise.

@@ -196,3 +196,15 @@ func TestPrometheus(t *testing.T) {
 		assert.Regexp(t, "^ask Prometheus: (dial|EOF|read)", e.outcome(t, check, e.subject("plain")))
 	}
 }
+
+func TestPrometheus_ANumberIsACondition(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"status":"success","data":{"resultType":"vector","result":[{"metric":{},"value":[1,"3"]}]}}`)
+	}))
+	defer server.Close()
+	e := newEvaluator(t)
+	for expr, want := range map[string]string{"value": "true", "value - 3": "false", "value % 2 == 1": "true", "value % 3": "false"} {
+		check := fmt.Sprintf(`prometheusInstant {url: "%s", query: up, expr: "%s"}`, server.URL, expr)
+		assert.Equal(t, want, e.outcome(t, check, e.subject("plain")), expr)
+	}
+}

@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/expr-lang/expr"
 	"github.com/prometheus/client_golang/api"
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
@@ -26,8 +25,8 @@ func (e *Evaluator) prometheus(ctx context.Context, c maintconfig.Prometheus) (R
 	if err != nil {
 		return Result{}, fmt.Errorf("ask Prometheus: %w", err)
 	}
-	passed, err := expr.Run(c.Expr, maintconfig.Sample{Value: value})
-	return result(passed == true, "the value is %g", value), err
+	passed, err := c.Holds(value)
+	return result(passed, "the value is %g", value), err
 }
 
 func (q query) sample(ctx context.Context) (float64, error) {

@@ -65,6 +65,17 @@ func TestSlack(t *testing.T) {
 	}
 }
 
+func TestSlack_AnAnswerThatRepeatsTheHook(t *testing.T) {
+	for _, status := range []int{200, 404} {
+		server := slackServer(t, func(r *http.Request, _ slackMessage) (int, string) { return status, "no route for " + r.RequestURI })
+		for _, path := range []string{"/hooks/secret", "/?key=secret"} {
+			err := (&Message{to: maintconfig.Slack{Hook: server.URL + path}}).send(t.Context(), nil)
+			require.ErrorContains(t, err, "no route for")
+			assert.NotContains(t, err.Error(), "secret")
+		}
+	}
+}
+
 func TestSlackThread(t *testing.T) {
 	var posts []string
 	server := slackServer(t, func(r *http.Request, m slackMessage) (int, string) {

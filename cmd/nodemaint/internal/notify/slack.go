@@ -93,6 +93,11 @@ func post(ctx context.Context, address, token string, message slackMessage) (rep
 	}
 	defer response.Body.Close()
 	reply, err = io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	for _, part := range []string{request.URL.EscapedPath(), request.URL.RawQuery} {
+		if len(part) > len("/") { // a server may repeat what it did not find
+			reply = bytes.ReplaceAll(reply, []byte(part), []byte("..."))
+		}
+	}
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the server answered %s: %.80q", response.Status, reply)
 	}
