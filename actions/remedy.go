@@ -32,7 +32,11 @@ func (r Remedy) Advice() string { _, advice, _ := strings.Cut(string(r), ": "); 
 
 // Errorf is [fmt.Errorf] for an error that carries the remedy.
 func (r Remedy) Errorf(format string, args ...any) error {
-	return remediable{fmt.Errorf(format, args...), r}
+	err := fmt.Errorf(format, args...)
+	if r == "" {
+		return err // or it would hide the remedy of an error that is joined after it
+	}
+	return remediable{err, r}
 }
 
 type remediable struct {
@@ -52,9 +56,7 @@ func RemedyOf(err error) (remedy Remedy) {
 		return DiskFailing
 	}
 	for e, ok := errors.AsType[remediable](err); ok; e, ok = errors.AsType[remediable](e.error) {
-		if e.remedy != "" {
-			remedy = e.remedy
-		}
+		remedy = e.remedy
 	}
 	return remedy
 }

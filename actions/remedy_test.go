@@ -24,13 +24,14 @@ func TestRemedyOf_IsThatOfTheDeepestCause(t *testing.T) {
 		err  error
 		want actions.Remedy
 	}{
-		"no error":               {nil, ""},
-		"words alone":            {errors.New("no space left on device"), ""},
-		"wrapped and joined":     {errors.Join(errors.New("a"), fmt.Errorf("b: %w", offline.Errorf("c"))), offline},
-		"a cause and its effect": {offline.Errorf("download: %w", unplugged.Errorf("no carrier")), unplugged},
-		"a cause with none":      {offline.Errorf("download: %w", actions.Remedy("").Errorf("no carrier")), offline},
-		"a full disk":            {offline.Errorf("download: %w", full), actions.DiskFull},
-		"a read-only disk":       {syscall.EROFS, actions.DiskFailing},
+		"no error":                   {nil, ""},
+		"words alone":                {errors.New("no space left on device"), ""},
+		"wrapped and joined":         {errors.Join(errors.New("a"), fmt.Errorf("b: %w", offline.Errorf("c"))), offline},
+		"a cause and its effect":     {offline.Errorf("download: %w", unplugged.Errorf("no carrier")), unplugged},
+		"a cause with none":          {offline.Errorf("download: %w", actions.Remedy("").Errorf("no carrier")), offline},
+		"joined after one with none": {errors.Join(actions.Remedy("").Errorf("a"), offline.Errorf("b")), offline},
+		"a full disk":                {offline.Errorf("download: %w", full), actions.DiskFull},
+		"a read-only disk":           {syscall.EROFS, actions.DiskFailing},
 	} {
 		assert.Equal(t, c.want, actions.RemedyOf(c.err), name)
 	}
