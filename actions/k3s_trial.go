@@ -28,7 +28,7 @@ type Fitness struct {
 	Health Health
 	// Alone says that the API lists no other Node.
 	Alone bool
-	// Skewed says that another member is too far behind for the staged release.
+	// Skewed says that another member is too far behind for the staged release, or may yet fall so far.
 	Skewed bool
 	// Mishap names something other than the change that has disturbed its trial.
 	Mishap string

@@ -137,8 +137,8 @@ func (s *Steps) releases() (wanted, staged actions.K3sVersion, err error) {
 	}
 	if c.refusal != nil && !wish.unknown() && !s.Controller.SeemsDelegated() {
 		err = input.Unusable(s.Layout.VersionFile, "%v", c.refusal)
-	} else if skew := s.watching().skew; skew != "" {
-		err = input.Unusable(s.Layout.VersionFile, "k3s %s waits for %s", c.wanted, skew)
+	} else if behind := s.watching().behind; behind != nil {
+		err = input.Unusable(s.Layout.VersionFile, "k3s %s waits for %v", c.wanted, behind)
 	}
 	return c.wanted, staged, err
 }

@@ -29,8 +29,8 @@ const (
 // watch is what WatchTrial has seen. It is zero while that does not run.
 type watch struct {
 	fitness actions.Fitness
-	// skew completes "waiting for" if other members are too far behind the staged release.
-	skew string
+	// behind completes "waiting for" if another member must be updated before the staged release.
+	behind error
 	// answered says that k3s has become healthy once in this trial.
 	answered bool
 }
@@ -54,7 +54,7 @@ func (s *Steps) WatchTrial(ctx context.Context) error {
 			})
 		} else if seen, missing := v.examine(ctx); ctx.Err() == nil {
 			actions.Waiting(ctx, s.Redact(missing))
-			s.noteWatch(func(w *watch) { w.fitness, w.skew = seen.fitness, seen.skew })
+			s.noteWatch(func(w *watch) { w.fitness, w.behind = seen.fitness, seen.behind })
 		}
 		if s.fitness() != before.fitness {
 			s.Changes.Notify()
@@ -102,8 +102,9 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 	}
 	nodes, flaw := v.serving(ctx)
 	if flaw == "" {
-		skew := actions.Obstacle(ctx, v.skew(nodes))
-		return watch{fitness: actions.Fitness{Health: actions.Serving, Alone: len(nodes) == 1, Skewed: skew != ""}, skew: skew}, skew
+		behind, unsettled := v.skew(nodes)
+		missing = actions.Obstacle(ctx, cmp.Or(behind, unsettled))
+		return watch{fitness: actions.Fitness{Health: actions.Serving, Alone: len(nodes) == 1, Skewed: missing != ""}, behind: behind}, missing
 	}
 
 	v.downSince = downSince
@@ -169,30 +170,29 @@ func (s *Steps) serving(ctx context.Context) (nodes []server, flaw string) {
 	return nodes, ""
 }
 
-// skew names a member that would be two minor versions behind the staged release,
-// now or once it has rolled back the release that it runs.
-func (v *vigil) skew(nodes []server) error {
+// skew names a member that is two minor versions behind the staged release, or else one
+// that would be if it rolled back the release that it runs. The latter passes by itself.
+func (v *vigil) skew(nodes []server) (behind, unsettled error) {
 	_, staged, _ := v.releases()
 	if staged.Minor() <= v.installed().version.Minor() || !v.Memory().Stage.Clustered() {
-		return nil
+		return nil, nil
 	}
-	var fresh error
 	for _, n := range nodes {
 		runs := n.Status.NodeInfo.KubeletVersion
 		if n.Name == v.Owner.NodeName() || runs.Minor() >= staged.Minor() {
 			continue
 		}
 		if !runs.MayServeBeside(staged) {
-			return v.Terms.fill(releaseRefused).Errorf("Node %s, which runs %s, to be updated to a release of %s", n.Name, runs, runs.Series(1))
+			return v.Terms.fill(releaseRefused).Errorf("Node %s, which runs %s, to be updated to a release of %s", n.Name, runs, runs.Series(1)), nil
 		}
 		if v.seen[n.Name].release != runs {
 			v.seen[n.Name] = sighting{runs, v.Clock.Uptime()}
 		}
 		if v.Clock.Uptime()-v.seen[n.Name].since < releaseStands {
-			fresh = fmt.Errorf("member %s to keep %s for %v", n.Name, runs, releaseStands)
+			unsettled = fmt.Errorf("member %s to keep %s for %v", n.Name, runs, releaseStands)
 		}
 	}
-	return fresh
+	return nil, unsettled
 }
 
 // mayLackQuorum reports whether a member's k3s is alive in vain while no peer serves.

@@ -137,6 +137,15 @@ func TestRelease_WaitsForAMemberThatWouldBeTwoMinorsBehind(t *testing.T) {
 	assert.Empty(t, ahead.Report().Problems)
 }
 
+func TestRelease_IsNoUnusableInputWhileOtherMembersAreSeenToKeepTheirs(t *testing.T) {
+	w := started(t, sim.Cluster(3))
+	n := w.Nodes[0]
+	require.NoError(t, n.SetK3sVersion(sim.NextK3s))
+	pass(t, w, 3*time.Minute)
+	require.Contains(t, n.Report().Chores["trial"].WaitingFor, "to keep "+eve.K3sVersion)
+	assert.Empty(t, n.Report().Problems)
+}
+
 func TestFirstBoot_InstallsTheWantedReleaseOverOneThatWasLeft(t *testing.T) {
 	w := world(t, sim.Blank(1))
 	n := w.Nodes[0]
