@@ -22,6 +22,16 @@ func (p *Place) List() ([]actions.Aside, error) {
 	return entries, err
 }
 
+// Listed is [Place.List] for an operator, with the place and the size of each entry's files.
+func (p *Place) Listed() ([]actions.ListedAside, error) {
+	entries, err := p.List()
+	listed := []actions.ListedAside{}
+	for _, e := range entries {
+		listed = append(listed, actions.ListedAside{Aside: e, Dir: p.File(e, ""), Size: p.Size(e)})
+	}
+	return listed, err
+}
+
 // Find returns the entry of this name, or an error that is [actions.ErrNotFound].
 func (p *Place) Find(name string) (actions.Aside, error) {
 	entries, unread, err := p.list()

@@ -17,15 +17,7 @@ func (s Support) CheckVault() error {
 }
 
 // SetAside lists the entries, oldest first.
-func (s Support) SetAside() ([]actions.ListedAside, error) {
-	place := s.d.Aside()
-	entries, err := place.List()
-	listed := []actions.ListedAside{}
-	for _, e := range entries {
-		listed = append(listed, actions.ListedAside{Aside: e, Dir: place.File(e, ""), Size: place.Size(e)})
-	}
-	return listed, err
-}
+func (s Support) SetAside() ([]actions.ListedAside, error) { return s.d.Aside().Listed() }
 
 // ObserveRestore returns what a runner would see if it were asked for an entry.
 // The error is [actions.ErrNotFound] if there is none of that name.

@@ -139,7 +139,7 @@ func (c CloudOptions) inspect(env Env[struct{}]) Tools {
 	return Tools{
 		Redact: t.Redact, Examine: t.Examine, Evidence: t.Evidence, Forecast: t.forecast,
 		Describe: func(s *Status) { s.Mode = lifecycle.Cluster },
-		Aside:    func() (AsideControl, error) { return t, nil },
+		Aside:    ListOnly(t.SetAside, errCloudRestore),
 	}
 }
 
@@ -160,17 +160,3 @@ func (t cloudTools) forecast(p *Plan) (fsm.Position, fsm.World, error) {
 }
 
 var errCloudRestore = errors.New("a cloud node's kube-env cannot open what it has set aside; push the one that wrote it, and move the files back by hand")
-
-// CheckRestore implements [AsideControl].
-func (cloudTools) CheckRestore(fsm.State, string) (actions.Aside, error) {
-	return actions.Aside{}, errCloudRestore
-}
-
-// AskRestore implements [AsideControl].
-func (cloudTools) AskRestore(string) error { return errCloudRestore }
-
-// Restoring implements [AsideControl].
-func (cloudTools) Restoring() string { return "" }
-
-// WithdrawRestore implements [AsideControl].
-func (cloudTools) WithdrawRestore() error { return nil }

@@ -25,7 +25,7 @@ func K3sParts[E actions.K3s](env Env[actions.Memory], steps E, server *k3s.Steps
 	var last atomic.Pointer[view] // what the latest facts were made from
 	last.Store(&view{})
 	return Parts[E, actions.Memory]{
-		Steps: steps, Programs: []actions.Program{server.Server()}, Inputs: server.Inputs(),
+		Steps: steps, Programs: []actions.Program{server.Server()}, Inputs: server.Inputs(), SetAside: server.Aside.Listed,
 		Observe: func(_ E, facts fsm.Facts) {
 			v := view{Situation: k3sflow.Situation{Memory: env.Store.Memory(), K3s: env.Node.Service(k3sflow.K3s).K3sHealth()}}
 			v.K3sObservation, v.problems = server.Observe()

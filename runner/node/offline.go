@@ -34,6 +34,11 @@ func (p Profile[E, M]) offline(table func() (*fsm.Table, error), host actions.Ho
 	if p.Inspect != nil {
 		own = p.Inspect(env)
 	}
+	if flaw == nil && (own.Redact == nil || own.Aside == nil) {
+		if parts, err := p.open(env); err == nil { // else no runner can have started
+			own = parts.complete(own)
+		}
+	}
 	o.Tools = own
 	o.Redact, o.Examine, o.Forecast = redact.Keys, p.examiner(env, own), p.forecaster(env, own)
 	if own.Redact != nil {
@@ -46,6 +51,17 @@ func (p Profile[E, M]) offline(table func() (*fsm.Table, error), host actions.Ho
 		o.Describe = func(*Status) {}
 	}
 	return o
+}
+
+// complete gives the commands what a profile has declared only for its runner.
+func (p Parts[E, M]) complete(t Tools) Tools {
+	if t.Redact == nil && p.Redact != nil {
+		t.Redact = func(text string) string { return p.Redact(p.Steps, text) }
+	}
+	if t.Aside == nil && p.SetAside != nil {
+		t.Aside = ListOnly(p.SetAside, errors.New("this kind of node restores nothing by itself; stop it, and move the files back by hand"))
+	}
+	return t
 }
 
 func (p Profile[E, M]) examiner(env Env[M], own Tools) func() []actions.Finding {

@@ -23,7 +23,8 @@ type Profile[E, M any] struct {
 	Declare func() *fsm.Builder[E]
 	// Check refuses a machine, extensions included, that the profile cannot run.
 	Check func(*fsm.Table) error
-	// Open returns what a runner needs. It touches nothing.
+	// Open returns what a runner needs. It touches nothing. The commands call it too, for
+	// the [Tools] that Inspect leaves out.
 	Open func(Env[M]) (Parts[E, M], error)
 	// Inspect returns what the commands need, beside a runner or without one. It
 	// touches nothing, and its Env has neither a Node nor a Store that can be written.
@@ -127,6 +128,8 @@ type Parts[E, M any] struct {
 
 	// Redact removes the node's secrets from text. Keys are removed in any case.
 	Redact func(E, string) string
+	// SetAside lists what the steps have set aside, oldest first. Only the commands call it.
+	SetAside func() ([]actions.ListedAside, error)
 	// Breakpoint says what a state waits for while the named one is set, or is nil.
 	Breakpoint func(name string) error
 	// Describe adds what the profile knows to a status.
@@ -148,7 +151,8 @@ type Unconfigured[E any] struct {
 
 // Tools are what the commands do on a node of one kind. Each is optional.
 type Tools struct {
-	// Redact removes the node's secrets from text. Keys are removed in any case.
+	// Redact removes the node's secrets from text. It defaults to [Parts.Redact], and keys
+	// are removed in any case.
 	Redact func(string) string
 	// Examine is the profile's part of doctor. It only reads files.
 	Examine func() []actions.Finding
@@ -160,7 +164,8 @@ type Tools struct {
 	// begins and the world that it is made in. Without it, a plan begins in the stored
 	// state, with the facts that Open's parts observe.
 	Forecast func(*Plan) (fsm.Position, fsm.World, error)
-	// K3s and Aside fail on a host that they cannot be used on.
+	// K3s and Aside fail on a host that they cannot be used on. Without Aside, what
+	// [Parts.SetAside] gives is listed, and cannot be restored.
 	K3s   func() (K3sControl, error)
 	Aside func() (AsideControl, error)
 }

@@ -3,6 +3,7 @@ package node_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -103,6 +104,18 @@ func TestProfile_OfOnesOwnIsSwept(t *testing.T) {
 			}
 			return nil
 		},
+	})
+}
+
+func TestProfile_ThatRedactsForItsRunnerDoesSoForItsCommands(t *testing.T) {
+	inShop(t, func(host actions.Host, _ func(node.AnyProfile) node.Status) {
+		discreet := shop()
+		discreet.Open = func(env node.Env[int]) (node.Parts[actions.FS, int], error) {
+			parts, err := shop().Open(env)
+			parts.Redact = func(_ actions.FS, text string) string { return strings.ReplaceAll(text, "4711", "[redacted]") }
+			return parts, err
+		}
+		assert.Equal(t, "the safe opens to [redacted]", discreet.Kind().Offline(host, node.Options{}).Redact("the safe opens to 4711"))
 	})
 }
 

@@ -12,6 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/runner/node"
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/states/k3sflow"
@@ -122,6 +125,25 @@ func TestDeletingTheVersionFileChangesNothing(t *testing.T) {
 		require.NoError(t, n.Remove(versionFile))
 		w.Pass(time.Hour)
 		assert.NoError(t, runs(sim.PatchedK3s)(n))
+	})
+}
+
+func TestWhatARollBackReplacesIsListed(t *testing.T) {
+	withNode(t, func(w *sim.World, n *sim.Node) {
+		w.Settle()
+		w.Fleet.Defects[sim.NextK3s] = k3s.Relapses
+		edit(w, versionFile, sim.NextK3s)
+		w.Reach(n, k3sflow.RejectUpdate)
+
+		tools := profile().Kind().Offline(actions.Host{FS: n.Files, Clock: new(actionstest.Scheduler).NewClock(time.Now())}, node.Options{})
+		require.NotNil(t, tools.Aside)
+		aside, err := tools.Aside()
+		require.NoError(t, err)
+		entries, err := aside.SetAside()
+		require.NoError(t, err)
+		require.Len(t, entries, 1)
+		assert.Equal(t, actions.AsideRollBack, entries[0].Kind)
+		assert.ErrorContains(t, aside.AskRestore(entries[0].Name), "by hand")
 	})
 }
 
