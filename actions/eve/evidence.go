@@ -23,7 +23,7 @@ import (
 const (
 	hostNameFile = "/proc/sys/kernel/hostname"
 	// archFile tells a copy's reader the node's architecture, which may not be its own.
-	archFile = device.RunDir + "/arch"
+	archFile = actions.RunDir + "/arch"
 )
 
 // evidence is files by their paths.

@@ -20,7 +20,7 @@ const (
 	updater    = "/usr/bin/update-component"
 	updaterLog = device.LogDir + "/upgrade-component.log"
 	// versionsFile takes the place of the image's list, which may be stale.
-	versionsFile = device.RunDir + "/expected_versions.yaml"
+	versionsFile = actions.RunDir + "/expected_versions.yaml"
 
 	checkLimit = 2 * time.Minute
 	readyLimit = 10 * time.Minute

@@ -15,7 +15,7 @@ const (
 	deschedulerPolicyFile = "/etc/descheduler-policy-configmap.yaml"
 	deschedulerJobFile    = "/etc/descheduler-job.yaml"
 
-	deschedulerRan device.Marker = device.RunDir + "/descheduler-ran"
+	deschedulerRan device.Marker = actions.RunDir + "/descheduler-ran"
 )
 
 func (s *Steps) descheduler() addOn {

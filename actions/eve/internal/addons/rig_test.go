@@ -357,7 +357,7 @@ func (r *rig) outcome() map[string]string {
 	for _, ref := range r.api.Refs() {
 		all[ref.String()] = r.field(ref)
 	}
-	for _, dir := range []string{device.VarLib, k3s.ManifestsDir, keptDir, device.RunDir} {
+	for _, dir := range []string{device.VarLib, k3s.ManifestsDir, keptDir, actions.RunDir} {
 		names, _ := afero.Glob(r.fs, dir+"/[a-z]*")
 		for _, name := range names {
 			all[name] = r.text(name)

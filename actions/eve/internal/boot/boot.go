@@ -21,8 +21,8 @@ import (
 const (
 	zvol = "/dev/zvol/persist/etcd-storage"
 	// These say what this boot has done, to a runner that is started again.
-	preparedFlag = device.RunDir + "/host-prepared"
-	identityFile = device.RunDir + "/device-name"
+	preparedFlag = actions.RunDir + "/host-prepared"
+	identityFile = actions.RunDir + "/device-name"
 
 	cgroupLine = "cgroup /sys/fs/cgroup cgroup defaults 0 0\n"
 )
@@ -105,7 +105,8 @@ func (s Steps) AwaitIdentity(ctx context.Context) error {
 			return fmt.Sprintf("the device to be onboarded: its host name %q is not a UUID", id.UUID)
 		}
 		if s.Text(device.ReleaseFile) == "" {
-			return actions.Obstacle(ctx, errors.New(device.ReleaseFile))
+			actions.Advise(ctx, "") // the name is not at fault
+			return device.ReleaseFile
 		}
 		return ""
 	})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/afero"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/input"
@@ -27,7 +28,7 @@ const (
 )
 
 // loanFile holds a [loan]. A reboot ends both.
-const loanFile = device.RunDir + "/cpu-loan.json"
+const loanFile = actions.RunDir + "/cpu-loan.json"
 
 type loan struct {
 	Lent string `json:"lent"`

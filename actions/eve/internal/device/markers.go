@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
@@ -39,7 +40,7 @@ const (
 	StartFlag     Marker = "/run/kube/k3s-start"
 	// RestartFlag stands from a request for a restart, or from a stop, until k3s
 	// starts. StartFlag will not do: zedkube sets that and signals k3s itself.
-	RestartFlag Marker = RunDir + "/k3s-restart"
+	RestartFlag Marker = actions.RunDir + "/k3s-restart"
 )
 
 // Has reports whether a marker is known to be set.
@@ -97,7 +98,7 @@ func (d *Device) NoteTransition(reboots int) error {
 }
 
 // mountedFlag tells our /var/lib from the image's, which may be a mount too.
-const mountedFlag = RunDir + "/var-lib-mounted"
+const mountedFlag = actions.RunDir + "/var-lib-mounted"
 
 // NoteMounted says that /var/lib is the node's own for the rest of this boot.
 func (d *Device) NoteMounted() error { return files.Update(d.FS, mountedFlag, nil, 0o644) }

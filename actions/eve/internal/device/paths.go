@@ -14,9 +14,8 @@ const (
 	Volumes  = Vault + "/volumes"
 	Ext4Root = Vault + "/kube"
 
-	// RunDir is for what one boot remembers, VaultDir for what outlasts a return
-	// to the snapshot, and OwnDir for what goes with k3s's datastore.
-	RunDir   = actions.RunDir
+	// VaultDir is for what outlasts a return to the snapshot, and OwnDir for what
+	// goes with k3s's datastore.
 	VaultDir = Vault + "/nodefsm"
 	OwnDir   = VarLib + "/nodefsm"
 

@@ -16,7 +16,7 @@ import (
 const (
 	// proxyEnvFile holds the variables of the last start, if that was with the
 	// proxy. proxyNote shows them to operators, as EVE does.
-	proxyEnvFile = device.RunDir + "/containerd-env"
+	proxyEnvFile = actions.RunDir + "/containerd-env"
 	proxyNote    = "/run/mgmtproxy-containerd-env"
 	// suspectAfter is how many starts of containerd must fail for it to be unpacked afresh.
 	suspectAfter = 3

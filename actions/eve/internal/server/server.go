@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	startedFlag = device.RunDir + "/k3s-started"
+	startedFlag = actions.RunDir + "/k3s-started"
 	rankDelay   = 25 * time.Second
 )
 
