@@ -206,7 +206,7 @@ func (a *admission) checkJoiners(ahead bool, nodes []k3sapi.Node, members []k3sa
 	for _, m := range members {
 		known := slices.ContainsFunc(nodes, func(n k3sapi.Node) bool { return n.Metadata.Name == m.Node() })
 		if ahead && !known && m.Address() != a.join.Address.Addr() {
-			return fmt.Errorf("the member at %v has yet to finish its join", m.Address())
+			return obstacle{fmt.Errorf("the member at %v has yet to finish its join", m.Address())}
 		}
 	}
 	return nil
