@@ -57,8 +57,9 @@ func (n *Node) noteRelease() {
 func (n *Node) checkRelease(s *k3s.Server) {
 	l := &n.ledger
 	changed := s.Build != l.started
-	if s.Config.Get("server") != "" && (n.Exists(k3s.EtcdDir+"/tombstone") || !n.Exists(k3s.EtcdDir+"/member")) {
-		l.proven = "" // it joins afresh, and brings no datastore along
+	joinsAfresh := s.Config.Get("server") != "" && (n.Exists(k3s.EtcdDir+"/tombstone") || !n.Exists(k3s.EtcdDir+"/member"))
+	if joinsAfresh {
+		l.proven = "" // it opens no datastore of its own
 	}
 	switch l.started = s.Build; {
 	case !changed:
@@ -71,7 +72,7 @@ func (n *Node) checkRelease(s *k3s.Server) {
 		n.violate(skew, "goes from k3s %s to %s, which the controller has not asked for", l.proven, s.Build)
 	case n.world.holds(n) != nil:
 		n.checkPeersReleases(n.world.holds(n))
-	default:
+	case !joinsAfresh:
 		if store := n.storeOnDisk(n.Files); store != nil && apart(s.Build, k3s.StoredMinor(store)) {
 			n.violate(skew, "starts k3s %s on a datastore of %s", s.Build, k3s.StoredMinor(store))
 		}

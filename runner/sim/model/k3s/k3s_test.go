@@ -52,6 +52,7 @@ func (b *bench) pass(d time.Duration) { _ = b.Site.Run(d, func() bool { return f
 
 // serve starts k3s and returns "" if it comes up, or else its last words.
 func (b *bench) serve() string {
+	delete(b.Links, "flannel.1") // an earlier start leaves it, and it would fail this one
 	require.NoError(b.t, b.Daemon("k3s").Start(actions.Command{Path: "k3s", Args: []string{"server"}, Log: "/k3s.log"}))
 	if b.pass(20 * time.Second); !b.On() {
 		return "power cut"
