@@ -15,8 +15,8 @@ type Remedy string
 
 // The remedies for what can happen to any machine.
 const (
-	DiskFull Remedy = `Disk full: free some space on the file system that is named; "noderunner doctor" shows what is left. ` +
-		`Then run "noderunner retry".`
+	DiskFull Remedy = `Disk full: free some space on the file system that is named; "df -h" shows what is left. ` +
+		`Then run this program's "retry" command.`
 	DiskFailing Remedy = `Disk failing: look for file system and device errors in dmesg. ` +
 		`The runner keeps its place, and goes on once the disk can be written.`
 	ClockWrong Remedy = `Clock wrong: compare "date -u" with the true time, and check the device's NTP servers. ` +

@@ -74,8 +74,8 @@ Unusable inputs
 
 What to do
   Crash loop: read its log.
-  Disk full: free some space on the file system that is named; "noderunner
-  doctor" shows what is left. Then run "noderunner retry".
+  Disk full: free some space on the file system that is named; "df -h" shows
+  what is left. Then run this program's "retry" command.
 `, render(t, Screen{Width: 78}))
 }
 
