@@ -54,7 +54,7 @@ func k3sScript(s site, program string) *cobra.Command {
 
 // asScript is k3s-control, which beside EVE's daemon only calls k3s-sctl.
 func (k k3sControl) asScript(ctx context.Context, verb k3sVerb) error {
-	if k.HasDaemon() {
+	if eve, ok := k.K3sControl.(interface{ HasDaemon() bool }); ok && eve.HasDaemon() {
 		return k.asDaemon(ctx, verb)
 	}
 	if verb == k3sStart {

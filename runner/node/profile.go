@@ -182,8 +182,6 @@ type K3sControl interface {
 	StopK3s(context.Context) error
 	// K3sStatus returns k3s's process, and the path of the flag that holds it, if any.
 	K3sStatus() (process actions.Process, stopFlag string)
-	// HasDaemon reports whether EVE's commands answer in the words of its Go daemon.
-	HasDaemon() bool
 }
 
 // AsideControl lets an operator see what is set aside, and have it back.
