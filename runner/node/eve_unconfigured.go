@@ -30,15 +30,6 @@ func pausesEVE(state fsm.Spec) bool {
 }
 
 func skipsEVE(chore fsm.ChoreSpec) bool {
-	return !slices.Contains(choresWithoutSettings(), chore.Name)
-}
-
-// choresWithoutSettings keep what is installed at work, and do nothing that a
-// setting could forbid.
-func choresWithoutSettings() []string {
-	return []string{
-		"logs", "kubeconfigs", "cni", "node-password", "vnc-caller", "join-parameters", "peers", "master-leases", "images", "boot-image",
-		"node-labels", "multus", "debug-user", "cdi-proxy", "longhorn-repair", "nsmounter", "sriov", "registration", "kube-vip",
-		"cpu-return", "set-aside", "snapshot",
-	}
+	_, runs := fsm.Nearest[k3sflow.NeedsNoSettings](chore.Traits)
+	return !runs
 }

@@ -6,16 +6,24 @@ import (
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
+// NeedsNoSettings is the trait of a chore that keeps what is installed at work, and does
+// nothing that a setting could forbid. While an EVE node's configuration cannot be used,
+// only such chores run.
+type NeedsNoSettings struct{}
+
+// Trait implements [fsm.Trait].
+func (NeedsNoSettings) Trait() {}
+
 // LogChore declares the chore that bounds the logs.
 func (Flows[E]) LogChore(b *fsm.Builder[E]) {
 	b.Chore("logs", E.RotateLogs).If(fsm.Not(PhaseStarting)).Every(time.Minute).
-		Doc("Rotate logs past 5 MiB, and prune k3s's old ones.")
+		With(NeedsNoSettings{}).Doc("Rotate logs past 5 MiB, and prune k3s's old ones.")
 }
 
 // PasswordChore declares the chore that keeps the node's password usable.
 func (Flows[E]) PasswordChore(b *fsm.Builder[E]) {
 	b.Chore("node-password", E.KeepNodePassword).If(fsm.Not(PhaseStarting), fsm.Is(K3sHealthy)).Deadline(time.Minute).
-		Doc("Save the node password if that has failed, and delete its Secret if it was made for one that is lost.")
+		With(NeedsNoSettings{}).Doc("Save the node password if that has failed, and delete its Secret if it was made for one that is lost.")
 }
 
 // ReleaseChores declares the chores that download the wanted release. No update begins without them.
@@ -31,5 +39,5 @@ func (f Flows[E]) ReleaseChores(b *fsm.Builder[E]) {
 // AsideChore declares the chore that deletes what a roll-back or a repair has set aside.
 func (Flows[E]) AsideChore(b *fsm.Builder[E]) {
 	b.Chore("set-aside", E.PruneAside).If(fsm.Not(PhaseStarting)).Every(time.Minute).
-		Doc("Delete what was set aside 7 days ago, or sooner if the disk needs the room.")
+		With(NeedsNoSettings{}).Doc("Delete what was set aside 7 days ago, or sooner if the disk needs the room.")
 }

@@ -17,20 +17,20 @@ func nodeChores(b *builder) {
 		Doc("Lend EVE's services all CPUs, while there is no workload to take them from.")
 
 	b.Chore("cpu-return", do.ReturnCPUs).If(fsm.Not(k3sflow.PhaseStarting, k3sflow.PhaseInstalling)).
-		Doc("Confine EVE's services to their own CPUs again.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Confine EVE's services to their own CPUs again.")
 
 	b.Chore("kubeconfigs", do.CopyKubeconfigs).If(resumed, k3sUp).Every(time.Minute).
 		Files(actions.KubeconfigFile, actions.DebugKubeconfigFile).
-		Doc("Keep the copies of the kubeconfigs that pillar and edgeview read.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Keep the copies of the kubeconfigs that pillar and edgeview read.")
 
 	b.Chore("cni", do.KeepCNI).If(resumed, k3sUp).Every(time.Minute).
 		Files(actions.K3sBundleBin, actions.MultusRequestFile).
-		Doc("Keep the CNI programs and their links, also after an upgrade from outside.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Keep the CNI programs and their links, also after an upgrade from outside.")
 
 	shared().PasswordChore(b)
 
 	b.Chore("vnc-caller", do.WatchVNCCaller).If(resumed).Files(actions.VNCRequestFile).
-		Doc("End a VNC session when the process that asked for it is gone.")
+		With(k3sflow.NeedsNoSettings{}).Doc("End a VNC session when the process that asked for it is gone.")
 
 	shared().ReleaseChores(b)
 }
@@ -40,11 +40,11 @@ func clusterChores(b *builder) {
 
 	b.Chore("join-parameters", do.KeepJoinParameters).If(fsm.Not(k3sflow.PhaseStarting, k3sflow.PhaseLeaving), fsm.Is(Cluster), clusterWanted()).
 		Files(actions.ClusterStatusTopic, actions.ClusterConfigTopic, actions.LaterClusterConfigTopic).
-		Doc("Keep the join parameters in the vault, since pillar's vanish at boot.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Keep the join parameters in the vault, since pillar's vanish at boot.")
 
 	b.Chore("peers", do.RememberPeers).If(fsm.Not(k3sflow.PhaseStarting, k3sflow.PhaseLeaving), fsm.Is(Cluster), fsm.Is(k3sflow.K3sHealthy)).
-		Doc("Remember the other members, and this node's place in the start-up order.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Remember the other members, and this node's place in the start-up order.")
 
 	b.Chore("master-leases", do.DropStaleLeases).If(serving...).Deadline(time.Minute).
-		Doc("Delete the lease of the address that a founder had while standalone.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Delete the lease of the address that a founder had while standalone.")
 }

@@ -20,36 +20,36 @@ func clusterTopics() []string {
 func addOnChores(b *builder) {
 	// First boot needs these images, if it has no registry to pull them from.
 	b.Chore("images", do.ImportImages).If(fsm.Is(k3sflow.PhaseInstalling, k3sflow.PhaseSteady), fsm.Is(k3sflow.K3sHealthy)).
-		Doc("Import the image archives that EVE ships.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Import the image archives that EVE ships.")
 
 	addOnChore(b, "addons", do.KeepAddOns).If(SnapshotDue.No()).
 		Doc("Keep trying for the add-ons that first boot went on without.")
 	addOnChore(b, "refresh", do.RefreshAddOns).Every(0).
 		Doc("Apply what this image may have changed in an add-on, such as the roles of the debug user.")
 	addOnChore(b, "node-labels", do.KeepNodeLabels).
-		Doc("Keep the labels by which pillar and Longhorn know the Node.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Keep the labels by which pillar and Longhorn know the Node.")
 	addOnChore(b, "multus", applyAddOn("multus")).
-		Doc("Apply Multus if its marker is missing.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Apply Multus if its marker is missing.")
 	addOnChore(b, "debug-user", do.KeepDebugUser).Every(time.Hour).Files(actions.KubeconfigFile, actions.DebugKubeconfigFile).
-		Doc("Keep a debug user that the present CA has signed.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Keep a debug user that the present CA has signed.")
 	addOnChore(b, "boot-image", do.KeepBootImage).
-		Doc("Keep this release's boot image, and remove older ones.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Keep this release's boot image, and remove older ones.")
 	addOnChore(b, "feature-gates", do.KeepFeatureGates).
 		Doc("Give an older KubeVirt the feature gates of this release.")
 	addOnChore(b, "cdi-proxy", do.KeepCDIProxy).
-		Doc("Send CDI's imports through pillar's management proxy.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Send CDI's imports through pillar's management proxy.")
 	addOnChore(b, "longhorn-repair", do.RepairLonghorn).
-		Doc("Keep this node's Longhorn object, with its name, and its engine image.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Keep this node's Longhorn object, with its name, and its engine image.")
 	addOnChore(b, "nsmounter", do.KeepNsmounter).
-		Doc("Keep EVE's nsmounter in Longhorn's CSI pods.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Keep EVE's nsmounter in Longhorn's CSI pods.")
 	addOnChore(b, "storage-manifests", do.KeepStorageManifests).Files(clusterTopics()...).
 		Doc("Keep the storage classes and Longhorn settings that the cluster type calls for.")
 	addOnChore(b, "sriov", do.KeepSRIOV).
-		Doc("Keep the SR-IOV plugin on hardware that has the feature.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Keep the SR-IOV plugin on hardware that has the feature.")
 	addOnChore(b, "registration", do.KeepRegistration).If(fsm.Is(Cluster)).Files(actions.RegistrationFile).
-		Doc("Hand the controller's registration manifest to k3s.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Hand the controller's registration manifest to k3s.")
 	addOnChore(b, "kube-vip", do.KeepKubeVIP).If(fsm.Is(Cluster), clusterWanted()).Files(clusterTopics()...).
-		Doc("Keep kube-vip on the addresses that the controller gives.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Keep kube-vip on the addresses that the controller gives.")
 	addOnChore(b, "descheduler", tendAddOn("descheduler")).
 		Doc("Run the descheduler once per boot.")
 }

@@ -53,7 +53,7 @@ func restoreEntry(b *builder) {
 	shared().AsideChore(b)
 
 	b.Chore("snapshot", do.KeepSnapshot).If(fsm.Is(k3sflow.PhaseSteady, k3sflow.PhaseConverting)).
-		Doc("Move a snapshot that another program took into the vault, and seal it.")
+		With(k3sflow.NeedsNoSettings{}).Doc("Move a snapshot that another program took into the vault, and seal it.")
 }
 
 // RestoreRefusal says why the node will not bring back the entry that is asked
