@@ -10,6 +10,10 @@ type AddOn struct {
 	Name string
 	// Doc says in one sentence what applying it does.
 	Doc string
+	// Revision is raised by a release that changes the add-on. A node that has had only
+	// a lower one applies it again, and waits until it works, as if it were new there.
+	// A node that has had a higher one leaves it alone for as long as it works.
+	Revision int
 
 	// Apply puts it on a node whose k3s is healthy, without waiting for it to work.
 	Apply func(context.Context, Host) error

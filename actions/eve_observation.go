@@ -8,9 +8,9 @@ type Observation struct {
 	K3sObservation
 	// AddOns are those that the node is to have.
 	AddOns AddOns
-	// TriedAddOns names the included add-ons that have had their state, on this
-	// standalone node or in this cluster.
-	TriedAddOns []string
+	// TriedAddOns has the [AddOn.Revision] with which each included add-on has last had
+	// its state, on this standalone node or in this cluster.
+	TriedAddOns map[string]int
 	// Components is the update of the add-ons, and TieBreaker the setting up of a tie-breaker.
 	Components, TieBreaker Job
 	// JoinHopeless says that k3s last failed for a reason that no reboot cures.

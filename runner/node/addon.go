@@ -9,8 +9,8 @@ import (
 
 // AddOn is an [actions.AddOn] to give to [Profile.With] of [EVE]. The node then
 // applies it at first boot and awaits it with the others, adds it if it is installed
-// already and again once it has entered a cluster, applies it anew whenever it is
-// missing, and removes it for base mode. [lifecycle.Include] names its states.
+// already, once it has entered a cluster and when its revision is raised, applies it anew
+// whenever it is missing, and removes it for base mode. [lifecycle.Include] names its states.
 //
 // Its fields are described at [actions.AddOn].
 type AddOn actions.AddOn

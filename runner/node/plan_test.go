@@ -70,7 +70,7 @@ func wish(id string, founder bool, kind actions.ClusterType) tree {
 
 func joinedTo(id string) tree { return tree{"/var/lib/nodefsm/join.json": `{"id":"` + id + `"}`} }
 
-func planFor(t *testing.T, contents tree, record runner.Record[actions.Memory], opts node.Options) (p node.Plan, path string) {
+func planFor(t *testing.T, contents tree, record runner.Record[actions.Memory], opts node.Options, more ...node.Extender[actions.EVE]) (p node.Plan, path string) {
 	t.Helper()
 	actionstest.Run(t, func(_ context.Context, clock *actionstest.Clock) {
 		fsys := actionstest.NewFS(clock, actionstest.NewDisk())
@@ -90,7 +90,7 @@ func planFor(t *testing.T, contents tree, record runner.Record[actions.Memory], 
 		})
 		var err error
 		opts.Copy = true
-		p, err = node.EVE().Kind().Offline(actions.Host{FS: readOnly, Clock: clock, Arch: "amd64"}, opts).Plan()
+		p, err = node.EVE().With(more...).Kind().Offline(actions.Host{FS: readOnly, Clock: clock, Arch: "amd64"}, opts).Plan()
 		require.NoError(t, err)
 	})
 	var names []string
@@ -216,4 +216,12 @@ func TestEVE_RefusesAnotherKindOfHostAndTouchesNothing(t *testing.T) {
 		require.NoError(t, err)
 		assert.Empty(t, names)
 	})
+}
+
+func TestPlan_ShowsANewRevisionOfAnAddOn(t *testing.T) {
+	installed := standalone().with(tree{"/var/lib/nodefsm/addons/tried/tunnel": "standalone 2\n"})
+	for revision, want := range map[int]string{1: "", 2: "", 3: "add-tunnel running"} {
+		_, path := planFor(t, installed, runner.Record[actions.Memory]{}, node.Options{}, node.AddOn{Name: "tunnel", Doc: "Make a tunnel.", Revision: revision})
+		assert.Equal(t, want, path, revision)
+	}
 }

@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
@@ -171,4 +173,97 @@ func TestAddOn_TheLastToComeIsTheFirstToGo(t *testing.T) {
 	w.CreateCluster(eve.Base)
 	settle(t, w)
 	assert.Equal(t, []string{"+a", "+b", "-b", "-a"}, order)
+}
+
+// releases boots an installed node with one revision of the tunnel after another.
+type releases struct {
+	t *testing.T
+	w *sim.World
+	n *sim.Node
+	// applied has the revision of each Apply that has succeeded.
+	applied []int
+	// failure is what Apply returns, and lacks what Missing does.
+	failure error
+	lacks   string
+}
+
+func withFirstRelease(t *testing.T) *releases {
+	t.Helper()
+	r := &releases{t: t}
+	r.w, r.n = including(t, sim.Standalone(1), r.tunnel(0))
+	settle(t, r.w)
+	pass(t, r.w, time.Minute)
+	require.Equal(t, []int{0}, r.applied)
+	return r
+}
+
+func (r *releases) tunnel(revision int) node.AddOn {
+	a, plain := tunnel(), tunnel()
+	a.Revision = revision
+	a.Apply = func(ctx context.Context, host actions.Host) error {
+		err := cmp.Or(r.failure, plain.Apply(ctx, host))
+		if err == nil {
+			r.applied = append(r.applied, revision)
+		}
+		return err
+	}
+	a.Missing = func(ctx context.Context, host actions.Host) string { return cmp.Or(r.lacks, plain.Missing(ctx, host)) }
+	return a
+}
+
+func (r *releases) boot(revision int) {
+	r.n.Shutdown()
+	first, kind := r.w.Tamper, node.EVE().With(r.tunnel(revision)).Kind()
+	r.w.Tamper = func(n *sim.Node, a *sim.Assembly) { first(n, a); a.Profile = kind }
+	r.w.PowerOn()
+	pass(r.t, r.w, 5*time.Minute)
+}
+
+func TestAddOn_ARaisedRevisionIsAppliedOnceAndALowerOneOnlyIfItIsMissing(t *testing.T) {
+	r := withFirstRelease(t)
+	for _, revision := range []int{0, 2, 2, 1, 2, 1} {
+		r.boot(revision)
+	}
+	assert.Equal(t, []int{0, 2}, r.applied)
+	assert.Equal(t, 2, r.n.Entered("add-tunnel"))
+
+	require.NoError(t, apiOf(r.n).Delete(tunnelRef()))
+	pass(t, r.w, 2*time.Minute)
+	r.boot(2)
+	assert.Equal(t, []int{0, 2, 1, 2}, r.applied)
+	assert.NoError(t, hasTunnel(true)(r.n))
+}
+
+func TestAddOn_AnOverrideAndAK3sUpdateWaitForANewRevision(t *testing.T) {
+	r := withFirstRelease(t)
+	r.lacks = "the new tunnel"
+	r.boot(1)
+	require.NoError(t, r.n.SetOverride(sim.GoodOverride))
+	require.NoError(t, r.n.SetK3sVersion("v1.34.3+k3s1"))
+	pass(t, r.w, 5*time.Minute)
+	require.EqualValues(t, "add-tunnel", r.n.State())
+	assert.Contains(t, r.n.Report().WaitingFor, "the new tunnel")
+	assert.True(t, tunnelRuns(r.n))
+
+	r.boot(1)
+	require.EqualValues(t, "add-tunnel", r.n.State(), "also after a reboot")
+
+	r.lacks = ""
+	r.w.Reach(r.n, k3sflow.VerifyOverride)
+	settle(t, r.w)
+	assert.Equal(t, "v1.34.3+k3s1", r.n.Server().Build)
+}
+
+func TestAddOn_ARevisionThatFailsIsLeftToTheChore(t *testing.T) {
+	r := withFirstRelease(t)
+	r.failure = errors.New("no licence")
+	r.boot(1)
+	pass(t, r.w, 20*time.Minute)
+	require.Equal(t, lifecycle.Running, r.n.State())
+	assert.Equal(t, "The add-on tunnel does not work.", degradation(r.n))
+
+	r.failure = nil
+	pass(t, r.w, 5*time.Minute)
+	assert.Equal(t, []int{0, 1}, r.applied)
+	assert.Empty(t, degradation(r.n))
 }

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -51,7 +52,8 @@ type Standing string
 const (
 	// AddOnUnwanted is that of every add-on in base mode too.
 	AddOnUnwanted Standing = "unwanted"
-	AddOnDue      Standing = "due"
+	// AddOnDue has yet to have its state, at its present [actions.AddOn.Revision].
+	AddOnDue Standing = "due"
 	// AddOnTried has had its state, and is now looked after by its chore.
 	AddOnTried Standing = "tried"
 )
@@ -65,11 +67,11 @@ func AddOnIs(name string, standings ...Standing) fsm.Cond {
 	return fsm.Cond{Fact: addOnFact(name), Allowed: fsm.NewFact(name, standings...).Values}
 }
 
-func (s Situation) standing(name string) Standing {
-	switch {
-	case s.Disk.Base || !slices.Contains(s.WantedAddOns, name):
+func (s Situation) standing(a actions.AddOn) Standing {
+	switch revision, tried := s.TriedAddOns[a.Name]; {
+	case s.Disk.Base || !slices.Contains(s.WantedAddOns, a.Name):
 		return AddOnUnwanted
-	case slices.Contains(s.TriedAddOns, name) && !s.State.Is(adding(name)):
+	case tried && revision >= a.Revision && !s.State.Is(adding(a.Name)):
 		return AddOnTried
 	}
 	return AddOnDue
@@ -92,11 +94,16 @@ func Included(table *fsm.Table) (addOns []actions.AddOn) {
 }
 
 // Include declares an add-on beside the stock ones. It gets the state NAME in first
-// boot, add-NAME for a node that is past that, remove-NAME for base mode, and the
-// chore NAME. It is applied after all that were declared before it, and removed first.
+// boot, add-NAME for a node that is past that or has an earlier revision, remove-NAME for
+// base mode, and the chore NAME. It is applied after all that were declared before it,
+// and removed first.
 func Include(b *fsm.Builder[actions.EVE], a actions.AddOn) {
 	name, healthy := fsm.State(a.Name), fsm.Is(k3sflow.K3sHealthy)
-	tried := Brings(func(s *Situation) { s.TriedAddOns = append(slices.Clip(s.TriedAddOns), a.Name) })
+	tried := Brings(func(s *Situation) {
+		revisions := map[string]int{}
+		maps.Copy(revisions, s.TriedAddOns)
+		revisions[a.Name], s.TriedAddOns = a.Revision, revisions
+	})
 
 	b.Redirect(AddOnsReady, name)
 	applying(b, name, AddOnsReady).Doc(a.Doc).With(included(a), tried).

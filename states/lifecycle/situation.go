@@ -33,7 +33,7 @@ func Facts(s Situation) fsm.Facts {
 	fsm.Set(facts, s.maintenance())
 	fsm.Set(facts, s.upkeep())
 	for _, a := range s.Included {
-		facts[addOnFact(a.Name).Name] = string(s.standing(a.Name))
+		facts[addOnFact(a.Name).Name] = string(s.standing(a))
 	}
 	fsm.SetFlag(facts, GivenUp, s.givenUp())
 	fsm.SetFlag(facts, RecordFits, s.recordFits())

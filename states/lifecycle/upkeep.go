@@ -60,7 +60,7 @@ func (s Situation) upkeep() Upkeep {
 		return UpkeepComponents
 	case s.TieBreaker.Due && s.Mode() == Cluster && (wish == WishFounder || wish == WishJoiner):
 		return UpkeepTieBreaker
-	case slices.ContainsFunc(s.WantedAddOns, func(name string) bool { return s.standing(name) == AddOnDue }):
+	case slices.ContainsFunc(s.Included, func(a actions.AddOn) bool { return s.standing(a) == AddOnDue }):
 		return UpkeepAddOns
 	}
 	return UpkeepNone

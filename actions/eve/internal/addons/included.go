@@ -17,7 +17,7 @@ import (
 )
 
 // An included add-on has a note in triedDir from when its state begins, and one in
-// appliedDir from when its objects are durable. Each holds the [Steps.scope] of that time.
+// appliedDir from when its objects are durable. Each holds an [attempt].
 const (
 	triedDir   = device.OwnDir + "/addons/tried"
 	appliedDir = device.OwnDir + "/addons/applied"
@@ -30,7 +30,20 @@ type included struct {
 	// lost says that its chore has last found it missing.
 	lost atomic.Bool
 	// triedIn stands in for a note that cannot be written.
-	triedIn atomic.Pointer[string]
+	triedIn atomic.Pointer[attempt]
+}
+
+// attempt says in which [Steps.scope] an add-on was applied, and at which revision.
+type attempt struct {
+	scope    string
+	revision int
+}
+
+func (a attempt) String() string { return fmt.Sprint(a.scope, " ", a.revision) }
+
+func (s *Steps) noted(note device.Marker) (a attempt) {
+	_, _ = fmt.Sscan(s.d.Text(string(note)), &a.scope, &a.revision) // what cannot be read counts as none
+	return a
 }
 
 // IncludeAddOn implements [actions.AddOnKeeper].
@@ -59,19 +72,21 @@ func (s *Steps) scope() string {
 }
 
 // Tried gives [actions.Observation.TriedAddOns]. It needs no add-on to be included.
-func (s *Steps) Tried() (names []string) {
+func (s *Steps) Tried() map[string]int {
+	revisions := map[string]int{}
 	notes, _ := files.List(s.d.FS, triedDir) // an unreadable /var/lib is reported as such
 	for _, note := range notes {
-		if name, err := url.PathUnescape(path.Base(note)); err == nil && s.d.Text(note) == s.scope() {
-			names = append(names, name)
+		name, err := url.PathUnescape(path.Base(note))
+		if tried := s.noted(device.Marker(note)); err == nil && tried.scope == s.scope() {
+			revisions[name] = tried.revision
 		}
 	}
 	for _, i := range s.included {
-		if scope := i.triedIn.Load(); scope != nil && *scope == s.scope() {
-			names = append(names, i.Name)
+		if tried := i.triedIn.Load(); tried != nil && tried.scope == s.scope() {
+			revisions[i.Name] = tried.revision
 		}
 	}
-	return names
+	return revisions
 }
 
 func (i *included) addOn() addOn {
@@ -85,23 +100,25 @@ func (i *included) addOn() addOn {
 }
 
 func (i *included) applied() bool {
-	return i.s.d.Text(string(noteOf(appliedDir, i.Name))) == i.s.scope()
+	last := i.s.noted(noteOf(appliedDir, i.Name))
+	return last.scope == i.s.scope() && last.revision >= i.Revision
 }
 
+// apply lowers the notes of a later revision too, since it overwrites that one's objects.
 func (i *included) apply(ctx context.Context) error {
-	d, scope := i.s.d, i.s.scope()
+	d, this := i.s.d, attempt{i.s.scope(), i.Revision}
 	defer d.Changes.Notify() // its fact and its daemon go by the notes
-	if err := d.Note(noteOf(triedDir, i.Name), scope); err != nil {
-		i.triedIn.Store(&scope)
+	if err := d.Note(noteOf(triedDir, i.Name), this.String()); err != nil {
+		i.triedIn.Store(&this)
 		return err
 	}
-	if err := i.s.call(ctx, i.Apply); err != nil || i.applied() {
+	if err := i.s.call(ctx, i.Apply); err != nil || i.s.noted(noteOf(appliedDir, i.Name)) == this {
 		return err
 	}
 	if err := errors.Join(d.Sync(), d.FS.SyncAll(device.Vault), d.FS.SyncAll("/persist")); err != nil {
 		return err
 	}
-	return d.Note(noteOf(appliedDir, i.Name), scope)
+	return d.Note(noteOf(appliedDir, i.Name), this.String())
 }
 
 func (i *included) supply(ctx context.Context) error {
