@@ -10,7 +10,7 @@ import (
 // Occasion is a pass on which a message might be sent.
 type Occasion struct {
 	State fsm.State
-	// First marks the first complete pass after a transition.
+	// First marks the first complete pass after a transition, and any later one that still owes its message.
 	First bool
 	// Since is the time of that transition, and LastSent is zero for never.
 	Since, LastSent, Now time.Time

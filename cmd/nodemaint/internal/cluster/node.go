@@ -32,7 +32,8 @@ const (
 // controller would leave such a node alone.
 type Record struct {
 	Profiles map[string]Stay
-	// Notifications holds the time of each notifier's last message.
+	// Notifications holds the time of each notifier's last message, and under
+	// owed/PROFILE/NOTIFIER that of an entry into operational whose message has yet to arrive.
 	Notifications map[string]time.Time
 }
 

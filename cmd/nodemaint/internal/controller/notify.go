@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/cmd/internal/maintconfig"
 	"github.com/nodefsm/nodefsm/cmd/nodemaint/internal/notify"
+	"github.com/nodefsm/nodefsm/states/maintenance"
 )
 
 // notify queues the messages that are due. A later pass records those that arrive.
@@ -16,10 +17,19 @@ func (p *pass) notify(profile string, notifiers []*maintconfig.Notifier, first b
 	stay := p.draft.Record.Profiles[profile]
 	for _, n := range notifiers {
 		last := later(p.draft.Record.Notifications[n.Name], later(p.outbox.Accepted(p.stored.Name, n.Name), p.queued[n.Name]))
-		due := n.Schedule(maintconfig.Occasion{State: stay.Current, First: first, Since: stay.Transition, LastSent: last, Now: p.now})
+		// Only in operational does the stay not tell that a message is owed: a new node begins there, having entered nothing.
+		sent, owedKey := p.draft.Record.Notifications, "owed/"+profile+"/"+n.Name
+		if !sent[n.Name].Before(sent[owedKey]) {
+			delete(sent, owedKey)
+		}
+		owed := last.Before(stay.Transition) && sent[owedKey].Equal(stay.Transition)
+		due := n.Schedule(maintconfig.Occasion{State: stay.Current, First: first || owed, Since: stay.Transition, LastSent: last, Now: p.now})
 		p.detail("schedule evaluated", zap.String("profile", profile), zap.String("notifier", n.Name), zap.Bool("due", due))
 		if !due {
 			continue
+		}
+		if first && stay.Current == maintenance.Operational {
+			sent[owedKey] = stay.Transition
 		}
 		message, err := notify.Render(n, p.now, notify.Fields{
 			Node: p.draft.Node.Node, State: string(stay.Current), Profile: profile,

@@ -66,3 +66,27 @@ func TestNotify_IsRecordedOnlyOnceItHasArrived(t *testing.T) {
 	assert.NotZero(t, next.lastSent("n1", "once"))
 	assert.EqualValues(t, 2, requests.Load(), "one by each leader")
 }
+
+func TestNotify_MessageOnEnteringOperationalOutlivesItsLeader(t *testing.T) {
+	var requests atomic.Int32
+	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, map[bool]string{true: "no_service", false: "ok"}[requests.Add(1) == 1])
+	}))
+	defer hook.Close()
+	const profile = "- {name: os, operational: {notify: chat}, maintenance-required: {transitions: [{check: '!due', next: operational}]}}"
+	b := newBench(t, profile, hook.URL)
+	b.add("n1", "os", nil)
+	b.inherit("n1", required, required)
+	for range 3 {
+		b.add("new", "os", nil) // which has entered nothing
+		b.pass("n1", "n1", "n1", "new", "new")
+		b.outbox.Close()
+		b.recordDeliveries(t.Context())
+		node := b.nodes["n1"]
+		b = newBench(t, profile, hook.URL)
+		b.store(node)
+		b.view.Put(b.nodes["n1"])
+	}
+	assert.NotZero(t, b.lastSent("n1", "chat"))
+	assert.EqualValues(t, 2, requests.Load(), "one that failed, and one that arrived")
+}
