@@ -138,7 +138,7 @@ type CloudKubelet interface {
 // CloudCluster takes the steps that need the Kubernetes API.
 type CloudCluster interface {
 	// AwaitControlPlane is called on a server. It returns once the control plane's pods are
-	// ready as they are now configured.
+	// ready as they are now configured, and the workers can learn of any restore.
 	AwaitControlPlane(context.Context) error
 	// ApplyAddOns follows on a server. It applies the roles that let workers join, and the
 	// add-ons. It does not wait for their pods, which may need a worker.
@@ -159,6 +159,9 @@ type CloudDatastore interface {
 	// CheckBackup follows. It returns once an etcd has served from the copy and has
 	// ended. Only then is the copy a backup.
 	CheckBackup(context.Context) error
+	// CopyStoppedEtcd is called, with the kubelet stopped, if those two time out on a server that
+	// is down. It ends the static pods, and copies etcd's files as the backup.
+	CopyStoppedEtcd(context.Context) error
 	// ReopenEtcd is called after the roll-back of a push that put the data at stake. It
 	// returns once the API server reads that data, and leaves nothing to undo.
 	ReopenEtcd(context.Context) error
@@ -168,6 +171,9 @@ type CloudDatastore interface {
 	StopEtcd(context.Context) error
 	// RestoreEtcd follows. It sets etcd's data aside, and puts the backup in its place.
 	RestoreEtcd(context.Context) error
+	// EncryptOldData is a chore. After a change of the encryption, it has the Secrets written again,
+	// and rids etcd's files and the backup of their old text. It goes on where it was cut short.
+	EncryptOldData(context.Context) error
 	// PruneBackups is a chore. It deletes a backup, and what is set aside, after 7 days.
 	PruneBackups(context.Context) error
 }

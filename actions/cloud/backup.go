@@ -55,21 +55,53 @@ func (n *instance) CopyEtcd(ctx context.Context) error {
 	if err := n.endCheck(ctx); err != nil {
 		return err
 	}
-	if err := errors.Join(files.Remove(n.host.FS, draft), n.removeBackup()); err != nil {
+	if err := n.makeRoom(); err != nil {
 		return err
-	}
-	space, err := n.host.FS.Space(stateDir)
-	if err != nil {
-		return err
-	}
-	if needed := etcd.Size(n.host.FS, live.Dir) + backupMargin; space.Free < needed {
-		return actions.DiskFull.Errorf("a backup of etcd needs %d MiB in %s, which has %d", needed>>20, stateDir, space.Free>>20)
 	}
 	if err := live.CopyTo(ctx, draft); err != nil {
 		return errors.Join(err, files.Remove(n.host.FS, draft))
 	}
 	n.learn(func(k *known) { k.backup = &b })
 	return nil
+}
+
+// makeRoom deletes the last backup, and fails unless another fits.
+func (n *instance) makeRoom() error {
+	if err := n.removeCopies(); err != nil {
+		return err
+	}
+	space, err := n.host.FS.Space(stateDir)
+	if err != nil {
+		return err
+	}
+	if needed := etcd.Size(n.host.FS, mainEtcd().dataDir()) + backupMargin; space.Free < needed {
+		return actions.DiskFull.Errorf("a backup of etcd needs %d MiB in %s, which has %d", needed>>20, stateDir, space.Free>>20)
+	}
+	return nil
+}
+
+func (n *instance) removeCopies() error {
+	return errors.Join(files.Remove(n.host.FS, checkingEtcd().dataDir()), n.removeBackup())
+}
+
+// CopyStoppedEtcd implements [actions.CloudDatastore].
+func (n *instance) CopyStoppedEtcd(ctx context.Context) error {
+	n.learn(func(k *known) { k.backup = nil })
+	env, data, draft := n.env(), mainEtcd().dataDir(), checkingEtcd().dataDir()
+	if exists, err := files.Exists(n.host.FS, data); !exists {
+		return err
+	}
+	if err := n.makeRoom(); err != nil {
+		return err
+	}
+	if err := n.runtime(env).End(ctx, n.name(env), pods.All()...); err != nil {
+		return err
+	}
+	b := backup{Taken: n.host.Clock.Now()}
+	if err := files.Copy(ctx, n.host.FS, data, draft); err != nil {
+		return errors.Join(err, files.Remove(n.host.FS, draft))
+	}
+	return n.keepBackup(b)
 }
 
 // CheckBackup implements [actions.CloudDatastore].
@@ -100,13 +132,19 @@ func (n *instance) CheckBackup(ctx context.Context) error {
 	if err := n.endCheck(ctx); err != nil {
 		return err
 	}
-	if err := n.host.FS.SyncAll(copied.Dir); err != nil {
+	return n.keepBackup(b)
+}
+
+// keepBackup makes the copy the backup.
+func (n *instance) keepBackup(b backup) (err error) {
+	draft := checkingEtcd().dataDir()
+	if err := n.host.FS.SyncAll(draft); err != nil {
 		return err
 	}
-	if b.Sum, err = etcd.Sum(n.host.FS, copied.Dir); err != nil {
+	if b.Sum, err = etcd.Sum(n.host.FS, draft); err != nil {
 		return err
 	}
-	if err := files.Rename(n.host.FS, copied.Dir, backupDir); err != nil {
+	if err := files.Rename(n.host.FS, draft, backupDir); err != nil {
 		return err
 	}
 	n.learn(func(k *known) { k.backup = &b })

@@ -100,8 +100,10 @@ type known struct {
 	fallback *fallback
 
 	health Health
-	// rewound says that the server has gone back to a backup since the kubelet began to watch.
-	rewound bool
+	// restore is the mark of one that a worker has seen, and has yet to restart its kubelet for.
+	restore string
+	// committed says that the control plane is known to run on the proven kube-env.
+	committed bool
 	// workloads are those of the add-ons.
 	workloads []actions.Ref
 	unmounted []unmountedSSD
@@ -157,11 +159,6 @@ func (n *instance) Observe() actions.CloudObservation {
 		o.Undo = k.fallback.Undo
 	}
 	return o
-}
-
-// Redactor returns [actions.CloudObserver.Redact] for the kube-env that is stored in fsys, if any.
-func Redactor(fsys actions.FS) func(string) string {
-	return NewSupport(actions.Host{FS: fsys}, Config{}).Redact
 }
 
 // signature matches a URL with a query, which is where a mirror's signature is.

@@ -59,7 +59,7 @@ func TestSecretsAreNeitherDescribedNorLeftInText(t *testing.T) {
 		assert.Contains(t, description, "APIHost: api.test")
 
 		require.NoError(t, n.LoadKubeEnv(ctx))
-		redacted := cloud.Redactor(fsys)(text + "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY----- after")
+		redacted := cloud.NewSupport(actions.Host{FS: fsys}, cloud.Config{}).Redact(text + "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY----- after")
 		assert.Contains(t, redacted, "KUBELET_KEY: [redacted]\n[redacted] after")
 		assert.NotRegexp(t, "s3cret|LS0t|AAAA", description+redacted)
 	})

@@ -40,6 +40,9 @@ func (n *instance) AwaitControlPlane(ctx context.Context) error {
 	if err := n.awaitPods(ctx, c.node, c.controlPlane()); err != nil {
 		return err
 	}
+	if err := n.tellOfRestore(ctx); err != nil {
+		return err
+	}
 	if proven := n.know().proven; proven != nil && !bytes.Equal(proven.Server.Encryption.Config, c.Server.Encryption.Config) {
 		return n.awaitReadable(ctx)
 	}

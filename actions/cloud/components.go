@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/mod/semver"
 
+	"github.com/nodefsm/nodefsm/actions/cloud/internal/etcd"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
 )
@@ -150,6 +151,9 @@ func (c components) etcd(e etcdInstance) pods.Pod {
 			flag = strings.Replace(flag, "experimental-", "", 1)
 		}
 		command = append(command, flag+settings.ProgressInterval)
+	}
+	if e == mainEtcd() && len(c.Server.Encryption.Resources) > 0 {
+		command = append(command, etcd.ShortLog()...)
 	}
 	at := len(command)
 	if e == checkingEtcd() { // whose ports and directory no argument may move

@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/tls"
 	"crypto/x509/pkix"
 	"encoding/csv"
@@ -41,8 +40,6 @@ const (
 	tokensFile        = serverKeys + "/known_tokens.csv"
 	encryptionFile    = serverKeys + "/encryption-config.yaml"
 	auditPolicyFile   = serverKeys + "/audit-policy.yaml"
-	// plainDataFile says that etcd may hold objects from before they were encrypted.
-	plainDataFile = serverKeys + "/unencrypted-objects"
 
 	clusterCA    authorityFile = serverKeys + "/ca.pem"
 	etcdCA       authorityFile = etcdKeys + "/ca.pem"
@@ -131,22 +128,6 @@ func (c *credentials) write(name string, content []byte) {
 	if c.err == nil {
 		c.err = files.Update(c.fsys, name, content, 0o600)
 	}
-}
-
-// writeEncryption keeps what was stored before any encryption readable, until a kube-env that lists identity itself is proven.
-func (c *credentials) writeEncryption() {
-	e := c.Server.Encryption
-	exists := func(name string) bool {
-		found, err := files.Exists(c.fsys, name)
-		c.err = cmp.Or(c.err, err)
-		return found
-	}
-	if e.Lenient != nil && (exists(plainDataFile) || exists(mainEtcd().dataDir()) && !exists(encryptionFile)) {
-		c.write(plainDataFile, nil)
-		c.write(encryptionFile, e.Lenient)
-		return
-	}
-	c.writeIfAny(encryptionFile, e.Config)
 }
 
 // writeIfAny removes a file that is to have no content.

@@ -26,9 +26,10 @@ func (n *instance) notInEffect(env *kubeenv.Env) (problems []actions.Problem) {
 	for _, sentence := range slices.Concat(env.Keys.NotInEffect, n.lackingInImage(env), n.lackingInArchives(env)) {
 		problems = append(problems, ineffective(sentence))
 	}
-	if env.Server != nil && env.Server.Encryption.Lenient != nil && files.Present(n.host.FS, plainDataFile) {
-		problems = append(problems, actions.Problem{Path: "kube-env", Message: "ENCRYPTION_PROVIDER_CONFIG: new writes are encrypted, but " +
-			"unencrypted objects from before can still be read; push it with identity last, write those objects again, and push it without"})
+	if env.Server != nil {
+		if lack := n.unencrypted(env.Server.Encryption); lack != "" {
+			problems = append(problems, actions.Problem{Path: "kube-env", Message: "ENCRYPTION_PROVIDER_CONFIG: " + lack})
+		}
 	}
 	return problems
 }

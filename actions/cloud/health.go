@@ -4,13 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
-	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
@@ -35,9 +33,8 @@ type Health struct {
 	Problems []actions.Problem
 
 	serving bool
-	// began is the uptime of the look, and revision that of the kubelet's Lease then.
-	began    time.Duration
-	revision int64
+	// began is the uptime of the look.
+	began time.Duration
 }
 
 // Health is quick, and touches nothing.
@@ -58,7 +55,7 @@ func (n *Node) Health() Health {
 func (n *instance) CheckHealth(ctx context.Context) error {
 	k := n.know()
 	c := components{Env: k.env(), node: n.name(k.env())}
-	h := Health{began: n.host.Clock.Uptime(), Lost: n.aside.Losses(), Problems: n.notInEffect(c.Env), revision: k.health.revision}
+	h := Health{began: n.host.Clock.Uptime(), Lost: n.aside.Losses(), Problems: n.notInEffect(c.Env)}
 	if err := n.host.Kubernetes.Ready(ctx); err != nil {
 		h.fault("The API server does not serve: %v", err)
 	} else {
@@ -76,15 +73,13 @@ func (n *instance) CheckHealth(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 	h.Ready = len(h.Faults) == 0
-	var rewound bool
 	n.learn(func(k *known) {
 		if h.began >= k.health.began {
-			rewound = c.Server == nil && h.revision < k.health.revision
-			k.health, k.rewound = h, k.rewound || rewound
+			k.health = h
 		}
 	})
-	if rewound { // the server has restored a backup, and the kubelet's watches wait for a revision that is gone
-		return files.Update(n.host.FS, launchedFile, []byte(outdated), 0o600)
+	if c.Server == nil && h.serving {
+		return n.noticeRestore(ctx)
 	}
 	return nil
 }
@@ -154,8 +149,7 @@ func (n taintedNode) staleTaints(wanted []string) (changes []string) {
 // by this host's clock, and that has to pass all that any other write does.
 func (n *instance) checkWrites(ctx context.Context, node string, h *Health) {
 	type lease struct {
-		Metadata struct{ ResourceVersion string }
-		Spec     struct {
+		Spec struct {
 			RenewTime            time.Time
 			LeaseDurationSeconds int
 		}
@@ -167,9 +161,6 @@ func (n *instance) checkWrites(ctx context.Context, node string, h *Health) {
 	}
 	if n.host.Clock.Now().Sub(l.Spec.RenewTime) > time.Duration(l.Spec.LeaseDurationSeconds)*time.Second {
 		h.fault("The API has taken no write from the kubelet since %s", l.Spec.RenewTime.UTC().Format(time.RFC3339))
-	}
-	if revision, err := strconv.ParseInt(l.Metadata.ResourceVersion, 10, 64); err == nil {
-		h.revision = revision
 	}
 }
 

@@ -179,7 +179,7 @@ func (n *instance) ForgetKubelet(ctx context.Context) error {
 	// The next kubelet ends no outdated pod before it has reached the API, and those hold the ports.
 	var stuck []string
 	switch {
-	case k.rewound:
+	case k.restore != "":
 		stuck = []string{pods.Proxy}
 	case env.Server == nil || n.host.Kubernetes.Ready(ctx) == nil:
 	case k.fallback != nil:
@@ -192,7 +192,12 @@ func (n *instance) ForgetKubelet(ctx context.Context) error {
 			return err
 		}
 	}
-	n.learn(func(k *known) { k.rewound = false })
+	if k.restore != "" {
+		if err := files.Write(n.host.FS, heededFile, []byte(k.restore), 0o600); err != nil {
+			return err
+		}
+		n.learn(func(k *known) { k.restore = "" })
+	}
 	return files.Remove(n.host.FS, launchedFile)
 }
 

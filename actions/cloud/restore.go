@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -71,11 +70,6 @@ func (n *instance) ReopenEtcd(ctx context.Context) error {
 	if err := n.awaitReadable(ctx); err != nil {
 		return err
 	}
-	if f := n.know().fallback; f != nil && f.Undo == actions.CloudRestored {
-		if err := n.restartWatchers(ctx); err != nil {
-			return err
-		}
-	}
 	return n.dropFallback()
 }
 
@@ -83,29 +77,13 @@ func (n *instance) ReopenEtcd(ctx context.Context) error {
 // decrypt every object to find that none has the label.
 func (n *instance) awaitReadable(ctx context.Context) error {
 	return kube.Await(ctx, n.host, actions.Forever, func() string {
-		for _, kind := range []actions.Kind{"v1/Secret", kube.ConfigMap} {
+		for _, kind := range []actions.Kind{secretKind, kube.ConfigMap} {
 			if _, err := n.host.Kubernetes.List(ctx, actions.Query{Kind: kind, Labels: "nodefsm.github.io/none=none"}); err != nil {
 				return kube.Explain("the API server to read every "+kind.Name(), err)
 			}
 		}
 		return ""
 	})
-}
-
-// restartWatchers replaces the pods that would wait for ever on a revision which is gone.
-func (n *instance) restartWatchers(ctx context.Context) error {
-	api := n.host.Kubernetes
-	nodes, err := kube.Nodes(ctx, api)
-	for _, node := range nodes {
-		watchers, listErr := kube.Watchers(ctx, api, node.Name)
-		err = errors.Join(err, listErr)
-		for _, pod := range watchers {
-			namespace, name, _ := strings.Cut(pod, "/")
-			err = errors.Join(err, kube.Delete(ctx, api, actions.Ref{Kind: kube.PodKind, Namespace: namespace, Name: name}))
-		}
-		actions.Progressed(ctx)
-	}
-	return err
 }
 
 // StopEtcd implements [actions.CloudDatastore].
@@ -147,6 +125,9 @@ func (n *instance) RestoreEtcd(ctx context.Context) error {
 		}
 	}
 	if err := n.host.FS.SyncAll(stateDir); err != nil { // the rename of an earlier attempt may not be durable
+		return err
+	}
+	if err := files.Write(n.host.FS, untoldFile, []byte(f.Taken.Format(time.RFC3339Nano)), 0o600); err != nil {
 		return err
 	}
 	return n.saveFallback(f, actions.CloudRestored)

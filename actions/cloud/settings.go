@@ -165,7 +165,7 @@ func (n *instance) AcceptPush(context.Context) error {
 	if err := n.saveTrial(k.staged); err != nil {
 		return err
 	}
-	n.learn(func(now *known) { now.trial, now.staged, now.backup = k.staged, nil, nil })
+	n.learn(func(now *known) { now.trial, now.staged, now.backup, now.committed = k.staged, nil, nil, false })
 	n.announce(unsettled)
 	return nil
 }
@@ -184,6 +184,7 @@ func (n *instance) Commit(ctx context.Context) error {
 			return err
 		}
 	}
+	n.learn(func(k *known) { k.committed = true })
 	n.welcome(ctx, env)
 	return n.prune(env)
 }

@@ -23,10 +23,12 @@ type Support struct {
 }
 
 // NewSupport reads what is stored on host. It changes nothing. The source of the
-// kube-env is that of the last runner, or else that of cfg.
+// kube-env is a file that cfg names, or else that of the last runner, or else that of cfg.
 func NewSupport(host actions.Host, cfg Config) Support {
 	n := newInstance(host, cfg)
-	_ = json.Unmarshal([]byte(n.text(sourceFile)), &n.cfg) // without one, cfg stands
+	if cfg.KubeEnv == "" {
+		_ = json.Unmarshal([]byte(n.text(sourceFile)), &n.cfg) // without one, cfg stands
+	}
 	return Support{n, n.loadStored()}
 }
 
@@ -101,11 +103,4 @@ func (s Support) Evidence() map[string][]byte {
 }
 
 // SetAside lists what a restored backup has replaced, oldest first.
-func (s Support) SetAside() ([]actions.ListedAside, error) {
-	entries, err := s.n.aside.List()
-	listed := []actions.ListedAside{}
-	for _, e := range entries {
-		listed = append(listed, actions.ListedAside{Aside: e, Dir: s.n.aside.Path(e.Name), Size: s.n.aside.Size(e)})
-	}
-	return listed, err
-}
+func (s Support) SetAside() ([]actions.ListedAside, error) { return s.n.aside.Listed() }

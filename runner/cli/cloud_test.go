@@ -22,3 +22,11 @@ func TestRunCloud_RefusesUnlessToldWhereKubeEnvIs(t *testing.T) {
 		}
 	})
 }
+
+func TestPlanAndDoctor_TakeTheProfileOfAMachineThatHasNeverRun(t *testing.T) {
+	withRig(t, func(r *rig) {
+		assert.Contains(t, r.run("noderunner doctor --profile cloud").out, "none is stored")
+		assert.Contains(t, r.ok("noderunner plan --profile cloud --kube-env /absent.yaml"), "/absent.yaml")
+		assert.Equal(t, 2, r.run("noderunner doctor --profile clod").status)
+	})
+}

@@ -22,8 +22,17 @@ import (
 type configFlags struct{ profile, file string }
 
 func (c *configFlags) addProfileFlag(s site, cmd *cobra.Command) {
+	c.profileFlag(s, cmd, s.profiles[0].Name, "the kind of node")
+}
+
+// addProfileHint is for a command that otherwise tells the profile by the machine.
+func (c *configFlags) addProfileHint(s site, cmd *cobra.Command) {
+	c.profileFlag(s, cmd, "", "the kind of node, for a machine that has never run")
+}
+
+func (c *configFlags) profileFlag(s site, cmd *cobra.Command, value, usage string) {
 	names := s.profileNames()
-	cmd.Flags().StringVar(&c.profile, "profile", names[0], "the kind of node: "+strings.Join(names, " or "))
+	cmd.Flags().StringVar(&c.profile, "profile", value, usage+": "+strings.Join(names, " or "))
 	_ = cmd.RegisterFlagCompletionFunc("profile", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
 }
 

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -27,6 +28,9 @@ deadline or in a crash loop. A warning does not count.`,
 		Example: `  noderunner doctor
   noderunner doctor --json | jq '.[] | select(.verdict != "ok")'`,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if _, err := chosen.findProfile(s); err != nil {
+				return err
+			}
 			findings := s.examine(cmd.Context(), s.subject(chosen))
 			if asJSON {
 				err = printJSON(cmd.OutOrStdout(), findings)
@@ -40,6 +44,7 @@ deadline or in a crash loop. A warning does not count.`,
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	chosen.addProfileHint(s, cmd)
 	chosen.addConfigFlag(cmd)
 	return cmd
 }
@@ -53,9 +58,7 @@ type subject struct {
 }
 
 func (s site) subject(chosen configFlags) subject {
-	if p, err := s.profile(); err == nil {
-		chosen.profile = p.Name
-	}
+	chosen.profile = cmp.Or(chosen.profile, s.likelyProfile().Name)
 	p, cfg, err := chosen.load(s)
 	if err != nil {
 		cfg = config.Default()

@@ -3,6 +3,8 @@
 package cli
 
 import (
+	"cmp"
+
 	"github.com/spf13/cobra"
 )
 
@@ -22,12 +24,16 @@ program, and takes the cluster wish as settled and k3s as healthy.`,
 			if err != nil {
 				return err
 			}
-			chosen.profile = s.likelyProfile().Name
+			chosen.profile = cmp.Or(chosen.profile, s.likelyProfile().Name)
 			p, cfg, err := chosen.load(s)
 			if err != nil {
 				return err
 			}
-			plan, err := s.offline(p, cfg.Options()).Plan()
+			opts := cfg.Options()
+			if opts.Files, err = s.inputFiles(p, cmd.Flags()); err != nil {
+				return err
+			}
+			plan, err := s.offline(p, opts).Plan()
 			if err != nil {
 				return err
 			}
@@ -39,6 +45,8 @@ program, and takes the cluster wish as settled and k3s as healthy.`,
 	}
 	addRootFlag(cmd, &root)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	chosen.addProfileHint(s, cmd)
 	chosen.addConfigFlag(cmd)
+	s.addFileFlags(cmd)
 	return cmd
 }

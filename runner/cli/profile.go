@@ -85,6 +85,14 @@ func (s site) offline(p profile, opts node.Options) *node.Offline {
 	return p.Offline(s.host(p.System), opts)
 }
 
+func (s site) addFileFlags(cmd *cobra.Command) {
+	for _, p := range s.profiles {
+		for _, file := range p.Files {
+			cmd.Flags().String(file.Name, "", file.Usage)
+		}
+	}
+}
+
 // inputFiles returns the absolute paths that the flags give for a profile's own files.
 func (s site) inputFiles(p profile, flags *pflag.FlagSet) (paths map[string]string, err error) {
 	paths = map[string]string{}

@@ -64,11 +64,7 @@ installed, and waits for the file to be corrected.`,
 	}
 	chosen.addProfileFlag(s, cmd)
 	chosen.addConfigFlag(cmd)
-	for _, p := range s.profiles {
-		for _, file := range p.Files {
-			cmd.Flags().String(file.Name, "", file.Usage)
-		}
-	}
+	s.addFileFlags(cmd)
 	return cmd
 }
 

@@ -113,6 +113,7 @@ func (c CloudOptions) open(env Env[struct{}]) (Parts[actions.Cloud, struct{}], e
 func describeCloud(s *Status, instance *cloud.Node) {
 	health := instance.Health()
 	s.Mode, s.Node, s.Ready, s.Lost = lifecycle.Cluster, instance.Name(), s.Ready && health.Ready, health.Lost
+	s.RestoreByHand = len(s.Lost) > 0
 	if slices.Contains(s.In, cloudstates.Applying) { // where the state says what it waits for
 		health.Faults = nil
 	} else if s.State == Running {

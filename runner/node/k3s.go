@@ -44,6 +44,7 @@ func K3sParts[E actions.K3s](env Env[actions.Memory], steps E, server *k3s.Steps
 			v := last.Load()
 			status.Node, status.Mode = server.Owner.NodeName(), lifecycle.Situation{Memory: v.Memory}.Mode()
 			status.Degraded, status.Lost = append(status.Degraded, v.lost...), v.lost
+			status.RestoreByHand = len(v.lost) > 0
 			status.Problems = append(status.Problems, v.problems...)
 		},
 		Forgive: func() error {

@@ -15,6 +15,8 @@ const (
 		`The runner's log has the trace of a crash, and dmesg any kill for memory.`
 	WritesLost actions.Remedy = `Writes lost: make those changes again. ` +
 		`"noderunner backup --list" shows what is set aside, and "noderunner restore" brings it back.`
+	writesLostByHand actions.Remedy = `Writes lost: make those changes again. ` +
+		`"noderunner backup --list" shows what is set aside; on this kind of node, those files can only be moved back by hand.`
 
 	configInvalid actions.Remedy = `Configuration not valid: correct the file, which the runner then takes up by itself. ` +
 		`Until then the node runs what it has installed, and changes nothing.`
@@ -41,7 +43,15 @@ func (s Status) Remedies() (remedies []actions.Remedy) {
 	for _, problem := range s.Problems {
 		add(true, problem.Remedy)
 	}
-	add(len(s.Lost) > 0, WritesLost)
+	add(len(s.Lost) > 0, s.LossRemedy())
 	add(s.Deaths.CrashLoop(), RunnerDies)
 	return remedies
+}
+
+// LossRemedy returns what to do about [Status.Lost].
+func (s Status) LossRemedy() actions.Remedy {
+	if s.RestoreByHand {
+		return writesLostByHand
+	}
+	return WritesLost
 }

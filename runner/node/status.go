@@ -32,6 +32,8 @@ type Status struct {
 	Degraded []string `json:"degraded"`
 	// Lost repeats those sentences of Degraded that tell of lost writes.
 	Lost []string `json:"lost,omitempty"`
+	// RestoreByHand says that writes are lost, and that "noderunner restore" refuses on this kind of node.
+	RestoreByHand bool `json:"restoreByHand,omitempty"`
 	// Deaths are those of the runners before this one.
 	Deaths Deaths `json:"runnerDeaths,omitzero"`
 	// Problems lists the inputs that cannot be used.

@@ -15,6 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim/model/gce"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
+	"github.com/nodefsm/nodefsm/runner/sim/model/metadata"
 )
 
 func cloudScenarios() []Scenario {
@@ -30,6 +31,9 @@ func cloudScenarios() []Scenario {
 	}, {
 		Name: "cloud-restore", Doc: "A server backs etcd up, and takes a push with a newer etcd and a broken scheduler. It rolls back, and restores the backup.",
 		Prepare: prepareCloudRestore, Play: cloudRestore,
+	}, {
+		Name: "cloud-encrypt", Doc: "A server is told to encrypt Secrets, and rids etcd's files of one from before.",
+		Prepare: func(w *World) { startInstances(w, 1); w.Project.WriteSecret("before") }, Play: cloudEncrypt,
 	}}
 }
 
@@ -70,6 +74,11 @@ func cloudRestore(w *World) {
 	w.Settle()
 	w.Expect(w.Project.Restores == 1, "the backup to be restored once")
 	w.Expect(w.Project.Store.Find(kube.Secret, "kube-system/before") != nil, "a Secret from before the push to be there")
+}
+
+func cloudEncrypt(w *World) {
+	w.Nodes[0].Cloud.Push(gce.Settings{"ENCRYPTION_PROVIDER_CONFIG": metadata.Encryption(strings.Repeat("k", 32))})
+	w.Settle()
 }
 
 // AddInstance adds a blank cloud node, switched off. The first is the server. A

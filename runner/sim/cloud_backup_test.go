@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -8,7 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/actions/cloud"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/sim/model/gce"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
@@ -61,6 +64,76 @@ func TestCloud_AfterARestoreWhatWatchesTheAPIBeginsAgain(t *testing.T) {
 	assert.Nil(t, w.Project.Store.Get(watcher))
 	assert.Equal(t, 2, worker.Cloud.KubeletStarts)
 	assert.Contains(t, server.Report().Degraded[0], "Writes from ")
+	assert.NotContains(t, fmt.Sprint(server.Report().Remedies()), "noderunner restore", "which refuses here")
+	listed, err := cloud.NewSupport(actions.Host{FS: server.Files.FS}, cloud.Config{}).SetAside()
+	require.NoError(t, err)
+	assert.True(t, server.Exists(listed[0].Dir+"/mnt/disks/master-pd/var/etcd/data"), "as on any node, a file's path follows dir")
+}
+
+func TestCloud_WorkerThatIsCutOffDuringARestoreLearnsOfItLater(t *testing.T) {
+	w, server := olderServer(t, 1)
+	worker := w.Nodes[1]
+	worker.Unplugged = true
+	server.Cloud.PushBad(gce.Settings{"ETCD_IMAGE": "3.6.4-0", "SCHEDULER_TEST_ARGS": gce.BrokenFlag})
+	w.Reach(server, "restore-etcd")
+	w.Pass(time.Hour)
+	worker.Unplugged = false
+	w.Pass(5 * time.Minute)
+	w.Settle()
+	assert.Equal(t, 2, worker.Cloud.KubeletStarts)
+
+	worker.Cut(actionstest.LoseAll())
+	w.Settle()
+	w.Pass(time.Minute)
+	assert.Equal(t, 3, worker.Cloud.KubeletStarts, "one restore is acted on once")
+}
+
+func TestCloud_PushOnTheHeelsOfARestoreDoesNotHideIt(t *testing.T) {
+	w, server := olderServer(t, 1)
+	watcher := kube.Ref(kube.Pod, "kube-system/coredns")
+	require.NoError(t, w.Project.Store.Apply(watcher, kube.Doc{
+		"metadata": kube.Doc{"ownerReferences": []any{kube.Doc{"kind": "ReplicaSet"}}}, "spec": kube.Doc{"nodeName": w.Nodes[1].Name},
+	}))
+	server.Cloud.PushBad(gce.Settings{"ETCD_IMAGE": "3.6.4-0", "SCHEDULER_TEST_ARGS": gce.BrokenFlag})
+	w.Reach(server, "restore-etcd")
+	w.Project.Down = true
+	server.Cloud.Push(gce.Settings{"NODE_LABELS": "a=b"})
+	w.Pass(time.Minute)
+	require.Equal(t, 2, server.Entered("accept-push"))
+	w.Project.Down = false
+	w.Settle()
+	w.Pass(time.Minute)
+	assert.Nil(t, w.Project.Store.Get(watcher))
+	assert.Equal(t, 2, w.Nodes[1].Cloud.KubeletStarts)
+}
+
+func TestCloud_WithNoRoomForABackupNoPushChangesHowDataIsStored(t *testing.T) {
+	for key, value := range map[string]string{
+		"ETCD_EXTRA_ARGS": "--force-new-cluster", "APISERVER_TEST_ARGS": "--etcd-prefix=other", "STORAGE_MEDIA_TYPE": "application/json",
+		"KUBE_EMULATED_VERSION": "1.33", "FEATURE_GATES": "AllAlpha=true", "RUNTIME_CONFIG": "api/all=true", "NUM_NODES": "3",
+	} {
+		w, server := olderServer(t, 0)
+		server.Disks.Zvol.SetFree(100 << 20)
+		server.Cloud.PushBad(gce.Settings{key: value})
+		w.Pass(6 * time.Minute)
+		assert.NotZero(t, server.Entered("copy-etcd"), key)
+		assert.Zero(t, server.Entered("accept-push"), key)
+	}
+}
+
+func TestCloud_ServerThatIsDownIsBackedUpBeforeAPushToo(t *testing.T) {
+	w, server := olderServer(t, 0)
+	server.Disks.Zvol.SetFree(100 << 20)
+	server.Cloud.Hung, w.Project.Down = "etcd", true
+	server.Cloud.PushBad(gce.Settings{"ETCD_IMAGE": "3.6.4-0", "SCHEDULER_TEST_ARGS": gce.BrokenFlag})
+	w.Pass(30 * time.Minute)
+	require.Zero(t, server.Entered("accept-push"))
+
+	server.Disks.Zvol.SetFree(1 << 30)
+	w.Pass(11 * time.Minute)
+	require.Equal(t, 1, server.Entered("accept-push"))
+	server.Cloud.Hung, w.Project.Down = "", false
+	w.Settle() // on the older etcd, which needs the data as it was
 }
 
 func TestCloud_PushThatDropsAKeyInUseIsRolledBack(t *testing.T) {

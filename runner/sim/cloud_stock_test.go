@@ -135,32 +135,42 @@ func TestCloud_TaintThatAPushCannotSetIsNamed(t *testing.T) {
 	assert.Empty(t, problems(server))
 }
 
-func TestCloud_SecretsFromBeforeEncryptionStayReadable(t *testing.T) {
+func TestCloud_SecretsFromBeforeEncryptionAreEncryptedToo(t *testing.T) {
 	const file = "/mnt/disks/master-pd/pki/encryption-config.yaml"
-	strict := gce.Settings{"ENCRYPTION_PROVIDER_CONFIG": metadata.Encryption(strings.Repeat("k", 32))}
+	first, second := strings.Repeat("k", 32), strings.Repeat("l", 32)
+	strict := gce.Settings{"ENCRYPTION_PROVIDER_CONFIG": metadata.Encryption(first)}
 	config, err := base64.StdEncoding.DecodeString(strict["ENCRYPTION_PROVIDER_CONFIG"])
 	require.NoError(t, err)
-	lenient := base64.StdEncoding.EncodeToString(append(config, "  - identity: {}\n"...))
-
-	w := cloudWorld(t, 1)
-	w.Start()
-	server := w.Nodes[0]
-	w.Project.WriteSecret("plain")
-	server.Cloud.Push(strict)
-	w.Reach(server, "commit")
-	server.Cloud.PushBad(gce.Settings{"ENCRYPTION_PROVIDER_CONFIG": lenient, "SCHEDULER_TEST_ARGS": gce.BrokenFlag})
-	w.Reach(server, "roll-back")
-	w.Settle()
-	assert.Regexp(t, "(?s)aescbc.*identity", server.Text(file))
-	assert.Contains(t, problems(server), "unencrypted objects from before")
-
-	require.NoError(t, w.Project.Store.Delete(kube.Ref(kube.Secret, "kube-system/plain")))
-	for _, push := range []gce.Settings{{"ENCRYPTION_PROVIDER_CONFIG": lenient}, strict} {
-		server.Cloud.Push(push)
-		w.Pass(time.Minute)
+	turnOn := func(config string) (*World, *Node) {
+		w := cloudWorld(t, 1)
+		w.Start()
+		w.Project.WriteSecret("plain")
+		w.Nodes[0].Cloud.Push(gce.Settings{"ENCRYPTION_PROVIDER_CONFIG": base64.StdEncoding.EncodeToString([]byte(config))})
+		w.Reach(w.Nodes[0], "commit")
+		require.True(t, w.Project.Readable())
+		return w, w.Nodes[0]
 	}
-	assert.NotContains(t, server.Text(file), "identity")
-	assert.Empty(t, problems(server))
+
+	for _, config := range []string{string(config), string(config) + "  - identity: {}\n"} {
+		w, server := turnOn(config)
+		w.Pass(3 * time.Minute)
+		assert.False(t, w.Project.Readable())
+		assert.Empty(t, problems(server))
+		for _, keys := range [][]string{{second, first}, {second}} { // and a key is replaced in two pushes
+			server.Cloud.Push(gce.Settings{"ENCRYPTION_PROVIDER_CONFIG": metadata.Encryption(keys...)})
+			w.Pass(5 * time.Minute)
+			assert.NotContains(t, server.Text(file), "identity")
+		}
+		assert.Zero(t, server.Entered("roll-back"))
+	}
+
+	w, server := turnOn(strings.Replace(string(config), "[secrets]", "[secrets, widgets.example.com]", 1))
+	w.Pass(3 * time.Minute)
+	server.Cut(actionstest.LoseAll())
+	w.Settle()
+	assert.False(t, w.Project.Readable())
+	assert.Regexp(t, "(?s)aescbc.*identity", server.Text(file))
+	assert.Contains(t, problems(server), "older objects of widgets.example.com")
 
 	w = cloudWorld(t, 1)
 	w.Nodes[0].Cloud.Push(strict)

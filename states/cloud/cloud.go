@@ -37,9 +37,10 @@ const (
 	StopEtcd    fsm.State = "stop-etcd"
 	RestoreEtcd fsm.State = "restore-etcd"
 
-	BackingUp   fsm.State = "backing-up"
-	CopyEtcd    fsm.State = "copy-etcd"
-	CheckBackup fsm.State = "check-backup"
+	BackingUp       fsm.State = "backing-up"
+	CopyEtcd        fsm.State = "copy-etcd"
+	CheckBackup     fsm.State = "check-backup"
+	CopyStoppedEtcd fsm.State = "copy-stopped-etcd"
 
 	Commit     fsm.State = "commit"
 	UserScript fsm.State = "user-script"
@@ -125,10 +126,12 @@ func applying(b *builder) {
 		On(fsm.Done).To(Register)
 	b.State(Register).In(Applying).Needs(Containerd, Kubelet).Do(do.Register).
 		Doc("Wait for the Node, then set its labels and its pods' network.").
-		On(fsm.Done).To(NodeReady)
+		On(fsm.Done).To(NodeReady).
+		On(fsm.Changed).If(fsm.Not(PushStaged), KubeletStale.Yes()).To(Configure) // a restore may have taken the Node
 	b.State(NodeReady).In(Applying).Needs(Containerd, Kubelet).Do(do.AwaitReady).
 		Doc("Wait until the Node is Ready in this boot, and kube-proxy with it.").
-		On(fsm.Done).To(Commit)
+		On(fsm.Done).To(Commit).
+		On(fsm.Changed).If(fsm.Not(PushStaged), KubeletStale.Yes()).To(Configure)
 }
 
 func running(b *builder) {

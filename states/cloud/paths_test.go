@@ -27,6 +27,8 @@ func boots() fsmtest.Paths {
 
 		"a kubelet on another configuration is stopped":       configured.When(KubeletStale.Yes()).To(StopKubelet, StartKubelet),
 		"a kubelet that is not confirmed is configured again": starting.Fails().To(Configure),
+		"a restore ends the wait for a Node":                  starting.To(Register).When(KubeletStale.Yes()).To(Configure, StopKubelet),
+		"a restore ends the wait for a Ready one":             starting.To(Register, NodeReady).When(KubeletStale.Yes()).To(Configure, StopKubelet),
 		"with nothing to go back to, a step keeps trying":     starting.TimesOut().Stays(),
 
 		"the user's script fails, and the node runs": script.Fails().To(Running),
@@ -55,6 +57,7 @@ func backups() fsmtest.Paths {
 	server := fsmtest.From(Running).When(fsm.Is(Proven), Server.Yes(), Serving.Yes())
 	wise, needed := server.When(fsm.Is(PushStaged), fsm.Is(BackupWise)).To(CopyEtcd), server.When(fsm.Is(PushStaged), fsm.Is(BackupNeeded)).To(CopyEtcd)
 	booting := fsmtest.From(ControlPlane).When(fsm.Is(Proven), fsm.Is(PushStaged), fsm.Is(BackupNeeded))
+	cold := booting.TimesOut().To(CopyEtcd).TimesOut().To(CopyStoppedEtcd)
 	return fsmtest.Paths{
 		"a server backs up before a push":               needed.To(CheckBackup, AcceptPush),
 		"a push that is withdrawn ends the backup":      needed.When(fsm.Is(PushNone), fsm.Is(NoBackup)).To(Disks),
@@ -64,7 +67,11 @@ func backups() fsmtest.Paths {
 		"a copy that fails its check is made again":     needed.To(CheckBackup).Fails().To(CopyEtcd),
 		"a copy on which no etcd starts is made again":  needed.To(CheckBackup).TimesOut().To(CopyEtcd),
 		"a boot goes before a push that needs a backup": booting.To(AddOns),
-		"a server that stays down is pushed to even so": booting.TimesOut().To(CopyEtcd).TimesOut().To(AcceptPush),
+
+		"a server that stays down is backed up cold": cold.To(AcceptPush),
+		"without that backup it is not pushed to":    cold.Fails().To(Disks),
+		"nor if that backup hangs":                   cold.TimesOut().To(Disks),
+		"nor if the push is withdrawn meanwhile":     cold.When(fsm.Is(PushNone), fsm.Is(NoBackup)).To(Disks),
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package etcd copies the data of a running etcd. It needs no tool, since Kubernetes's
-// image of etcd 3.6 has none that can restore a snapshot.
+// Package etcd copies the data of a running etcd, and rids it of old values. It needs no
+// tool, since Kubernetes's image of etcd 3.6 has none that can restore a snapshot.
 package etcd
 
 import (

@@ -3,6 +3,7 @@ package kubeenv
 import (
 	"bytes"
 	"errors"
+	"slices"
 )
 
 // CanBecome returns an error if next differs in something that only a new node can have.
@@ -32,8 +33,10 @@ func (e *Env) CanBecome(next *Env) error {
 }
 
 // SharesDataWith reports whether each of two servers is sure to read what the other has
-// stored. Another etcd, another Kubernetes or other keys can leave data that it cannot.
+// stored. That takes the same etcd and the same API server, with the same arguments and keys.
 func (e *Env) SharesDataWith(other *Env) bool {
 	a, b := e.Server, other.Server
-	return e.Release.Key() == other.Release.Key() && a.Etcd.Image == b.Etcd.Image && bytes.Equal(a.Encryption.Config, b.Encryption.Config)
+	return e.Release.Key() == other.Release.Key() && slices.Equal(e.FeatureGates, other.FeatureGates) &&
+		a.Etcd.Image == b.Etcd.Image && a.Etcd.ForEvents == b.Etcd.ForEvents && slices.Equal(a.Etcd.Args, b.Etcd.Args) &&
+		slices.Equal(a.APIServer.Args, b.APIServer.Args) && bytes.Equal(a.Encryption.Config, b.Encryption.Config)
 }

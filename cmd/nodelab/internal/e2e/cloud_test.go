@@ -170,12 +170,15 @@ func (n node) awaitPush(pairs ...string) {
 func cloudEncryption(t *testing.T, l lab) {
 	server := l.node("node1")
 	server.sh("kubectl create secret generic plain --from-literal v=before-encryption")
+	assert.NotEmpty(t, server.sh("grep -rl before-encryption "+etcdFiles), "the search finds a Secret that is readable")
 	server.awaitPush("ENCRYPTION_PROVIDER_CONFIG", metadata.Encryption(firstKey), "ENABLE_APISERVER_ADVANCED_AUDIT", "true")
 	assert.Equal(t, "before-encryption", server.sh("kubectl get secret plain -o jsonpath='{.data.v}' | base64 -d"))
 	server.sh("kubectl create secret generic sealed --from-literal v=after-encryption")
-	assert.NotEmpty(t, server.sh("grep -rl before-encryption "+etcdFiles), "the search finds a Secret that is readable")
+	const due = "/mnt/disks/master-pd/pki/objects-to-encrypt"
+	server.await("[ -s "+due+" ] || [ ! -e "+due+" ]", "")
+	server.await("[ ! -e "+due+" ]", "")
 	assert.NotEmpty(t, server.sh("grep -rl /registry/secrets/default/sealed "+etcdFiles))
-	assert.Empty(t, server.try("grep -rl -e after-encryption -e $(printf after-encryption | base64) /mnt/disks/master-pd /var/log/kube-apiserver").stdout)
+	assert.Empty(t, server.try("grep -rl -e before-encryption -e after-encryption -e $(printf after-encryption | base64) /mnt/disks/master-pd /var/log/kube-apiserver").stdout)
 	server.await(`grep -q '"resource":"secrets","namespace":"default","name":"sealed"' /var/log/kube-apiserver-audit.log`, "")
 	assert.Contains(t, server.sh("noderunner history"), "check-backup")
 }
@@ -191,6 +194,7 @@ func cloudRestore(t *testing.T, l lab) {
 	assert.Contains(t, server.sh("noderunner backup --list"), "roll-back-")
 	assert.Equal(t, "after-encryption", server.sh("kubectl get secret sealed -o jsonpath='{.data.v}' | base64 -d"))
 	server.setAttribute("kube-env", good)
+	l.node("node2").await("test -s /home/kubernetes/kube-env/restore.heeded", "")
 	l.node("node2").awaitCloud()
 	l.awaitWeb()
 }

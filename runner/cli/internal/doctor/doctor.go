@@ -91,7 +91,7 @@ func Degraded(s node.Status) (findings []actions.Finding) {
 	const check = actions.Check("degraded")
 	for _, sentence := range s.Degraded {
 		if slices.Contains(s.Lost, sentence) {
-			findings = append(findings, check.Warn(sentence, node.WritesLost.Advice()))
+			findings = append(findings, check.Warn(sentence, s.LossRemedy().Advice()))
 		} else {
 			findings = append(findings, check.Fail(sentence, `the node keeps trying; "noderunner status" has the details`))
 		}

@@ -25,7 +25,7 @@ func (i *Instance) connect(kubeconfig string) (*kube.Store, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !strings.Contains(text, `"https://`+address+`:443"`) || !i.Reaches(server.Machine) || server.pods["etcd"] == "" || server.pods["kube-apiserver"] == "":
+	case !strings.Contains(text, `"https://`+address+`:443"`) || !i.Reaches(server.Machine) || server.pods["etcd"] == "" || server.pods["kube-apiserver"] == "" || i.project.Down:
 		return nil, errRefused
 	case i != server && store.Find("rbac.authorization.k8s.io/v1/ClusterRoleBinding", "nodefsm:kubelet-approve") == nil:
 		return nil, errors.New("the kubelet's certificate has not been approved")
@@ -103,7 +103,12 @@ func (c Client) Apply(ctx context.Context, ref actions.Ref, object json.RawMessa
 
 // Patch implements [actions.Kubernetes].
 func (c Client) Patch(ctx context.Context, ref actions.Ref, patch json.RawMessage) error {
-	return c.write(ctx, "patch", ref, patch, (*kube.Store).Patch)
+	return c.write(ctx, "patch", ref, patch, func(s *kube.Store, ref actions.Ref, doc kube.Doc) error {
+		if ref.Kind == kube.Secret { // the API server stores even an unchanged one again if its key is not the first
+			doc["key"] = c.Instance.project.writeKey()
+		}
+		return s.Patch(ref, doc)
+	})
 }
 
 // Delete implements [actions.Kubernetes].
@@ -145,6 +150,8 @@ func (i *Instance) Shortfall() string {
 		return "keeps old releases"
 	case i.isServer() && (i.pods["etcd-check"] != "" || !strings.Contains(i.pods["etcd"], "etcd:"+i.Wanted["ETCD_IMAGE"])):
 		return "does not run the etcd that is wanted, and no other"
+	case i.isServer() && i.Wanted["ENCRYPTION_PROVIDER_CONFIG"] != "" && i.project.Readable():
+		return "has an unencrypted Secret in etcd's files"
 	case i.isServer() && i.readSecrets() != nil:
 		return "cannot read its Secrets"
 	case i.isServer() && kube.Field[string](store.Find("v1/Service", "kube-system/kube-dns"), "spec", "clusterIP") != i.Wanted["DNS_SERVER_IP"]:

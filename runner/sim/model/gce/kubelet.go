@@ -210,8 +210,7 @@ func (i *Instance) report(p *machine.Process) (reached bool) {
 		store.Create(node, actions.Ref{}, kube.Doc{"metadata": kube.Doc{"labels": labels}, "spec": spec})
 	}
 	machine.Must(store.Apply(kube.Ref("coordination.k8s.io/v1/Lease", "kube-node-lease/"+name), kube.Doc{
-		"metadata": kube.Doc{"resourceVersion": fmt.Sprint(store.Number())},
-		"spec":     kube.Doc{"renewTime": i.Now().Format(time.RFC3339), "leaseDurationSeconds": 40},
+		"spec": kube.Doc{"renewTime": i.Now().Format(time.RFC3339), "leaseDurationSeconds": 40},
 	}))
 	networked := strings.Contains(i.Text("/etc/cni/net.d/99-nodefsm.conflist"), cmp.Or(kube.Field[string](store.Get(node), "spec", "podCIDR"), "subnet"))
 	ready := kube.Condition("Ready", networked)

@@ -46,6 +46,8 @@ type Project struct {
 	Restores int
 	// Full makes etcd take no write, as when it has reached its quota.
 	Full bool
+	// Down keeps the API server from serving.
+	Down bool
 
 	server, worker Settings
 	// durable holds what the server must never lose, once it has used it.
@@ -56,9 +58,10 @@ type Project struct {
 // NewProject installs the model's programs in a site.
 func NewProject(site *machine.Site) *Project {
 	p := &Project{Store: kube.Open(nil), durable: map[string]string{}}
-	for _, namespace := range []string{"kube-system", "kube-node-lease"} {
+	for _, namespace := range []string{"default", "kube-system", "kube-node-lease"} {
 		p.Store.Create(kube.Ref(kube.Namespace, namespace), actions.Ref{}, nil)
 	}
+	p.Store.Create(kube.Ref("v1/Service", "default/kubernetes"), actions.Ref{}, nil)
 	for name, run := range tools() {
 		site.Programs["gce-"+name] = func(process *machine.Process) { run(p.instance(process.Machine), process) }
 	}
@@ -157,7 +160,7 @@ func (i *Instance) Get(r actions.Request, mirrorsDown bool) (string, error) {
 		return "", err
 	}
 	if r.Socket != "" || u.Hostname() == "127.0.0.1" {
-		return i.answer(u)
+		return i.answer(u, r.Body)
 	}
 	version, file, _ := strings.Cut(u.Path[1:], "/")
 	attribute, defined := i.Attributes[strings.TrimPrefix(strings.TrimPrefix(u.Path, "/computeMetadata/v1/instance/"), "attributes/")]
@@ -184,7 +187,7 @@ func (i *Instance) Get(r actions.Request, mirrorsDown bool) (string, error) {
 }
 
 // answer is that of a daemon on the instance.
-func (i *Instance) answer(u *url.URL) (string, error) {
+func (i *Instance) answer(u *url.URL, body []byte) (string, error) {
 	name := map[string]string{
 		"2379": "etcd", "2382": "etcd", "2383": "etcd-events", "2384": "etcd-check",
 		"10256": "kube-proxy", "10257": "kube-controller-manager", "10259": "kube-scheduler",
@@ -199,7 +202,7 @@ func (i *Instance) answer(u *url.URL) (string, error) {
 	case i.pods[name] == "" || i.Hung == name:
 		return "", errRefused
 	case strings.HasPrefix(u.Path, "/v3/"):
-		return i.askEtcd(name, u.Path)
+		return i.askEtcd(name, u.Path, body)
 	case name == "etcd" && i.project.Full:
 		return "", errors.New("503 Service Unavailable")
 	}
