@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -14,13 +12,6 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
 )
-
-// uuidLabel says whose a Node is.
-const uuidLabel = "node-uuid"
-
-// releaseStands outlasts the trial of a release that does not work. A node that
-// went by another's trial would be left too far ahead of it, or with nothing to go back to.
-const releaseStands = 4 * time.Minute
 
 // obstacle is something about the cluster that keeps this node out of it.
 type obstacle struct{ error }
@@ -163,100 +154,4 @@ func (s *Steps) joinOverride() ([]byte, error) {
 		return wanted, nil
 	}
 	return s.override()
-}
-
-// checkRelease fails unless this node's k3s is of the minor version that the
-// cluster's oldest server has, or of the next, as in a rolling update. An older
-// etcd is not let in, and servers may be no further apart.
-//
-// A standalone node is updated as any other. One that has given up its own data has
-// none to migrate and no k3s to try a release on, so it just takes the wanted one.
-func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.Node, members []k3sapi.Member) error {
-	var oldest actions.K3sVersion
-	for _, node := range nodes {
-		isSelf := slices.ContainsFunc(a.selves, func(self k3sapi.Node) bool { return self.Metadata.Name == node.Metadata.Name })
-		if v := node.Status.NodeInfo.KubeletVersion; node.IsServer() && !isSelf && v.Minor() != 0 && (oldest == "" || v.Minor() < oldest.Minor()) {
-			oldest = v
-		}
-	}
-	have, err := s.askInstalled(ctx)
-	own := have.version
-	if err != nil {
-		return err
-	}
-	if oldest.MayBecome(own) {
-		return a.checkJoiners(oldest != "" && own.Minor() > oldest.Minor(), nodes, members)
-	}
-	committed := s.Memory().Committed
-	if wish, err := s.releaseWish(); committed && err == nil && oldest.MayBecome(wish.from(own)) {
-		a.release = wish.from(own)
-		return nil
-	}
-	remedy := "set " + s.Terms.version() + " to a release of " + own.Series(1)
-	if committed {
-		remedy = "set " + s.Terms.version() + " to a release of " + oldest.Series(0)
-	} else if own.Minor() > oldest.Minor() {
-		remedy = "update the cluster to a release of " + oldest.Series(1)
-	}
-	return obstacle{s.Terms.fill(versionMisfit).Errorf("the versions of k3s do not fit: this node has %s and the cluster %.40s; %s", own, oldest, remedy)}
-}
-
-// checkJoiners keeps a node that is ahead from joining beside a member whose release no Node tells yet.
-func (a *admission) checkJoiners(ahead bool, nodes []k3sapi.Node, members []k3sapi.Member) error {
-	for _, m := range members {
-		known := slices.ContainsFunc(nodes, func(n k3sapi.Node) bool { return n.Metadata.Name == m.Node() })
-		if ahead && !known && m.Address() != a.join.Address.Addr() {
-			return obstacle{fmt.Errorf("the member at %v has yet to finish its join", m.Address())}
-		}
-	}
-	return nil
-}
-
-// findSelves fails if another device has this one's name or address. A Node gets
-// its label only after its join; until then it is known by its name and address.
-func (s *Steps) findSelves(a *admission, nodes []k3sapi.Node, members []k3sapi.Member) error {
-	own, address := s.Owner.NodeName(), a.join.Address.Addr()
-	for _, node := range nodes {
-		switch name, owner := node.Metadata.Name, node.Metadata.Labels[uuidLabel]; {
-		case owner != "" && strings.EqualFold(owner, a.join.DeviceID), owner == "" && name == own && node.At(address):
-			a.selves = append(a.selves, node)
-		case name == own:
-			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node name: the cluster's Node %s is another device's (%s=%.40q)", name, uuidLabel, owner)}
-		}
-	}
-	for _, m := range members {
-		isItsNode := func(n k3sapi.Node) bool { return n.Metadata.Name == m.Node() }
-		switch here := m.Address() == address; {
-		case m.Node() == "", slices.ContainsFunc(a.selves, isItsNode): // k3s itself takes over a member that never started
-		case here && m.Node() == own:
-			a.orphans = append(a.orphans, m)
-		case here:
-			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node address: etcd's member %s, of another device, has %v", m.Name, address)}
-		case m.Node() == own:
-			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node name: etcd's member %s, at %v, has no Node that says whose it is", m.Name, m.Address())}
-		}
-	}
-	return nil
-}
-
-// removeEarlierSelf takes one step, and returns nil once there is nothing left.
-func (s *Steps) removeEarlierSelf(ctx context.Context, a admission) error {
-	if len(a.selves)+len(a.orphans) == 0 {
-		return nil
-	}
-	for _, m := range a.orphans {
-		if err := a.admin.Represent(ctx, m, uuidLabel, a.join.DeviceID); err != nil {
-			return err
-		}
-	}
-	for _, node := range a.selves {
-		if node.Metadata.DeletionTimestamp != "" {
-			continue
-		}
-		s.Log.Warn("deleting this device's earlier Node, to join again", zap.String("node", node.Metadata.Name))
-		if err := a.admin.Delete(ctx, node); err != nil {
-			return err
-		}
-	}
-	return obstacle{errors.New("the cluster has yet to remove this device's earlier Node and etcd member")}
 }

@@ -77,11 +77,6 @@ type vigil struct {
 	seen map[string]sighting
 }
 
-type sighting struct {
-	release actions.K3sVersion
-	since   time.Duration
-}
-
 func (v *vigil) restart() {
 	now := v.Clock.Uptime()
 	v.downSince, v.runtimeAt, v.epoch, v.oldCause = now, now, v.Clock.Now().Add(-now), v.last().cause.text
@@ -168,31 +163,6 @@ func (s *Steps) serving(ctx context.Context) (nodes []server, flaw string) {
 		return nil, "Node " + name + " to be Ready"
 	}
 	return nodes, ""
-}
-
-// skew names a member that is two minor versions behind the staged release, or else one
-// that would be if it rolled back the release that it runs. The latter passes by itself.
-func (v *vigil) skew(nodes []server) (behind, unsettled error) {
-	_, staged, _ := v.releases()
-	if staged.Minor() <= v.installed().version.Minor() || !v.Memory().Stage.Clustered() {
-		return nil, nil
-	}
-	for _, n := range nodes {
-		runs := n.Status.NodeInfo.KubeletVersion
-		if n.Name == v.Owner.NodeName() || runs.Minor() >= staged.Minor() {
-			continue
-		}
-		if !runs.MayServeBeside(staged) {
-			return v.Terms.fill(releaseRefused).Errorf("Node %s, which runs %s, to be updated to a release of %s", n.Name, runs, runs.Series(1)), nil
-		}
-		if v.seen[n.Name].release != runs {
-			v.seen[n.Name] = sighting{runs, v.Clock.Uptime()}
-		}
-		if v.Clock.Uptime()-v.seen[n.Name].since < releaseStands {
-			unsettled = fmt.Errorf("member %s to keep %s for %v", n.Name, runs, releaseStands)
-		}
-	}
-	return nil, unsettled
 }
 
 // mayLackQuorum reports whether a member's k3s is alive in vain while no peer serves.

@@ -1,0 +1,92 @@
+package k3s
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
+)
+
+// releaseStands outlasts the trial of a release that does not work. A node that
+// went by another's trial would be left too far ahead of it, or with nothing to go back to.
+const releaseStands = 4 * time.Minute
+
+// checkRelease fails unless this node's k3s is of the minor version that the
+// cluster's oldest server has, or of the next, as in a rolling update. An older
+// etcd is not let in, and servers may be no further apart.
+//
+// A standalone node is updated as any other. One that has given up its own data has
+// none to migrate and no k3s to try a release on, so it just takes the wanted one.
+func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.Node, members []k3sapi.Member) error {
+	var oldest actions.K3sVersion
+	for _, node := range nodes {
+		isSelf := slices.ContainsFunc(a.selves, func(self k3sapi.Node) bool { return self.Metadata.Name == node.Metadata.Name })
+		if v := node.Status.NodeInfo.KubeletVersion; node.IsServer() && !isSelf && v.Minor() != 0 && (oldest == "" || v.Minor() < oldest.Minor()) {
+			oldest = v
+		}
+	}
+	have, err := s.askInstalled(ctx)
+	own := have.version
+	if err != nil {
+		return err
+	}
+	if oldest.MayBecome(own) {
+		return a.checkJoiners(oldest != "" && own.Minor() > oldest.Minor(), nodes, members)
+	}
+	committed := s.Memory().Committed
+	if wish, err := s.releaseWish(); committed && err == nil && oldest.MayBecome(wish.from(own)) {
+		a.release = wish.from(own)
+		return nil
+	}
+	remedy := "set " + s.Terms.version() + " to a release of " + own.Series(1)
+	if committed {
+		remedy = "set " + s.Terms.version() + " to a release of " + oldest.Series(0)
+	} else if own.Minor() > oldest.Minor() {
+		remedy = "update the cluster to a release of " + oldest.Series(1)
+	}
+	return obstacle{s.Terms.fill(versionMisfit).Errorf("the versions of k3s do not fit: this node has %s and the cluster %.40s; %s", own, oldest, remedy)}
+}
+
+// checkJoiners keeps a node that is ahead from joining beside a member whose release no Node tells yet.
+func (a *admission) checkJoiners(ahead bool, nodes []k3sapi.Node, members []k3sapi.Member) error {
+	for _, m := range members {
+		known := slices.ContainsFunc(nodes, func(n k3sapi.Node) bool { return n.Metadata.Name == m.Node() })
+		if ahead && !known && m.Address() != a.join.Address.Addr() {
+			return obstacle{fmt.Errorf("the member at %v has yet to finish its join", m.Address())}
+		}
+	}
+	return nil
+}
+
+type sighting struct {
+	release actions.K3sVersion
+	since   time.Duration
+}
+
+// skew names a member that is two minor versions behind the staged release, or else one
+// that would be if it rolled back the release that it runs. The latter passes by itself.
+func (v *vigil) skew(nodes []server) (behind, unsettled error) {
+	_, staged, _ := v.releases()
+	if staged.Minor() <= v.installed().version.Minor() || !v.Memory().Stage.Clustered() {
+		return nil, nil
+	}
+	for _, n := range nodes {
+		runs := n.Status.NodeInfo.KubeletVersion
+		if n.Name == v.Owner.NodeName() || runs.Minor() >= staged.Minor() {
+			continue
+		}
+		if !runs.MayServeBeside(staged) {
+			return v.Terms.fill(releaseRefused).Errorf("Node %s, which runs %s, to be updated to a release of %s", n.Name, runs, runs.Series(1)), nil
+		}
+		if v.seen[n.Name].release != runs {
+			v.seen[n.Name] = sighting{runs, v.Clock.Uptime()}
+		}
+		if v.Clock.Uptime()-v.seen[n.Name].since < releaseStands {
+			unsettled = fmt.Errorf("member %s to keep %s for %v", n.Name, runs, releaseStands)
+		}
+	}
+	return nil, unsettled
+}
