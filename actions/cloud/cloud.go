@@ -162,7 +162,7 @@ func (n *instance) Observe() actions.CloudObservation {
 }
 
 // signature matches a URL with a query, which is where a mirror's signature is.
-var signature = regexp.MustCompile(`(https?://[^\s?"]+\?)[^\s"]*[^\s":;,.)']`)
+var signature = regexp.MustCompile(`((?i:https?)://[^\s?"]+\?)[^\s"]*[^\s":;,.)']`)
 
 // Redact implements [actions.CloudObserver].
 func (n *instance) Redact(text string) string {

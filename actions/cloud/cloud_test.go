@@ -65,6 +65,17 @@ func TestSecretsAreNeitherDescribedNorLeftInText(t *testing.T) {
 	})
 }
 
+func TestDescribe_ShowsNoSignatureOrHeaderHoweverItIsWritten(t *testing.T) {
+	withFile(t, func(_ context.Context, fsys actions.FS, _ actions.Cloud, text string) {
+		text = strings.Replace(text, "https://mirror.test/k.tar.gz", "HTTPS://mirror.test/k.tar.gz?sig=hush-hush", 1) +
+			"KUBELET_ARGS: --manifest-url-header=A:hush-hush-1,B:hush-hush-2 --manifest-url-header 'C:Bearer hush-hush-3'\n"
+		require.NoError(t, files.Write(fsys, "/kube-env", []byte(text), 0o600))
+		description, err := cloud.Describe(fsys, "/kube-env")
+		require.NoError(t, err)
+		assert.NotContains(t, description, "hush")
+	})
+}
+
 func TestFile_AKubeEnvThatTheFirstReleaseProvedNeedsNoSource(t *testing.T) {
 	withFile(t, func(ctx context.Context, fsys actions.FS, n actions.Cloud, text string) {
 		require.NoError(t, files.Remove(fsys, "/kube-env"))

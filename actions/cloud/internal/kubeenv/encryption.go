@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,6 +29,13 @@ type Encryption struct {
 }
 
 const encryptionKey = "ENCRYPTION_PROVIDER_CONFIG"
+
+// resourceName matches a wildcard, a stored resource of the core group, or any of another group. The
+// API server takes a name that it does not know, and says nothing.
+var resourceName = regexp.MustCompile(`^(\*\.\*?|` +
+	`(configmaps|endpoints|events|limitranges|namespaces|nodes|persistentvolumeclaims|persistentvolumes|pods|podtemplates|` +
+	`replicationcontrollers|resourcequotas|secrets|serviceaccounts|services)\.?|` +
+	`(\*|[a-z0-9-]+)\.(apps|autoscaling|batch|policy|[a-z0-9-]+(\.[a-z0-9-]+)+))$`)
 
 type encryptionConfig struct {
 	APIVersion, Kind string
@@ -66,6 +74,13 @@ func (v *values) encryption() (e Encryption) {
 	if err := e.add(config); err != nil {
 		v.problem(encryptionKey, "%v", err)
 		return Encryption{}
+	}
+	for i, resource := range e.Resources {
+		if !resourceName.MatchString(resource) {
+			v.problem(encryptionKey, "%.80q names no resource, so nothing would be encrypted for it; write it like secrets or deployments.apps", resource)
+		} else if resource != "*." {
+			e.Resources[i] = strings.TrimSuffix(resource, ".")
+		}
 	}
 	if len(e.Resources) == 0 {
 		v.note(encryptionKey, "its first provider is identity, so new writes are not encrypted")

@@ -116,6 +116,13 @@ func (e *Env) Secrets() []string {
 	for _, values := range e.Kubelet.ManifestHeader {
 		secrets = append(secrets, slices.DeleteFunc(slices.Clone(values), func(value string) bool { return len(value) < shortestSecret })...)
 	}
+	for i, arg := range e.Kubelet.Args {
+		if flag, value, joined := strings.Cut(arg, "="); flag == "--manifest-url-header" && joined {
+			secrets = append(secrets, value)
+		} else if i > 0 && e.Kubelet.Args[i-1] == "--manifest-url-header" {
+			secrets = append(secrets, arg)
+		}
+	}
 	if s := e.Server; s != nil {
 		secrets = append(append(secrets, s.AdminToken, base64.StdEncoding.EncodeToString(s.Encryption.Config)), s.Encryption.Keys...)
 	}

@@ -15,9 +15,11 @@ import (
 // aesKey is the base64 of 32 bytes.
 const aesKey = "s3cretAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="
 
-func encryption(providers string) string {
+func encryption(providers string) string { return encryptionOf("secrets", providers) }
+
+func encryptionOf(resources, providers string) string {
 	return "ENCRYPTION_PROVIDER_CONFIG: " + base64.StdEncoding.EncodeToString([]byte(
-		"{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, resources: [{resources: [secrets], providers: ["+providers+"]}]}"))
+		"{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, resources: [{resources: ["+resources+"], providers: ["+providers+"]}]}"))
 }
 
 func TestEncryption_EveryKindOfProvider(t *testing.T) {
@@ -32,6 +34,16 @@ func TestEncryption_EveryKindOfProvider(t *testing.T) {
 	}
 	env := parse(t, set(server(t), encryption("{kms: {apiVersion: v2, name: a, endpoint: 'unix:///var/run/kmsplugin/s.sock'}}")))
 	assert.Equal(t, []string{"/var/run/kmsplugin"}, env.Server.Encryption.SocketDirs)
+}
+
+func TestEncryption_OfAResourceThatDoesNotExistIsRefused(t *testing.T) {
+	const providers = "{aescbc: {keys: [{name: a, secret: " + aesKey + "}]}}"
+	for _, resource := range []string{"secret", "Secrets", "secrets.v1", "secrets.core", "v1/secrets", "'secrets, configmaps'"} {
+		_, err := kubeenv.Parse(kubeenv.Attributes{KubeEnv: set(server(t), encryptionOf(resource, providers))})
+		assert.ErrorContains(t, err, "names no resource", resource)
+	}
+	env := parse(t, set(server(t), encryptionOf("secrets., events, '*.', '*.*', '*.batch', deployments.apps, secrets.example.com", providers)))
+	assert.Equal(t, "secrets events *. *.* *.batch deployments.apps secrets.example.com", strings.Join(env.Server.Encryption.Resources, " "))
 }
 
 func TestAudit_PolicyAndOptions(t *testing.T) {
