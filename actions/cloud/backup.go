@@ -88,7 +88,10 @@ func (n *instance) removeCopies() error {
 func (n *instance) CopyStoppedEtcd(ctx context.Context) error {
 	n.learn(func(k *known) { k.backup = nil })
 	env, data, draft := n.env(), mainEtcd().dataDir(), checkingEtcd().dataDir()
-	if exists, err := files.Exists(n.host.FS, data); !exists {
+	if _, err := n.host.FS.Stat(data); err != nil {
+		return fmt.Errorf("cannot back etcd up: %w", err)
+	}
+	if err := n.setBackupAside(ctx); err != nil {
 		return err
 	}
 	if err := n.makeRoom(); err != nil {
@@ -102,6 +105,17 @@ func (n *instance) CopyStoppedEtcd(ctx context.Context) error {
 		return errors.Join(err, files.Remove(n.host.FS, draft))
 	}
 	return n.keepBackup(b)
+}
+
+// setBackupAside keeps the last backup, if any, since the data that is to replace it may be what is broken.
+func (n *instance) setBackupAside(ctx context.Context) error {
+	info, err := n.host.FS.Stat(backupDir)
+	if err != nil {
+		return files.IgnoreMissing(err)
+	}
+	return n.aside.Put(ctx, aside.Order{Move: []string{backupDir}, Aside: actions.Aside{
+		Kind: actions.AsideRepair, About: "the last backup from before the server was down", Occasion: "backup of " + info.ModTime().Format(time.RFC3339Nano),
+	}})
 }
 
 // CheckBackup implements [actions.CloudDatastore].

@@ -123,15 +123,18 @@ func TestCloud_WithNoRoomForABackupNoPushChangesHowDataIsStored(t *testing.T) {
 
 func TestCloud_ServerThatIsDownIsBackedUpBeforeAPushToo(t *testing.T) {
 	w, server := olderServer(t, 0)
+	server.Cloud.Push(gce.Settings{"NODE_LABELS": "a=b"})
+	w.Settle()
 	server.Disks.Zvol.SetFree(100 << 20)
 	server.Cloud.Hung, w.Project.Down = "etcd", true
 	server.Cloud.PushBad(gce.Settings{"ETCD_IMAGE": "3.6.4-0", "SCHEDULER_TEST_ARGS": gce.BrokenFlag})
 	w.Pass(30 * time.Minute)
-	require.Zero(t, server.Entered("accept-push"))
+	require.Equal(t, 1, server.Entered("accept-push"))
+	assert.Len(t, server.Names("/mnt/disks/master-pd/aside"), 1, "the checked backup may be the only good data")
 
 	server.Disks.Zvol.SetFree(1 << 30)
 	w.Pass(11 * time.Minute)
-	require.Equal(t, 1, server.Entered("accept-push"))
+	require.Equal(t, 2, server.Entered("accept-push"))
 	server.Cloud.Hung, w.Project.Down = "", false
 	w.Settle() // on the older etcd, which needs the data as it was
 }
