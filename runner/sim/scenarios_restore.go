@@ -68,15 +68,15 @@ func (n *Node) Entry(kind string) string {
 }
 
 // AskRestore does what "noderunner restore --yes" does, and lets time pass until
-// the entry is being brought back.
+// the entry is being brought back. It asks again if a cut comes before the runner has
+// stored the request, since the command has not succeeded until then.
 func (n *Node) AskRestore(entry string) {
 	const request = actions.RunDir + "/restore"
 	n.ExpectRestore()
-	n.world.Await("the restore to begin", func() bool {
-		if n.On() && n.State() != "" && n.Text(request) != entry {
+	n.world.Await("the entry to be brought back", func() bool {
+		if n.On() && n.State() != "" && n.Text(request) != entry && !strings.Contains(n.Text(StoreDir+"/state.json"), entry) {
 			machine.Must(n.Write(request, entry, 0o600))
 		}
-		return n.Entered("restore-reboot") > 0
+		return n.Entered("bring-back") > 0
 	})
-	n.world.Reach(n, "bring-back")
 }

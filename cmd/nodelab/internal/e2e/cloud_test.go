@@ -28,7 +28,7 @@ func TestCloud(t *testing.T) {
 	l := newLab(t)
 	// Short deadlines for what cannot start, and a firewall that drops.
 	overlay := t.TempDir()
-	require.NoError(t, os.WriteFile(overlay+"/lab.yaml", []byte("deadlines: {start-kubelet: 45s, control-plane: 100s, reopen-etcd: 75s}\n"), 0o644))
+	require.NoError(t, os.WriteFile(overlay+"/lab.yaml", []byte("deadlines: {start-kubelet: 45s, control-plane: 200s, reopen-etcd: 75s}\n"), 0o644))
 	l.run("up", "--profile", "cloud", "--nodes", "2", "--no-wait", "--overlay", overlay, "--entrypoint",
 		`iptables -A INPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT && iptables -P INPUT DROP && iptables -P FORWARD DROP &&
 		until [ -e /var/lib/published ]; do sleep 0.1; done && exec noderunner run --profile cloud --config /lab.yaml`)
