@@ -73,8 +73,11 @@ func (m Member) LastLog() (string, error) {
 func (m Member) Outgrow(ctx context.Context, log string) error {
 	for short := 0; ; {
 		names, err := m.logs()
-		if err != nil || names[0] > log {
+		if err != nil {
 			return err
+		}
+		if names[0] > log { // a power cut could still bring the file back
+			return files.Sync(m.Host.FS, path.Join(m.Dir, "member/wal"))
 		}
 		key := []byte{0}
 		switch {
