@@ -39,6 +39,8 @@ race:
 test-browser:
 	$(GO) test -tags browser -run TestBrowser ./fsm/draw ./cmd/nodemaint/internal/controller
 
+# The linter's cache holds findings with their paths, so one shared with another checkout defeats the rules that go by path.
+lint: export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nodefsm/lint$(CURDIR)
 lint:
 	$(GO) vet -tags $(TAGS) ./...
 	golangci-lint run --build-tags $(TAGS) ./...
