@@ -10,6 +10,7 @@ type K3s interface {
 	Overrider
 	Referee
 	Rewinder
+	Healer
 
 	// ReadyNode returns once the Node is Ready in this boot.
 	ReadyNode(context.Context) error
@@ -88,4 +89,6 @@ type K3sObservation struct {
 	Fitness Fitness
 	// Hindered says that k3s last failed for a fault of the host or the cluster, such as a full disk.
 	Hindered bool
+	// Damage lists what has been found damaged, at most once for each part.
+	Damage []Damage
 }

@@ -27,6 +27,9 @@ type Memory struct {
 	// configuration, by digest.
 	K3s      Trial `json:"k3s,omitzero"`
 	Override Trial `json:"override,omitzero"`
+
+	// Cures are the latest that were begun, oldest first.
+	Cures Cures `json:"cures,omitempty"`
 }
 
 // Trial follows changes that are undone if k3s does not work with them.

@@ -96,7 +96,7 @@ func (b *Builder[E]) find(name State) *StateBuilder[E] {
 	return nil
 }
 
-// StateBuilder declares one state. A parent passes on its rules and its four
+// StateBuilder declares one state. A parent passes on its rules and its five
 // properties, and its needs, deadline and retry unless a child has its own.
 type StateBuilder[E any] struct {
 	machine *Builder[E]
@@ -175,6 +175,10 @@ func (s *StateBuilder[E]) Resumable() *StateBuilder[E] { s.spec.Resumable = true
 // Uninterruptible says that no [Changed] rule may apply in the state.
 func (s *StateBuilder[E]) Uninterruptible() *StateBuilder[E] { s.spec.Uninterruptible = true; return s }
 
+// Detour says that the state interrupts other work. It is resumable, and a rule from
+// it to [Stored] goes back to the state that was stored before the detour began.
+func (s *StateBuilder[E]) Detour() *StateBuilder[E] { s.spec.Detour = true; return s.Resumable() }
+
 // On starts a rule, which [RuleBuilder.To] completes.
 func (s *StateBuilder[E]) On(trigger Trigger) RuleBuilder[E] {
 	return RuleBuilder[E]{state: s, rule: Rule{From: s.spec.Name, On: trigger}}
@@ -218,6 +222,7 @@ func (s *Spec) inherit(parent Spec) {
 	s.Resting = s.Resting || parent.Resting
 	s.Resumable = s.Resumable || parent.Resumable
 	s.Uninterruptible = s.Uninterruptible || parent.Uninterruptible
+	s.Detour = s.Detour || parent.Detour
 }
 
 // RuleBuilder declares one rule.

@@ -173,12 +173,13 @@ func (c *checker) targets(from State, r Rule) []State {
 	if r.To != Stored {
 		return []State{r.To}
 	}
-	if c.states[c.index[from]].Resumable {
+	here := c.states[c.index[from]]
+	if here.Resumable && !here.Detour {
 		return []State{from} // it was stored on entry
 	}
 	var resumable []State
 	for _, s := range c.states {
-		if s.Leaf && s.Resumable {
+		if s.Leaf && s.Resumable && (!here.Detour || !s.Detour) {
 			resumable = append(resumable, s.Name)
 		}
 	}

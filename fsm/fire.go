@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,20 @@ type Position struct {
 	State State
 	// Stored is the resumable state that a rule to [Stored] leads to.
 	Stored State
+	// Interrupted takes its place for a rule out of a detour.
+	Interrupted State
+}
+
+// Enter returns the position after a step into a state.
+func (p Position) Enter(next Spec) Position {
+	p.State = next.Name
+	switch {
+	case next.Detour:
+		p.Stored, p.Interrupted = next.Name, cmp.Or(p.Interrupted, p.Stored)
+	case next.Resumable:
+		p.Stored, p.Interrupted = next.Name, ""
+	}
+	return p
 }
 
 // Step is a transition between two leaves.
@@ -23,8 +38,9 @@ type Step struct {
 	From State   `json:"from"`
 	On   Trigger `json:"on"`
 	To   State   `json:"to"`
-	// Resumed says that the rule led to [Stored].
-	Resumed bool `json:"resumed,omitempty"`
+	// Resumed says that the rule led to [Stored]. Returned says so instead if that ended a detour.
+	Resumed  bool `json:"resumed,omitempty"`
+	Returned bool `json:"returned,omitempty"`
 	// Because holds the facts that the rule read.
 	Because Facts `json:"because,omitempty"`
 }
@@ -33,8 +49,12 @@ type Step struct {
 // action and changes nothing. A rule to the current state enters it afresh,
 // except on [Changed], where the machine is already where the rule wants it.
 func (t *Table) Fire(at Position, trigger Trigger, facts Facts) (Step, error) {
-	if spec, ok := t.Spec(at.State); !ok || !spec.Leaf {
+	from, ok := t.Spec(at.State)
+	if !ok || !from.Leaf {
 		return Step{}, fmt.Errorf("%s: %q is not a state that the machine can be in", t.name, at.State)
+	}
+	if from.Detour {
+		at.Stored = at.Interrupted
 	}
 	f := &firing{Position: at, facts: facts}
 	if err := t.engine.FireCtx(context.WithValue(context.Background(), firingKey{}, f), trigger); err != nil {
@@ -43,7 +63,8 @@ func (t *Table) Fire(at Position, trigger Trigger, facts Facts) (Step, error) {
 	if f.rule == nil || trigger == Changed && f.State == at.State {
 		return Step{}, ErrNoRule
 	}
-	step := Step{From: at.State, On: trigger, To: f.State, Resumed: f.rule.To == Stored, Because: Facts{}}
+	back := f.rule.To == Stored
+	step := Step{From: at.State, On: trigger, To: f.State, Resumed: back && !from.Detour, Returned: back && from.Detour, Because: Facts{}}
 	for _, c := range f.rule.If {
 		step.Because[c.Fact.Name] = facts[c.Fact.Name]
 	}

@@ -63,10 +63,8 @@ func (t *Table) Forecast(at Position, world World) ([]Visit, error) {
 			return path, err
 		}
 		next, _ := t.Spec(step.To)
-		if world.Take(step, next); next.Resumable {
-			at.Stored = next.Name
-		}
-		at.State = next.Name
+		world.Take(step, next)
+		at = at.Enter(next)
 	}
 	return path, fmt.Errorf("%s does not come to rest from %s", t.name, at.State)
 }

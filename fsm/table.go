@@ -12,7 +12,8 @@ import (
 // State names a state. It says what is happening.
 type State string
 
-// Stored is a rule's target that means the state that [Position.Stored] names.
+// Stored is a rule's target that means the state that [Position.Stored] names. Out of
+// a detour it means the state that was stored before that, [Position.Interrupted].
 const Stored State = "@stored"
 
 // Trigger says what happened.
@@ -106,7 +107,7 @@ type Spec struct {
 	// Retry applies to a failure or timeout that no rule takes. Zero means never.
 	Retry Backoff
 
-	Destructive, Resting, Resumable, Uninterruptible bool
+	Destructive, Resting, Resumable, Uninterruptible, Detour bool
 }
 
 // Is reports whether the state is s or lies inside it.
@@ -147,6 +148,26 @@ func (t *Table) Spec(s State) (Spec, bool) {
 		return Spec{}, false
 	}
 	return t.states[i], true
+}
+
+// Ends returns the states that a step leaves and enters. A state that a detour
+// interrupts is neither left nor entered anew, so it is given as the zero Spec.
+func (t *Table) Ends(step Step) (left, entered Spec) {
+	left, _ = t.Spec(step.From)
+	entered, _ = t.Spec(step.To)
+	switch {
+	case step.Returned:
+		return left, Spec{}
+	case entered.Detour && !left.Detour:
+		return Spec{}, entered
+	}
+	return left, entered
+}
+
+// ResumesItself reports whether a rule outside the detours leads to [Stored]. Such a
+// machine says for itself when the stored state is read, and whether it is trusted.
+func (t *Table) ResumesItself() bool {
+	return slices.ContainsFunc(t.rules, func(r Rule) bool { return r.To == Stored && !t.states[t.index[r.From]].Detour })
 }
 
 // RulesFrom lists the rules that apply in s: its own and its ancestors'.

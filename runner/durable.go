@@ -19,7 +19,7 @@ var errNotDurable = errors.New("cannot make the work durable")
 // nothing would do the work again.
 func (r *Runner[E]) durably(state fsm.Spec, action fsm.Action[E]) fsm.Action[E] {
 	// The states before a machine's own rule to the stored one run at every start.
-	if r.cfg.Keeper == nil || r.cfg.FS == nil || !state.Resumable && resumesItself(r.cfg.Machine.Table) {
+	if r.cfg.Keeper == nil || r.cfg.FS == nil || !state.Resumable && r.cfg.Machine.ResumesItself() {
 		return action
 	}
 	return func(env E, ctx context.Context) error {

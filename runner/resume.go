@@ -4,24 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 )
 
-// resumesItself reports whether a machine has a rule to [fsm.Stored], and so
-// says for itself when the stored state is read and whether it is trusted.
-func resumesItself(t *fsm.Table) bool {
-	return slices.ContainsFunc(t.Rules(), func(r fsm.Rule) bool { return r.To == fsm.Stored })
-}
-
 // resume goes back to the stored state. While the store cannot be read it waits,
 // since to begin afresh would repeat work or skip it.
 func (r *Runner[E]) resume(ctx context.Context) {
 	keeper := r.cfg.Keeper
-	if keeper == nil || resumesItself(r.cfg.Machine.Table) {
+	if keeper == nil || r.cfg.Machine.ResumesItself() {
 		return
 	}
 	err := keeper.Load()

@@ -45,7 +45,7 @@ type Config[E any] struct {
 	Data []string
 	Log  *zap.Logger
 	// Keeper makes resumable states durable. The runner begins in the stored one,
-	// unless the machine has a rule of its own to [fsm.Stored].
+	// unless the machine [fsm.Table.ResumesItself].
 	Keeper Keeper
 	// Services meets the states' needs.
 	Services Services
@@ -64,6 +64,8 @@ type Keeper interface {
 	Load() error
 	// Stored returns the state that a restart would come back to, if any.
 	Stored() fsm.State
+	// Interrupted returns the state that was stored before it, if that one is a detour.
+	Interrupted() fsm.State
 	// Enter notes a step into a resumable state, without touching the disk.
 	Enter(step fsm.Step, to fsm.Spec)
 	// Flush makes the last step durable. It is called until it succeeds.
@@ -97,6 +99,8 @@ type Runner[E any] struct {
 	loggedError string
 	notedHold   string
 	laps        laps
+	// at lets a machine with no Keeper come back from a detour.
+	at fsm.Position
 
 	// mu guards what Status reads: visit, facts and the chores. Only the loop
 	// writes them, so it reads them without the lock.
@@ -132,7 +136,7 @@ func New[E any](cfg Config[E]) *Runner[E] {
 		}
 	}
 	initial, _ := cfg.Machine.Spec(cfg.Machine.Initial())
-	r.visit = newVisit(initial, cfg.Clock.Uptime())
+	r.visit, r.at = newVisit(initial, cfg.Clock.Uptime()), r.at.Enter(initial)
 	return r
 }
 
@@ -258,9 +262,9 @@ func (r *Runner[E]) checkExpected() {
 }
 
 func (r *Runner[E]) try(trigger fsm.Trigger) (fsm.Step, bool) {
-	at := fsm.Position{State: r.visit.spec.Name}
-	if r.cfg.Keeper != nil {
-		at.Stored = r.cfg.Keeper.Stored()
+	at := r.at
+	if at.State = r.visit.spec.Name; r.cfg.Keeper != nil {
+		at.Stored, at.Interrupted = r.cfg.Keeper.Stored(), r.cfg.Keeper.Interrupted()
 	}
 	step, err := r.cfg.Machine.Fire(at, trigger, r.facts)
 	if err != nil && !errors.Is(err, fsm.ErrNoRule) {
@@ -279,6 +283,7 @@ func (r *Runner[E]) enter(step fsm.Step) {
 	r.loggedError = ""
 
 	spec, _ := r.cfg.Machine.Spec(step.To)
+	r.at = r.at.Enter(spec)
 	next := newVisit(spec, now)
 	next.overdue = r.visit.overdue && step.To == step.From
 	if pause, spins := r.laps.enter(step.To, r.facts, now); spins != nil {

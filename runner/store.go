@@ -27,8 +27,10 @@ var ErrUnusable = errors.New("unusable record")
 
 // Record is what a machine keeps across restarts.
 type Record[P any] struct {
-	State   fsm.State `json:"state"`
-	Payload P         `json:"payload"`
+	State fsm.State `json:"state"`
+	// Interrupted is the state to go back to, if State is a detour.
+	Interrupted fsm.State `json:"interrupted,omitempty"`
+	Payload     P         `json:"payload"`
 }
 
 // envelope is the content of StateFile.
@@ -137,6 +139,9 @@ func (s *Store[P]) files() actions.FS { return s.fsys }
 // Stored implements [Keeper].
 func (s *Store[P]) Stored() fsm.State { return s.Record().State }
 
+// Interrupted implements [Keeper].
+func (s *Store[P]) Interrupted() fsm.State { return s.Record().Interrupted }
+
 // Enter implements [Keeper].
 func (s *Store[P]) Enter(step fsm.Step, to fsm.Spec) {
 	s.mu.Lock()
@@ -145,10 +150,13 @@ func (s *Store[P]) Enter(step fsm.Step, to fsm.Spec) {
 	if s.update != nil {
 		payload = s.update(payload, step)
 	}
-	for _, change := range fsm.All[Stores[P]](to.Traits) {
-		change(&payload)
+	if !step.Returned {
+		for _, change := range fsm.All[Stores[P]](to.Traits) {
+			change(&payload)
+		}
 	}
-	s.pending = &Record[P]{State: step.To, Payload: payload}
+	at := fsm.Position{Stored: s.current.State, Interrupted: s.current.Interrupted}.Enter(to)
+	s.pending = &Record[P]{State: step.To, Interrupted: at.Interrupted, Payload: payload}
 	if to.Resting {
 		s.current = *s.pending
 	}
@@ -175,7 +183,9 @@ func (s *Store[P]) Amend(change func(P) P) error {
 	if s.pending != nil {
 		return errors.New("the current state is not stored yet")
 	}
-	return s.write(Record[P]{State: s.current.State, Payload: change(s.current.Payload)})
+	record := s.current
+	record.Payload = change(record.Payload)
+	return s.write(record)
 }
 
 func (s *Store[P]) write(record Record[P]) error {

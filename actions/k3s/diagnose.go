@@ -26,7 +26,7 @@ const (
 var (
 	// These are the lines of k3s, of its components, and of Go's runtime that end a start.
 	fatalLine  = regexp.MustCompile(`level=fatal|^F\d{4} |^Error: |^panic: `)
-	diskFault  = regexp.MustCompile(`input/output error|read-only file system`)
+	diskError  = regexp.MustCompile(`input/output error|read-only file system`)
 	message    = regexp.MustCompile(`msg="(.*)"`)
 	bundlePath = regexp.MustCompile(regexp.QuoteMeta(bundlesDir) + `/[0-9a-f]{64}`)
 	credFile   = regexp.MustCompile(regexp.QuoteMeta(CredDir) + `/(passwd|ipsec\.psk)`)
@@ -101,7 +101,7 @@ func causeIn(log []byte, node string, terms Terms) cause {
 		if c := explain(lines[i], node, terms); c.text != "" {
 			return c
 		}
-		if diskFault.MatchString(lines[i]) {
+		if diskError.MatchString(lines[i]) {
 			return cause{remedy: actions.DiskFailing, text: said(lines[i])}
 		}
 		return cause{text: said(lines[i])}

@@ -65,6 +65,7 @@ type Steps struct {
 	lastStart start
 	answer    answer
 	watch     watch
+	damage    []actions.Damage
 	// setbacks counts the failures of slow work, see patiently.
 	setbacks int
 }
@@ -92,19 +93,21 @@ func (s *Steps) Observe() (actions.K3sObservation, []actions.Problem) {
 	}
 	return actions.K3sObservation{
 		WantedK3s: string(wanted), StagedK3s: string(staged), Override: override, Fitness: s.fitness(), Hindered: s.hindered(),
+		Damage: s.Damage(),
 	}, problems
 }
 
 // Inputs lists the paths whose changes the steps want to hear of, beside those that wake chores.
 func (s *Steps) Inputs() []string { return []string{s.Layout.Override, bundlesDir, RestoreRequest} }
 
-// Forgive lets the changes that were rolled back be tried again. No trial may be under way.
+// Forgive lets the changes that were rolled back be tried again, and the cures that are spent. No trial may be under way.
 func (s *Steps) Forgive() error {
-	if m := s.Memory(); m.K3s.Rejected == "" && m.Override.Rejected == "" {
+	if m := s.Memory(); m.K3s.Rejected == "" && m.Override.Rejected == "" && !m.Cures.Unsettled() {
 		return nil
 	}
 	return s.Amend(func(m actions.Memory) actions.Memory {
 		m.K3s, m.Override = actions.Trial{Trying: m.K3s.Trying}, actions.Trial{Trying: m.Override.Trying}
+		m.Cures = m.Cures.Settle()
 		return m
 	})
 }

@@ -114,7 +114,10 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 }
 
 // hostFault completes "waiting for" if the host would fail any k3s.
-func (s *Steps) hostFault() error {
+func (s *Steps) hostFault() error { return cmp.Or(s.diskFault(), s.ClockFault()) }
+
+// diskFault does so if a disk fails or is full.
+func (s *Steps) diskFault() error {
 	_, readErr := files.Read(s.FS, s.Layout.VersionNote, 4096)
 	for _, dir := range append([]string{s.Layout.Volume}, s.Layout.OtherVolumes...) {
 		space, err := s.FS.Space(dir)
@@ -124,7 +127,7 @@ func (s *Steps) hostFault() error {
 			return actions.DiskFull.Errorf("room in %s (no space left)", dir)
 		}
 	}
-	return s.ClockFault()
+	return nil
 }
 
 // hindered gives [actions.K3sObservation.Hindered].

@@ -79,7 +79,7 @@ func (v View) graph() *graph {
 func (v View) outsider(s fsm.State, prefix string) *node {
 	n := &node{Spec: v.spec(s), id: prefix + id(s), outside: true, visited: v.entered(s)}
 	if s == fsm.Stored {
-		n.Spec = fsm.Spec{Name: s, Leaf: true, Doc: "The resumable state that was stored last."}
+		n.Spec = fsm.Spec{Name: s, Leaf: true, Doc: "The resumable state that was stored last, or the one that a detour has interrupted."}
 	}
 	return n
 }

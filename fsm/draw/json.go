@@ -28,6 +28,7 @@ type jsonState struct {
 	Resting         bool                       `json:"resting"`
 	Resumable       bool                       `json:"resumable"`
 	Uninterruptible bool                       `json:"uninterruptible"`
+	Detour          bool                       `json:"detour,omitempty"`
 	Action          string                     `json:"action,omitempty"`
 	Services        map[fsm.Service]fsm.Demand `json:"services,omitempty"`
 	Deadline        string                     `json:"deadline,omitempty"`
@@ -80,7 +81,7 @@ func (v View) json() jsonMachine {
 		}
 		m.States = append(m.States, jsonState{
 			Name: s.Name, In: append([]fsm.State{}, s.In...), Doc: s.Doc, Leaf: s.Leaf,
-			Destructive: s.Destructive, Resting: s.Resting, Resumable: s.Resumable, Uninterruptible: s.Uninterruptible,
+			Destructive: s.Destructive, Resting: s.Resting, Resumable: s.Resumable, Uninterruptible: s.Uninterruptible, Detour: s.Detour,
 			Action: s.Action, Services: services, Breakpoint: s.Breakpoint,
 			Deadline: duration(s.Deadline), Retry: jsonRetry{duration(s.Retry.First), duration(s.Retry.Max)},
 		})

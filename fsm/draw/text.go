@@ -83,7 +83,7 @@ func properties(s fsm.Spec) string {
 	for _, p := range []struct {
 		name string
 		set  bool
-	}{{"destructive", s.Destructive}, {"resting", s.Resting}, {"resumable", s.Resumable}, {"uninterruptible", s.Uninterruptible}} {
+	}{{"destructive", s.Destructive}, {"resting", s.Resting}, {"resumable", s.Resumable}, {"uninterruptible", s.Uninterruptible}, {"detour", s.Detour}} {
 		if p.set {
 			set = append(set, p.name)
 		}

@@ -70,6 +70,9 @@ func (c Case) String() string {
 	if c.At.Stored != "" {
 		text += fmt.Sprintf(" with %s stored", c.At.Stored)
 	}
+	if c.At.Interrupted != "" {
+		text += fmt.Sprintf(" and %s interrupted", c.At.Interrupted)
+	}
 	return text
 }
 
@@ -136,7 +139,7 @@ func (e *exhaustion) tryState(s fsm.Spec) {
 			case len(matching) > 1:
 				e.fail(fsm.Overlap, s.Name, fmt.Sprintf("%v matches %q", c, matching))
 			case len(matching) == 1 && matching[0].To == fsm.Stored:
-				e.tryEachStored(c)
+				e.tryEachStored(s, c)
 			case len(matching) == 1:
 				e.try(c, matching[0].To)
 			default:
@@ -149,12 +152,17 @@ func (e *exhaustion) tryState(s fsm.Spec) {
 	}
 }
 
-func (e *exhaustion) tryEachStored(c Case) {
+func (e *exhaustion) tryEachStored(from fsm.Spec, c Case) {
 	for _, stored := range e.leaves {
-		if stored.Resumable {
+		switch {
+		case !stored.Resumable, from.Detour && stored.Detour:
+			continue
+		case from.Detour:
+			c.At.Stored, c.At.Interrupted = from.Name, stored.Name
+		default:
 			c.At.Stored = stored.Name
-			e.try(c, stored.Name)
 		}
+		e.try(c, stored.Name)
 	}
 }
 

@@ -63,7 +63,7 @@ func (p Path) TimesOut() Path { return p.and(move{outcome: fsm.Timeout}) }
 
 // Restarts starts a new runner, as after a power cut. It begins in the last
 // resumable state of the path, or in the initial state if there was none or if
-// the machine has a rule to [fsm.Stored].
+// the machine has a rule to [fsm.Stored] outside its detours.
 func (p Path) Restarts() Path { return p.and(move{restart: true}) }
 
 func (p Path) and(m move) Path {
@@ -238,15 +238,11 @@ func (w *walker) set(fact, value string) {
 	w.facts[fact] = value
 }
 
-func (w *walker) enter(state fsm.State) {
-	if w.at.State = state; w.specs[state].Resumable {
-		w.at.Stored = state
-	}
-}
+func (w *walker) enter(state fsm.State) { w.at = w.at.Enter(w.specs[state]) }
 
 func (w *walker) restart() {
 	w.at.State = w.at.Stored
-	if w.at.Stored == "" || slices.ContainsFunc(w.Rules(), func(r fsm.Rule) bool { return r.To == fsm.Stored }) {
+	if w.at.Stored == "" || slices.ContainsFunc(w.Rules(), func(r fsm.Rule) bool { return r.To == fsm.Stored && !w.specs[r.From].Detour }) {
 		w.at.State = w.Initial()
 	}
 }

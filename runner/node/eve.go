@@ -74,6 +74,7 @@ func (n *eveNode) observe(steps actions.EVE, facts fsm.Facts) {
 	s := lifecycle.Situation{Observation: steps.Observe(), Memory: n.Store.Memory(), K3s: n.Node.Service(lifecycle.K3s).K3sHealth()}
 	s.State, _ = n.Machine.Spec(n.Node.State())
 	s.Stored, _ = n.Machine.Spec(n.Store.State())
+	s.Interrupted, _ = n.Machine.Spec(n.Store.Interrupted())
 	s.Included, s.WantedAddOns = n.included, wantedOn(n.Host, n.included)
 	n.last.Store(&s)
 	facts.Add(lifecycle.Facts(s))

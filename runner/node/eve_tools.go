@@ -47,6 +47,7 @@ func (t eveTools) forecast(p *Plan) (fsm.Position, fsm.World, error) {
 		return fsm.Position{}, nil, errors.New("cannot plan: /var/lib is not mounted yet, or cannot be read")
 	}
 	s.Stored, _ = env.Machine.Spec(env.Store.State())
+	s.Interrupted, _ = env.Machine.Spec(env.Store.Interrupted())
 	s.Included = lifecycle.Included(env.Machine)
 	s.WantedAddOns = wantedOn(env.Host, s.Included)
 	p.K3s, p.WishWaitsFor, p.Problems = s.WantedK3s, s.Wish.Why, append(s.Problems, p.Problems...)

@@ -97,10 +97,11 @@ func (o *Offline) Note(text string) {
 // readOnly is the [Store] of a node's commands.
 type readOnly[M any] struct{ record runner.Record[M] }
 
-func (readOnly[M]) Load() error           { return nil }
-func (r readOnly[M]) State() fsm.State    { return r.record.State }
-func (r readOnly[M]) Memory() M           { return r.record.Payload }
-func (readOnly[M]) Amend(func(M) M) error { return errors.ErrUnsupported }
+func (readOnly[M]) Load() error              { return nil }
+func (r readOnly[M]) State() fsm.State       { return r.record.State }
+func (r readOnly[M]) Interrupted() fsm.State { return r.record.Interrupted }
+func (r readOnly[M]) Memory() M              { return r.record.Payload }
+func (readOnly[M]) Amend(func(M) M) error    { return errors.ErrUnsupported }
 
 // atRest is the [View] of a plan: the node is in its stored state, and its services are well.
 type atRest struct{ state fsm.State }

@@ -73,7 +73,7 @@ func (p Profile[E, M]) forecaster(env Env[M], own Tools) func(*Plan) (fsm.Positi
 			return fsm.Position{}, nil, err
 		}
 		stored, _ := env.Machine.Spec(env.Store.State())
-		return fsm.Position{State: cmp.Or(stored.Name, env.Machine.Initial()), Stored: stored.Name}, parts.facts(), nil
+		return fsm.Position{State: cmp.Or(stored.Name, env.Machine.Initial()), Stored: stored.Name, Interrupted: env.Store.Interrupted()}, parts.facts(), nil
 	}
 }
 

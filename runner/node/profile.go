@@ -91,6 +91,8 @@ type Store[M any] interface {
 	Load() error
 	// State returns the stored state, or "" until one is loaded or stored.
 	State() fsm.State
+	// Interrupted returns the state to go back to, if the stored one is a detour.
+	Interrupted() fsm.State
 	// Memory returns what is stored with that state.
 	Memory() M
 	// Amend changes the memory durably, between two steps.

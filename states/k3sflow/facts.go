@@ -32,11 +32,12 @@ const (
 	PhaseConverting Phase = "converting"
 	PhaseLeaving    Phase = "leaving"
 	PhaseUpdating   Phase = "updating"
+	PhaseRecovering Phase = "recovering"
 )
 
 // Fact implements [fsm.Value].
 func (Phase) Fact() fsm.Fact {
-	return fsm.NewFact("phase", PhaseStarting, PhaseInstalling, PhaseSteady, PhaseConverting, PhaseLeaving, PhaseUpdating)
+	return fsm.NewFact("phase", PhaseStarting, PhaseInstalling, PhaseSteady, PhaseConverting, PhaseLeaving, PhaseUpdating, PhaseRecovering)
 }
 
 // Trait implements [fsm.Trait].

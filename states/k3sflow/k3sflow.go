@@ -57,6 +57,8 @@ func (f Flows[E]) Declare(name string) *fsm.Builder[E] {
 	f.Rest(b).Doc("Kubernetes runs.")
 	f.TryChanges(b)
 	f.Trials(b)
+	f.Recovers(b)
+	f.Curable(b.State(Running))
 	f.LogChore(b)
 	f.PasswordChore(b)
 	f.ReleaseChores(b)
@@ -80,8 +82,8 @@ func (f Flows[E]) Install(b *fsm.Builder[E]) *fsm.StateBuilder[E] {
 // [NodeReady]. A release that will not start there gives way to the next one that is
 // asked for. It returns NodeReady. The caller describes both states, and says what follows.
 func (f Flows[E]) AwaitNode(b *fsm.Builder[E], parent fsm.State) *fsm.StateBuilder[E] {
-	f.serving(b.State(parent)).In(FirstBoot).
-		On(fsm.Changed).If(fsm.Is(K3sFailing), ReleaseStaged.Yes()).To(K3sInstall)
+	f.Curable(f.serving(b.State(parent))).In(FirstBoot).
+		On(fsm.Changed).If(fsm.Is(K3sFailing), ReleaseStaged.Yes(), CureDue.No()).To(K3sInstall)
 
 	return b.State(NodeReady).In(parent).Do(E.ReadyNode)
 }
@@ -94,8 +96,8 @@ func (f Flows[E]) Rest(b *fsm.Builder[E]) *fsm.StateBuilder[E] {
 // TryChanges lets [Running] begin the [Flows.Trials], one at a time, while the conditions hold.
 func (Flows[E]) TryChanges(b *fsm.Builder[E], while ...fsm.Cond) {
 	b.State(Running).
-		On(fsm.Changed).If(while...).If(OverrideChanged.Yes(), fsm.Is(TrialOfOverride)).To(StageOverride).
-		On(fsm.Changed).If(while...).If(ReleaseStaged.Yes(), fsm.Is(TrialOfRelease)).To(BackUpK3s)
+		On(fsm.Changed).If(while...).If(CureDue.No(), OverrideChanged.Yes(), fsm.Is(TrialOfOverride)).To(StageOverride).
+		On(fsm.Changed).If(while...).If(CureDue.No(), ReleaseStaged.Yes(), fsm.Is(TrialOfRelease)).To(BackUpK3s)
 }
 
 // serving has a state's action wait for a healthy k3s.

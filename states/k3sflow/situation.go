@@ -20,6 +20,8 @@ func Facts(s Situation) fsm.Facts {
 	fsm.Set(facts, s.K3s)
 	fsm.Set(facts, s.phase())
 	fsm.Set(facts, s.trial())
+	fsm.Set(facts, s.cure())
+	fsm.SetFlag(facts, CureDue, s.cure() != noCure)
 	fsm.SetFlag(facts, ReleaseStaged, s.Memory.K3s.Due(s.StagedK3s))
 	fsm.SetFlag(facts, OverrideChanged, s.Memory.Override.Due(s.Override))
 	return facts
@@ -52,17 +54,16 @@ type passage struct {
 }
 
 // Remember returns the memory to store with a step into a resumable state. It changes
-// only the two trials.
+// only the two trials, and what concerns a recovery.
 func Remember(table *fsm.Table, s Situation, step fsm.Step) actions.Memory {
 	m, p := s.Memory, passage{s, step}
 	if step.From == step.To {
 		return m
 	}
-	from, _ := table.Spec(step.From)
+	from, to := table.Ends(step)
 	for _, store := range fsm.All[storesOnExit](from.Traits) {
 		store(&m, p)
 	}
-	to, _ := table.Spec(step.To)
 	for _, store := range fsm.All[stores](to.Traits) {
 		store(&m, p)
 	}

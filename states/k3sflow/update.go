@@ -56,11 +56,11 @@ func (f Flows[E]) k3sUpdate(b *fsm.Builder[E]) {
 		On(fsm.Done).To(VerifyK3s).
 		On(fsm.Timeout).To(RollBackK3s)
 
-	f.serving(b.State(VerifyK3s)).In(K3sUpdate).Deadline(trialLimit).Do(E.VerifyK3s).
+	f.Curable(f.serving(b.State(VerifyK3s))).In(K3sUpdate).Deadline(trialLimit).Do(E.VerifyK3s).
 		Doc("Wait until the new release is healthy, and stays so.").
 		On(fsm.Done).To(FinishUpdate).
 		On(fsm.Timeout).To(RollBackK3s).
-		On(fsm.Changed).If(fsm.Is(K3sFailing)).To(RollBackK3s)
+		On(fsm.Changed).If(fsm.Is(K3sFailing), CureDue.No()).To(RollBackK3s)
 
 	b.State(FinishUpdate).In(K3sUpdate).Wants(f.all()...).Do(E.FinishUpdate).
 		Doc("Report the update, and delete the backup.").
@@ -72,12 +72,12 @@ func (f Flows[E]) k3sUpdate(b *fsm.Builder[E]) {
 		With(stores(rejectsRelease)).
 		On(fsm.Done).To(VerifyOldK3s)
 
-	f.serving(b.State(VerifyOldK3s)).In(K3sUpdate).Deadline(recheckLimit).Do(E.VerifyK3s).
+	f.Curable(f.serving(b.State(VerifyOldK3s))).In(K3sUpdate).Deadline(recheckLimit).Do(E.VerifyK3s).
 		Doc("See whether the old release works. If it does not, the new one may not have been at fault.").
 		With(storesOnExit(func(m *actions.Memory, p passage) { p.excuseIfFailed(&m.K3s) })).
 		On(fsm.Done).To(RejectUpdate).
 		On(fsm.Timeout).To(MatchDatastore).
-		On(fsm.Changed).If(fsm.Is(K3sFailing)).To(MatchDatastore)
+		On(fsm.Changed).If(fsm.Is(K3sFailing), CureDue.No()).To(MatchDatastore)
 
 	b.State(MatchDatastore).In(K3sUpdate).Stops(K3s).Deadline(10 * time.Minute).Do(E.MatchDatastore).
 		Doc("If the old release cannot open the datastore, put back the saved one, or else return to the new release.").
@@ -101,11 +101,11 @@ func (f Flows[E]) overrideTrial(b *fsm.Builder[E]) {
 		On(fsm.Done).To(VerifyOverride).
 		On(fsm.Timeout).To(RevertOverride)
 
-	f.serving(b.State(VerifyOverride)).In(OverrideTrial).Deadline(trialLimit).Do(E.VerifyK3s).
+	f.Curable(f.serving(b.State(VerifyOverride))).In(OverrideTrial).Deadline(trialLimit).Do(E.VerifyK3s).
 		Doc("Wait until k3s is healthy with the override, and stays so.").
 		On(fsm.Done).To(KeepOverride).
 		On(fsm.Timeout).To(RevertOverride).
-		On(fsm.Changed).If(fsm.Is(K3sFailing)).To(RevertOverride)
+		On(fsm.Changed).If(fsm.Is(K3sFailing), CureDue.No()).To(RevertOverride)
 
 	b.State(KeepOverride).In(OverrideTrial).Wants(f.all()...).Do(E.KeepOverride).
 		Doc("Keep the override as the last one that worked.").
@@ -117,12 +117,12 @@ func (f Flows[E]) overrideTrial(b *fsm.Builder[E]) {
 		With(stores(rejectsOverride)).
 		On(fsm.Done).To(VerifyOldOverride)
 
-	f.serving(b.State(VerifyOldOverride)).In(OverrideTrial).Deadline(recheckLimit).Do(E.VerifyK3s).
+	f.Curable(f.serving(b.State(VerifyOldOverride))).In(OverrideTrial).Deadline(recheckLimit).Do(E.VerifyK3s).
 		Doc("See whether k3s works as it was. If it does not, the override may not have been at fault.").
 		With(storesOnExit(func(m *actions.Memory, p passage) { p.excuseIfFailed(&m.Override) })).
 		On(fsm.Done).To(Running).
 		On(fsm.Timeout).To(Running).
-		On(fsm.Changed).If(fsm.Is(K3sFailing)).To(Running)
+		On(fsm.Changed).If(fsm.Is(K3sFailing), CureDue.No()).To(Running)
 }
 
 func (Flows[E]) trialChores(b *fsm.Builder[E]) {

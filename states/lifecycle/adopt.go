@@ -39,11 +39,15 @@ func (s Situation) found() Found {
 // recordFits reports whether the stored state can have left the disk as it is.
 // It cannot if /var/lib was lost, or if something else has run the node since.
 func (s Situation) recordFits() bool {
-	if !s.Disk.Known || !s.Stored.Leaf || !s.Stored.Resumable {
+	if !s.Disk.Known || !s.Stored.Leaf || !s.Stored.Resumable || s.Stored.Detour && !s.Interrupted.Leaf {
 		return false
 	}
 	if fits, declared := fsm.Nearest[Fits](s.Stored.Traits); declared {
 		return fits(s)
+	}
+	if s.Stored.Detour {
+		s.Stored, s.Interrupted = s.Interrupted, fsm.Spec{}
+		return s.recordFits()
 	}
 	return s.stageFits()
 }

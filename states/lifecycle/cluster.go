@@ -55,6 +55,13 @@ func singleToCluster(b *builder) {
 		With(storesStage(actions.StageMember), Stores(func(m *actions.Memory, _ Passage) { m.Formed, m.Reboots = true, 0 })).
 		With(Brings(func(s *Situation) { s.TriedAddOns = nil })).
 		On(fsm.Done).To(Running)
+
+	for _, serving := range []fsm.State{RemoveAddOns, FoundEtcd, Join, Rewire} {
+		shared().Curable(b.State(serving), fsm.Not(WishLeave))
+	}
+	for _, waiting := range []fsm.State{AwaitPeer, RotateToken, JoinStalled} {
+		shared().Curable(b.State(waiting), clusterWanted(), RestoreAsked.No())
+	}
 }
 
 // preparing changes nothing that the standalone node would miss. Each way on
@@ -76,8 +83,8 @@ func preparing(b *builder) {
 
 	b.State(AwaitPeer).In(Preparing).Resting().Do(do.AwaitPeer).
 		Doc("Wait until a member serves our cluster ID, takes the token, and has a release and settings that this node can join.").
-		On(fsm.Changed).If(clusterWanted(), Committed.No(), RestoreAsked.No(), k3sflow.OverrideChanged.Yes()).To(Running).
-		On(fsm.Changed).If(clusterWanted(), Committed.No(), RestoreAsked.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.Yes()).To(Running).
+		On(fsm.Changed).If(clusterWanted(), Committed.No(), RestoreAsked.No(), k3sflow.CureDue.No(), k3sflow.OverrideChanged.Yes()).To(Running).
+		On(fsm.Changed).If(clusterWanted(), Committed.No(), RestoreAsked.No(), k3sflow.CureDue.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.Yes()).To(Running).
 		On(fsm.Done).If(clusterInDoubt()).To(AcceptWish).
 		On(fsm.Done).If(clusterWanted(), AddOnsUnwanted.Yes()).To(KeepStandalone).
 		On(fsm.Done).If(clusterWanted(), AddOnsUnwanted.No()).To(StopStandalone)

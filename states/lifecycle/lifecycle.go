@@ -59,6 +59,7 @@ func Declare() *fsm.Builder[actions.EVE] {
 	clusterToSingle(b)
 	restoreEntry(b)
 	shared().Trials(b)
+	shared().Recovers(b)
 	nodeChores(b)
 	clusterChores(b)
 	addOnChores(b)
@@ -85,12 +86,13 @@ func running(b *builder) {
 		Doc("Kubernetes runs, standalone or as a member of a cluster.").
 		With(Stores(standsAlone), StoresOnExit(takesDownWish)).
 		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave)
+	shared().Curable(b.State(Running), fsm.Not(WishLeave), RestoreAsked.No())
 	shared().TryChanges(b, fsm.Not(WishLeave), RestoreAsked.No())
 	b.State(Running).On(fsm.Changed).If(conversionDue()...).To(AcceptWish)
 }
 
 func conversionDue() fsm.Guard {
-	return fsm.Guard{clusterWanted(), fsm.Is(Single), SnapshotDue.No(), RestoreAsked.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.No()}
+	return fsm.Guard{clusterWanted(), fsm.Is(Single), SnapshotDue.No(), RestoreAsked.No(), k3sflow.CureDue.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.No()}
 }
 
 func clusterWanted() fsm.Cond { return fsm.Is(WishFounder, WishJoiner) }

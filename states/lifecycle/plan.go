@@ -14,7 +14,7 @@ func Forecast(table *fsm.Table, s Situation) (fsm.Position, fsm.World) {
 	s.State, _ = table.Spec(Resume)
 	s.Wish.Settled, s.K3s, s.BootID = true, k3sflow.K3sHealthy, cmp.Or(s.BootID, "unknown")
 	s.Fitness = actions.Fitness{Health: actions.Serving}
-	return fsm.Position{State: Resume, Stored: s.Stored.Name}, &world{table, s}
+	return fsm.Position{State: Resume, Stored: s.Stored.Name, Interrupted: s.Interrupted.Name}, &world{table, s}
 }
 
 // world implements [fsm.World].

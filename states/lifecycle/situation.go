@@ -13,9 +13,9 @@ type Situation struct {
 	actions.Observation
 	Memory actions.Memory
 	// State is the current one. Stored is the one on record, or zero if there is
-	// none that the machine knows.
-	State, Stored fsm.Spec
-	K3s           k3sflow.K3sHealth
+	// none that the machine knows, and Interrupted the one on record before a detour.
+	State, Stored, Interrupted fsm.Spec
+	K3s                        k3sflow.K3sHealth
 	// Included are the add-ons of [Include], and WantedAddOns names those that this node is to have.
 	Included     []actions.AddOn
 	WantedAddOns []string

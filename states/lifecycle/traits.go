@@ -48,13 +48,12 @@ func Remember(table *fsm.Table, s Situation, step fsm.Step) actions.Memory {
 		m.BootID = cmp.Or(m.BootID, s.BootID) // in case it could not be read on entry
 		return m
 	}
-	from, _ := table.Spec(step.From)
+	from, to := table.Ends(step)
 	for _, store := range fsm.All[StoresOnExit](from.Traits) {
 		store(&m, p)
 	}
 	s.Memory = m
 	m = k3sflow.Remember(table, s.shared(), step)
-	to, _ := table.Spec(step.To)
 	for _, store := range fsm.All[Stores](to.Traits) {
 		store(&m, p)
 	}

@@ -74,13 +74,13 @@ func (s Situation) givenUp() bool {
 // conditions only keep it from being split into many.
 func whenIdle(b *builder, upkeep Upkeep) fsm.RuleBuilder[actions.EVE] {
 	return b.State(Running).On(fsm.Changed).
-		If(fsm.Is(upkeep), RestoreAsked.No(), SnapshotDue.No(), fsm.Is(k3sflow.TrialNone, k3sflow.TrialWaiting), fsm.Not(MaintenanceApproved)).Otherwise()
+		If(fsm.Is(upkeep), RestoreAsked.No(), k3sflow.CureDue.No(), SnapshotDue.No(), fsm.Is(k3sflow.TrialNone, k3sflow.TrialWaiting), fsm.Not(MaintenanceApproved)).Otherwise()
 }
 
 // upkeepState declares one in which the node serves as in running, and chores go
-// on. Of all changes, only a wish to leave does not wait for it.
+// on. Of all changes, only a wish to leave and a cure do not wait for it.
 func upkeepState(b *builder, name fsm.State) *fsm.StateBuilder[actions.EVE] {
-	return b.State(name).Resumable().Retry(5*time.Second, retryMax).Wants(DHCP, VNC, StaleMounts).
+	return shared().Curable(b.State(name), fsm.Not(WishLeave)).Resumable().Retry(5*time.Second, retryMax).Wants(DHCP, VNC, StaleMounts).
 		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave)
 }
 

@@ -1,0 +1,103 @@
+package k3s
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/nodefsm/nodefsm/actions"
+)
+
+// settleAfter is how long k3s must be healthy before the cures so far count as having worked.
+const settleAfter = time.Hour
+
+// check looks at the files of one part. It returns nil if they are whole, an
+// [actions.Damage] if they are not, and any other error if it cannot tell.
+type check func(context.Context) error
+
+func (s *Steps) checks() map[actions.Part]check {
+	return map[actions.Part]check{}
+}
+
+// Examine looks at a part, and returns the [actions.Damage] that it has found, or why
+// it cannot tell. Damage stays a fact until a cure ends or a later look does not see it.
+// Nothing counts as damaged while the disk fails or is full.
+func (s *Steps) Examine(ctx context.Context, part actions.Part) error {
+	err := s.checks()[part](ctx)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	damage, damaged := errors.AsType[actions.Damage](err)
+	if !damaged {
+		s.forgetDamage(part)
+		return err
+	}
+	if fault := s.diskFault(); fault != nil {
+		s.forgetDamage(part)
+		return fmt.Errorf("%s cannot be judged without %w", damage.Path, fault)
+	}
+	damage.Part, damage.Why = part, fmt.Sprintf("%.400s", s.Redact(damage.Why))
+	s.noteDamage(part, damage)
+	return damage
+}
+
+// Damage gives [actions.K3sObservation.Damage].
+func (s *Steps) Damage() []actions.Damage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.damage
+}
+
+func (s *Steps) forgetDamage(part actions.Part) { s.noteDamage(part) }
+
+// noteDamage replaces what is known of a part.
+func (s *Steps) noteDamage(part actions.Part, found ...actions.Damage) {
+	s.mu.Lock()
+	before := s.damage
+	after := append(slices.DeleteFunc(slices.Clone(before), func(d actions.Damage) bool { return d.Part == part }), found...)
+	slices.SortFunc(after, func(a, b actions.Damage) int { return cmp.Compare(a.Part, b.Part) })
+	s.damage = after
+	s.mu.Unlock()
+	if !slices.Equal(before, after) {
+		s.Changes.Notify()
+	}
+}
+
+// ConfirmDamage implements [actions.Healer].
+func (s *Steps) ConfirmDamage(ctx context.Context) error {
+	for _, damage := range s.Damage() {
+		if err := s.Examine(ctx, damage.Part); err != nil {
+			s.Log.Warn("looked again", zap.String("part", string(damage.Part)), zap.Error(err))
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// EndCure implements [actions.Healer].
+func (s *Steps) EndCure(context.Context) error {
+	s.forgetDamage(s.Memory().Cures.Last().For.Part)
+	return s.Amend(func(m actions.Memory) actions.Memory {
+		if m.Cures = slices.Clone(m.Cures); len(m.Cures) > 0 {
+			m.Cures[len(m.Cures)-1].Time = s.Clock.Now()
+		}
+		return m
+	})
+}
+
+// SettleCures implements [actions.Healer].
+func (s *Steps) SettleCures(ctx context.Context) error {
+	for s.Memory().Cures.Unsettled() {
+		if err := actions.Sleep(ctx, s.Clock, settleAfter); err != nil {
+			return err
+		}
+		if len(s.Damage()) == 0 {
+			return s.Amend(func(m actions.Memory) actions.Memory { m.Cures = m.Cures.Settle(); return m })
+		}
+	}
+	return nil
+}
