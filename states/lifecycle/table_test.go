@@ -106,7 +106,7 @@ func TestEveryFactIsInTheGlossary(t *testing.T) {
 	page, err := os.ReadFile("../../docs/glossary.md")
 	require.NoError(t, err)
 	for _, fact := range lifecycle.Machine().Facts() {
-		assert.Contains(t, string(page), "| `"+fact.Name+"` |")
+		assert.True(t, strings.Contains(string(page), "| `"+fact.Name+"` |"), "the glossary lacks %s", fact.Name)
 	}
 }
 
