@@ -81,3 +81,13 @@ func anchors(page string) (names []string) {
 	}
 	return names
 }
+
+func TestEachCauseOfTroubleSaysWhatTheNodeDoesByItself(t *testing.T) {
+	causes := strings.Split(read(t, "troubleshooting.md"), "\n## ")[1:]
+	require.NotEmpty(t, causes)
+	for _, cause := range causes {
+		name, _, _ := strings.Cut(cause, "\n")
+		paragraphs := strings.Split(strings.TrimSpace(cause), "\n\n")
+		assert.Regexp(t, `^\*\*By itself,\*\* the node `, paragraphs[len(paragraphs)-1], "the last paragraph of %q", name)
+	}
+}
