@@ -76,11 +76,3 @@ type Request struct {
 	// Header holds further header fields.
 	Header map[string]string
 }
-
-// Etcd is the etcd member embedded in this node's k3s.
-type Etcd interface {
-	// Keys lists the keys that start with prefix.
-	Keys(ctx context.Context, prefix string) ([]string, error)
-	// Delete deletes one key. A missing one is no error.
-	Delete(ctx context.Context, key string) error
-}

@@ -1,4 +1,4 @@
-// Package etcdclient makes the two calls of etcd's API that a node needs. They are
+// Package etcdclient makes the few calls of etcd's API that a node needs. They are
 // plain gRPC over HTTP/2: etcd's own client would double the size of the runner.
 package etcdclient
 
@@ -20,7 +20,9 @@ import (
 
 const (
 	callLimit = 10 * time.Second
-	maxAnswer = 4 << 20
+	// askLimit is for what a member answers from its memory, and workLimit for what rewrites its file.
+	askLimit, workLimit = 3 * time.Second, 10 * time.Minute
+	maxAnswer           = 4 << 20
 	// frameHeader is a compression flag and a 32-bit length.
 	frameHeader = 5
 )
@@ -37,26 +39,29 @@ type Client struct {
 // Keys lists the keys that start with prefix, in order.
 func (c Client) Keys(ctx context.Context, prefix string) ([]string, error) {
 	var keys []string
-	answer, err := c.call(ctx, "Range", rangeRequest(prefix))
+	answer, err := c.call(ctx, callLimit, "KV/Range", rangeRequest(prefix))
 	if err == nil {
 		keys, err = rangeKeys(answer)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("list %s in etcd at %s: %w", prefix, c.URL, err)
-	}
-	return keys, nil
+	return keys, c.failed("list "+prefix, err)
 }
 
 // Delete deletes one key. A missing one is no error.
 func (c Client) Delete(ctx context.Context, key string) error {
-	if _, err := c.call(ctx, "DeleteRange", deleteRequest(key)); err != nil {
-		return fmt.Errorf("delete %s in etcd at %s: %w", key, c.URL, err)
-	}
-	return nil
+	_, err := c.call(ctx, callLimit, "KV/DeleteRange", deleteRequest(key))
+	return c.failed("delete "+key, err)
 }
 
-// call makes one unary call to the KV service.
-func (c Client) call(ctx context.Context, method string, message []byte) ([]byte, error) {
+// call makes one unary call.
+func (c Client) call(ctx context.Context, limit time.Duration, method string, message []byte) (fields, error) {
+	answer, err := c.exchange(ctx, limit, method, message)
+	if err != nil {
+		return fields{}, err
+	}
+	return decode(answer)
+}
+
+func (c Client) exchange(ctx context.Context, limit time.Duration, method string, message []byte) ([]byte, error) {
 	credentials, err := c.credentials()
 	if err != nil {
 		return nil, err
@@ -65,14 +70,14 @@ func (c Client) call(ctx context.Context, method string, message []byte) ([]byte
 	transport.Protocols.SetHTTP2(true)
 	defer transport.CloseIdleConnections()
 
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	frame := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))), message...)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL, bytes.NewReader(frame))
 	if err != nil {
 		return nil, err
 	}
-	request.URL.Path = "/etcdserverpb.KV/" + method
+	request.URL.Path = "/etcdserverpb." + method
 	request.Header.Set("Content-Type", "application/grpc")
 	request.Header.Set("TE", "trailers")
 	response, err := transport.RoundTrip(request)

@@ -45,7 +45,7 @@ func answer(frame string) http.HandlerFunc {
 func expect(t *testing.T, method, frame string, then http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		assert.Equal(t, "HTTP/2.0 /etcdserverpb.KV/"+method+" application/grpc", r.Proto+" "+r.URL.Path+" "+r.Header.Get("Content-Type"))
+		assert.Equal(t, "HTTP/2.0 /etcdserverpb."+method+" application/grpc", r.Proto+" "+r.URL.Path+" "+r.Header.Get("Content-Type"))
 		assert.Equal(t, frame, string(body))
 		then(w, r)
 	}
@@ -53,7 +53,7 @@ func expect(t *testing.T, method, frame string, then http.HandlerFunc) http.Hand
 
 func TestKeys(t *testing.T) {
 	const header, first, second, count = "\x0a\x02\x18\x07", "\x12\x08\x0a\x04/a/1\x10\x02", "\x12\x06\x0a\x04/a/2", "\x20\x02"
-	c := serve(t, expect(t, "Range", "\x00\x00\x00\x00\x0c"+"\x0a\x03/a/"+"\x12\x03/a0"+"\x40\x01",
+	c := serve(t, expect(t, "KV/Range", "\x00\x00\x00\x00\x0c"+"\x0a\x03/a/"+"\x12\x03/a0"+"\x40\x01",
 		answer("\x00\x00\x00\x00\x18"+header+first+second+count)))
 	keys, err := c.Keys(t.Context(), "/a/")
 	require.NoError(t, err)
@@ -61,7 +61,7 @@ func TestKeys(t *testing.T) {
 }
 
 func TestDelete_NamesOneKeyAndNoRange(t *testing.T) {
-	c := serve(t, expect(t, "DeleteRange", "\x00\x00\x00\x00\x06\x0a\x04/a/1", answer("\x00\x00\x00\x00\x00")))
+	c := serve(t, expect(t, "KV/DeleteRange", "\x00\x00\x00\x00\x06\x0a\x04/a/1", answer("\x00\x00\x00\x00\x00")))
 	require.NoError(t, c.Delete(t.Context(), "/a/1"))
 }
 

@@ -20,8 +20,7 @@ const unbounded = "\x00"
 func rangeRequest(prefix string) []byte {
 	message := appendString(nil, keyField, cmp.Or(prefix, unbounded))
 	message = appendString(message, rangeEndField, prefixEnd(prefix))
-	message = protowire.AppendTag(message, keysOnlyField, protowire.VarintType)
-	return protowire.AppendVarint(message, 1)
+	return appendNumber(message, keysOnlyField, 1)
 }
 
 func deleteRequest(key string) []byte { return appendString(nil, keyField, key) }
@@ -36,40 +35,60 @@ func prefixEnd(prefix string) string {
 	return unbounded
 }
 
-func rangeKeys(response []byte) ([]string, error) {
-	pairs, err := stringFields(response, keyValuesField)
-	if err != nil {
-		return nil, err
-	}
+func rangeKeys(response fields) ([]string, error) {
+	pairs, err := response.messages(keyValuesField)
 	var keys []string
 	for _, pair := range pairs {
-		key, err := stringFields([]byte(pair), keyField)
-		if err != nil {
-			return nil, err
-		}
-		keys = append(keys, key...)
+		keys = append(keys, pair.text(keyField))
 	}
-	return keys, nil
+	return keys, err
 }
 
 func appendString(message []byte, field protowire.Number, value string) []byte {
 	return protowire.AppendString(protowire.AppendTag(message, field, protowire.BytesType), value)
 }
 
-// stringFields returns every value of one length-delimited field.
-func stringFields(message []byte, field protowire.Number) ([]string, error) {
-	var values []string
+func appendNumber(message []byte, field protowire.Number, value uint64) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(message, field, protowire.VarintType), value)
+}
+
+// fields is a decoded message. One that is absent reads as zero.
+type fields struct {
+	numbers map[protowire.Number]uint64
+	texts   map[protowire.Number][]string
+}
+
+func decode(message []byte) (fields, error) {
+	f := fields{map[protowire.Number]uint64{}, map[protowire.Number][]string{}}
 	for len(message) > 0 {
 		number, kind, size := protowire.ConsumeField(message)
 		if size < 0 {
-			return nil, protowire.ParseError(size)
+			return fields{}, protowire.ParseError(size)
 		}
-		if number == field && kind == protowire.BytesType {
-			_, _, tagSize := protowire.ConsumeTag(message)
+		_, _, tagSize := protowire.ConsumeTag(message)
+		switch kind {
+		case protowire.VarintType:
+			f.numbers[number], _ = protowire.ConsumeVarint(message[tagSize:])
+		case protowire.BytesType:
 			value, _ := protowire.ConsumeString(message[tagSize:])
-			values = append(values, value)
+			f.texts[number] = append(f.texts[number], value)
 		}
 		message = message[size:]
 	}
-	return values, nil
+	return f, nil
+}
+
+// text returns the first value of a string field.
+func (f fields) text(field protowire.Number) string { return cmp.Or(f.texts[field]...) }
+
+func (f fields) messages(field protowire.Number) ([]fields, error) {
+	var all []fields
+	for _, text := range f.texts[field] {
+		message, err := decode([]byte(text))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, message)
+	}
+	return all, nil
 }

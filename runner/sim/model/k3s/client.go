@@ -82,6 +82,9 @@ func (c *Client) write(ctx context.Context, verb string, ref actions.Ref, body j
 	if err != nil {
 		return err
 	}
+	if body != nil && d.full() {
+		return fmt.Errorf("%v: %w", ref, errNoSpace)
+	}
 	var doc kube.Doc
 	if body != nil {
 		doc, err = c.fleet.cache.documents.get(string(body), func(string) (doc kube.Doc, err error) {
@@ -180,41 +183,6 @@ func (f *Fleet) notifyAll() {
 			}
 		}
 	}
-}
-
-// Etcd returns the [actions.Etcd] of the client's machine.
-func (c *Client) Etcd() actions.Etcd { return etcdClient{c} }
-
-type etcdClient struct{ *Client }
-
-func (c etcdClient) member(ctx context.Context) (*Cluster, error) {
-	if err := c.before(ctx, ""); err != nil {
-		return nil, err
-	}
-	s := c.fleet.servers[c.machine]
-	if s == nil || s.Cluster == nil || s.Datastore == nil || !s.quorate() {
-		return nil, errors.New("etcd at 127.0.0.1:2379 is unavailable")
-	}
-	return s.Cluster, nil
-}
-
-func (c etcdClient) Keys(ctx context.Context, prefix string) ([]string, error) {
-	cluster, err := c.member(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return cluster.Keys(prefix), nil
-}
-
-func (c etcdClient) Delete(ctx context.Context, key string) error {
-	cluster, err := c.member(ctx)
-	if err == nil {
-		err = c.before(ctx, "delete etcd key "+key)
-	}
-	if err == nil {
-		cluster.Remove(rawKey(key))
-	}
-	return err
 }
 
 // Keys lists the keys with a prefix, among those that are no API object.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
@@ -36,7 +37,9 @@ type Cluster struct {
 	Members []Member
 	// Migrated says that it got all of its founder's SQLite data.
 	Migrated bool
+	Space
 
+	leader       string // see Leader
 	learnerSince time.Duration
 }
 
@@ -45,6 +48,10 @@ type Member struct {
 	Name, Node       string
 	Address          netip.Addr
 	Learner, Started bool
+	// Unused is the part of its file that only a defragmentation gives back.
+	Unused int64
+	// Alarm is the one that it has raised, if any.
+	Alarm actions.AlarmKind
 }
 
 func (f *Fleet) newCluster(head *kube.Revision, members []Member) *Cluster {
@@ -159,6 +166,7 @@ func (s *Server) resume() error {
 		return err
 	}
 	m.Started = true
+	m.tidy()
 	s.Cluster.attach(s)
 	s.Cluster.raiseVersion()
 	s.fleet.notifyAll()

@@ -106,7 +106,7 @@ func (f *Fleet) Clone(site *machine.Site) *Fleet {
 	c.revisions, c.secrets = slices.Clip(f.revisions), slices.Clip(f.secrets)
 	for _, cluster := range f.Clusters {
 		copied := c.newCluster(cluster.Head, slices.Clone(cluster.Members))
-		copied.Migrated = cluster.Migrated
+		copied.Migrated, copied.Space = cluster.Migrated, cluster.Space
 		c.Clusters = append(c.Clusters, copied)
 	}
 	return c

@@ -39,7 +39,7 @@ type Server struct {
 	kubeconfig string
 	lastLog    string
 
-	apiUp, kubeletUp, stopping bool
+	apiUp, kubeletUp, stopping, defragmenting bool
 }
 
 // hang is an error after which k3s stays alive and never serves.
@@ -212,7 +212,7 @@ func (s *Server) Ready() error {
 	switch {
 	case !s.apiUp || s.stopping:
 		return errors.New("the server is currently unable to handle the request")
-	case !s.quorate():
+	case !s.quorate() || s.defragmenting:
 		return errors.New("etcdserver: request timed out")
 	}
 	return s.serving.validAt(s.Now())

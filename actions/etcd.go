@@ -1,0 +1,79 @@
+package actions
+
+import (
+	"context"
+	"net/netip"
+)
+
+// Etcd is the etcd member embedded in this node's k3s. Every call has a time limit of its own.
+type Etcd interface {
+	// Keys lists the keys that start with prefix.
+	Keys(ctx context.Context, prefix string) ([]string, error)
+	// Delete deletes one key. A missing one is no error.
+	Delete(ctx context.Context, key string) error
+
+	// At returns the member at another address, reached with this node's credentials.
+	// It can be asked while this node's own is down.
+	At(address netip.Addr) Etcd
+	// Members lists the members as this one knows them. It needs no quorum.
+	Members(ctx context.Context) ([]EtcdMember, error)
+	// Status says how this member stands. It needs no quorum.
+	Status(ctx context.Context) (EtcdStatus, error)
+	// Alarms lists those of the whole cluster. It needs quorum, and writes to etcd's log.
+	Alarms(ctx context.Context) ([]EtcdAlarm, error)
+
+	// Compact drops the cluster's history before a revision. If it is gone already, that is no error.
+	Compact(ctx context.Context, revision int64) error
+	// Defragment gives back the unused part of this member's file. The member answers
+	// nothing meanwhile.
+	Defragment(ctx context.Context) error
+	// Disarm ends an alarm. If its cause remains, the next write raises it again.
+	Disarm(ctx context.Context, alarm EtcdAlarm) error
+	// HandOver makes another voter the leader. This member must be the leader.
+	HandOver(ctx context.Context, to MemberID) error
+}
+
+// MemberID is the number by which etcd knows a member. Zero is none.
+type MemberID uint64
+
+// EtcdMember is an entry of etcd's member list.
+type EtcdMember struct {
+	ID MemberID
+	// Name is the Node's, a dash and eight hex digits. It is empty until the member has started.
+	Name    string
+	Address netip.Addr
+	Learner bool
+}
+
+// Node returns the name of the member's Node, or "" if it has never started.
+func (m EtcdMember) Node() string { return m.Name[:max(0, len(m.Name)-len("-01234567"))] }
+
+// EtcdStatus is what a member says of itself.
+type EtcdStatus struct {
+	// Cluster is etcd's own number for it.
+	Cluster uint64
+	// Leader is zero while the member knows none, as soon happens without quorum.
+	Self, Leader MemberID
+	// Revision is that of the last write that it has applied.
+	Revision int64
+	// Size is that of its file, in bytes, and InUse what a defragmentation would leave.
+	// Quota is the size at which writes fail, or zero before etcd 3.6, which does not tell.
+	Size, InUse, Quota int64
+	// Alarmed says that some member has raised an alarm.
+	Alarmed bool
+}
+
+// EtcdAlarm is an alarm that a member has raised. It stops the writes of all.
+type EtcdAlarm struct {
+	Member MemberID
+	Kind   AlarmKind
+}
+
+// AlarmKind is the cause of an alarm. The numbers are etcd's.
+type AlarmKind int
+
+// The causes.
+const (
+	NoSpace AlarmKind = iota + 1
+	Corrupt
+)
