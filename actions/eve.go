@@ -36,6 +36,7 @@ type EVE struct {
 	Overrider
 	Referee
 	Rewinder
+	Restarter
 	Healer
 
 	NodeChores

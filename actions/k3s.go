@@ -10,6 +10,7 @@ type K3s interface {
 	Overrider
 	Referee
 	Rewinder
+	Restarter
 	Healer
 
 	// ReadyNode returns once the Node is Ready in this boot.
@@ -87,6 +88,8 @@ type K3sObservation struct {
 	Override string
 	// Fitness is for the trial of either.
 	Fitness Fitness
+	// Restarts lists the planned ones that are wanted.
+	Restarts Restarts
 	// Hindered says that k3s last failed for a fault of the host or the cluster, such as a full disk.
 	Hindered bool
 	// Damage lists what has been found damaged, at most once for each part.

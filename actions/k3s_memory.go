@@ -27,6 +27,8 @@ type Memory struct {
 	// configuration, by digest.
 	K3s      Trial `json:"k3s,omitzero"`
 	Override Trial `json:"override,omitzero"`
+	// Restarts are the last planned ones that were begun.
+	Restarts Restarts `json:"restarts,omitempty"`
 
 	// Cures are the latest that were begun, oldest first.
 	Cures Cures `json:"cures,omitempty"`

@@ -65,6 +65,7 @@ type Steps struct {
 	lastStart start
 	answer    answer
 	watch     watch
+	restarts  actions.Restarts
 	damage    []actions.Damage
 	// setbacks counts the failures of slow work, see patiently.
 	setbacks int
@@ -93,7 +94,7 @@ func (s *Steps) Observe() (actions.K3sObservation, []actions.Problem) {
 	}
 	return actions.K3sObservation{
 		WantedK3s: string(wanted), StagedK3s: string(staged), Override: override, Fitness: s.fitness(), Hindered: s.hindered(),
-		Damage: s.Damage(),
+		Damage: s.Damage(), Restarts: s.wantedRestarts(),
 	}, problems
 }
 

@@ -59,6 +59,7 @@ func (f Flows[E]) Declare(name string) *fsm.Builder[E] {
 	f.Trials(b)
 	f.Recovers(b)
 	f.Curable(b.State(Running))
+	f.Restarts(b)
 	f.LogChore(b)
 	f.PasswordChore(b)
 	f.ReleaseChores(b)

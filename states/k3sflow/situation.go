@@ -20,6 +20,7 @@ func Facts(s Situation) fsm.Facts {
 	fsm.Set(facts, s.K3s)
 	fsm.Set(facts, s.phase())
 	fsm.Set(facts, s.trial())
+	fsm.Set(facts, RestartDue(s.nextRestart().For))
 	fsm.Set(facts, s.cure())
 	fsm.SetFlag(facts, CureDue, s.cure() != noCure)
 	fsm.SetFlag(facts, ReleaseStaged, s.Memory.K3s.Due(s.StagedK3s))
@@ -54,7 +55,7 @@ type passage struct {
 }
 
 // Remember returns the memory to store with a step into a resumable state. It changes
-// only the two trials, and what concerns a recovery.
+// only the two trials, and what concerns a restart or a recovery.
 func Remember(table *fsm.Table, s Situation, step fsm.Step) actions.Memory {
 	m, p := s.Memory, passage{s, step}
 	if step.From == step.To {
