@@ -23,6 +23,7 @@ func (s *Steps) health(ctx context.Context) error {
 	if !s.last().served {
 		// k3s has just rewritten it in place, and a snapshot must not get what a cut leaves of that.
 		s.tolerate("syncing the token", errors.Join(files.Sync(s.FS, TokenFile), files.Sync(s.FS, ServerDir)))
+		s.tolerate("noting the secrets", s.rememberSecrets())
 	}
 	s.noteStart(func(last *start) { last.served, last.cause, last.oldTombstone = true, cause{}, false })
 	return s.checkRegistered(ctx)

@@ -76,6 +76,9 @@ func New(c Config) *Steps {
 	s, standard := &Steps{Config: c}, actions.DefaultSettings()
 	s.Source.Default = cmp.Or(c.Source.Default, actions.K3sVersion(standard.Versions.K3s))
 	s.Source.URL, s.Source.Fetcher.Host = cmp.Or(c.Source.URL, standard.URLs.K3s), c.Host
+	if c.Tokens == nil {
+		s.Tokens = func() []Token { return nil }
+	}
 	s.Log = cmp.Or(c.Log, zap.NewNop())
 	s.Cluster, s.Controller = cmp.Or[Cluster](c.Cluster, alone{}), cmp.Or[Controller](c.Controller, unmanaged{})
 	s.Platform, s.Past = cmp.Or[Platform](c.Platform, bare{}), cmp.Or[Past](c.Past, ownPast{s})

@@ -42,6 +42,8 @@ type Layout struct {
 	Override, GoodOverride, TrialOverride string
 	// ChoiceNote keeps the chosen release, for while VersionFile is missing.
 	ChoiceNote string
+	// PastSecrets keeps those that k3s has been given, since its logs outlive them.
+	PastSecrets string
 
 	// Volume is a directory on the file system of [DataDir]. All of the following must be
 	// on that too, since files are renamed between them and one sync must cover them all.
@@ -73,7 +75,7 @@ func UsualLayout() Layout {
 	const own = "/var/lib/rancher/nodefsm"
 	return Layout{
 		Binary: "/usr/local/bin/k3s", Log: "/var/log/k3s/k3s.log",
-		VersionFile: "/etc/nodefsm/k3s-version", ChoiceNote: own + "/k3s-setting",
+		VersionFile: "/etc/nodefsm/k3s-version", ChoiceNote: own + "/k3s-setting", PastSecrets: own + "/past-secrets.json",
 		Override: "/etc/nodefsm/k3s.yaml", GoodOverride: own + "/override.yaml", TrialOverride: own + "/override.trial.yaml",
 		Volume: "/var/lib", ReleaseDir: own + "/releases", VersionNote: own + "/k3s-installed",
 		Token: own + "/token", NodePassword: own + "/node-password", Rotation: own + "/rotation.json",

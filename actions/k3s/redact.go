@@ -2,6 +2,7 @@ package k3s
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"net/url"
 	"regexp"
 	"slices"
@@ -28,8 +29,8 @@ var (
 // Redact removes the node's tokens, the secrets in its overrides, and anything shaped
 // like a key or a token, from text.
 func (s *Steps) Redact(text string) string {
-	if s.Tokens == nil || text == "" {
-		return s.Layout.Redact(s.FS, text)
+	if text == "" {
+		return ""
 	}
 	return s.Layout.Redact(s.FS, text, s.Tokens()...)
 }
@@ -41,7 +42,9 @@ func (l Layout) Redact(fsys actions.FS, text string, more ...Token) string {
 	}
 	text = tokenShape.ReplaceAllString(redact.Keys(text), redact.Mark)
 	var pairs []string
-	for _, secret := range l.secrets(fsys, more) {
+	secrets := append(l.pastSecrets(fsys), l.secrets(fsys, more)...)
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) }) // so that none is left in part
+	for _, secret := range secrets {
 		// An error may quote it, and a log line the error.
 		for _, form := range []string{secret, escaped(secret), escaped(escaped(secret)), url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret))} {
 			pairs = append(pairs, form, redact.Mark)
@@ -55,8 +58,36 @@ func escaped(text string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-// secrets returns the longest first, so that none is left in part. What cannot
-// be read cannot have been used.
+// pastLimit is how many secrets are remembered. Logs are rotated away long before so many have changed.
+const pastLimit = 64
+
+// past is the content of [Layout.PastSecrets], the newest last.
+type past struct {
+	Secrets []string `json:"secrets"`
+}
+
+func (l Layout) pastSecrets(fsys actions.FS) []string {
+	kept, _ := input.ReadJSON[past](fsys, l.PastSecrets) // an unusable one is begun afresh
+	return slices.DeleteFunc(kept.Secrets, func(s string) bool { return s == "" })
+}
+
+// rememberSecrets adds those in use to [Layout.PastSecrets].
+func (s *Steps) rememberSecrets() error {
+	before := s.Layout.pastSecrets(s.FS)
+	all := slices.Clone(before)
+	for _, secret := range s.Layout.secrets(s.FS, s.Tokens()) {
+		if !slices.Contains(all, secret) {
+			all = append(all, secret)
+		}
+	}
+	if len(all) == len(before) {
+		return nil
+	}
+	content, _ := json.Marshal(past{all[max(0, len(all)-pastLimit):]}) // strings always encode
+	return files.Write(s.FS, s.Layout.PastSecrets, content, 0o600)
+}
+
+// secrets returns those in use. What cannot be read cannot have been used.
 func (l Layout) secrets(fsys actions.FS, more []Token) (secrets []string) {
 	both, _ := input.ReadJSON[rotation](fsys, l.Rotation)
 	for _, token := range slices.Concat(more, []Token{WrittenToken(fsys), both.Old, both.New, Token(text(fsys, l.Token)), Token(text(fsys, l.NodePassword))}) {
@@ -70,7 +101,6 @@ func (l Layout) secrets(fsys actions.FS, more []Token) (secrets []string) {
 			secrets = append(secrets, secretSettings(&document, false)...)
 		}
 	}
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 	return secrets
 }
 

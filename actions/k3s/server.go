@@ -69,6 +69,7 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	if err := errors.Join(s.placeNodePassword(), s.writeDropIns(c)); err != nil {
 		return command, err
 	}
+	s.tolerate("noting the secrets", s.rememberSecrets())
 	s.tolerate("deleting flannel.1", s.Network.DeleteLink("flannel.1"))
 
 	var offset int64

@@ -67,6 +67,12 @@ func (s site) bundle(ctx context.Context, p subject) bundle.Bundle {
 		FS: host.FS, StoreDir: p.StoreDir, Logs: p.Logs, Limit: bundle.DefaultLimit, Time: host.Clock.Now(),
 		Files: tools.Evidence(), Redact: tools.Redact,
 	}
+	if tools.Blind != nil {
+		if err := tools.Blind(); err != nil {
+			b.Logs = []string{p.LogFile + "*"}
+			b.Files["/reports/logs.txt"] = fmt.Appendf(nil, "The logs of other programs are left out, since they cannot be cleared of secrets: %v.\n", err)
+		}
+	}
 	// What cannot be reported leaves its error in the file's place.
 	add := func(name string, write func(io.Writer) error) {
 		var content bytes.Buffer

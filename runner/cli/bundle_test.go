@@ -173,6 +173,21 @@ func TestNoSecretGetsOut_OfAnInputThatIsBroken(t *testing.T) {
 	})
 }
 
+func TestNoSecretGetsOut_OnceItIsReplacedOrSealedAway(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.write(serverDir+"/token", "PlantedFirstToken\n")
+		r.start()
+		r.write("/persist/kubelog/k3s.log", "refused PlantedFirstToken\n", serverDir+"/token", "another\n", "/var/lib/nodefsm/token", "another\n")
+		_, texts := r.unpack()
+		assert.Equal(t, "refused [redacted]\n", texts["persist/kubelog/k3s.log"])
+
+		r.remove("/var/lib", "/persist/vault", actions.RunDir)
+		_, texts = r.unpack()
+		assert.NotContains(t, texts, "persist/kubelog/k3s.log")
+		assert.Contains(t, texts["reports/logs.txt"], "the vault is not open")
+	})
+}
+
 func TestMarkupAndEscapesStayText(t *testing.T) {
 	const hostile = "<b>&\x1b]0;title\a\x1b[2J\u009b31m\u202e\r\nrunning: forged\x7f"
 	check := func(said map[string]string, shownIn ...string) {

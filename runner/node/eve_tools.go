@@ -20,7 +20,7 @@ type eveTools struct {
 func inspectEVE(env Env[actions.Memory]) Tools {
 	t := eveTools{eve.NewSupport(env.Host, *env.Settings, env.Store), env}
 	return Tools{
-		Redact: t.Redact, Examine: t.Examine, Evidence: t.Evidence, Forecast: t.forecast,
+		Redact: t.Redact, Blind: t.CheckVault, Examine: t.Examine, Evidence: t.Evidence, Forecast: t.forecast,
 		Describe: func(s *Status) { s.Mode = lifecycle.Situation{Memory: env.Store.Memory()}.Mode() },
 		K3s:      func() (K3sControl, error) { return t, eve.Check(env.FS) },
 		Aside: func() (AsideControl, error) {

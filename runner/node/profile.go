@@ -156,6 +156,9 @@ type Tools struct {
 	// Redact removes the node's secrets from text. It defaults to [Parts.Redact], and keys
 	// are removed in any case.
 	Redact func(string) string
+	// Blind says why Redact cannot know the secrets just now, or is nil. A bundle then has
+	// no log but the runner's own, from which they were removed as it was written.
+	Blind func() error
 	// Examine is the profile's part of doctor. It only reads files.
 	Examine func() []actions.Finding
 	// Evidence returns files for a bundle, by their paths, that hold no secret.

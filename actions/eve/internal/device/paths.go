@@ -57,7 +57,7 @@ const (
 func Layout() k3s.Layout {
 	return k3s.Layout{
 		Binary: actions.EVEK3sBinary, Log: LogDir + "/k3s.log", RuntimeSocket: ContainerdSocket,
-		VersionFile: actions.K3sVersionTopic, ChoiceNote: SettingNote,
+		VersionFile: actions.K3sVersionTopic, ChoiceNote: SettingNote, PastSecrets: VaultDir + "/past-secrets.json",
 		Override: OverrideFile, GoodOverride: GoodOverride, TrialOverride: TrialOverride,
 		Volume: VarLib, ReleaseDir: VarLib + "/k3s", VersionNote: InstalledNote,
 		Token: SavedToken, NodePassword: SavedNodePassword, Rotation: RotationFile,

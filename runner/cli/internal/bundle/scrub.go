@@ -17,8 +17,8 @@ var (
 	keyLine     = regexp.MustCompile(`^\s*[A-Za-z0-9+/]{40,}=*\s*$`)
 )
 
-// scrub removes from a log what looks like a secret. It is for those that the
-// node no longer knows, or cannot read while its vault is sealed.
+// scrub removes from a log what looks like a secret. It is for those that are
+// not the node's own.
 func scrub(log string) string {
 	var lines []string
 	signs := []string{"token", "secret", "pass", "key", "bearer", "@", "k10", "ls0tls1", "eyj"}
