@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
+	"github.com/nodefsm/nodefsm/runner/cli/internal/footprint"
 	"github.com/nodefsm/nodefsm/runner/cli/internal/watchdog"
 	"github.com/nodefsm/nodefsm/runner/node"
 )
@@ -70,7 +71,7 @@ installed, and waits for the file to be corrected.`,
 
 // serve runs the node as its only runner.
 func (s site) serve(ctx context.Context, p profile, chosen configFlags, opts node.Options, role watchdog.Role, out outputs) error {
-	opts.Deaths = role.Deaths
+	opts.Deaths, out.logs = role.Deaths, append(out.logs, footprint.NewTidier())
 	d, err := newDaemon(s, p, chosen, opts, out)
 	var lock io.Closer
 	if err == nil {

@@ -16,6 +16,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -23,6 +24,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner/cli/internal/footprint"
 	"github.com/nodefsm/nodefsm/runner/node"
 )
 
@@ -133,7 +135,8 @@ func (w *Watchdog) watch(ctx context.Context, patience time.Duration) (end endin
 		return ending{cause: "it cannot be started: " + err.Error()}
 	}
 	defer c.close()
-	shrink()
+	debug.SetGCPercent(-1) // or the runtime would wake every two minutes to collect nothing
+	footprint.Shrink()
 	var lingers <-chan time.Time
 	kill := func(cause string) {
 		_ = unix.Kill(c.pid, unix.SIGKILL) // it is our child, and not reaped yet

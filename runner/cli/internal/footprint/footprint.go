@@ -1,12 +1,15 @@
 //go:build linux
 
-package watchdog
+// Package footprint keeps a process that mostly sleeps from holding on to the memory
+// that its bursts of work have taken.
+package footprint
 
 import (
 	"fmt"
 	"os"
 	"regexp"
 	"runtime/debug"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,10 +18,23 @@ import (
 // it is in no file.
 var mapping = regexp.MustCompile(`(?ms)^([0-9a-f]+-[0-9a-f]+) (\S+) .*?^Anonymous: +(\d+)`)
 
-// shrink gives back the memory that starting up, or telling of a death, has taken:
-// the heap's garbage, and the pages of the program that a watchdog never runs
-// again. The kernel maps those anew if it does.
-func shrink() {
+// quietFor is how long without a line in the log shows that a burst of work is over.
+const quietFor = 3 * time.Second
+
+// Tidier is a sink for a log. It calls [Shrink] each time that the log has fallen silent.
+type Tidier struct{ timer *time.Timer }
+
+// NewTidier returns one that takes the start of the process for work.
+func NewTidier() Tidier { return Tidier{time.AfterFunc(quietFor, Shrink)} }
+
+func (t Tidier) Write(line []byte) (int, error) {
+	t.timer.Reset(quietFor)
+	return len(line), nil
+}
+
+// Shrink gives back the heap's garbage, and unmaps the pages of the program, most of
+// which ran only once. The kernel maps anew those that run again.
+func Shrink() {
 	type advice struct{ from, to, what uintptr }
 	var all []advice
 	maps, _ := os.ReadFile("/proc/self/smaps") // without it, the pages stay
@@ -32,7 +48,6 @@ func shrink() {
 			all = append(all, advice{from, to, unix.MADV_DONTNEED})
 		}
 	}
-	debug.SetGCPercent(-1) // or the runtime would wake every two minutes to collect nothing
 	debug.FreeOSMemory()
 	for _, a := range all {
 		_, _, _ = unix.Syscall(unix.SYS_MADVISE, a.from, a.to-a.from, a.what) // it is only advice
