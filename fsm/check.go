@@ -8,6 +8,8 @@ import (
 type checker struct {
 	*Table
 	problems []error
+	// next holds the targets of the rules that can apply in each leaf.
+	next map[State][]State
 }
 
 func check(t *Table) []error {
@@ -16,7 +18,9 @@ func check(t *Table) []error {
 	if len(c.problems) > 0 {
 		return c.problems // the other checks assume a table that makes sense
 	}
-	reachable := c.reach(t.initial, false)
+	c.link()
+	reachable := map[State]bool{}
+	c.search(t.initial, false, reachable, func(Spec) bool { return false })
 	for _, s := range t.states {
 		if !s.Leaf {
 			continue
@@ -96,42 +100,39 @@ func uncovered(guards []Guard, open []Fact, facts Facts) bool {
 }
 
 func (c *checker) wayToRest(s Spec) {
-	if s.Resting {
-		return
-	}
-	reached := c.reach(s.Name, true)
-	switch {
+	reached := map[State]bool{}
+	switch rests := c.search(s.Name, true, reached, func(s Spec) bool { return s.Resting }); {
+	case rests:
 	case len(reached) == 1:
 		c.report(DeadEnd, s.Name, nil, "no rule leads out, and it is not resting")
-	case !slices.ContainsFunc(c.states, func(r Spec) bool { return r.Resting && reached[r.Name] }):
+	default:
 		c.report(Restless, s.Name, nil, "none of the %d states that can follow is resting", len(reached)-1)
 	}
 }
 
-// reach returns the leaves that can follow start, and start. With viaStored, a
-// rule to the stored state leads to every resumable one.
-func (c *checker) reach(start State, viaStored bool) map[State]bool {
-	reached := map[State]bool{}
-	var visit func(Spec)
-	visit = func(s Spec) {
-		if reached[s.Name] {
-			return
-		}
-		reached[s.Name] = true
+func (c *checker) link() {
+	c.next = map[State][]State{}
+	for _, s := range c.states {
 		for _, r := range c.rules {
-			switch {
-			case !s.Is(r.From) || !s.canSee(r.On):
-			case r.To != Stored:
-				visit(c.states[c.index[r.To]])
-			case viaStored:
-				for _, stored := range filter(c.states, func(s Spec) bool { return s.Leaf && s.Resumable }) {
-					visit(stored)
-				}
+			if s.Leaf && s.Is(r.From) && s.canSee(r.On) {
+				c.next[s.Name] = append(c.next[s.Name], r.To)
 			}
 		}
 	}
-	visit(c.states[c.index[start]])
-	return reached
+}
+
+// search adds start and the leaves that can follow it to reached, until it meets a wanted
+// one. With viaStored, a rule to the stored state leads to every resumable one.
+func (c *checker) search(start State, viaStored bool, reached map[State]bool, wanted func(Spec) bool) (met bool) {
+	visit := func(next State) bool { return c.search(next, viaStored, reached, wanted) }
+	switch {
+	case start == Stored:
+		return viaStored && slices.ContainsFunc(c.states, func(s Spec) bool { return s.Leaf && s.Resumable && visit(s.Name) })
+	case reached[start]:
+		return false
+	}
+	reached[start] = true
+	return wanted(c.states[c.index[start]]) || slices.ContainsFunc(c.next[start], visit)
 }
 
 // canSee reports whether the trigger can happen in the state.

@@ -16,7 +16,7 @@ import (
 )
 
 // An object's name cannot be taken for an option of virtctl.
-var vmiName = regexp.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9._]{0,252}$`)
+var vmiName = regexp.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9._]*$`)
 
 // VNCRequest is what zedkube or edgeview asks for. Neither writes it atomically.
 type VNCRequest struct {
@@ -28,7 +28,7 @@ type VNCRequest struct {
 // ReadVNCRequest is as [input.ReadJSON].
 func ReadVNCRequest(fsys actions.FS) (VNCRequest, error) {
 	r, err := input.ReadJSON[VNCRequest](fsys, actions.VNCRequestFile)
-	if err == nil && (!vmiName.MatchString(r.VMIName) || r.VNCPort == 0) {
+	if err == nil && (!vmiName.MatchString(r.VMIName) || len(r.VMIName) > 253 || r.VNCPort == 0) {
 		return VNCRequest{}, input.Unusable(actions.VNCRequestFile, "needs a valid VMIName and VNCPort")
 	}
 	return r, err
