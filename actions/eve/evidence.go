@@ -42,6 +42,9 @@ func (s Support) Evidence() map[string][]byte {
 	if request, err := upkeep.ReadVNCRequest(s.d.FS); !errors.Is(err, fs.ErrNotExist) {
 		e[actions.VNCRequestFile] = input.StandIn(request, err)
 	}
+	if agent := pillar.ReadNodeAgent(s.d.FS); agent.UpdateInprogress {
+		e[pillar.NodeAgentTopic] = input.StandIn(agent, nil)
+	}
 	s.standIn(e, append(s.breakpoints(), string(device.LaterStopFlag), string(device.StartFlag), actions.RegistrationFile)...)
 	s.standIn(e, s.d.Settings.Maintenance.Sentinel)
 	maps.Copy(e, s.server.K3s.CensorConfigs())

@@ -66,6 +66,9 @@ func (o *observer) Observe() actions.Observation {
 				"to return it to its snapshot, which sets its data aside, create %s and reboot", device.Leaving)
 			problems = append(problems, wishErr)
 		}
+		if wishErr == nil && o.tooEarlyFor(wish, seen.Disk) {
+			wishErr = input.Pending("EVE to finish testing its new image, since the old one could not resume a conversion")
+		}
 		problems = append(problems, diskErr, o.drift(wish))
 	}
 
@@ -77,6 +80,12 @@ func (o *observer) Observe() actions.Observation {
 	}
 	seen.Problems = append(o.redacted(problems...), seen.Problems...)
 	return seen
+}
+
+// tooEarlyFor holds back a conversion that has not begun, while EVE may roll back to cluster-init.sh.
+func (o *observer) tooEarlyFor(wish pillar.Join, disk actions.Disk) bool {
+	untouched := o.Memory().Stage == actions.StageStandalone && !disk.Cluster && !disk.Etcd
+	return wish.ID != "" && untouched && pillar.ReadNodeAgent(o.FS).UpdateInprogress
 }
 
 // observeK3s sees only the wish until /var/lib is the node's own.

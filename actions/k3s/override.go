@@ -91,8 +91,9 @@ func (s *Steps) override() ([]byte, error) {
 		}
 	}
 	good, err := files.Read(s.FS, s.Layout.GoodOverride, ConfigLimit)
-	if errors.Is(err, fs.ErrNotExist) || !s.Past.PastFirstBoot() || s.converting() && !s.passesOver() {
-		if wanted, err := s.wantedOverride(); err == nil && digest(wanted) != m.Override.Rejected {
+	firstUse := errors.Is(err, fs.ErrNotExist) || !s.Past.PastFirstBoot()
+	if firstUse || s.converting() {
+		if wanted, err := s.wantedOverride(); err == nil && digest(wanted) != m.Override.Rejected && (firstUse || !s.passesOver(wanted)) {
 			return wanted, nil
 		}
 	}

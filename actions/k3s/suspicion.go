@@ -18,8 +18,7 @@ type suspicion struct {
 }
 
 // passesOver reports whether the good override is used in place of the wanted one.
-func (s *Steps) passesOver() bool {
-	wanted, _ := s.wantedOverride() // an unusable one is passed over anyway
+func (s *Steps) passesOver(wanted []byte) bool {
 	doubt := s.last().suspicion
 	return doubt.override == digest(wanted) && doubt.strikes/strikesEach == 1
 }

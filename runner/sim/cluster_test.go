@@ -102,6 +102,21 @@ func TestFound_UnusableTokenIsRefusedBeforeAnythingChanges(t *testing.T) {
 	assert.NotContains(t, says(n), token)
 }
 
+func TestFound_WaitsWhileEVEMayRollBack(t *testing.T) {
+	const topic = "/run/nodeagent/NodeAgentStatus/nodeagent.json"
+	w := started(t, sim.Standalone(1))
+	n := w.Nodes[0]
+	n.Publish(topic, `{"Name":"nodeagent","UpdateInprogress":true}`)
+	w.CreateCluster(eve.Replicated)
+	pass(t, w, 10*time.Minute)
+	assert.Zero(t, n.Entered("accept-wish"))
+	assert.Contains(t, n.Report().WishWaitsFor, "EVE to finish testing its new image")
+
+	n.Publish(topic, `{"Name":"nodeagent","UpdateInprogress":false}`)
+	settle(t, w)
+	assert.Equal(t, 1, n.Entered("found-etcd"))
+}
+
 func TestFound_CutInTheMoveFromSQLiteToEtcd(t *testing.T) {
 	sweepSteps(t, scenario(t, "found"), "etcd starts", "migrates half", "migrates the rest", "renames state.db")
 }

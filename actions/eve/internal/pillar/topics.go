@@ -15,6 +15,7 @@ const (
 	NodeInfoTopic      = "/persist/status/zedagent/EdgeNodeInfo/global.json"
 	LaterNodeInfoTopic = "/run/zedagent/EdgeNodeInfo/global.json"
 	UpdateStatusTopic  = "/persist/status/zedagent/KubeClusterUpdateStatus/global.json"
+	NodeAgentTopic     = "/run/nodeagent/NodeAgentStatus/nodeagent.json"
 )
 
 var (
@@ -53,6 +54,18 @@ func DeviceName(fsys actions.FS) (device, node string, err error) {
 		return "", "", input.Remediable(NoDeviceName, path, "the device name %.80q makes no valid Kubernetes node name", info.DeviceName)
 	}
 	return info.DeviceName, node, nil
+}
+
+// NodeAgent is the part of [NodeAgentTopic] that is read.
+type NodeAgent struct {
+	// UpdateInprogress says that EVE is testing a new image of itself, and may yet go back to the old one.
+	UpdateInprogress bool
+}
+
+// ReadNodeAgent returns the zero value if nodeagent has published nothing usable.
+func ReadNodeAgent(fsys actions.FS) NodeAgent {
+	status, _ := input.ReadJSON[NodeAgent](fsys, NodeAgentTopic)
+	return status
 }
 
 // K3sVersion returns the controller's k3s.version, or "" if it is cleared. Its
