@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"syscall"
+	"unsafe"
 
 	"github.com/spf13/afero"
 
@@ -36,7 +37,7 @@ type Effect struct {
 // NewFS returns a file system with one volume, mounted on "/". The clock gives
 // modification times.
 func NewFS(clock actions.Clock, root *Volume) *FS {
-	return &FS{namespace: &namespace{clock: clock, mounts: []mount{{path: "/", volume: root, root: root.root}}}}
+	return &FS{namespace: &namespace{clock: clock, dirs: map[string]place{}, mounts: []mount{{path: "/", volume: root, root: root.root}}}}
 }
 
 // WithHook returns a view of the same files that calls hook before each change
@@ -96,6 +97,19 @@ func (f *FS) OpenFile(name string, flag int, perm fs.FileMode) (afero.File, erro
 		return nil, pathError("open", name, err)
 	}
 	return new(opened), nil
+}
+
+// Read returns a file's content without copying it.
+func (f *FS) Read(name string) (string, error) {
+	p, err := f.existing(name, true)
+	if err != nil {
+		return "", pathError("open", name, err)
+	}
+	opened := file{fs: f, place: p, openedAs: name}
+	if err := opened.readable(); err != nil {
+		return "", err
+	}
+	return unsafe.String(unsafe.SliceData(p.node.data), len(p.node.data)), nil // its bytes are never changed
 }
 
 // add gives n the free name p.

@@ -70,7 +70,8 @@ func (ns *namespace) directory(dir string) (p place, direct bool) {
 		shape += 1 + ns.mounts[i].volume.shape
 	}
 	if shape != ns.shape {
-		ns.shape, ns.dirs = shape, make(map[string]place, len(ns.dirs))
+		ns.shape = shape
+		clear(ns.dirs)
 	}
 	if p, known := ns.dirs[dir]; known {
 		return p, true

@@ -50,11 +50,11 @@ func Read(fsys actions.FS, name string) (Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := Parse(content)
+	m, err := files.Decode(fsys, content, Parse)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return m, nil
+	return slices.Clone(m), nil
 }
 
 // Parse reads YAML documents as kubectl does. It leaves out null fields, which

@@ -37,7 +37,7 @@ func (e edges) host() actions.Host {
 	files := n.WithHook(e.beforeFile)
 	client := n.world.Fleet.NewClient(n.Machine, e.beforeRequest)
 	return actions.Host{
-		FS: files, Watcher: files, Clock: e.clock, Changes: &n.Changes, Arch: n.Arch,
+		FS: memoFS{files, n.world.memo}, Watcher: files, Clock: e.clock, Changes: &n.Changes, Arch: n.Arch,
 		Launcher: launcher{e}, Network: network{e}, Kubernetes: client, Etcd: client.Etcd(),
 	}
 }

@@ -36,6 +36,7 @@ type World struct {
 	Tamper func(*Node, *Assembly)
 
 	image        *actionstest.Volume
+	memo         *memo
 	founded      []founding // in the order of Fleet.Clusters
 	injector     injector
 	clients      bool          // applications write
@@ -59,7 +60,7 @@ type Violation struct {
 func (v *Violation) Error() string { return v.Invariant + ": " + v.Message }
 
 func newWorld(image *actionstest.Volume, cache *k3s.Cache, now time.Time) *World {
-	w := &World{Site: machine.NewSite(now), image: image}
+	w := &World{Site: machine.NewSite(now), image: image, memo: newMemo()}
 	w.Fleet = k3s.NewFleet(w.Site, cache)
 	w.Controller = eve.NewController(w.Site, w.Fleet)
 	w.observe()
@@ -68,7 +69,7 @@ func newWorld(image *actionstest.Volume, cache *k3s.Cache, now time.Time) *World
 
 // clone copies a world whose nodes are all off. Many may clone one at a time.
 func (w *World) clone() *World {
-	c := &World{Site: w.Site.Clone(), Releases: w.Releases, Rand: rand.New(rand.NewPCG(0, 0)), image: w.image, founded: append([]founding(nil), w.founded...)}
+	c := &World{Site: w.Site.Clone(), Releases: w.Releases, Rand: rand.New(rand.NewPCG(0, 0)), image: w.image, memo: w.memo, founded: append([]founding(nil), w.founded...)}
 	c.Fleet = w.Fleet.Clone(c.Site)
 	c.Controller = w.Controller.Clone(c.Site, c.Fleet)
 	for i, n := range w.Nodes {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"reflect"
 	"strings"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -60,10 +61,20 @@ func ReadJSON[T any](fsys actions.FS, path string) (T, error) {
 	} else if content[0] != '{' {
 		return value, Unusable(path, "is not a JSON object in UTF-8")
 	}
-	if err := json.Unmarshal(content, &value); err != nil {
+	if reflect.TypeFor[T]().Comparable() {
+		value, err = files.Decode(fsys, content, unmarshal[T])
+	} else { // its caller may change its maps and slices
+		value, err = unmarshal[T](content)
+	}
+	if err != nil {
 		return value, Unusable(path, "is not valid: %v", err)
 	}
 	return value, nil
+}
+
+func unmarshal[T any](content []byte) (value T, err error) {
+	err = json.Unmarshal(content, &value)
+	return value, err
 }
 
 // Pending says, after "waiting for", what has yet to be published.

@@ -2,11 +2,9 @@ package machine
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
-	"strings"
 	"time"
 
 	"github.com/spf13/afero"
@@ -67,18 +65,6 @@ func NewFiles(v *actionstest.Volume) Files {
 func (f Files) Exists(name string) bool {
 	_, err := f.Stat(name)
 	return err == nil
-}
-
-// Read returns a file's content.
-func (f Files) Read(name string) (string, error) {
-	file, err := f.Open(name)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	var text strings.Builder
-	_, err = io.Copy(&text, file)
-	return text.String(), err
 }
 
 // Text is Read with "" for whatever cannot be read.

@@ -1,0 +1,41 @@
+package sim
+
+import (
+	"reflect"
+	"sync"
+
+	"github.com/nodefsm/nodefsm/actions/actionstest"
+)
+
+// memoLimit is how many contents a memo holds before it starts again.
+const memoLimit = 4096
+
+// memo is what the runners of all of a simulator's worlds have decoded. It changes no result.
+type memo struct {
+	mu      sync.Mutex
+	results map[reflect.Type]map[string]any
+}
+
+// memoFS is a [files.Memo].
+type memoFS struct {
+	*actionstest.FS
+	*memo
+}
+
+func (m *memo) Decoded(as reflect.Type, content []byte, decode func() (any, error)) (any, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if value, known := m.results[as][string(content)]; known {
+		return value, nil
+	}
+	value, err := decode()
+	if err == nil {
+		if known := m.results[as]; known == nil || len(known) >= memoLimit {
+			m.results[as] = map[string]any{}
+		}
+		m.results[as][string(content)] = value
+	}
+	return value, err
+}
+
+func newMemo() *memo { return &memo{results: map[reflect.Type]map[string]any{}} }
