@@ -55,7 +55,7 @@ docs-check: docs
 # The rest need root.
 
 lab-deps:
-	@cmd/nodelab/install-deps.sh
+	@GO=$(GO) cmd/nodelab/install-deps.sh
 
 # For example: make up ARGS='--nodes 3'
 up: lab-deps build

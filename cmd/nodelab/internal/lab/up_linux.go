@@ -86,6 +86,11 @@ func (l Lab) plan(ctx context.Context, opts Options, progress io.Writer) (r reco
 	if r.Tools, err = toolchain.Find(ctx, l.Cache, progress); err != nil {
 		return r, err
 	}
+	if opts.Profile.IsDevice() && opts.K3s == "" {
+		if r.Tools["kine"], err = toolchain.FindKine(l.Cache); err != nil {
+			return r, err
+		}
+	}
 	if r.Tools["nodelab"], err = os.Executable(); err != nil {
 		return r, err
 	}

@@ -70,3 +70,20 @@ func TestFromReleases(t *testing.T) {
 	err := fromReleases(t.Context(), []archive{{server.URL, sha256.New, "00"}}, t.TempDir(), io.Discard)
 	assert.ErrorContains(t, err, "digest is "+digest)
 }
+
+func TestFindKine(t *testing.T) {
+	cache := t.TempDir()
+	t.Setenv("PATH", t.TempDir())
+	_, err := FindKine(cache)
+	require.ErrorContains(t, err, "install-deps.sh")
+
+	for _, dir := range []string{os.Getenv("PATH"), filepath.Join(cache, "kine-"+kineVersion)} {
+		found, err := FindKine(filepath.Dir(fakePrograms(t, dir, "", "kine")))
+		require.NoError(t, err)
+		assert.Equal(t, filepath.Join(dir, "kine"), found)
+	}
+
+	script, err := os.ReadFile("../../install-deps.sh")
+	require.NoError(t, err)
+	assert.Contains(t, string(script), "\nkine_version="+kineVersion+"\n")
+}

@@ -113,7 +113,7 @@ func sealer(password string) (string, cipher.AEAD, error) {
 	return fmt.Sprintf("%s%.6x", bootstrapPrefix, sha256.Sum256([]byte(password))), aead, err
 }
 
-func loadBootstrap(ctx context.Context, store *etcd, password string) (data bootstrap, err error) {
+func loadBootstrap(ctx context.Context, store datastore, password string) (data bootstrap, err error) {
 	key, aead, err := sealer(password)
 	if err != nil {
 		return nil, err
@@ -122,10 +122,11 @@ func loadBootstrap(ctx context.Context, store *etcd, password string) (data boot
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
-	if string(found[0].Key) != key {
+	i := slices.IndexFunc(found, func(kv keyValue) bool { return string(kv.Key) == key })
+	if i < 0 {
 		return nil, errDifferentToken
 	}
-	plain, err := aead.Open(nil, nil, found[0].Value, nil)
+	plain, err := aead.Open(nil, nil, found[i].Value, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +134,7 @@ func loadBootstrap(ctx context.Context, store *etcd, password string) (data boot
 }
 
 // save stores b under a password, in place of what the previous one opened.
-func (b bootstrap) save(ctx context.Context, store *etcd, password, previous string) error {
+func (b bootstrap) save(ctx context.Context, store datastore, password, previous string) error {
 	key, aead, err := sealer(password)
 	oldKey, _, oldErr := sealer(previous)
 	plain, encodeErr := json.Marshal(b)
@@ -144,7 +145,7 @@ func (b bootstrap) save(ctx context.Context, store *etcd, password, previous str
 }
 
 // restoreFrom reconciles the disk with a datastore's bootstrap data.
-func (s *server) restoreFrom(ctx context.Context, store *etcd) error {
+func (s *server) restoreFrom(ctx context.Context, store datastore) error {
 	data, err := loadBootstrap(ctx, store, s.token.password)
 	if err != nil {
 		return fmt.Errorf("preparing server: failed to bootstrap cluster data: %w", err)
@@ -154,10 +155,10 @@ func (s *server) restoreFrom(ctx context.Context, store *etcd) error {
 
 // saveBootstrap gives a new datastore its bootstrap data.
 func (s *server) saveBootstrap(ctx context.Context) error {
-	data, err := loadBootstrap(ctx, s.store, s.token.password)
+	data, err := loadBootstrap(ctx, s.datastore(), s.token.password)
 	if err == nil && data == nil {
 		if data, err = readBootstrap(); err == nil {
-			err = data.save(ctx, s.store, s.token.password, s.token.password)
+			err = data.save(ctx, s.datastore(), s.token.password, s.token.password)
 		}
 	}
 	if err != nil {

@@ -14,10 +14,24 @@ import (
 
 const (
 	fileStoreDir     = runDir + "/datastore"
-	fileStoreBackend = fileStoreDir + "/member/snap/db"
 	fileStoreURL     = "http://127.0.0.1:2399"
 	fileStorePeerURL = "http://127.0.0.1:2400"
 )
+
+// datastore is where the bootstrap data is kept: etcd or kine.
+type datastore interface {
+	// list returns the keys under a prefix that ends in a slash.
+	list(ctx context.Context, prefix string) ([]keyValue, error)
+	// replace puts a key, and deletes oldKey if that is another.
+	replace(ctx context.Context, oldKey string, kv keyValue) error
+}
+
+func (s *server) datastore() datastore {
+	if s.member == "" {
+		return kine{}
+	}
+	return s.store
+}
 
 // openDatastore takes the first that applies of resuming as a member, an
 // endpoint, joining, founding and standing alone. Port 6443 opens on the way.
@@ -32,7 +46,7 @@ func (s *server) openDatastore(ctx context.Context) error {
 	switch founds := s.config.isSet("cluster-init"); {
 	case exists(etcdDir + "/member/wal"):
 		steps = []step{s.nameMember, s.restoreAsMember, s.writeCredentials, s.listen, s.resume}
-	case s.config.get("datastore-endpoint") != "": // taken to name state.db
+	case s.config.get("datastore-endpoint") != "":
 		steps = []step{s.openStandalone, s.writeCredentials, s.listen}
 	case s.config.get("server") != "" && (s.config.get("token") != "" || founds):
 		steps = []step{s.nameMember, s.restoreAsJoiner, s.writeCredentials, s.listen, s.join}
@@ -42,29 +56,6 @@ func (s *server) openDatastore(ctx context.Context) error {
 		steps = []step{s.openStandalone, s.writeCredentials, s.listen}
 	}
 	return runSteps(ctx, append(steps, s.saveBootstrap)...)
-}
-
-// openStandalone serves state.db. It is not SQLite but etcd's backend file,
-// committed at every write, so that it alone holds the data; etcd's log is
-// made anew in memory at each start.
-func (s *server) openStandalone(ctx context.Context) error {
-	if err := errors.Join(stageFile(ctx, stateDB), os.MkdirAll(etcdDir, 0o700)); err != nil {
-		return err
-	}
-	if staged, err := os.ReadFile(fileStoreBackend); err == nil {
-		if err := writeDurably(stateDB, staged); err != nil {
-			return err
-		}
-	}
-	if err := symlink(stateDB, fileStoreBackend); err != nil {
-		return err
-	}
-	store, _, err := s.serveStaged(ctx)
-	if err != nil {
-		return err
-	}
-	s.store = store
-	return s.restoreFrom(ctx, store)
 }
 
 // stageFile makes a data directory for one member from a copy of a backend
@@ -100,7 +91,7 @@ func (s *server) serveStaged(ctx context.Context) (*etcd, *child, error) {
 }
 
 // withCopy serves a copy of a backend file for as long as use runs.
-func (s *server) withCopy(ctx context.Context, backend string, use func(context.Context, *etcd) error) error {
+func (s *server) withCopy(ctx context.Context, backend string, use func(context.Context, datastore) error) error {
 	if err := stageFile(ctx, backend); err != nil {
 		return err
 	}
@@ -111,24 +102,4 @@ func (s *server) withCopy(ctx context.Context, backend string, use func(context.
 	err = use(ctx, store)
 	process.stop()
 	return errors.Join(err, os.RemoveAll(fileStoreDir))
-}
-
-// migrate copies Kubernetes's keys from state.db one by one, without their
-// leases. Nothing remembers that it began, so one cut short is never retried.
-func (s *server) migrate(ctx context.Context) error {
-	if !exists(stateDB) {
-		return nil
-	}
-	logf("info", "Migrating content from sqlite to etcd")
-	err := s.withCopy(ctx, stateDB, func(ctx context.Context, old *etcd) error {
-		all, err := old.list(ctx, "/registry/")
-		for i := 0; err == nil && i < len(all); i++ {
-			err = s.store.put(ctx, all[i])
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("failed to migrate content from sqlite to etcd: %w", err)
-	}
-	return renameDurably(stateDB, stateDB+".migrated")
 }

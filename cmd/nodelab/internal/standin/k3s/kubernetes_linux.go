@@ -27,7 +27,7 @@ func (s *server) startKubernetes(ctx context.Context) error {
 
 func (s *server) startAPIServer(ctx context.Context) (err error) {
 	own := flags{
-		"advertise-address": s.ip.String(), "secure-port": apiPort, "etcd-servers": s.store.url,
+		"advertise-address": s.ip.String(), "secure-port": apiPort, "etcd-servers": kineURL,
 		"tls-cert-file": apiServing.cert(), "tls-private-key-file": apiServing.key(), "client-ca-file": clientCA.cert(),
 		"anonymous-auth": "false", "authorization-mode": "Node,RBAC", "enable-admission-plugins": "NodeRestriction",
 		"allow-privileged": "true", "profiling": "false", "enable-priority-and-fairness": "false",
@@ -42,6 +42,7 @@ func (s *server) startAPIServer(ctx context.Context) (err error) {
 		"proxy-client-cert-file": proxyClient.cert(), "proxy-client-key-file": proxyClient.key(),
 	}
 	if s.member != "" {
+		own["etcd-servers"] = s.store.url
 		own["etcd-cafile"], own["etcd-certfile"], own["etcd-keyfile"] = etcdServerCA.cert(), etcdClient.cert(), etcdClient.key()
 	}
 	if err := s.run("kube-apiserver", own, "kube-apiserver-arg"); err != nil {

@@ -1,5 +1,5 @@
-// Package k3s stands in for k3s. It runs upstream etcd and Kubernetes as child
-// processes, and keeps k3s's files, ports, messages and ways of failing.
+// Package k3s stands in for k3s. It runs upstream kine, etcd and Kubernetes as
+// child processes, and keeps k3s's files, ports, messages and ways of failing.
 package k3s
 
 import (

@@ -38,7 +38,7 @@ type server struct {
 	ip      netip.Addr
 	// token is what this run was started with. It accepts no other.
 	token token
-	// member is its name in etcd, and empty if it is standalone.
+	// member is its name in etcd and store its client, both unset if it is standalone.
 	member string
 	store  *etcd
 	api    *kube.Client

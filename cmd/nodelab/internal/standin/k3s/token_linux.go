@@ -119,15 +119,15 @@ func (s *server) rotate(ctx context.Context, text string) error {
 		return err
 	}
 	// If the passwd file was ahead of the datastore, this finds nothing to move.
-	if data, err := loadBootstrap(ctx, s.store, old); err == nil {
-		if err := data.save(ctx, s.store, password, old); err != nil {
+	if data, err := loadBootstrap(ctx, s.datastore(), old); err == nil {
+		if err := data.save(ctx, s.datastore(), password, old); err != nil {
 			return err
 		}
 	}
-	_, sealErr := loadBootstrap(ctx, s.store, password)
+	_, sealErr := loadBootstrap(ctx, s.datastore(), password)
 	data, err := readBootstrap()
 	if err := errors.Join(sealErr, err); err != nil {
 		return err
 	}
-	return data.save(ctx, s.store, password, password)
+	return data.save(ctx, s.datastore(), password, password)
 }
