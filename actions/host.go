@@ -21,6 +21,7 @@ type Host struct {
 	Network    Network
 	Kubernetes Kubernetes
 	Etcd       Etcd
+	SQLite     SQLite
 	// Changes is notified whenever something that a machine observes may have
 	// changed: a watched file, a daemon's processes, another machine's state.
 	Changes *Signal

@@ -72,6 +72,7 @@ func TestOutside_TheTutorialsUpdater(t *testing.T) {
 	require.NoError(t, err)
 	assert.Less(t, binary.Size(), int64(6<<20))
 	assert.NotContains(t, m.must("go", "list", "-deps"), "k8s.io/")
+	assert.NotContains(t, m.must("go", "list", "-deps"), "modernc.org/")
 	t.Logf("%d lines, %.2f MiB", strings.Count(program, "\n"), float64(binary.Size())/(1<<20))
 
 	m.write("device/firmware/a", "good 1")

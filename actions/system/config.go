@@ -9,8 +9,9 @@ type Config struct {
 	RunDir string
 	// Kubeconfig is what programs get as KUBECONFIG.
 	Kubeconfig string
-	// Kubernetes and Etcd are the host's, if it has any. Packages kubeclient and
-	// etcdclient make them, so a program with no Kubernetes in it links none.
+	// Kubernetes, Etcd and SQLite are the host's, if it has any. Packages kubeclient,
+	// etcdclient and sqlite make them, so a program with no Kubernetes in it links none.
 	Kubernetes actions.Kubernetes
 	Etcd       actions.Etcd
+	SQLite     actions.SQLite
 }

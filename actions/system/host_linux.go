@@ -23,6 +23,7 @@ func Local(root string, cfg Config) actions.Host {
 		Launcher:   newLauncher(cfg, changes),
 		Kubernetes: cfg.Kubernetes,
 		Etcd:       cfg.Etcd,
+		SQLite:     cfg.SQLite,
 		Changes:    changes,
 		Watcher:    watcher{root: root, recheck: changes},
 		Arch:       runtime.GOARCH,

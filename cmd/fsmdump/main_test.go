@@ -149,4 +149,5 @@ func TestLinksNoKubernetesClient(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(packages), "states/lifecycle")
 	assert.NotContains(t, string(packages), "k8s.io/client-go")
+	assert.NotContains(t, string(packages), "modernc.org")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/etcdclient"
 	"github.com/nodefsm/nodefsm/actions/eve"
 	"github.com/nodefsm/nodefsm/actions/kubeclient"
+	"github.com/nodefsm/nodefsm/actions/sqlite"
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
@@ -37,7 +38,8 @@ func EVE() Profile[actions.EVE, actions.Memory] {
 func EVESystem() system.Config {
 	return system.Config{
 		RunDir: actions.RunDir, Kubeconfig: actions.KubeconfigFile, Kubernetes: kubeclient.New(actions.KubeconfigFile),
-		Etcd: etcdclient.Client{URL: "https://127.0.0.1:2379", TLSDir: "/var/lib/rancher/k3s/server/tls/etcd"},
+		Etcd:   etcdclient.Client{URL: "https://127.0.0.1:2379", TLSDir: "/var/lib/rancher/k3s/server/tls/etcd"},
+		SQLite: sqlite.Files{},
 	}
 }
 

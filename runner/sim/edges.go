@@ -39,6 +39,7 @@ func (e edges) host() actions.Host {
 	return actions.Host{
 		FS: memoFS{files, n.world.memo}, Watcher: files, Clock: e.clock, Changes: &n.Changes, Arch: n.Arch,
 		Launcher: launcher{e}, Network: network{e}, Kubernetes: client, Etcd: client.Etcd(),
+		SQLite: n.world.Fleet.SQLite(machine.Files{FS: files}, e.clock),
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/k3s"
 	"github.com/nodefsm/nodefsm/actions/kubeclient"
+	"github.com/nodefsm/nodefsm/actions/sqlite"
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/cli"
@@ -48,7 +49,7 @@ func profile() node.Profile[*k3s.Steps, actions.Memory] {
 	return node.Profile[*k3s.Steps, actions.Memory]{
 		About: node.About{
 			Name:   "plain-k3s",
-			System: system.Config{Kubeconfig: actions.KubeconfigFile, Kubernetes: kubeclient.New(actions.KubeconfigFile)},
+			System: system.Config{Kubeconfig: actions.KubeconfigFile, Kubernetes: kubeclient.New(actions.KubeconfigFile), SQLite: sqlite.Files{}},
 		},
 		Declare: func() *fsm.Builder[*k3s.Steps] { return flows.Declare("plain-k3s") },
 		Open:    open,

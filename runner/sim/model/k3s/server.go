@@ -166,7 +166,7 @@ func (s *Server) startAPI() error {
 		s.After(10*time.Second, func() { s.fail(errors.New("apiserver panic: concurrent map writes")) })
 	}
 	for _, name := range []string{"default", "kube-system"} {
-		s.Datastore.Create(kube.Ref(kube.Namespace, name), noOwner(), nil)
+		s.Datastore.Create(kube.Ref(kube.Namespace, name), noOwner(), kube.At(s.Now().Format(time.RFC3339Nano), "metadata", "annotations", originMark))
 	}
 	s.resumeWatches()
 	s.takeLease()

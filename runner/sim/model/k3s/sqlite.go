@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
@@ -18,7 +19,7 @@ import (
 // asks for each to be synced.
 const sqliteLog = SQLiteFile + "-wal"
 
-var errMalformed = errors.New("database disk image is malformed")
+var errMalformed = fmt.Errorf("%w: database disk image is malformed", actions.ErrMalformed)
 
 func (f *Fleet) revisionLine(r *kube.Revision) string {
 	if f.revisions[len(f.revisions)-1] != r {
@@ -45,6 +46,7 @@ func (f *Fleet) ReadSQLite(files machine.Files, name string) (*kube.Store, error
 	} else if base == "" {
 		return kube.Open(nil), nil
 	}
+	base, _, _ = strings.Cut(base, rotMark)
 	head, ok := f.parseRevision(base)
 	if !ok {
 		return nil, errMalformed
@@ -62,7 +64,7 @@ func (f *Fleet) ReadSQLite(files machine.Files, name string) (*kube.Store, error
 
 // checkpoint folds the log into the database, durably and in one step.
 func (f *Fleet) checkpoint(files machine.Files, head *kube.Revision) error {
-	if err := files.Publish(SQLiteFile, f.revisionLine(head)); err != nil {
+	if err := files.Publish(SQLiteFile, f.revisionLine(head)+string(rotIn(files, SQLiteFile))); err != nil {
 		return err
 	}
 	return cmp.Or(files.RemoveAll(sqliteLog), files.Sync(ServerDir+"/db"))
@@ -74,7 +76,7 @@ func (s *Server) openSQLite() error {
 		err = s.fleet.checkpoint(s.Files, store.Head)
 	}
 	if err == nil {
-		err = s.Write(sqliteLog, s.Text(SQLiteFile), 0o600)
+		err = s.Write(sqliteLog, s.fleet.revisionLine(store.Head), 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("starting kubernetes: preparing server: creating storage endpoint: %w", err)
@@ -82,6 +84,7 @@ func (s *Server) openSQLite() error {
 	if _, err := s.memberName(); err != nil {
 		return err
 	}
+	s.meetRot()
 	synced := strings.Contains(s.Config.Get("datastore-endpoint"), "_synchronous=FULL")
 	s.fleet.newDatastore(store, func() {
 		if !s.Alive() {

@@ -1,0 +1,78 @@
+package sqlite
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
+
+	"github.com/nodefsm/nodefsm/actions"
+)
+
+// logMagic begins every write-ahead log.
+const logMagic = "\x37\x7f\x06"
+
+// glance must come before a file is opened. SQLite deletes the log of an empty file, and
+// passes over a log that is none in silence, with all the writes that it held.
+func glance(file string) (empty bool, err error) {
+	if info, err := os.Stat(file); err != nil || info.Size() == 0 {
+		return err == nil, err
+	}
+	log, err := os.Open(file + "-wal")
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer log.Close()
+	start, err := io.ReadAll(io.LimitReader(log, int64(len(logMagic))))
+	if err == nil && !bytes.HasPrefix([]byte(logMagic), start) {
+		err = fmt.Errorf("%s: %w: its log is not a write-ahead log", file, actions.ErrMalformed)
+	}
+	return false, err
+}
+
+// classify makes SQLite's words for damage an [actions.ErrMalformed].
+func classify(err error) error {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		switch failure.Code() & 0xff {
+		case codes.SQLITE_CORRUPT, codes.SQLITE_NOTADB:
+			return fmt.Errorf("%w: %s", actions.ErrMalformed, failure.Error())
+		}
+	}
+	return err
+}
+
+// blame lets a file count as malformed only if all of it can be read. SQLite has the
+// same words for a page that the disk has failed to give.
+func blame(ctx context.Context, file string, err error) error {
+	if !errors.Is(err, actions.ErrMalformed) {
+		return err
+	}
+	return cmp.Or(readThrough(ctx, file), readThrough(ctx, file+"-wal"), err)
+}
+
+func readThrough(ctx context.Context, name string) error {
+	f, err := os.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer f.Close()
+	for ctx.Err() == nil {
+		if _, err := io.CopyN(io.Discard, f, batchBytes); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
