@@ -84,6 +84,8 @@ func (s *Steps) awaitAdmission(ctx context.Context, then func(context.Context, a
 		}
 		if errors.Is(err, k3sapi.ErrWrongToken) || errors.Is(err, k3sapi.ErrWrongAuthority) {
 			err = obstacle{s.Terms.fill(tokenRefused).Errorf("%s: %v", wrongToken, err)}
+		} else if errors.Is(err, k3sapi.ErrUnproven) {
+			err = obstacle{s.Terms.fill(serverUnproven).Errorf("%w", err)}
 		}
 		_, obstructed := errors.AsType[obstacle](err)
 		s.noteStart(func(last *start) {
@@ -118,10 +120,11 @@ func (s *Steps) askAdmission(ctx context.Context, address netip.Addr) (a admissi
 	if a.override, err = s.joinOverride(); err != nil {
 		return a, err
 	}
-	server, err := k3sapi.Meet(ctx, s.Host, address, string(a.join.Token))
+	server, err := s.meet(ctx, address, a.join.Token)
 	if err != nil {
 		return a, err
 	}
+	a.authority = server.Authority
 	if a.admin, err = server.Admin(ctx); err != nil {
 		return a, err
 	}

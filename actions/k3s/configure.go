@@ -55,7 +55,9 @@ func (s *Steps) configure(ctx context.Context) (c config, err error) {
 		}
 	}
 	if c.override, err = s.override(); err == nil && stage.Clustered() && stage != actions.StageFounding {
-		c.server = c.join.JoinServer
+		if s.authority() != nil { // or k3s would send the token to whoever answers
+			c.server, c.authority = c.join.JoinServer, s.ownAuthority()
+		}
 		c.taken, err = s.stillTaken(ctx, c)
 	}
 	return c, err
@@ -71,7 +73,7 @@ func (s *Steps) disowned(ctx context.Context) bool {
 	if joinErr != nil || err != nil {
 		return false
 	}
-	server, err := k3sapi.Meet(ctx, s.Host, address, string(join.Token))
+	server, err := s.meet(ctx, address, join.Token)
 	if err != nil {
 		return false
 	}

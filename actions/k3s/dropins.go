@@ -25,6 +25,8 @@ type config struct {
 	join Join
 	// server is whom to join or reconcile with. A node that founds has none.
 	server netip.Addr
+	// authority is the CA that the server must have, in PEM.
+	authority []byte
 	// token is a standalone node's, if its token file will not do.
 	token Token
 	// taken is what a member has from its cluster, in place of its image's settings.
@@ -60,6 +62,7 @@ func (c config) cluster() settings {
 	s := settings{ClusterInit: !c.server.IsValid(), Token: j.Token, FlannelIface: j.Interface, NodeIP: j.Address.Addr().String()}
 	if c.server.IsValid() {
 		s.Server = "https://" + netip.AddrPortFrom(c.server, apiPort).String()
+		s.Token = Token(k3sapi.FullToken(c.authority, string(j.Token.Password())))
 	}
 	if j.Role == actions.Founding {
 		s.TLSSAN = []string{j.JoinServer.String()}

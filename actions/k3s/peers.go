@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,10 +23,13 @@ func (s *Steps) RememberPeers(ctx context.Context, noted func(own netip.Addr, pe
 	var changed actions.Signal
 	s.Kubernetes.Watch(ctx, actions.Query{Kind: kube.NodeKind}, &changed)
 	s.Clock.Go(func() { s.notifyOfWish(ctx, &changed) })
-	for ctx.Err() == nil {
-		wake, pause := changed.Next(), time.Minute
-		missing := input.Missing("the other members to be noted", s.notePeers(ctx, noted))
-		if actions.Waiting(ctx, missing); missing != "" || !s.Cluster.Wanted() {
+	for unproven := errors.New("not yet"); ctx.Err() == nil; {
+		wake, pause, wanted := changed.Next(), time.Minute, s.Cluster.Wanted()
+		if unproven != nil {
+			unproven = s.publishProof()
+		}
+		missing := cmp.Or(input.Missing("the other members to be noted", s.notePeers(ctx, wanted, noted)), input.Missing("the proof of the token to be written", unproven))
+		if actions.Waiting(ctx, missing); missing != "" || !wanted {
 			pause = 5 * time.Second
 		}
 		s.Clock.Wait(ctx, pause, wake)
@@ -33,7 +37,7 @@ func (s *Steps) RememberPeers(ctx context.Context, noted func(own netip.Addr, pe
 	return context.Cause(ctx)
 }
 
-func (s *Steps) notePeers(ctx context.Context, noted func(netip.Addr, []netip.Addr) error) error {
+func (s *Steps) notePeers(ctx context.Context, wanted bool, noted func(netip.Addr, []netip.Addr) error) error {
 	nodes, err := kube.Nodes(ctx, s.Kubernetes)
 	if err != nil {
 		return err
@@ -48,7 +52,7 @@ func (s *Steps) notePeers(ctx context.Context, noted func(netip.Addr, []netip.Ad
 		}
 	}
 	join, err := s.Cluster.Join()
-	if !s.Cluster.Wanted() { // a joiner may go on alone before this member has seen its Node
+	if !wanted { // a joiner may go on alone before this member has seen its Node
 		peers = append(peers, s.otherMembers(ctx, join)...)
 	}
 	slices.SortFunc(peers, netip.Addr.Compare)

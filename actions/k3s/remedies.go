@@ -30,6 +30,8 @@ const (
 	duplicateName termedRemedy = `Duplicate node name: another device has it in the cluster. ` +
 		`If that one is gone for good, delete its Node from a live member; if not, change this one's in {place}.`
 	tokenRefused   termedRemedy = `Wrong token: give this device the cluster's token in {place}. The node goes on as soon as it has it.`
+	serverUnproven termedRemedy = `Server unproven: update that member, whose runner is too old to prove that it holds the token, ` +
+		`or give this device the full token in {place}. It is in ` + TokenFile + ` on any member.`
 	settingDiffers termedRemedy = `Setting differs from the cluster's: remove that setting from this device's {override}, ` +
 		`or give it the cluster's value.`
 	versionMisfit termedRemedy = `Version does not fit the cluster: change {version} in {place} as the message says, ` +

@@ -176,9 +176,3 @@ func (s *Steps) stillTaken(ctx context.Context, c config) (k3sapi.Shared, error)
 	s.tolerate("noting the settings taken from the cluster", s.keepTaken(taken))
 	return taken, nil
 }
-
-// ownCluster returns a server that has the same CA as this node.
-func (s *Steps) ownCluster(address netip.Addr, token Token) k3sapi.Server {
-	ca, _ := files.Read(s.FS, serverCA+".crt", 1<<20) // without it, no request is made
-	return k3sapi.Server{Host: s.Host, Address: address, Authority: ca, Password: string(token.Password())}
-}

@@ -173,8 +173,9 @@ func TestJoin_WrongTokenIsNamedBeforeAnythingIsLost(t *testing.T) {
 
 func TestJoin_TokenGoesOnlyToTheCluster(t *testing.T) {
 	for name, change := range map[string]func(*eve.Cluster){
-		"another ID": func(c *eve.Cluster) { c.ID = "c1c1c1c1-0000-4000-8000-999999999999" },
-		"another CA": func(c *eve.Cluster) { c.Token = "K10" + strings.Repeat("0", 64) + "::server:" + c.Token },
+		"another ID":    func(c *eve.Cluster) { c.ID = "c1c1c1c1-0000-4000-8000-999999999999" },
+		"another token": func(c *eve.Cluster) { c.Token = "notTheTokenOfThisCluster" },
+		"another CA":    func(c *eve.Cluster) { c.Token = "K10" + strings.Repeat("0", 64) + "::server:" + c.Token },
 	} {
 		t.Run(name, func(t *testing.T) {
 			var heard []string
@@ -193,6 +194,28 @@ func TestJoin_TokenGoesOnlyToTheCluster(t *testing.T) {
 			assert.Empty(t, heard)
 		})
 	}
+}
+
+func TestJoin_ServerThatShowsNoProofNeedsTheFullToken(t *testing.T) {
+	w := started(t, sim.Standalone(2))
+	founder, n := w.Nodes[0], w.Nodes[1]
+	cluster := *w.Controller.NewCluster(eve.Replicated, founder.Device)
+	founder.Want(&cluster)
+	settle(t, w)
+	require.NoError(t, founder.RemoveAll(k3s.ServerDir+"/static"))
+	n.Want(&cluster)
+	requireHeldBack(t, w, n, "no proof that it holds the token")
+
+	full := cluster
+	full.Token = strings.TrimSpace(founder.Text(k3s.TokenFile))
+	n.Want(&full)
+	w.Reach(n, "rewire")
+	require.NoError(t, w.Err())
+}
+
+func TestMember_TellsK3sWhichCAItsServerMustHave(t *testing.T) {
+	w := started(t, sim.Cluster(3))
+	assert.Equal(t, strings.TrimSpace(w.Nodes[0].Text(k3s.TokenFile)), w.Nodes[1].Server().Config.Get("token"))
 }
 
 func TestJoin_TokenTurnsWrongOnceTheIdentityIsGone(t *testing.T) {

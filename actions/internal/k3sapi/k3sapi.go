@@ -4,11 +4,8 @@ package k3sapi
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -27,12 +24,8 @@ const Port = 6443
 
 const answerLimit, callLimit = 16 << 20, 30 * time.Second
 
-var (
-	// ErrWrongToken says that a server has refused the password.
-	ErrWrongToken = errors.New("it refuses the token")
-	// ErrWrongAuthority says that a server's CA is not the one that a full token names.
-	ErrWrongAuthority = errors.New("its CA is not the one that the token names")
-)
+// ErrWrongToken says that a server has another password.
+var ErrWrongToken = errors.New("it refuses the token")
 
 // Server is one k3s server. Nothing is sent to it unless it shows a certificate
 // from Authority.
@@ -45,59 +38,6 @@ type Server struct {
 	Password string
 
 	client pki.Pair // in place of the password, for Kubernetes's API
-}
-
-// Meet learns a server's CA from the server itself, as a joining k3s does. Only a
-// full token says whether that is the right one. Nothing secret is sent.
-func Meet(ctx context.Context, host actions.Host, address netip.Addr, token string) (Server, error) {
-	s := Server{Host: host, Address: address, Password: token}
-	var want string
-	if full, ok := strings.CutPrefix(token, "K10"); ok {
-		want, full, _ = strings.Cut(full, "::")
-		_, s.Password, _ = strings.Cut(full, ":")
-	}
-	var err error
-	s.Authority, err = s.fetch(ctx, actions.Request{URL: s.URL() + "/cacerts", TLS: actions.TLS{Unverified: true}})
-	if err == nil && want != "" && want != fingerprint(s.Authority) {
-		err = ErrWrongAuthority
-	}
-	return s, err
-}
-
-// fingerprint is the hash in a full token: that of the whole file for a single
-// certificate, and for a chain that of its root.
-func fingerprint(bundle []byte) string {
-	var chain []*x509.Certificate
-	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
-		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
-			chain = append(chain, cert)
-		}
-	}
-	if len(chain) < 2 {
-		return fmt.Sprintf("%x", sha256.Sum256(bundle))
-	}
-	// Every certificate in the bundle is trusted, so all must lead to the root.
-	var root *x509.Certificate
-	for _, cert := range chain {
-		top := rootOf(cert, chain)
-		if root != nil && !root.Equal(top) {
-			return ""
-		}
-		root = top
-	}
-	return fmt.Sprintf("%x", sha256.Sum256(root.Raw))
-}
-
-func rootOf(cert *x509.Certificate, chain []*x509.Certificate) *x509.Certificate {
-	for range chain {
-		for _, parent := range chain {
-			if cert.CheckSignatureFrom(parent) == nil {
-				cert = parent
-				break
-			}
-		}
-	}
-	return cert
 }
 
 // URL is the server's, as the setting "server" takes it.

@@ -47,7 +47,7 @@ func newCA(t *testing.T) pki.Pair {
 
 // serve starts a server with a certificate from ca that claims to have another
 // bundle, and counts the passwords that it is sent.
-func serve(t *testing.T, ca pki.Pair, claims []byte) (actions.Host, *atomic.Int32) {
+func serve(t *testing.T, ca pki.Pair, claims, proof []byte) (actions.Host, *atomic.Int32) {
 	t.Helper()
 	heard := new(atomic.Int32)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -58,6 +58,10 @@ func serve(t *testing.T, ca pki.Pair, claims []byte) (actions.Host, *atomic.Int3
 		switch {
 		case r.URL.Path == "/cacerts":
 			_, _ = w.Write(claims)
+		case r.URL.Path == k3sapi.ProofPath && proof == nil:
+			w.WriteHeader(http.StatusNotFound)
+		case r.URL.Path == k3sapi.ProofPath:
+			_, _ = w.Write(proof)
 		case password != "right":
 			w.WriteHeader(http.StatusUnauthorized)
 		default:
@@ -83,24 +87,29 @@ func TestServer_GetsThePasswordOnlyIfItHasTheTokensCA(t *testing.T) {
 	root, _ := pem.Decode(ours.Certificate)
 	full := fmt.Sprintf("K10%x::server:right", sha256.Sum256(ours.Certificate))
 	ofRoot := fmt.Sprintf("K10%x::server:right", sha256.Sum256(root.Bytes))
+	proof, both := k3sapi.Proof(ours.Certificate, "right"), slices.Concat(ours.Certificate, other.Certificate)
 	for name, c := range map[string]struct {
-		has    pki.Pair
-		claims []byte
-		token  string
-		want   string
+		has                  pki.Pair
+		claims, proof, known []byte
+		token, want          string
 	}{
-		"short token":           {ours, ours.Certificate, "right", ""},
-		"full token":            {ours, ours.Certificate, full, ""},
-		"chain, by its root":    {ours, slices.Concat(ours.Certificate, ours.Certificate), ofRoot, ""},
-		"another CA":            {other, other.Certificate, full, "its CA is not the one"},
-		"claims the CA":         {other, ours.Certificate, full, "unknown authority"},
-		"adds its own to chain": {other, slices.Concat(ours.Certificate, other.Certificate), ofRoot, "its CA is not the one"},
-		"claims none":           {other, nil, "right", "its CA is not known"},
+		"short token and a proof": {has: ours, claims: ours.Certificate, proof: proof, token: "right"},
+		"a CA that is known":      {has: ours, claims: ours.Certificate, known: ours.Certificate, token: "right"},
+		"full token":              {has: ours, claims: ours.Certificate, token: full},
+		"chain, by its root":      {has: ours, claims: slices.Concat(ours.Certificate, ours.Certificate), token: ofRoot},
+		"another CA":              {has: other, claims: other.Certificate, token: full, want: "its CA is not the one"},
+		"claims the CA":           {has: other, claims: ours.Certificate, token: full, want: "unknown authority"},
+		"adds its own to chain":   {has: other, claims: both, token: ofRoot, want: "its CA is not the one"},
+		"claims none":             {has: other, token: "right", want: "its CA is not known"},
+		"no proof":                {has: other, claims: other.Certificate, known: ours.Certificate, token: "right", want: "no proof"},
+		"a copied proof":          {has: other, claims: other.Certificate, proof: proof, token: "right", want: "refuses the token"},
+		"a copied proof and CA":   {has: other, claims: both, proof: proof, token: "right", want: "no proof"},
+		"another token's proof":   {has: ours, claims: ours.Certificate, proof: proof, token: "wrong", want: "refuses the token"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			host, heard := serve(t, c.has, c.claims)
+			host, heard := serve(t, c.has, c.claims, c.proof)
 			var shared k3sapi.Shared
-			server, err := k3sapi.Meet(t.Context(), host, netip.MustParseAddr("127.0.0.1"), c.token)
+			server, err := k3sapi.Meet(t.Context(), host, netip.MustParseAddr("127.0.0.1"), c.token, c.known)
 			if err == nil {
 				shared, err = server.Shared(t.Context())
 			}

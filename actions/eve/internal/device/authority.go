@@ -9,6 +9,5 @@ import (
 
 // AuthorityOf returns the server CA, in PEM, that a peer's k3s says that it has.
 func (d *Device) AuthorityOf(ctx context.Context, peer netip.Addr) ([]byte, error) {
-	server, err := k3sapi.Meet(ctx, d.Host, peer, "")
-	return server.Authority, err
+	return k3sapi.Authority(ctx, d.Host, peer)
 }

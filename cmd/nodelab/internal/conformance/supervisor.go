@@ -64,6 +64,11 @@ func supervisor(s server) {
 	require.NoError(s.t, err)
 	assert.Equal(s.t, s.Read(serverCA), ca)
 
+	s.Write(serverDir+"/static/notice", "for anyone")
+	notice, err := s.Ask(s.request(http.MethodGet, "/static/notice", ""))
+	require.NoError(s.t, err)
+	assert.Equal(s.t, "for anyone", notice)
+
 	config := decode[struct {
 		ClusterIPRanges               []*net.IPNet
 		ClusterDNSs                   []net.IP

@@ -40,6 +40,10 @@ func (f *Fleet) Request(from *machine.Machine, r actions.Request, answer func(bo
 		answer("", s.serving.validAt(from.Now()))
 	case u.Path == "/cacerts":
 		answer(s.serving.issuer.certPEM, nil)
+	case strings.HasPrefix(u.Path, "/static/") && !s.Exists(ServerDir+u.Path):
+		answer("", actions.ErrNotFound)
+	case strings.HasPrefix(u.Path, "/static/"):
+		answer(s.Read(ServerDir + u.Path))
 	case strings.HasPrefix(u.Path, nodesPath):
 		answer(s.serveNodes(r, strings.TrimPrefix(u.Path, nodesPath+"/")))
 	default:

@@ -33,6 +33,7 @@ func (s *server) listen(context.Context) error {
 	mux.Handle("/", api)
 	mux.HandleFunc("/ping", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "pong") })
 	mux.HandleFunc("/cacerts", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, "%s", ca.Cert) })
+	mux.Handle("/static/", http.FileServer(http.Dir(serverDir)))
 	mux.Handle("/v1-k3s/readyz", s.as("node", s.serveReady))
 	mux.Handle("/v1-k3s/config", s.as("node", s.serveConfig))
 	mux.Handle("/v1-k3s/server-bootstrap", s.as("server", s.serveBootstrap))
