@@ -167,7 +167,7 @@ func TestPrepareK3s_AMemberWaitsForItsParametersAndItsTurn(t *testing.T) {
 		r.twice(r.prepareK3s)
 		assert.Equal(t, 50*time.Second, r.clock.Uptime()-began)
 		assert.Equal(t, map[string]string{
-			"01-clusterconfig.yaml":          "server: https://192.0.2.11:6443\ntoken: t\nflannel-iface: eth1\nnode-ip: 192.0.2.12\n",
+			"01-clusterconfig.yaml":          "server: https://192.0.2.11:6443\ntoken: K10e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855::server:t\nflannel-iface: eth1\nnode-ip: 192.0.2.12\n",
 			"03-enc-disable-local-path.yaml": "disable+:\n    - local-storage\n",
 			"04-multinode-watch-cache.yaml":  "cache",
 		}, r.tree(strings.TrimSuffix(dropIns, "/")))

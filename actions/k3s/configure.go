@@ -55,9 +55,7 @@ func (s *Steps) configure(ctx context.Context) (c config, err error) {
 		}
 	}
 	if c.override, err = s.override(); err == nil && stage.Clustered() && stage != actions.StageFounding {
-		if s.authority() != nil { // or k3s would send the token to whoever answers
-			c.server, c.authority = c.join.JoinServer, s.ownAuthority()
-		}
+		c.server, c.authority = c.join.JoinServer, s.ownAuthority()
 		c.taken, err = s.stillTaken(ctx, c)
 	}
 	return c, err

@@ -25,7 +25,8 @@ type config struct {
 	join Join
 	// server is whom to join or reconcile with. A node that founds has none.
 	server netip.Addr
-	// authority is the CA that the server must have, in PEM.
+	// authority is the CA that the server must have, in PEM. Without it k3s trusts none,
+	// and a member takes its keys from its own data.
 	authority []byte
 	// token is a standalone node's, if its token file will not do.
 	token Token
