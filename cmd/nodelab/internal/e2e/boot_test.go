@@ -93,6 +93,7 @@ func checkInstalled(t *testing.T, l lab) {
 	n.awaitRunning("single")
 	n.awaitLabels()
 	n.runPod("probe")
+	assert.Contains(t, l.releaseLog(), "/v2/longhornio/longhorn-manager/manifests/v1.9.1 served")
 	n.awaitAddons()
 	n.await("kubectl get storageclass lh-sc-rep1 -o name", "storageclass.storage.k8s.io/lh-sc-rep1")
 
@@ -174,8 +175,7 @@ func checkOfflineBoot(t *testing.T, l lab) {
 	// A cut just after a pod has started leaves its entry like this.
 	n.sh("truncate -s 0 /var/lib/cni/results/*; sync -f /persist")
 	l.run("releases", "off")
-	l.run("cut", "node1")
-	l.run("boot", "node1", "--entrypoint", "ip route del default && exec noderunner run")
+	n.powerCycle()
 	n.awaitRunning("single")
 	assert.Equal(t, []string{"running"}, n.statesSinceResume())
 	assert.Equal(t, before, n.sh(installed))

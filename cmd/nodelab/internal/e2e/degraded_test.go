@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/release"
 	"github.com/nodefsm/nodefsm/runner/sim/model/manifests"
 )
 
@@ -66,9 +68,12 @@ func TestMissingImage_HoldsBackOnlyKubeVirt(t *testing.T) {
 		assert.Contains(t, n.statesSinceResume(), "k3s-install")
 		n.await(degraded, "KubeVirt does not work yet")
 	})
-	l.step("with the image it takes its snapshot after all", func(_ *testing.T, l lab) {
+	l.step("with the image it takes its snapshot after all", func(t *testing.T, l lab) {
 		n := l.node("node1")
-		n.sh(ctr + "images tag " + image + " " + missing + "; kubectl -n kubevirt delete pods --all")
+		tag, err := os.ReadFile(filepath.Join(l.dir, "releases", release.TagPath(image)))
+		require.NoError(t, err)
+		write(t, filepath.Join(l.dir, "releases", release.TagPath(missing)), string(tag))
+		n.sh("kubectl -n kubevirt delete pods --all")
 		n.await("noderunner retry >&2; "+markers, snapshot+" all_components_initialized kubevirt_initialized longhorn_initialized")
 		n.awaitRunning("single")
 		n.await(degraded, "")

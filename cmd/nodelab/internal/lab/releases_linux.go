@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,7 +23,7 @@ const (
 
 // stageK3sReleases is [kind.stage] for a profile with k3s.
 func (l Lab) stageK3sReleases(ctx context.Context, r *record, staged, k3s string) (err error) {
-	if err := standin.WriteReleases(staged, builtInK3s); err != nil {
+	if err := errors.Join(standin.WriteReleases(staged, builtInK3s), standin.WriteImages(ctx, staged, r.Tools["nodelab"], r.Tools["busybox"])); err != nil {
 		return fmt.Errorf("write the stand-in releases: %w", err)
 	}
 	if k3s != "" {

@@ -1,5 +1,5 @@
-// Package release stands in for the download sites a node reaches: a name
-// server and an HTTPS server over one directory, laid out as <host>/<path>.
+// Package release stands in for the download sites and registries that a node
+// reaches: a name server and an HTTPS server over one directory, laid out as <host>/<path>.
 package release
 
 import (
@@ -47,7 +47,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		log("off")
 		panic(http.ErrAbortHandler)
 	}
-	file, err := s.open(path.Join(strings.TrimSuffix(r.Host, ":443"), path.Clean("/"+r.URL.Path)))
+	name, isManifest := locate(strings.TrimSuffix(r.Host, ":443"), path.Clean("/"+r.URL.Path))
+	file, err := s.open(name)
 	if err != nil {
 		log("missing")
 		http.NotFound(w, r)
@@ -55,6 +56,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer file.Close()
 	log("served")
+	if isManifest {
+		w.Header().Set("Content-Type", ManifestType)
+	}
 	http.ServeContent(w, r, r.URL.Path, time.Time{}, file)
 }
 

@@ -5,11 +5,13 @@ package standin
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -73,6 +75,21 @@ func WriteReleases(dir, k3sVersion string) error {
 			replace(filepath.Join(dir, "sha256sum-"+runtime.GOARCH+".txt"), sums, 0o644))
 	}
 	return errors.Join(errs...)
+}
+
+// WriteImages fills the registries in dir, with images made of these two programs.
+func WriteImages(ctx context.Context, dir, nodelab, busybox string) error {
+	var c images.Contents
+	var selfErr, librariesErr, busyboxErr error
+	c.Nodelab, selfErr = os.ReadFile(nodelab)
+	c.Libraries, librariesErr = images.Libraries(c.Nodelab)
+	c.Busybox, busyboxErr = os.ReadFile(busybox)
+	applets, err := exec.CommandContext(ctx, busybox, "--list").Output()
+	if err := errors.Join(selfErr, librariesErr, busyboxErr, err); err != nil {
+		return err
+	}
+	c.Applets = strings.Fields(string(applets))
+	return images.Publish(dir, c)
 }
 
 // replace writes a new file, and never through a link that is in its place.

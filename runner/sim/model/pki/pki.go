@@ -103,12 +103,25 @@ func (p Pair) Signed(leaf Pair) bool {
 	return caErr == nil && err == nil && cert.CheckSignatureFrom(ca) == nil
 }
 
-// Serves reports whether p is whole, names all the hosts, and has more than 90
+// Serves reports whether p is whole, names all the hosts, and has more than 120
 // days left.
 func (p Pair) Serves(hosts []string) bool {
 	cert, err := p.TLS()
-	return err == nil && time.Until(cert.Leaf.NotAfter) > 90*24*time.Hour &&
+	return err == nil && time.Until(cert.Leaf.NotAfter) > 120*24*time.Hour &&
 		!slices.ContainsFunc(hosts, func(host string) bool { return cert.Leaf.VerifyHostname(host) != nil })
+}
+
+// Hosts returns the names and addresses in p's certificate, if that parses.
+func (p Pair) Hosts() []string {
+	cert, err := p.Leaf()
+	if err != nil {
+		return nil
+	}
+	hosts := cert.DNSNames
+	for _, ip := range cert.IPAddresses {
+		hosts = append(hosts, ip.String())
+	}
+	return hosts
 }
 
 // Pool returns a pool of the certificates in PEM data.

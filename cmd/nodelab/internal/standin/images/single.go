@@ -23,5 +23,5 @@ func (s Single) Write(w io.Writer) error {
 	for _, name := range slices.Sorted(maps.Keys(s.Links)) {
 		entries = append(entries, link(name, s.Links[name]))
 	}
-	return writeImages(w, []image{{names: s.Names, command: s.Command}}, entries)
+	return writeImage(w, image{names: s.Names, command: s.Command}, entries)
 }

@@ -52,7 +52,7 @@ func extract(release Release, dir string) error {
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
-	links := map[string]string{"k3s-server": "nodelab", "containerd": "nodelab"}
+	links := map[string]string{"k3s-server": "nodelab", "containerd": "nodelab", "flannel": "nodelab"}
 	for _, name := range []string{"containerd-shim-runc-v2", "runc", "ctr", "kubectl", "busybox"} {
 		links[name] = name
 	}

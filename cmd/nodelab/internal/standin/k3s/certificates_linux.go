@@ -1,9 +1,9 @@
 package k3s
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -42,8 +42,7 @@ const (
 	kubeletServing   pairFile = agentDir + "/serving-kubelet"
 	kubeProxyClient  pairFile = agentDir + "/client-kube-proxy"
 
-	dynamicCert = tlsDir + "/dynamic-cert.json"
-	proxyUser   = "system:auth-proxy"
+	proxyUser = "system:auth-proxy"
 )
 
 func authorities() []pairFile {
@@ -91,15 +90,17 @@ type leaf struct {
 	pki.Subject
 }
 
-// ensure reissues a certificate that is missing, out of date or another CA's.
-// One that cannot be parsed is an error. The agent's are issued at each start.
+// ensure reissues a certificate that is missing, due, short of a host or another
+// CA's. A pair that does not parse or match is an error. The agent's are issued at each start.
 func (l leaf) ensure() error {
 	ca, err := l.ca.read()
 	if err != nil {
 		return err
 	}
 	if old, err := l.file.read(); err == nil && path.Dir(string(l.file)) != agentDir {
-		if _, err := old.Leaf(); err != nil {
+		_, parseErr := old.Leaf()
+		_, pairErr := old.TLS()
+		if err := cmp.Or(parseErr, pairErr); err != nil {
 			return fmt.Errorf("%s: %w", l.file.cert(), err)
 		}
 		if ca.Signed(old) && old.Serves(l.Hosts) {
@@ -184,34 +185,4 @@ func (s *server) writeCredentials(context.Context) error {
 	}
 	logf("info", "Wrote kubeconfig %s", Kubeconfig)
 	return os.Chmod(Kubeconfig, fs.FileMode(mode))
-}
-
-// servingCertificate returns port 6443's certificate from its cache, which is
-// trusted blindly: a damaged one is not rebuilt, nor one of another CA.
-func (s *server) servingCertificate() (tls.Certificate, error) {
-	var secret struct {
-		Data struct {
-			Cert []byte `json:"tls.crt"`
-			Key  []byte `json:"tls.key"`
-		} `json:"data"`
-	}
-	ca, err := serverCA.read()
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	if data, err := os.ReadFile(dynamicCert); err == nil {
-		if err := json.Unmarshal(data, &secret); err != nil {
-			return tls.Certificate{}, err
-		}
-		if cached := pki.Pair(secret.Data); !ca.Signed(cached) || cached.Serves(s.apiHosts()) {
-			return cached.TLS()
-		}
-	}
-	pair, err := ca.Issue(pki.Subject{Name: "k3s", Groups: []string{"k3s"}, Hosts: s.apiHosts()})
-	secret.Data.Cert, secret.Data.Key = pair.Cert, pair.Key
-	data, encodeErr := json.Marshal(secret)
-	if err := errors.Join(err, encodeErr, write(dynamicCert, data)); err != nil {
-		return tls.Certificate{}, err
-	}
-	return pair.TLS()
 }

@@ -100,52 +100,24 @@ func (socket imageStore) images(ctx context.Context, stdin io.Reader, args ...st
 	return strings.Fields(out), err
 }
 
-// load imports the stand-in images, in place of pulling the real ones.
-// containerd does not sync what it unpacks, so they count as loaded only once
-// a tag, made after a sync, says so.
+// load returns nil once containerd listens. containerd does not sync what it
+// unpacks, so the layers that the add-ons need are pulled and synced here, once.
 func (socket imageStore) load(ctx context.Context) error {
+	const pulled = agentDir + "/layers-pulled"
 	connection, err := net.Dial("unix", string(socket))
 	if err != nil {
 		return err
 	}
 	connection.Close()
-	self, err := os.Stat(nodelab)
-	if err != nil {
-		return err
+	if exists(pulled) {
+		return nil
 	}
-	loaded := fmt.Sprintf("localhost/stand-ins-loaded:%d-%d", self.Size(), self.ModTime().Unix())
-	present, err := socket.images(ctx, nil, "list", "-q")
-	missing := func(name string) bool { return !slices.Contains(present, name) }
-	if err != nil || !slices.ContainsFunc(append(images.Names(), loaded), missing) {
-		return err
+	for _, image := range []string{images.Pause, "ghcr.io/k8snetworkplumbingwg/multus-cni:v3.9.3"} {
+		if _, err := socket.images(ctx, nil, "pull", image); err != nil {
+			logf("warning", "Failed to pull %s: %v", image, err)
+		}
 	}
-	archive, err := buildImages(ctx)
-	if err != nil {
-		return err
-	}
-	if _, err := socket.images(ctx, nil, "rm", loaded); err != nil {
-		return err
-	}
-	if _, err := socket.images(ctx, archive, "import", "-"); err != nil {
-		return err
-	}
-	if err := syncFilesystem(dataDir); err != nil {
-		return err
-	}
-	_, err = socket.images(ctx, nil, "tag", "--force", images.Names()[0], loaded)
-	return err
-}
-
-func buildImages(ctx context.Context) (io.Reader, error) {
-	self, selfErr := os.ReadFile(nodelab)
-	libraries, librariesErr := images.Libraries(self)
-	busybox, busyboxErr := os.ReadFile(ToolsDir + "/busybox")
-	applets, err := runTool(ctx, nil, "busybox", "--list")
-	if err := errors.Join(selfErr, librariesErr, busyboxErr, err); err != nil {
-		return nil, err
-	}
-	var archive bytes.Buffer
-	return &archive, images.Write(&archive, images.Contents{Nodelab: self, Busybox: busybox, Applets: strings.Fields(applets), Libraries: libraries})
+	return errors.Join(syncFilesystem(dataDir), writeDurably(pulled, nil))
 }
 
 // syncFilesystem syncs the node's disk, and not the host's as sync(2) would.

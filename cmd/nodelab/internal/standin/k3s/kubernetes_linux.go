@@ -55,6 +55,7 @@ func (s *server) startAPIServer(ctx context.Context) (err error) {
 	if err := kube.Until(ctx, 2*briefly, waiting("Waiting for API server to become available"), s.api.Ready); err != nil {
 		return err
 	}
+	go s.serving.keep(ctx, s.api)
 	s.ready.Store(true)
 	logf("info", "k3s is up and running")
 	return nil

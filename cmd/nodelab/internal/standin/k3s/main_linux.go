@@ -34,6 +34,8 @@ func Main() {
 		err = launch(os.Args[2], os.Args[3:])
 	case filepath.Base(title) == "containerd":
 		err = runContainerd(os.Args[1:])
+	case filepath.Base(title) == "flannel":
+		err = runFlannelPlugin()
 	case os.Getenv(handoverVariable) == "":
 		return
 	case strings.HasSuffix(title, " init"):

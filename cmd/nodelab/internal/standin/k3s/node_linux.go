@@ -79,6 +79,7 @@ clusterDomain: %q
 volumePluginDir: %s/volume-plugins
 cgroupDriver: cgroupfs
 failSwapOn: false
+registryPullQPS: 0
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 50Mi}
 `, clientCA.cert(), kubeletServing.cert(), kubeletServing.key(), "unix://"+s.config.runtimeSocket(),

@@ -30,15 +30,12 @@ type overlay struct {
 }
 
 func (s *server) newOverlay() (*overlay, error) {
-	link := &netlink.Vxlan{LinkAttrs: netlink.NewLinkAttrs(), VxlanId: 1, Port: 8472, SrcAddr: s.ip.AsSlice()}
-	link.Name, link.MTU = vxlanName, podMTU
-	if name := s.config.get("flannel-iface"); name != "" {
-		device, err := net.InterfaceByName(name)
-		if err != nil {
-			return nil, fmt.Errorf("unable to find interface %s: %w", name, err)
-		}
-		link.VtepDevIndex = device.Index
+	device, ip, err := s.config.flannelInterface()
+	if err != nil {
+		return nil, fmt.Errorf("failed to find the interface: %w", err)
 	}
+	link := &netlink.Vxlan{LinkAttrs: netlink.NewLinkAttrs(), VxlanId: 1, Port: 8472, VtepDevIndex: device.Attrs().Index, SrcAddr: ip.AsSlice()}
+	link.Name, link.MTU = vxlanName, podMTU
 	if old, err := netlink.LinkByName(vxlanName); err == nil {
 		if err := netlink.LinkDel(old); err != nil {
 			return nil, err
@@ -64,21 +61,22 @@ func masquerade(pods string) error {
 	return nil
 }
 
-// configurePods tells containerd how to give a pod an address of the node's
-// range. Leases are kept in memory, since no pod outlives a boot.
+// configurePods tells the flannel plugin the node's range, and containerd to use that plugin.
 func (o *overlay) configurePods(node kube.Object) error {
 	if node.Spec.PodCIDR == "" {
 		return errors.New("the node has no pod CIDR yet")
 	}
-	config := fmt.Sprintf(`{"name": "cbr0", "cniVersion": "0.4.0", "plugins": [
-  {"type": "bridge", "bridge": "cni0", "mtu": %d, "isDefaultGateway": true, "forceAddress": true, "hairpinMode": true,
-   "ipam": {"type": "host-local", "subnet": %q, "dataDir": "%s/leases"}},
-  {"type": "portmap", "capabilities": {"portMappings": true}}]}
-`, podMTU, node.Spec.PodCIDR, runDir)
-	if old, _ := os.ReadFile(cniConfig); string(old) == config {
-		return nil
+	for _, file := range []struct{ name, content string }{
+		{subnetFile, "FLANNEL_SUBNET=" + node.Spec.PodCIDR + "\n"},
+		{cniConfig, `{"name": "cbr0", "cniVersion": "0.4.0", "plugins": [{"type": "flannel"}, {"type": "portmap", "capabilities": {"portMappings": true}}]}` + "\n"},
+	} {
+		if old, _ := os.ReadFile(file.name); string(old) != file.content {
+			if err := writeDurably(file.name, []byte(file.content)); err != nil {
+				return err
+			}
+		}
 	}
-	return writeDurably(cniConfig, []byte(config))
+	return nil
 }
 
 func (o *overlay) sync(nodes []kube.Object) error {

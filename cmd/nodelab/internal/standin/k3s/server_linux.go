@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -39,9 +38,10 @@ type server struct {
 	// token is what this run was started with. It accepts no other.
 	token token
 	// member is its name in etcd and store its client, both unset if it is standalone.
-	member string
-	store  *etcd
-	api    *kube.Client
+	member  string
+	store   *etcd
+	api     *kube.Client
+	serving *serving
 
 	children []*child
 	// end stops the server, for a reason.
@@ -123,29 +123,11 @@ func (s *server) identify(context.Context) (err error) {
 		return err
 	}
 	s.node = strings.ToLower(cmp.Or(s.config.get("node-name"), hostname))
-	if s.ip, err = nodeAddress(s.config.get("node-ip")); err != nil {
+	if s.ip, err = s.config.nodeAddress(); err != nil {
 		return err
 	}
 	s.token, err = startingToken(s.config.get("token"))
 	return err
-}
-
-// nodeAddress returns the configured address, or else the first interface's.
-func nodeAddress(configured string) (netip.Addr, error) {
-	if configured != "" {
-		ip, err := netip.ParseAddr(configured)
-		if err != nil {
-			return ip, fmt.Errorf("invalid node-ip: %w", err)
-		}
-		return ip, nil
-	}
-	addresses, err := net.InterfaceAddrs()
-	for _, address := range addresses {
-		if prefix, _ := netip.ParsePrefix(address.String()); prefix.Addr().Is4() && prefix.Addr().IsGlobalUnicast() {
-			return prefix.Addr(), nil
-		}
-	}
-	return netip.Addr{}, errors.Join(errors.New("unable to select an IP from the host's interfaces"), err)
 }
 
 // child is a program that real k3s has built in. It dies with the server, and

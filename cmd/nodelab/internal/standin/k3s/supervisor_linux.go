@@ -40,10 +40,9 @@ func (s *server) listen(context.Context) error {
 	mux.Handle("GET /db/info", s.as("server", s.serveMembers))
 	mux.Handle("PUT /v1-k3s/token", s.as("server", s.serveRotation))
 
-	cert, certErr := s.servingCertificate()
+	s.serving = loadServing(s.apiHosts())
 	listener, err := tls.Listen("tcp", ":6443", &tls.Config{
-		ClientAuth: tls.RequestClientCert, NextProtos: []string{"h2", "http/1.1"},
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &cert, certErr },
+		ClientAuth: tls.RequestClientCert, NextProtos: []string{"h2", "http/1.1"}, GetCertificate: s.serving.certificate,
 	})
 	if err != nil {
 		return err
