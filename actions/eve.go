@@ -25,6 +25,7 @@ type EVE struct {
 	AddOnMender
 	ComponentUpdater
 	TieBreaker
+	Renamer
 
 	Converter
 	Founder
@@ -37,6 +38,7 @@ type EVE struct {
 	Referee
 	Rewinder
 	Restarter
+	Follower
 	Healer
 
 	NodeChores

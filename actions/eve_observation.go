@@ -13,6 +13,8 @@ type Observation struct {
 	TriedAddOns map[string]int
 	// Components is the update of the add-ons, and TieBreaker the setting up of a tie-breaker.
 	Components, TieBreaker Job
+	// Rename is the move to a new name of the device's.
+	Rename Job
 	// JoinHopeless says that k3s last failed for a reason that no reboot cures.
 	JoinHopeless bool
 	// RebootRequest is the node's own, for maintenance.

@@ -53,6 +53,14 @@ type Network interface {
 	// DefaultAddress returns the first address of the interface that has the
 	// default route, preferring IPv4.
 	DefaultAddress() (netip.Addr, error)
+	// HasAddress reports whether any link has the address.
+	HasAddress(netip.Addr) (bool, error)
+	// WatchRoutes notifies changed, until ctx ends, whenever an address or a route
+	// may have changed. It returns at once.
+	WatchRoutes(ctx context.Context, changed *Signal) error
+	// EnsureDeadEnd makes a link that leads nowhere, with an address, and with a
+	// route to a prefix that gives way to any other. A zero prefix is none.
+	EnsureDeadEnd(link string, address netip.Addr, routed netip.Prefix) error
 	// EnsureAddress gives a link the address unless it has it already.
 	EnsureAddress(link string, address netip.Prefix) error
 	// DeleteLink deletes a link. A missing one is no error.

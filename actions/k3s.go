@@ -11,6 +11,7 @@ type K3s interface {
 	Referee
 	Rewinder
 	Restarter
+	Follower
 	Healer
 
 	// ReadyNode returns once the Node is Ready in this boot.
@@ -73,6 +74,10 @@ type Overrider interface {
 const (
 	KubeconfigFile = "/etc/rancher/k3s/k3s.yaml"
 	K3sBundleBin   = "/var/lib/rancher/k3s/data/current/bin"
+
+	K3sAdminCertificate = "/var/lib/rancher/k3s/server/tls/client-admin.crt"
+	K3sAPICertificate   = "/var/lib/rancher/k3s/server/tls/serving-kube-apiserver.crt"
+	K3sServingCache     = "/var/lib/rancher/k3s/server/tls/dynamic-cert.json"
 )
 
 // K3sObservation is what can be seen of k3s's release and configuration at one moment.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"net/netip"
 	"path"
 	"strings"
 	"testing"
@@ -96,6 +97,8 @@ func (*rig) Daemon(string) actions.Daemon          { return noDaemon{} }
 func (r *rig) Alive(pid int) bool                  { return pid == r.livePID }
 func (r *rig) Listening(port uint16) (bool, error) { return port == r.listening, nil }
 func (*rig) Accepts(context.Context, string) error { return nil }
+func (*rig) HasAddress(netip.Addr) (bool, error)   { return true, nil }
+func (*rig) DefaultAddress() (netip.Addr, error)   { return netip.MustParseAddr("192.0.2.2"), nil }
 func (*rig) DeleteLink(string) error               { return nil }
 func (r *rig) Waiting(what string)                 { r.waiting = what }
 func (*rig) Progressed()                           {}

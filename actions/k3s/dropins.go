@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	apiPort       = k3sapi.Port
-	clusterDropIn = DropInDir + "/01-clusterconfig.yaml"
+	apiPort        = k3sapi.Port
+	clusterDropIn  = DropInDir + "/01-clusterconfig.yaml"
+	overrideDropIn = DropInDir + "/99-k3s-config-user-overrides.yaml"
 )
 
 // config is what one start of k3s is told.
@@ -30,6 +31,8 @@ type config struct {
 	authority []byte
 	// token is a standalone node's, if its token file will not do.
 	token Token
+	// alone says that a standalone node has no network.
+	alone bool
 	// taken is what a member has from its cluster, in place of its image's settings.
 	taken    k3sapi.Shared
 	override []byte
@@ -57,7 +60,9 @@ func (s settings) encode() []byte {
 
 func (c config) cluster() settings {
 	j := c.join
-	if j.ID == "" {
+	if j.ID == "" && c.alone {
+		return settings{Token: c.token, FlannelIface: loneLink, NodeIP: loneAddress().String()}
+	} else if j.ID == "" {
 		return settings{Token: c.token}
 	}
 	s := settings{ClusterInit: !c.server.IsValid(), Token: j.Token, FlannelIface: j.Interface, NodeIP: j.Address.Addr().String()}
@@ -80,13 +85,12 @@ func (s *Steps) dropIns(c config) (dropIns, error) {
 		return nil, err
 	}
 	in := func(name string) string { return path.Join(DropInDir, path.Base(name)) }
-	overrideDropIn := in("99-k3s-config-user-overrides.yaml")
 	ours := dropIns{
-		in("00-nodename.yaml"): settings{NodeName: s.Owner.NodeName()}.encode(),
-		clusterDropIn:          c.cluster().encode(),
-		datastoreDropIn:        nil,
-		takenDropIn:            nil,
-		overrideDropIn:         nil,
+		nameDropIn:      settings{NodeName: s.Owner.NodeName()}.encode(),
+		clusterDropIn:   c.cluster().encode(),
+		datastoreDropIn: nil,
+		takenDropIn:     nil,
+		overrideDropIn:  nil,
 	}
 	for name, content := range more {
 		ours[in(name)] = content

@@ -27,7 +27,9 @@ func (s *Steps) findSelves(a *admission, nodes []k3sapi.Node, members []k3sapi.M
 		}
 	}
 	for _, m := range members {
-		isItsNode := func(n k3sapi.Node) bool { return n.Metadata.Name == m.Node() }
+		isItsNode := func(n k3sapi.Node) bool {
+			return n.Metadata.Name == m.Node() || n.Metadata.Annotations[memberAnnotation] == m.Name // a member keeps its first name
+		}
 		switch here := m.Address() == address; {
 		case m.Node() == "", slices.ContainsFunc(a.selves, isItsNode): // k3s itself takes over a member that never started
 		case here && m.Node() == own:

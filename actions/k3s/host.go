@@ -11,7 +11,8 @@ import (
 
 // Owner says what a node is to be. Both methods are quick, and change nothing.
 type Owner interface {
-	// NodeName returns the name of the Kubernetes Node. It must not change once k3s has run.
+	// NodeName returns the name of the Kubernetes Node. Once k3s has run, a change counts
+	// only with [Config.Renames].
 	NodeName() string
 	// ChosenRelease returns a tag such as v1.34.2+k3s1, or "" for [Source.Default]. It
 	// gives [fs.ErrNotExist] while [Layout.VersionFile] is missing, and the node then keeps

@@ -41,6 +41,8 @@ type Config struct {
 	// Tokens returns further ones to redact, such as that of a cluster not yet joined.
 	Tokens func() []Token
 	Terms  Terms
+	// Renames says that the host moves its Node to a new name. Otherwise the Node keeps its first.
+	Renames bool
 	// Copy says that the files are a copy of a node's, so its binary cannot be run.
 	Copy bool
 }
@@ -60,6 +62,9 @@ type Source struct {
 // founds and joins a cluster. It is safe for concurrent use, as long as its Config stays as it is.
 type Steps struct {
 	Config
+
+	// routes is notified when the network changes, or the address that k3s has on it.
+	routes actions.Signal
 
 	mu        sync.Mutex
 	lastStart start
@@ -83,6 +88,9 @@ func New(c Config) *Steps {
 	s.Cluster, s.Controller = cmp.Or[Cluster](c.Cluster, alone{}), cmp.Or[Controller](c.Controller, unmanaged{})
 	s.Platform, s.Past = cmp.Or[Platform](c.Platform, bare{}), cmp.Or[Past](c.Past, ownPast{s})
 	s.Aside = cmp.Or(c.Aside, &aside.Place{FS: c.FS, Clock: c.Clock, Dir: path.Join(path.Dir(c.Layout.ReleaseDir), "aside")})
+	if !c.Renames {
+		s.Owner = firstName{c.Owner, c.FS}
+	}
 	return s
 }
 
@@ -104,14 +112,14 @@ func (s *Steps) Observe() (actions.K3sObservation, []actions.Problem) {
 // Inputs lists the paths whose changes the steps want to hear of, beside those that wake chores.
 func (s *Steps) Inputs() []string { return []string{s.Layout.Override, bundlesDir, RestoreRequest} }
 
-// Forgive lets the changes that were rolled back be tried again, and the cures that are spent. No trial may be under way.
+// Forgive lets the changes that were rolled back be tried again, and the cures and restarts that are spent. No trial may be under way.
 func (s *Steps) Forgive() error {
-	if m := s.Memory(); m.K3s.Rejected == "" && m.Override.Rejected == "" && !m.Cures.Unsettled() {
+	if m := s.Memory(); m.K3s.Rejected == "" && m.Override.Rejected == "" && !m.Cures.Unsettled() && len(m.Restarts) == 0 {
 		return nil
 	}
 	return s.Amend(func(m actions.Memory) actions.Memory {
 		m.K3s, m.Override = actions.Trial{Trying: m.K3s.Trying}, actions.Trial{Trying: m.Override.Trying}
-		m.Cures = m.Cures.Settle()
+		m.Cures, m.Restarts = m.Cures.Settle(), nil
 		return m
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/pki"
 )
 
 // CPUManagerState is kubelet's checkpoint, which it makes again if it is missing.
@@ -23,7 +24,7 @@ const CPUManagerState = "/var/lib/kubelet/cpu_manager_state"
 
 const (
 	serverCA         = TLSDir + "/server-ca"
-	certificateCache = TLSDir + "/dynamic-cert.json"
+	certificateCache = actions.K3sServingCache
 	passwdFile       = CredDir + "/passwd"
 	// CNI's library and Multus cache each pod's network here. While its entry is
 	// damaged, a pod can be neither stopped nor started again.
@@ -83,7 +84,11 @@ func wholeness(name string) func([]byte) bool {
 // wall time. Nothing is ever deleted because of it.
 func (s *Steps) ClockFault() error {
 	earliest, what := plausibleDate(), "all releases of k3s that this program runs"
-	if ca := s.authority(); ca != nil && (ca.NotBefore.After(earliest) || s.Past.PastFirstBoot()) {
+	ca := s.authority()
+	if ca != nil && s.Clock.Now().After(ca.NotAfter) && s.Past.PastFirstBoot() {
+		return authorityEnds.Errorf("the clock to be set, or a new CA: it says %s, and k3s's CA ends on %s", s.Clock.Now().UTC().Format(time.DateOnly), ca.NotAfter.UTC().Format(time.DateOnly))
+	}
+	if ca != nil && (ca.NotBefore.After(earliest) || s.Past.PastFirstBoot()) {
 		earliest, what = ca.NotBefore, "k3s's certificates"
 	}
 	if now := s.Clock.Now(); now.Before(earliest) {
@@ -99,12 +104,7 @@ func plausibleDate() time.Time { return time.Date(2025, time.January, 1, 0, 0, 0
 // authority returns k3s's server CA, or nil if there is none to read.
 func (s *Steps) authority() *x509.Certificate {
 	content, _ := files.Read(s.FS, serverCA+".crt", 1<<20)
-	block, _ := pem.Decode(content)
-	if block == nil {
-		return nil
-	}
-	ca, _ := x509.ParseCertificate(block.Bytes)
-	return ca
+	return pki.Parse(content)
 }
 
 // setAsideStillborn lets k3s begin afresh if its very first start, under a wrong

@@ -35,5 +35,5 @@ func (s *Steps) PrepareRestart(context.Context) error {
 	r := s.Memory().Restarts.Last()
 	s.Log.Info("restarting k3s as planned", zap.String("for", string(r.For)), zap.String("about", r.About))
 	s.dropRestart(r.For)
-	return nil
+	return s.discardCertificates() // a start would go on without
 }

@@ -1,10 +1,14 @@
 package k3s
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"net/netip"
 	"path"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
@@ -31,6 +35,9 @@ type start struct {
 	// obstructed says that the next start waits for something about the cluster.
 	obstructed bool
 	suspicion  suspicion
+	// outdated says that k3s is to be restarted, and rescued for which certificates it last was.
+	outdated bool
+	rescued  string
 }
 
 // Server declares k3s itself. A host may add to the result, or wrap its Prepare.
@@ -38,6 +45,7 @@ func (s *Steps) Server() actions.Program {
 	return actions.Program{
 		Name: "k3s", Grace: 15 * time.Second,
 		Prepare: s.prepare, Health: s.health, Config: s.inputs, Diagnose: s.diagnose,
+		Stale:   func() bool { return s.last().outdated },
 		Crashed: func(restarts int) { s.saveCrashLog(restarts); s.suspectOverride() },
 	}
 }
@@ -45,7 +53,8 @@ func (s *Steps) Server() actions.Program {
 func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	// Embedded etcd lives on the latency of its syncs.
 	command := actions.Command{Path: s.Layout.Binary, Args: []string{"server"}, Log: s.Layout.Log, UrgentIO: true}
-	if err := s.awaitConditions(ctx); err != nil {
+	address, err := s.awaitConditions(ctx)
+	if err != nil {
 		return command, err
 	}
 	if err := s.Platform.Admit(ctx); err != nil {
@@ -56,9 +65,11 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	if err != nil {
 		return command, err
 	}
+	c.alone = address == loneAddress()
 	if err := s.Platform.Furnish(ctx); err != nil {
 		return command, err
 	}
+	s.tolerate("renewing certificates", s.discardCertificates())
 	s.tolerate("repairs", s.repair())
 	if s.Layout.RuntimeSocket == "" {
 		if err := errors.Join(s.EnsureBundle(ctx, false), s.PinBundle()); err != nil {
@@ -66,7 +77,7 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 		}
 	}
 	s.tolerate("a directory for the log", files.MakeDir(s.FS, path.Dir(s.Layout.Log)))
-	if err := errors.Join(s.placeNodePassword(), s.writeDropIns(c)); err != nil {
+	if err := errors.Join(s.placeNodePassword(), s.writeDropIns(c), s.takeAddress(address)); err != nil {
 		return command, err
 	}
 	s.tolerate("noting the secrets", s.rememberSecrets())
@@ -78,14 +89,26 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	}
 	s.noteStart(func(last *start) {
 		last.at, last.served, last.logOffset, last.nodeDue = s.Clock.Now(), false, offset, 0
-		last.oldTombstone = files.Present(s.FS, Tombstone)
+		last.oldTombstone, last.outdated = files.Present(s.FS, Tombstone), false
 	})
+	s.routes.Notify()
 	return command, nil
 }
 
-// awaitConditions waits out what would make a start fail, or do harm.
-func (s *Steps) awaitConditions(ctx context.Context) error {
-	return s.await(ctx, 5*time.Second, func() string { // only the clock changes unannounced
+// outdate has k3s restarted at once, healthy or not.
+func (s *Steps) outdate(why string) {
+	s.Log.Warn("restarting k3s", zap.String("why", why))
+	s.noteStart(func(last *start) { last.outdated = true })
+	s.Changes.Notify()
+}
+
+// awaitConditions waits out what would make a start fail, or do harm. It returns the
+// address of [Steps.chooseAddress].
+func (s *Steps) awaitConditions(ctx context.Context) (netip.Addr, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	network := networkWait{Steps: s}
+	err := s.await(ctx, 5*time.Second, func() string { // only the clock changes unannounced
 		stage := s.Memory().Stage
 		store, _ := s.datastore() // configure insists on knowing
 		switch {
@@ -104,8 +127,9 @@ func (s *Steps) awaitConditions(ctx context.Context) error {
 		if _, err := s.Cluster.Join(); stage.Clustered() && err != nil {
 			return input.Missing("the join parameters", err)
 		}
-		return actions.Obstacle(ctx, s.ClockFault())
+		return actions.Obstacle(ctx, cmp.Or(network.missing(ctx), s.ClockFault()))
 	})
+	return network.address, err
 }
 
 // runtimeAnswers is true of a runtime that k3s starts by itself.

@@ -103,15 +103,16 @@ func isDefault(destination *net.IPNet) bool {
 func (network) EnsureAddress(name string, address netip.Prefix) error {
 	link, err := netlink.LinkByName(name)
 	if err == nil {
-		err = netlink.AddrAdd(link, &netlink.Addr{IPNet: &net.IPNet{
-			IP:   address.Addr().AsSlice(),
-			Mask: net.CIDRMask(address.Bits(), address.Addr().BitLen()),
-		}})
+		err = netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(address)})
 	}
 	if err != nil && !errors.Is(err, unix.EEXIST) {
 		return fmt.Errorf("add address %v to %s: %w", address, name, err)
 	}
 	return nil
+}
+
+func ipNet(p netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
 }
 
 func (network) DeleteLink(name string) error {

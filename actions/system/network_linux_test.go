@@ -131,6 +131,40 @@ func TestListening(t *testing.T) {
 	}
 }
 
+func TestDeadEnd_IsHeardOfAndGivesWay(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	var n network
+	var changed actions.Signal
+	address, services := netip.MustParseAddr("203.0.113.254"), netip.MustParsePrefix("10.43.0.0/16")
+	held := func() bool {
+		held, err := n.HasAddress(address)
+		require.NoError(t, err)
+		return held
+	}
+	source := func() string {
+		routes, err := netlink.RouteGet(services.Addr().Next().AsSlice())
+		require.NoError(t, err)
+		return routes[0].Src.String()
+	}
+	require.False(t, held())
+	require.NoError(t, n.WatchRoutes(t.Context(), &changed))
+	heard := changed.Next()
+	requirePermitted(t, n.EnsureDeadEnd("lone", address, services))
+	require.NoError(t, n.EnsureDeadEnd("lone", address, services))
+	<-heard
+	assert.True(t, held())
+	assert.Equal(t, address.String(), source())
+	_, err := n.DefaultAddress()
+	require.ErrorContains(t, err, "default route")
+
+	other := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "other", Flags: net.FlagUp}}
+	require.NoError(t, netlink.LinkAdd(other))
+	require.NoError(t, n.EnsureAddress("other", netip.MustParsePrefix("10.43.0.9/16")))
+	assert.Equal(t, "10.43.0.9", source())
+}
+
 func TestLinksAndAddresses(t *testing.T) {
 	if !isolated(t) {
 		return

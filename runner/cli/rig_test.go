@@ -228,9 +228,11 @@ type fakeNetwork struct {
 func (n fakeNetwork) Fetch(context.Context, actions.Request) (io.ReadCloser, error) {
 	return nil, errors.Join(errors.New("no route"), n.r.failure)
 }
-func (fakeNetwork) Accepts(context.Context, string) error { return nil }
-func (fakeNetwork) Listening(uint16) (bool, error)        { return false, nil }
-func (fakeNetwork) DeleteLink(string) error               { return nil }
+func (fakeNetwork) Accepts(context.Context, string) error              { return nil }
+func (fakeNetwork) Listening(uint16) (bool, error)                     { return false, nil }
+func (fakeNetwork) HasAddress(a netip.Addr) (bool, error)              { return a.String() != "203.0.113.254", nil }
+func (fakeNetwork) WatchRoutes(context.Context, *actions.Signal) error { return nil }
+func (fakeNetwork) DeleteLink(string) error                            { return nil }
 func (fakeNetwork) DefaultAddress() (netip.Addr, error) {
 	return netip.MustParseAddr("192.0.2.2"), nil
 }

@@ -168,7 +168,7 @@ func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, e
 		return n.askK3s(ctx, r, u.Path)
 	case notPeer == nil && u.Port() == "12346" && u.Path == "/status":
 		body, err = n.node.askPeer(peer)
-	case notPeer == nil || n.node.Unplugged || r.Proxy != "" && n.node.Listener(":5443") == nil:
+	case notPeer == nil || !n.node.Routed() || r.Proxy != "" && n.node.Listener(":5443") == nil:
 		err = errors.New("connect: connection refused")
 	default:
 		body, err = n.node.world.Releases.Get(r.URL)
@@ -194,10 +194,36 @@ func (n network) Listening(port uint16) (bool, error) {
 }
 
 func (n network) DefaultAddress() (netip.Addr, error) {
-	if n.node.Unplugged {
+	if !n.node.Routed() {
 		return netip.Addr{}, errors.New("no default route")
 	}
 	return n.node.Address, nil
+}
+
+func (n network) HasAddress(address netip.Addr) (bool, error) {
+	if err := n.alive(); err != nil {
+		return false, err
+	}
+	return n.node.Has(address), nil
+}
+
+func (n network) WatchRoutes(ctx context.Context, changed *actions.Signal) error {
+	err := n.alive()
+	if err == nil {
+		n.node.WatchRoutes(ctx, changed)
+	}
+	return err
+}
+
+func (n network) EnsureDeadEnd(link string, address netip.Addr, _ netip.Prefix) error {
+	if err := n.alive(); err != nil || len(n.node.Links[link]) > 0 {
+		return err
+	}
+	err := n.permit("add link " + link)
+	if err == nil {
+		n.node.Links[link] = []netip.Prefix{netip.PrefixFrom(address, address.BitLen())}
+	}
+	return err
 }
 
 func (n network) EnsureAddress(link string, address netip.Prefix) error {

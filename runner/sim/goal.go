@@ -124,7 +124,7 @@ func (n *Node) deviceShortfall() string {
 			unless(n.Server().Cluster == nil, "is still on etcd"),
 			unless(!n.Exists(clusterMarker) && !inBaseMode(n.Files), "has a cluster's markers"),
 			unless(!n.Exists(eve.RegistrationFile) || !n.Exists(k3s.ManifestsDir+"/persist-registration.yaml"), "is still registered"),
-			n.addonShortfall(api, true),
+			n.addonShortfall(api, true), n.addressShortfall(api),
 		)
 	}
 	return cmp.Or(n.memberShortfall(api), n.addonShortfall(api, n.Wish.Type != eve.Base), n.tieBreakerShortfall(api))

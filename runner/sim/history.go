@@ -61,7 +61,7 @@ func disturbances(w *World) []disturbance {
 		{"the release server is tampered with", func(_ *Node, on bool) { w.Releases.Tampered = on }},
 		{"images cannot be pulled", func(_ *Node, on bool) { w.Fleet.PullsFail = on }},
 		{"k3s ignores SIGTERM", func(_ *Node, on bool) { w.Fleet.IgnoresSIGTERM = on }},
-		{"the network is unplugged", func(n *Node, on bool) { n.Unplugged = on }},
+		{"the network is unplugged", func(n *Node, on bool) { n.Unplug(on) }},
 		{"the vault does not unseal", func(n *Node, on bool) { n.Sealed = on }},
 		{"zedkube is silent", func(n *Node, on bool) { n.Silent = on }},
 		{"the token is not decrypted", func(n *Node, on bool) { n.TokenEncrypted = on }},

@@ -62,6 +62,7 @@ func (f Flows[E]) Declare(name string) *fsm.Builder[E] {
 	f.Restarts(b)
 	f.LogChore(b)
 	f.PasswordChore(b)
+	f.DriftChores(b)
 	f.ReleaseChores(b)
 	f.AsideChore(b)
 	return b

@@ -28,6 +28,7 @@ func nodeChores(b *builder) {
 		With(k3sflow.NeedsNoSettings{}).Doc("Keep the CNI programs and their links, also after an upgrade from outside.")
 
 	shared().PasswordChore(b)
+	shared().DriftChores(b)
 
 	b.Chore("vnc-caller", do.WatchVNCCaller).If(resumed).Files(actions.VNCRequestFile).
 		With(k3sflow.NeedsNoSettings{}).Doc("End a VNC session when the process that asked for it is gone.")

@@ -25,11 +25,11 @@ func addOnChores(b *builder) {
 	addOnChore(b, "addons", do.KeepAddOns).If(SnapshotDue.No()).
 		Doc("Keep trying for the add-ons that first boot went on without.")
 	addOnChore(b, "refresh", do.RefreshAddOns).Every(0).
-		Doc("Apply what this image may have changed in an add-on, such as the roles of the debug user.")
+		Doc("Apply what this image may have changed in an add-on, such as the roles of the debug user, and give Multus the node's address.")
 	addOnChore(b, "node-labels", do.KeepNodeLabels).
 		With(k3sflow.NeedsNoSettings{}).Doc("Keep the labels by which pillar and Longhorn know the Node.")
-	addOnChore(b, "multus", applyAddOn("multus")).
-		With(k3sflow.NeedsNoSettings{}).Doc("Apply Multus if its marker is missing.")
+	addOnChore(b, "multus", tendAddOn("multus")).
+		With(k3sflow.NeedsNoSettings{}).Doc("Apply Multus if its marker is missing, and restart it before its token ends.")
 	addOnChore(b, "debug-user", do.KeepDebugUser).Every(time.Hour).Files(actions.KubeconfigFile, actions.DebugKubeconfigFile).
 		With(k3sflow.NeedsNoSettings{}).Doc("Keep a debug user that the present CA has signed.")
 	addOnChore(b, "boot-image", do.KeepBootImage).

@@ -64,6 +64,7 @@ func Declare() *fsm.Builder[actions.EVE] {
 	clusterChores(b)
 	addOnChores(b)
 	maintenance(b)
+	rename(b)
 	componentUpdate(b)
 	tieBreaker(b)
 	shared().Restarts(b, fsm.Is(UpkeepNone), RestoreAsked.No(), SnapshotDue.No(), fsm.Not(MaintenanceApproved))

@@ -24,3 +24,25 @@ func plannedRestarts() fsmtest.Paths {
 		"a cure comes into a restart":            starting.When(k3sflow.CureDue.Yes()).To(k3sflow.ConfirmDamage).When(k3sflow.CureDue.No()).To(k3sflow.VerifyRestart),
 	}
 }
+
+func renames() fsmtest.Paths {
+	due := fsm.Is(UpkeepRename)
+	inheriting := standalone().When(due).To(InheritNode).When(fsm.Is(UpkeepNone))
+	paths := fsmtest.Paths{
+		"a renamed node ends with one Node":     inheriting.To(RetireNode, FinishRename, Running).Stays(),
+		"so does a renamed member":              member().When(due).To(InheritNode),
+		"a rename does not wait for a trial":    standalone().When(due, fsm.Is(WishFounder), k3sflow.OverrideChanged.Yes(), fsm.Is(k3sflow.TrialWaiting)).To(InheritNode),
+		"nor for that of a release":             standalone().When(due, fsm.Is(WishFounder), k3sflow.ReleaseStaged.Yes(), fsm.Is(k3sflow.TrialWaiting)).To(InheritNode),
+		"a leave does not wait for a rename":    inheriting.When(fsm.Is(WishLeave)).To(RecordLeave),
+		"a cure comes into a rename":            inheriting.When(k3sflow.CureDue.Yes()).To(k3sflow.ConfirmDamage).When(k3sflow.CureDue.No()).To(InheritNode),
+		"a step of a rename is tried again":     inheriting.Fails().Stays(),
+		"a postponed rename lets the node rest": fsmtest.From(PostponeRename).To(Running),
+	}
+	for _, state := range []fsm.State{InheritNode, RetireNode, FinishRename} {
+		at := fsmtest.From(state)
+		paths[string(state)+" fails for good"] = at.When(GivenUp.Yes()).Fails().To(PostponeRename)
+		paths[string(state)+" takes too long"] = at.TimesOut().To(PostponeRename)
+		paths[string(state)+" loses k3s"] = at.When(fsm.Is(k3sflow.K3sFailing)).To(PostponeRename)
+	}
+	return paths
+}

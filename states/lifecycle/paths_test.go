@@ -21,7 +21,7 @@ func flows() []fsmtest.Paths {
 	return []fsmtest.Paths{
 		starts(), firstBoots(), missingAddOns(), foundings(), joins(), baseMode(), leaves(),
 		restores(), updates(), overrides(), reboots(), componentUpdates(), tieBreakers(),
-		plannedRestarts(),
+		plannedRestarts(), renames(),
 		recoveries(),
 	}
 }

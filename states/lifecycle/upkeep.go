@@ -39,6 +39,7 @@ type Upkeep string
 // The kinds of upkeep, in the order in which they are taken up.
 const (
 	UpkeepNone       Upkeep = "none"
+	UpkeepRename     Upkeep = "rename"
 	UpkeepComponents Upkeep = "components"
 	UpkeepTieBreaker Upkeep = "tie-breaker"
 	// UpkeepAddOns says that an included add-on is [AddOnDue].
@@ -47,7 +48,7 @@ const (
 
 // Fact implements [fsm.Value].
 func (Upkeep) Fact() fsm.Fact {
-	return fsm.NewFact("upkeep", UpkeepNone, UpkeepComponents, UpkeepTieBreaker, UpkeepAddOns)
+	return fsm.NewFact("upkeep", UpkeepNone, UpkeepRename, UpkeepComponents, UpkeepTieBreaker, UpkeepAddOns)
 }
 
 // GivenUp says that the upkeep under way has failed in a way that trying again at once will not cure.
@@ -56,6 +57,8 @@ const GivenUp fsm.Flag = "given-up"
 func (s Situation) upkeep() Upkeep {
 	switch wish := s.wish(); {
 	case s.K3s != k3sflow.K3sHealthy || !s.Disk.Known:
+	case s.Rename.Due:
+		return UpkeepRename
 	case s.Components.Due && !s.Disk.Base:
 		return UpkeepComponents
 	case s.TieBreaker.Due && s.Mode() == Cluster && (wish == WishFounder || wish == WishJoiner):
@@ -67,7 +70,7 @@ func (s Situation) upkeep() Upkeep {
 }
 
 func (s Situation) givenUp() bool {
-	return s.State.Is(ComponentUpdate) && s.Components.GivenUp || s.State.Is(TieBreaker) && s.TieBreaker.GivenUp
+	return s.State.Is(ComponentUpdate) && s.Components.GivenUp || s.State.Is(TieBreaker) && s.TieBreaker.GivenUp || s.State.Is(Rename) && s.Rename.GivenUp
 }
 
 // whenIdle begins a rule out of running that gives way to every other. Its own

@@ -26,6 +26,16 @@ const (
 // Pair is a certificate and its private key, in PEM.
 type Pair struct{ Certificate, Key []byte }
 
+// Parse returns the first certificate in PEM data, or nil if that cannot be read.
+func Parse(encoded []byte) *x509.Certificate {
+	block, _ := pem.Decode(encoded)
+	if block == nil {
+		return nil
+	}
+	certificate, _ := x509.ParseCertificate(block.Bytes)
+	return certificate
+}
+
 // Authority is a certificate authority.
 type Authority struct{ signer tls.Certificate }
 

@@ -130,6 +130,9 @@ func steps(s node.Status, machine *fsm.Table) string {
 	return join(" ", names...)
 }
 
+// exitsShown keeps a state with many ways out from filling the screen.
+const exitsShown = 6
+
 // exits shows, of several rules for one way out, the one that is nearest to holding.
 func (p *page) exits(all []fsm.Exit) {
 	var exits []fsm.Exit
@@ -143,12 +146,20 @@ func (p *page) exits(all []fsm.Exit) {
 	if len(exits) > 0 {
 		p.section("Ways out")
 	}
-	for _, exit := range exits {
+	var more []fsm.State
+	for i, exit := range exits {
+		if i >= exitsShown && len(exit.HeldBy) > 0 {
+			more = append(more, exit.To)
+			continue
+		}
 		held := cell{"open", good}
 		if len(exit.HeldBy) > 0 {
 			held = cell{text: "held: " + unmet(exit.HeldBy)}
 		}
 		p.row(text("%s", exit.To), text("on %s", exit.On).in(faint), held)
+	}
+	if len(more) > 0 {
+		p.row(text("%d more", len(more)), cell{}, cell{text: "held: " + join(", ", more...)})
 	}
 }
 

@@ -42,7 +42,9 @@ type Steps struct {
 	archivesDone, sriovDone        atomic.Bool
 	engineMissing, nodeMissing     spell
 	nsmounterDone                  atomic.Pointer[[]container]
-	update, tie                    job
+	update, tie, rename            job
+	// multusToken is the end of the last token for which Multus was restarted.
+	multusToken atomic.Int64
 	// upgrading is the component that the controller was last told is in progress.
 	upgrading atomic.Pointer[pillar.Component]
 	// vacated says that this tie-breaker lacks only a KubeVirt to confine.
@@ -182,7 +184,7 @@ func (s *Steps) applyPublished(ctx context.Context, p published) error {
 // digest of their configuration. Applying it then restarts the pods exactly
 // when that has changed, wherever an earlier attempt was cut.
 func stamp(m kube.Manifest, config string) (err error) {
-	digest := fmt.Sprintf("%.8x", sha256.Sum256([]byte(config)))
+	digest := configDigest(config)
 	for i, item := range m {
 		switch item.Kind {
 		case kube.ConfigMap:
@@ -196,3 +198,5 @@ func stamp(m kube.Manifest, config string) (err error) {
 	}
 	return nil
 }
+
+func configDigest(config string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(config))) }

@@ -75,8 +75,8 @@ func (s *Steps) CreateDebugUser(ctx context.Context) error {
 	return s.KeepDebugUser(ctx)
 }
 
-// KeepDebugUser makes the debug user again if it is missing, has expired or is
-// from another CA.
+// KeepDebugUser makes the debug user again if it is missing, is near its end, or is
+// from the future or another CA.
 func (s *Steps) KeepDebugUser(ctx context.Context) error {
 	if s.d.Has(device.DebugUserDone) {
 		if renewed, err := s.renewedDebugConfig(); renewed == nil {
@@ -133,7 +133,8 @@ func (s *Steps) renewedDebugConfig() ([]byte, error) {
 	}
 	now := s.d.Clock.Now()
 	old, err := readKubeconfig(s.d.FS, actions.DebugKubeconfigFile)
-	if err == nil && bytes.Equal(old.Clusters, config.Clusters) && authority.Issued(pki.Pair(old.Users[0].User), now) {
+	if err == nil && bytes.Equal(old.Clusters, config.Clusters) && authority.Issued(pki.Pair(old.Users[0].User), now.Add(renewBefore)) &&
+		!now.Before(pki.Parse(old.Users[0].User.Certificate).NotBefore) {
 		return nil, nil
 	}
 	pair, err := authority.Issue(pkix.Name{CommonName: "debugging-user", Organization: []string{"rbac"}}, now, debugUserLifetime)

@@ -182,6 +182,8 @@ func TestKeepDebugUser_RemakesOneThatCannotWork(t *testing.T) {
 		"torn":              func(r *rig) { r.write(actions.DebugKubeconfigFile, "users: [") },
 		"another client CA": func(r *rig) { r.newCA("Zmlyc3Q=") },
 		"another server CA": func(r *rig) { r.write(actions.KubeconfigFile, adminKubeconfig("c2Vjb25k")) },
+		"near its end":      func(r *rig) { r.clock.SetNow(r.clock.Now().Add(debugUserLifetime - renewBefore/2)) },
+		"from the future":   func(r *rig) { r.clock.SetNow(r.clock.Now().AddDate(0, 0, -2)) },
 		"expired":           func(r *rig) { r.clock.SetNow(r.clock.Now().Add(debugUserLifetime + time.Hour)) },
 	} {
 		withInstalled(t, func(r *rig) {

@@ -122,7 +122,7 @@ func (s *Steps) ForeseenJobs() (components, tieBreaker actions.Job) {
 
 // Hurry ends the pause before a job's next attempt.
 func (s *Steps) Hurry() {
-	for _, j := range []*job{&s.update, &s.tie} {
+	for _, j := range []*job{&s.update, &s.tie, &s.rename} {
 		j.locked(func() { j.notBefore = 0 })
 	}
 }

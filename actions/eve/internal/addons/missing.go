@@ -48,7 +48,8 @@ func (s *Steps) Degraded() (sentences []string) {
 			sentences = append(sentences, i.Loss)
 		}
 	}
-	return slices.Concat(sentences, s.update.loss("The update of the add-ons has failed"), s.tie.loss("This tie-breaker is not set up yet"))
+	return slices.Concat(sentences, s.update.loss("The update of the add-ons has failed"), s.tie.loss("This tie-breaker is not set up yet"),
+		s.rename.loss("The move to the device's new name is not over"))
 }
 
 // DeferAddOns ends first boot without the add-ons that do not work. It does not

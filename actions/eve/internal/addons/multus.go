@@ -14,6 +14,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
 	"github.com/nodefsm/nodefsm/actions/internal/input"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
@@ -37,6 +38,7 @@ func (s *Steps) multus() addOn {
 		AddOn: actions.AddOn{
 			Name: "multus", Loss: "Multus does not work yet, so applications have no network.",
 			Wanted: always, Files: []string{multusFile}, Apply: onHost(s.InstallMultus), Remove: onHost(s.RemoveMultus),
+			Tend: onHost(s.keepMultus), Refresh: onHost(s.readdressMultus),
 			Missing: func(ctx context.Context, host actions.Host) string {
 				return kube.NotUp(ctx, host.Kubernetes, multusDaemonSet())
 			},
@@ -85,7 +87,7 @@ func (s *Steps) multusPrefix(ctx context.Context) (netip.Prefix, error) {
 	var address netip.Addr
 	err := s.d.Await(ctx, time.Second, func() string {
 		var err error
-		address, err = s.d.Network.DefaultAddress()
+		address, err = k3s.NodeAddress(s.d.Host)
 		return input.Missing("an address on the default route", err)
 	})
 	return netip.PrefixFrom(address, address.BitLen()), err

@@ -35,7 +35,7 @@ type Steps struct {
 func New(d *device.Device) *Steps {
 	s := &Steps{Device: d}
 	s.K3s = k3s.New(k3s.Config{
-		Host: d.Host, Recall: d.Recall, Log: d.Log, Layout: device.Layout(), Copy: d.Copied,
+		Host: d.Host, Recall: d.Recall, Log: d.Log, Layout: device.Layout(), Copy: d.Copied, Renames: true,
 		Source: k3s.Source{Default: actions.K3sVersion(d.Settings.Versions.K3s), URL: d.Settings.URLs.K3s, Fetcher: d.Fetcher()},
 		Owner:  s, Platform: s, Past: d, Cluster: cluster{d}, Controller: controller{d}, Aside: d.Aside(), Tokens: d.Tokens,
 		Terms: k3s.Terms{Version: "k3s.version", Override: "k3s.config.override", Place: "the controller"},
@@ -52,7 +52,7 @@ func (s *Steps) ChosenRelease() (actions.K3sVersion, error) { return pillar.K3sV
 // Server declares k3s itself, which obeys the operator's flags.
 func (s *Steps) Server() actions.Program {
 	p := s.K3s.Server()
-	prepare := p.Prepare
+	prepare, stale := p.Prepare, p.Stale
 	p.Prepare = func(ctx context.Context) (actions.Command, error) {
 		command, err := prepare(ctx)
 		if command.Path = "/usr/bin/k3s"; err != nil {
@@ -64,7 +64,7 @@ func (s *Steps) Server() actions.Program {
 		return command, files.Update(s.FS, startedFlag, nil, 0o644)
 	}
 	p.Hold, p.Stopped = s.operatorHold, s.noteStopped
-	p.Stale = func() bool { return s.Has(device.RestartFlag) }
+	p.Stale = func() bool { return stale() || s.Has(device.RestartFlag) }
 	p.Hint = func() string {
 		_, err := s.Wish()
 		return fmt.Sprint(s.Has(device.StartFlag), err == nil)

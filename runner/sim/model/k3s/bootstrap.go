@@ -3,7 +3,6 @@ package k3s
 import (
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,10 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 )
 
-const (
-	bootstrapKey = "/bootstrap"
-	dynamicCert  = TLSDir + "/dynamic-cert.json"
-)
+const bootstrapKey = "/bootstrap"
 
 var errDifferentToken = errors.New("bootstrap data already found and encrypted with different token")
 
@@ -159,7 +155,7 @@ func (s *Server) generate() error {
 	if err := s.ensureSecrets(); err != nil {
 		return err
 	}
-	return s.ensureDynamicCert()
+	return s.ensureFront()
 }
 
 // ensurePair loads or makes a pair. A file that is there but cannot be parsed
@@ -223,19 +219,6 @@ func (s *Server) ensureSecrets() error {
 		errs = append(errs, s.Write(PasswdFile, passwd(s.Password), 0o600))
 	}
 	return cmp.Or(errs...)
-}
-
-func (s *Server) ensureDynamicCert() error {
-	want := fmt.Sprintf(`{"metadata":{"annotations":{"issuer":%q}}}`, s.serving.issuer.hash)
-	switch cached, err := s.Read(dynamicCert); {
-	case err != nil:
-		return s.Write(dynamicCert, want, 0o600)
-	case !json.Valid([]byte(cached)):
-		return hang{errors.New("http: TLS handshake error from 127.0.0.1: unexpected end of JSON input")}
-	case cached != want:
-		return hang{errors.New("failed to get CA certs: tls: failed to verify certificate: x509: certificate signed by unknown authority")}
-	}
-	return nil
 }
 
 func (s *Server) saveBootstrap() error {

@@ -107,7 +107,7 @@ func (s *Server) quorate() bool {
 
 // memberName reads the name file, or makes one up.
 func (s *Server) memberName() (string, error) {
-	if name := s.Text(nameFile); len(name) == len(s.NodeName)+9 {
+	if name := s.Text(nameFile); len(name) > 9 && name[len(name)-9] == '-' {
 		return name, nil
 	}
 	name := s.NodeName + "-" + s.fleet.random(s.Machine)[:8]

@@ -36,6 +36,7 @@ type Server struct {
 	fleet      *Fleet
 	member     string // its name in Cluster
 	serving    *pair
+	front      frontCertificate
 	kubeconfig string
 	lastLog    string
 
@@ -89,6 +90,9 @@ func (s *Server) preflight() error {
 	}
 	if _, stale := s.Links["flannel.1"]; stale {
 		return errors.New("flannel exited: failed to register flannel network: link flannel.1 already exists")
+	}
+	if !s.Routed() && (s.Config.Get("node-ip") == "" || s.Config.Get("flannel-iface") == "") {
+		return errors.New(`no default routes found in "/proc/net/route" or "/proc/net/ipv6_route"`)
 	}
 	if !s.Has(s.NodeIP) {
 		return fmt.Errorf("listen tcp %v: bind: cannot assign requested address", netip.AddrPortFrom(s.NodeIP, 2380))
@@ -168,6 +172,7 @@ func (s *Server) startAPI() error {
 	for _, name := range []string{"default", "kube-system"} {
 		s.Datastore.Create(kube.Ref(kube.Namespace, name), noOwner(), kube.At(s.Now().Format(time.RFC3339Nano), "metadata", "annotations", originMark))
 	}
+	s.shareFront()
 	s.resumeWatches()
 	s.takeLease()
 	s.apiUp = true
@@ -215,7 +220,7 @@ func (s *Server) Ready() error {
 	case !s.quorate() || s.defragmenting:
 		return errors.New("etcdserver: request timed out")
 	}
-	return s.serving.validAt(s.Now())
+	return cmp.Or(s.serving.validAt(s.Now()), s.front.validAt(s.Now()))
 }
 
 func (s *Server) fail(err error) {

@@ -44,6 +44,8 @@ func (f *Fleet) Request(from *machine.Machine, r actions.Request, answer func(bo
 		answer("", actions.ErrNotFound)
 	case strings.HasPrefix(u.Path, "/static/"):
 		answer(s.Read(ServerDir + u.Path))
+	case u.Path == servingSecretPath && r.Method == http.MethodDelete:
+		answer("", s.deleteServingSecret(r))
 	case strings.HasPrefix(u.Path, nodesPath):
 		answer(s.serveNodes(r, strings.TrimPrefix(u.Path, nodesPath+"/")))
 	default:

@@ -69,6 +69,7 @@ func (s *Store) serveLonghornNode(node string, held Doc) {
 			"status":   Doc{"phase": "Pending"},
 		})
 	}
+	s.claimReplicas(node)
 	// For each replica, the sync looks the node up by spec.name. If that fails, it writes no status.
 	replicas := s.Replicas("nodeID", node)
 	if len(replicas) > 0 && Field[string](o, "spec", "name") == "" {
@@ -78,6 +79,27 @@ func (s *Store) serveLonghornNode(node string, held Doc) {
 	if Field[bool](o, "spec", "evictionRequested") {
 		for _, replica := range replicas {
 			s.evictReplica(replica)
+		}
+	}
+}
+
+// claimReplicas moves to a node those that lie on its disk, which Longhorn knows by a file
+// on it, and lets the disk's earlier Node go once that is deleted.
+// The model takes the device's UUID for that of the disk.
+func (s *Store) claimReplicas(node string) {
+	disk := s.Find(Node, node).Label("node-uuid")
+	if disk == "" {
+		return
+	}
+	s.update(Ref(LonghornNode, inLonghorn+node), At(disk, "status", "diskUUID"))
+	for _, other := range s.Of(LonghornNode) {
+		if other.Name != node && Field[string](other, "status", "diskUUID") == disk {
+			for _, replica := range s.Replicas("nodeID", other.Name) {
+				s.update(replica.Ref, At(node, "spec", "nodeID"))
+			}
+			if other.Deleting() {
+				s.Remove(other.Ref)
+			}
 		}
 	}
 }

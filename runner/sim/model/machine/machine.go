@@ -16,7 +16,7 @@ const Writeback = 30 * time.Second
 type Spec struct {
 	// Name is also the Kubernetes node name, and UUID the device's.
 	Name, UUID string
-	// Address is on the interface that has the default route.
+	// Address is on the interface that has the default route. It is zero while there is none.
 	Address netip.Addr
 	Arch    string
 	// ZFS puts /var/lib on a volume of its own, and not in the vault.
@@ -52,10 +52,11 @@ type Boot struct {
 	// Links holds the virtual network links, with their addresses.
 	Links map[string][]netip.Prefix
 
-	processes []*Process
-	daemons   map[string]*Daemon
-	lastPID   int
-	dirty     bool
+	routeWatches []routeWatch
+	processes    []*Process
+	daemons      map[string]*Daemon
+	lastPID      int
+	dirty        bool
 }
 
 // Add adds a machine with blank disks, switched off.

@@ -62,5 +62,10 @@ func (m *Machine) Dial(address netip.Addr) *Machine {
 
 // Has reports whether the running machine has an address.
 func (m *Machine) Has(address netip.Addr) bool {
-	return address == m.Address || slices.Contains(m.Addresses, address)
+	for _, prefixes := range m.Links {
+		if slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return p.Addr() == address }) {
+			return true
+		}
+	}
+	return address.IsValid() && address == m.Address || slices.Contains(m.Addresses, address)
 }

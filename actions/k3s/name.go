@@ -1,0 +1,40 @@
+package k3s
+
+import (
+	"context"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/kube"
+)
+
+const (
+	nameDropIn = DropInDir + "/00-nodename.yaml"
+	// By these, k3s knows whose etcd member to remove with a Node.
+	etcdLabel, memberAnnotation = "node-role.kubernetes.io/etcd", "etcd.k3s.cattle.io/node-name"
+)
+
+// firstName is an [Owner] whose Node keeps the name with which k3s was last started.
+type firstName struct {
+	Owner
+	fsys actions.FS
+}
+
+func (o firstName) NodeName() string {
+	var last settings
+	if content, err := files.Read(o.fsys, nameDropIn, ConfigLimit); err != nil || yaml.Unmarshal(content, &last) != nil || last.NodeName == "" {
+		return o.Owner.NodeName()
+	}
+	return last.NodeName
+}
+
+// RetireNode deletes the Node that a server had under an earlier name. Its etcd member,
+// which k3s would remove with it, stays.
+func RetireNode(ctx context.Context, api actions.Kubernetes, name string) error {
+	if err := kube.Set(ctx, api, kube.NodeRef(name), nil, "metadata", "labels", etcdLabel); err != nil {
+		return kube.IgnoreNotFound(err)
+	}
+	return kube.Delete(ctx, api, kube.NodeRef(name))
+}
