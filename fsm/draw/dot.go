@@ -15,7 +15,8 @@ import (
 
 // Dot returns a Graphviz graph.
 func (v View) Dot() string {
-	g, t, spacing := v.graph(), &text{}, "nodesep=0.4, ranksep=0.3"
+	// Graphviz's default ranks each cluster by itself, and fails on some graphs with many.
+	g, t, spacing := v.graph(), &text{}, "nodesep=0.4, ranksep=0.3, newrank=true"
 	if v.folded {
 		spacing = "nodesep=0.15, ranksep=0.45" // to fit the width of a page
 	}
