@@ -12,6 +12,7 @@ require (
 	github.com/fsnotify/fsnotify v1.10.1
 	github.com/go-logr/zapr v1.3.0
 	github.com/google/shlex v0.0.0-20191202100458-e7afc7fbc510
+	github.com/klauspost/compress v1.18.0
 	github.com/moby/sys/mountinfo v0.8.0
 	github.com/prometheus/client_golang v1.22.0
 	github.com/prometheus/common v0.62.0

@@ -40,6 +40,7 @@ type EVE struct {
 	Restarter
 	Follower
 	Healer
+	RuntimeHealer
 
 	NodeChores
 	ClusterChores

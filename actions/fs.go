@@ -51,4 +51,8 @@ type Inode struct {
 }
 
 // Space is the capacity of a file system, in bytes.
-type Space struct{ Free, Total uint64 }
+type Space struct {
+	Free, Total uint64
+	// ReadOnly is also set if the kernel has stopped writing to it after an error.
+	ReadOnly bool
+}

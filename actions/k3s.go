@@ -13,6 +13,7 @@ type K3s interface {
 	Restarter
 	Follower
 	Healer
+	RuntimeHealer
 
 	// ReadyNode returns once the Node is Ready in this boot.
 	ReadyNode(context.Context) error

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"time"
 )
 
 // Launcher runs programs.
@@ -78,4 +79,18 @@ type Process struct {
 	Remains bool
 	// Exit says how the started process ended, if it has and that is known.
 	Exit string
+}
+
+// Meter is a [Daemon] that can tell how much its processes have done. A start that
+// keeps them at work is left to finish.
+type Meter interface {
+	// Work adds up that of those which are alive. It is asked only while a start takes long.
+	Work() Work
+}
+
+// Work is the processor time that processes have used, and the bytes that they have read
+// from disks or written to them.
+type Work struct {
+	CPU   time.Duration
+	Bytes uint64
 }

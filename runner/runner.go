@@ -81,6 +81,13 @@ type Services interface {
 	Unmet(fsm.Need) error
 }
 
+// SlowServices are [Services] that can tell a slow start from one that hangs.
+type SlowServices interface {
+	// ProgressedAt returns the uptime at which the service last got further with a start.
+	// The deadline of a state that needs it runs from then.
+	ProgressedAt(fsm.Service) time.Duration
+}
+
 // Operator is a person's say in a machine. Each method returns nil or what the
 // machine waits for, and may be called concurrently. While either holds, no
 // action starts and the deadline stands still.

@@ -47,14 +47,16 @@ func (r *Runner[E]) collect() {
 	v, now := &r.visit, r.cfg.Clock.Uptime()
 	hold := r.holding(v.spec)
 	r.noteHold(errorText(hold))
+	progressedAt := r.servicesProgressedAt(v.spec)
 	r.update(func() {
 		if v.held {
 			v.counted += now - v.heldAt
 		}
 		v.held, v.heldAt = hold != nil, now
 		if v.task != nil {
-			v.counted = min(now, max(v.counted, v.task.progressedAt()))
+			progressedAt = max(progressedAt, v.task.progressedAt())
 		}
+		v.counted = min(now, max(v.counted, progressedAt))
 	})
 
 	switch {
@@ -164,6 +166,16 @@ func (r *Runner[E]) unmet(spec fsm.Spec) error {
 		}
 	}
 	return nil
+}
+
+func (r *Runner[E]) servicesProgressedAt(spec fsm.Spec) (at time.Duration) {
+	services, slow := r.cfg.Services.(SlowServices)
+	for _, need := range spec.Needs {
+		if slow && need.Demand != fsm.Stopped {
+			at = max(at, services.ProgressedAt(need.Service))
+		}
+	}
+	return at
 }
 
 func (r *Runner[E]) pausing(spec fsm.Spec) error {

@@ -86,7 +86,7 @@ func (f *file) readable() error {
 	case err != nil:
 	case f.node.mode.IsDir():
 		err = syscall.EISDIR
-	default:
+	case !f.volume.readOnly():
 		err = f.volume.fault
 	}
 	return pathError("read", f.openedAs, err)

@@ -294,7 +294,7 @@ func (f *FS) Space(dir string) (actions.Space, error) {
 	if err != nil {
 		return actions.Space{}, pathError("statfs", dir, err)
 	}
-	return actions.Space{Free: uint64(max(0, p.volume.capacity-p.volume.used)), Total: uint64(p.volume.capacity)}, nil
+	return actions.Space{Free: uint64(max(0, p.volume.capacity-p.volume.used)), Total: uint64(p.volume.capacity), ReadOnly: p.volume.readOnly()}, nil
 }
 
 var (

@@ -168,6 +168,17 @@ func (f *FS) mount(dir string, m mount) error {
 	return nil
 }
 
+// Unmount undoes the last mount on a directory.
+func (f *FS) Unmount(dir string) error {
+	for i, m := range slices.Backward(f.mounts) {
+		if m.path == dir && i > 0 {
+			f.mounts, f.shape = slices.Delete(f.mounts, i, i+1), 0
+			return nil
+		}
+	}
+	return pathError("unmount", dir, syscall.EINVAL)
+}
+
 // MountPoints implements [actions.FS].
 func (f *FS) MountPoints() ([]string, error) {
 	points := make([]string, len(f.mounts))

@@ -1,6 +1,7 @@
 package actionstest
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"slices"
@@ -77,8 +78,10 @@ func NewTmpfs() *Volume {
 func (v *Volume) SetFree(bytes int64) { v.capacity = v.used + bytes }
 
 // Fail makes every change, sync and read of content give err, such as
-// [syscall.EIO], until it is called with nil.
+// [syscall.EIO], until it is called with nil. With [syscall.EROFS], reads still work.
 func (v *Volume) Fail(err error) { v.fault = err }
+
+func (v *Volume) readOnly() bool { return errors.Is(v.fault, syscall.EROFS) }
 
 // Clone returns an independent copy that has the same unsynced changes. It
 // copies no file content.

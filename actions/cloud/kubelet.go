@@ -202,7 +202,7 @@ func (n *instance) ForgetKubelet(ctx context.Context) error {
 }
 
 func (n *instance) runtime(env *kubeenv.Env) containerd.Runtime {
-	return containerd.Runtime{Host: n.host, Socket: env.RuntimeSocket}
+	return containerd.At(n.host, env.RuntimeSocket)
 }
 
 // ConfirmKubelet implements [actions.CloudKubelet]. A kubelet that was restarting
@@ -228,7 +228,7 @@ func (n *instance) programs() []actions.Program {
 				return actions.Command{Path: "containerd", Args: []string{"--address", socket()}, Log: containerdLog}, nil
 			},
 			Health: func(ctx context.Context) error {
-				return containerd.Runtime{Host: n.host, Socket: socket()}.Answers(ctx)
+				return containerd.At(n.host, socket()).Answers(ctx)
 			},
 			Diagnose: func() error { return n.lastLine(containerdLog) },
 		},

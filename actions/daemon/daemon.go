@@ -35,6 +35,7 @@ type Daemon struct {
 	status    Status
 	launch    launch
 	healthyAt time.Duration // uptime; zero if the last start has not been healthy
+	overruns  int           // how many starts in a row were at work past their limit
 }
 
 // launch describes the last start by this runner.
@@ -54,6 +55,9 @@ type Status struct {
 	Cause error
 	// RetryAt is the uptime at which a back-off ends.
 	RetryAt time.Duration
+	// ProgressedAt is the uptime at which a slow start was last seen at work. Those of a
+	// daemon that keeps failing do not count.
+	ProgressedAt time.Duration
 }
 
 // New returns the daemon, which an earlier runner may have started.
@@ -105,14 +109,16 @@ func (d *Daemon) Launch(ctx context.Context) error {
 }
 
 // AwaitHealth implements [actions.Service]. It asks often at first, so that a
-// quick start is seen at once and a hung one costs little.
+// quick start is seen at once and a hung one costs little. One that is at work makes progress.
 func (d *Daemon) AwaitHealth(ctx context.Context) error {
-	for began := d.host.Clock.Uptime(); d.program.Health != nil; {
+	began := d.host.Clock.Uptime()
+	for work := d.newEffort(); d.program.Health != nil; {
 		err := d.program.Health(ctx)
 		if err == nil {
 			break
 		}
 		waited := d.host.Clock.Uptime() - began
+		work.follow(ctx, waited)
 		if waited > stableAfter/2 && ctx.Err() == nil {
 			cause := cmp.Or(ask(d.program.Diagnose), err)
 			d.locked(func() { d.status.Cause = cause })
@@ -121,7 +127,7 @@ func (d *Daemon) AwaitHealth(ctx context.Context) error {
 			return err
 		}
 	}
-	d.locked(func() { d.status.Cause, d.healthyAt = nil, max(d.host.Clock.Uptime(), 1) })
+	d.locked(func() { d.status.Cause, d.healthyAt, d.overruns = nil, max(d.host.Clock.Uptime(), 1), 0 })
 	return nil
 }
 

@@ -61,7 +61,7 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 			Observer: &observer{Device: d, k3s: shared, addOns: addOns, maintainer: maintainer},
 			Booter:   start, Rebooter: start, Maintainer: maintainer, CPULender: &boot.Lender{Device: d},
 			Adopter:   adopter{Device: d, k3s: shared},
-			Restarter: shared, Follower: shared, Renamer: addOns,
+			Restarter: shared, RuntimeHealer: shared, Follower: shared, Renamer: addOns,
 			Installer: shared, Updater: shared, Overrider: shared, Referee: shared, Rewinder: shared, Healer: shared,
 			Snapshotter: snapshots, SnapshotKeeper: snapshots, AsideKeeper: asideKeeper{shared, d},
 			AddOnInstaller: addOns, AddOnKeeper: addOns, AddOnMender: addOns, AddOnChores: addOns, ComponentUpdater: addOns, TieBreaker: addOns,

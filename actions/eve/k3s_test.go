@@ -143,10 +143,8 @@ func TestPrepareK3s_MendsWhatACutLeavesAndKeepsTheRest(t *testing.T) {
 		assert.Empty(t, r.text(dropIns+"01-clusterconfig.yaml"))
 
 		r.write(token, "K100", "/etc/rancher/node/password", "", tls+"server-ca.crt", whole, tls+"server-ca.key", whole,
-			tls+"client-admin.crt", whole[:40], tls+"dynamic-cert.json", "", k3sDir+"/server/cred/passwd", "password,node,node,k3s:agent\n",
-			"/var/lib/cni/results/emptied", "", "/var/lib/cni/results/whole", "{}")
+			tls+"client-admin.crt", whole[:40], tls+"dynamic-cert.json", "", k3sDir+"/server/cred/passwd", "password,node,node,k3s:agent\n")
 		r.twice(r.prepareK3s)
-		assert.Equal(t, map[string]string{"whole": "{}"}, r.tree("/var/lib/cni/results"))
 		assert.Equal(t, map[string]string{"db/state.db": "objects", "token": "K100", "tls/server-ca.crt": whole, "tls/server-ca.key": whole}, r.tree(k3sDir+"/server"))
 		assert.Equal(t, "token: password\n", r.text(dropIns+"01-clusterconfig.yaml"))
 		assert.Len(t, nodePassword, 33)

@@ -82,6 +82,9 @@ func (r *rig) Run(_ context.Context, c actions.Command) ([]byte, error) {
 }
 
 func (r *rig) Fetch(_ context.Context, request actions.Request) (io.ReadCloser, error) {
+	if request.Socket != "" {
+		return io.NopCloser(strings.NewReader("\x00\x00\x00\x00\x00")), nil
+	}
 	r.requested = append(r.requested, strings.TrimSpace(request.URL+" "+request.Proxy))
 	if content, ok := r.published[request.URL]; ok {
 		return io.NopCloser(strings.NewReader(content)), nil

@@ -50,6 +50,7 @@ func (s *Steps) unpack(ctx context.Context, binary string) error {
 // that it has unpacked by itself. A host that runs the bundle's containerd calls it
 // before each start of that. On any other, each start of k3s does.
 func (s *Steps) EnsureBundle(ctx context.Context, suspect bool) error {
+	suspect = suspect && s.diskFault() == nil // or that is why, and no other could be unpacked
 	vouched, err := files.Exists(s.FS, s.Layout.Unpacked)
 	if _, missing := s.FS.Stat(containerdBinary); err != nil || vouched && !suspect && missing == nil {
 		return err

@@ -21,7 +21,9 @@ const settleAfter = time.Hour
 type check func(context.Context) error
 
 func (s *Steps) checks() map[actions.Part]check {
-	return map[actions.Part]check{}
+	return map[actions.Part]check{
+		actions.PartRuntime: s.runtime().CheckRecords, actions.PartImages: s.checkImages, actions.PartKubelet: s.checkKubelet,
+	}
 }
 
 // Examine looks at a part, and returns the [actions.Damage] that it has found, or why
@@ -37,7 +39,7 @@ func (s *Steps) Examine(ctx context.Context, part actions.Part) error {
 		s.forgetDamage(part)
 		return err
 	}
-	if fault := s.diskFault(); fault != nil {
+	if fault := awaitedDisk(s.provenDiskTrouble(leastRoom)); fault != nil {
 		s.forgetDamage(part)
 		return fmt.Errorf("%s cannot be judged without %w", damage.Path, fault)
 	}

@@ -2,10 +2,12 @@ package k3s
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -24,12 +26,13 @@ const (
 )
 
 var (
-	// These are the lines of k3s, of its components, and of Go's runtime that end a start.
-	fatalLine  = regexp.MustCompile(`level=fatal|^F\d{4} |^Error: |^panic: `)
+	// These are the lines of k3s, of its components, of containerd, and of Go's runtime that end a start.
+	fatalLine  = regexp.MustCompile(`level=fatal|^F\d{4} |^Error: |^panic: |^fatal error: |^containerd: `)
 	diskError  = regexp.MustCompile(`input/output error|read-only file system`)
 	message    = regexp.MustCompile(`msg="(.*)"`)
 	bundlePath = regexp.MustCompile(regexp.QuoteMeta(bundlesDir) + `/[0-9a-f]{64}`)
 	credFile   = regexp.MustCompile(regexp.QuoteMeta(CredDir) + `/(passwd|ipsec\.psk)`)
+	checkpoint = regexp.MustCompile(`[a-z_]+_(manager|pods)_state`)
 )
 
 // cause is why a start of k3s has failed or hangs.
@@ -42,10 +45,23 @@ type cause struct {
 	stale []string
 	// keyless says that etcd lacks the bootstrap data.
 	keyless bool
+	// limit is that of the host which has been reached.
+	limit *limit
+}
+
+// err returns nil if the cause is not known.
+func (c cause) err() error {
+	if c.text == "" {
+		return nil
+	}
+	return c.remedy.Errorf("%s", c.text)
 }
 
 // explain knows the failures that k3s reports only in its log, whatever its exit status.
 func explain(line, node string, terms Terms) cause {
+	if l := limitIn(line); l != nil {
+		return cause{limit: l, remedy: hostLimit, text: l.name + " is used up: " + said(line)}
+	}
 	switch has := func(text string) bool { return strings.Contains(line, text) }; {
 	case has("duplicate node name found"):
 		return cause{lasting: true, remedy: terms.fill(duplicateName), text: "duplicate node name: the cluster has another member called " + node}
@@ -65,8 +81,9 @@ func explain(line, node string, terms Terms) cause {
 		return cause{text: said(line), stale: credFile.FindAllString(line, -1)}
 	case (has("exec format error") || has("exec "+bundlesDir) && has("no such file")) && bundlePath.MatchString(line):
 		return cause{text: "k3s's unpacked programs are damaged: " + said(line), stale: []string{bundlePath.FindString(line)}}
-	case has("could not restore state from checkpoint"):
-		return cause{text: said(line), stale: []string{CPUManagerState}}
+	case has("could not restore state from checkpoint"), has("checkpoint is corrupted") && checkpoint.MatchString(line):
+		// Only the kubelet can tell whether one that parses has its checksum, and fits the policy.
+		return cause{text: said(line), stale: []string{path.Join(kubeletDir, cmp.Or(checkpoint.FindString(line), path.Base(CPUManagerState)))}}
 	}
 	return cause{}
 }
@@ -127,16 +144,27 @@ func (s *Steps) lastRun(limit int64) ([]byte, error) {
 
 func (s *Steps) diagnose() error {
 	log, _ := s.lastRun(diagnosisLimit) // no log, no diagnosis
+	c := s.judge("k3s", log)
+	s.noteStart(func(last *start) { last.cause = c })
+	return c.err()
+}
+
+// judge says why a daemon has failed or hangs, by what it has logged and by the disks, on
+// which it may not have been able to log. It raises a limit of the host that was the cause.
+func (s *Steps) judge(daemon string, log []byte) cause {
 	c := causeIn(log, s.Owner.NodeName(), s.Terms)
-	if space, err := s.FS.Space(s.Layout.Volume); c.text == "" && err == nil && space.Free < 1<<20 {
-		c = cause{lasting: true, remedy: actions.DiskFull, text: "the disk is full: no space left in " + s.Layout.Volume}
+	look := s.provenDiskTrouble
+	if s.Launcher.Daemon(daemon).Process().PID != 0 {
+		look = s.diskTrouble // this is asked again and again, and the disk may only be slow
+	}
+	if disk := diskCause(look(1 << 20)); c.text == "" || disk.remedy == actions.DiskFailing {
+		c = disk
+	}
+	if c.limit != nil && s.raise(*c.limit) != nil {
+		c.text = strings.Replace(c.text, ": ", ", and cannot be raised from here: ", 1)
 	}
 	c.text = fmt.Sprintf("%.400s", s.Redact(c.text))
-	s.noteStart(func(last *start) { last.cause = c })
-	if c.text == "" {
-		return nil
-	}
-	return c.remedy.Errorf("%s", c.text)
+	return c
 }
 
 // Hopeless reports whether k3s fails, or waits, for a reason that no reboot cures.
@@ -163,5 +191,6 @@ var othersFault = regexp.MustCompile(`cannot assign requested address|no default
 
 // circumstantial reports whether the failure comes from the host or the other members.
 func (c cause) circumstantial() bool {
-	return c.remedy == actions.DiskFull || c.remedy == actions.DiskFailing || c.remedy == actions.ClockWrong || othersFault.MatchString(c.text)
+	return c.remedy == actions.DiskFull || c.remedy == actions.DiskFailing || c.remedy == actions.ClockWrong ||
+		c.limit != nil && c.limit.enough > 0 || othersFault.MatchString(c.text)
 }

@@ -72,6 +72,7 @@ type Steps struct {
 	watch     watch
 	restarts  actions.Restarts
 	damage    []actions.Damage
+	suspects  suspects
 	// setbacks counts the failures of slow work, see patiently.
 	setbacks int
 }
@@ -99,7 +100,7 @@ func New(c Config) *Steps {
 func (s *Steps) Observe() (actions.K3sObservation, []actions.Problem) {
 	wanted, staged, releaseErr := s.releases()
 	override, overrideErr := s.changedOverride()
-	problems := input.Problems(releaseErr, overrideErr)
+	problems := input.Problems(s.diskProblem(), releaseErr, overrideErr)
 	for i := range problems {
 		problems[i].Message = s.Redact(problems[i].Message)
 	}

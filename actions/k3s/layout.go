@@ -34,6 +34,9 @@ type Layout struct {
 	// RuntimeSocket is that of a container runtime which the host runs. It is empty if
 	// k3s starts its own.
 	RuntimeSocket string
+	// RuntimeRoot and RuntimeState are the root and the state of that runtime, if it is a
+	// containerd that [Steps.Containerd] declares.
+	RuntimeRoot, RuntimeState string
 
 	// VersionFile is where the [Owner] reads the chosen release from.
 	VersionFile string
@@ -65,7 +68,7 @@ type Layout struct {
 	Claims []string
 
 	// OtherVolumes name the further file systems that must work, and have room, for a
-	// trial to be fair.
+	// trial to be fair or a file to count as damaged.
 	OtherVolumes []string
 }
 

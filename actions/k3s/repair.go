@@ -8,7 +8,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"path"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -19,16 +18,10 @@ import (
 	"github.com/nodefsm/nodefsm/actions/internal/pki"
 )
 
-// CPUManagerState is kubelet's checkpoint, which it makes again if it is missing.
-const CPUManagerState = "/var/lib/kubelet/cpu_manager_state"
-
 const (
 	serverCA         = TLSDir + "/server-ca"
 	certificateCache = actions.K3sServingCache
 	passwdFile       = CredDir + "/passwd"
-	// CNI's library and Multus cache each pod's network here. While its entry is
-	// damaged, a pod can be neither stopped nor started again.
-	cniResults, multusResults = "/var/lib/cni/results", "/var/lib/cni/multus/results"
 )
 
 // repair removes what a power cut has left empty or torn. k3s syncs none of
@@ -39,7 +32,7 @@ func (s *Steps) repair() error {
 	var errs []error
 	for _, dir := range []string{
 		TLSDir, TLSDir + "/etcd", TLSDir + "/kube-scheduler", TLSDir + "/kube-controller-manager",
-		CredDir, DataDir + "/agent", path.Dir(CPUManagerState), cniResults, multusResults,
+		CredDir, DataDir + "/agent",
 	} {
 		names, err := files.List(s.FS, dir)
 		errs = append(errs, err)
@@ -65,10 +58,10 @@ func (s *Steps) repair() error {
 
 // wholeness returns the test for a kind of file, or nil if there is none.
 func wholeness(name string) func([]byte) bool {
-	switch dir, ext := path.Dir(name), path.Ext(name); {
+	switch ext := path.Ext(name); {
 	case ext == ".crt", ext == ".key":
 		return func(content []byte) bool { block, _ := pem.Decode(content); return block != nil }
-	case name == certificateCache, strings.HasSuffix(name, "_manager_state"), dir == cniResults, dir == multusResults:
+	case name == certificateCache:
 		return json.Valid
 	case name == passwdFile:
 		return func(content []byte) bool {

@@ -71,8 +71,11 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	}
 	s.tolerate("renewing certificates", s.discardCertificates())
 	s.tolerate("repairs", s.repair())
+	if err := s.refuseDamaged(ctx, actions.PartKubelet); err != nil {
+		return command, err
+	}
 	if s.Layout.RuntimeSocket == "" {
-		if err := errors.Join(s.EnsureBundle(ctx, false), s.PinBundle()); err != nil {
+		if err := errors.Join(s.EnsureBundle(ctx, false), s.PinBundle(), s.prepareRuntime(ctx)); err != nil {
 			return command, err
 		}
 	}

@@ -3,7 +3,6 @@ package k3s
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -15,8 +14,6 @@ import (
 
 const (
 	lookEvery = 5 * time.Second
-	// leastRoom is the free space below which a disk counts as full.
-	leastRoom = 64 << 20
 	// A k3s that has not served for brokenAfter gets a change as its rescue. A member
 	// that may only lack quorum waits longer: the change may be what quorum needs.
 	brokenAfter, brokenWithoutQuorumAfter = 10 * time.Minute, 2 * time.Hour
@@ -115,20 +112,6 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 
 // hostFault completes "waiting for" if the host would fail any k3s.
 func (s *Steps) hostFault() error { return cmp.Or(s.diskFault(), s.ClockFault()) }
-
-// diskFault does so if a disk fails or is full.
-func (s *Steps) diskFault() error {
-	_, readErr := files.Read(s.FS, s.Layout.VersionNote, 4096)
-	for _, dir := range append([]string{s.Layout.Volume}, s.Layout.OtherVolumes...) {
-		space, err := s.FS.Space(dir)
-		if err = cmp.Or(err, files.IgnoreMissing(readErr)); err != nil {
-			return fmt.Errorf("a disk that works (%w)", err)
-		} else if space.Free < leastRoom {
-			return actions.DiskFull.Errorf("room in %s (no space left)", dir)
-		}
-	}
-	return nil
-}
 
 // hindered gives [actions.K3sObservation.Hindered].
 func (s *Steps) hindered() bool {

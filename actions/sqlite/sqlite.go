@@ -114,4 +114,3 @@ func use(ctx context.Context, file, mode string, work func(conn) error) error {
 func address(file, mode string) string {
 	return (&url.URL{Scheme: "file", Path: file, RawQuery: "mode=" + mode}).String()
 }
-

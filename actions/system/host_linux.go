@@ -25,7 +25,7 @@ func Local(root string, cfg Config) actions.Host {
 		Etcd:       cfg.Etcd,
 		SQLite:     cfg.SQLite,
 		Changes:    changes,
-		Watcher:    watcher{root: root, recheck: changes},
+		Watcher:    newWatcher(root, changes),
 		Arch:       runtime.GOARCH,
 	}
 }

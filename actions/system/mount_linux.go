@@ -30,7 +30,7 @@ func (f files) Space(dir string) (actions.Space, error) {
 		var stat unix.Statfs_t
 		err := unix.Statfs(host, &stat)
 		block := uint64(stat.Frsize)
-		return actions.Space{Free: stat.Bavail * block, Total: stat.Blocks * block}, pathError("statfs", host, err)
+		return actions.Space{Free: stat.Bavail * block, Total: stat.Blocks * block, ReadOnly: stat.Flags&unix.ST_RDONLY != 0}, pathError("statfs", host, err)
 	})
 }
 

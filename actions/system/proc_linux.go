@@ -18,11 +18,16 @@ import (
 // recheckInterval paces the looks at a process that the kernel does not report on.
 const recheckInterval = time.Second
 
+// clockTick is the unit of times in /proc, whatever the kernel's own.
+const clockTick = 10 * time.Millisecond
+
 // proc is a process as /proc/PID/stat describes it.
 type proc struct {
 	pid, parent, group, session int
 	// started is in clock ticks since boot. With pid, it identifies a process.
 	started uint64
+	// cpu is the processor time that it has used.
+	cpu time.Duration
 	// live is false for a zombie, which holds no file or port.
 	live bool
 	// executed is false for a fork that still runs its parent's program.
@@ -49,7 +54,7 @@ func readProc(pid int) (proc, error) {
 	state, flags, threads := fields[0], field(9), field(20)
 	return proc{
 		pid: pid, parent: int(field(4)), group: int(field(5)), session: int(field(6)),
-		started: field(22),
+		started: field(22), cpu: time.Duration(field(14)+field(15)) * clockTick,
 		// A process shows as a zombie as soon as its first thread has ended.
 		live:     state != "Z" && state != "X" || threads > 1,
 		executed: flags&forkedWithoutExec == 0,

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/fsnotify/fsnotify"
 
@@ -20,10 +21,37 @@ type watcher struct {
 	// recheck makes every watch look at its paths again. inotify does not tell
 	// when something is mounted over them.
 	recheck *actions.Signal
+	open    func() (*fsnotify.Watcher, error)
+	// pace is how often it notifies while it has to do without inotify.
+	pace time.Duration
 }
 
+func newWatcher(root string, recheck *actions.Signal) watcher {
+	return watcher{root: root, recheck: recheck, open: fsnotify.NewWatcher, pace: 5 * time.Second}
+}
+
+// Watch outlasts a host whose inotify instances or watches are used up: until it
+// gets its own, anything may have changed at any time.
 func (w watcher) Watch(ctx context.Context, paths []string, changed *actions.Signal) error {
-	inotify, err := fsnotify.NewWatcher()
+	err := w.watch(ctx, paths, changed)
+	if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) && !errors.Is(err, syscall.ENOSPC) {
+		return err
+	}
+	go func() {
+		for watching := false; !watching; changed.Notify() {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(w.pace):
+				watching = w.watch(ctx, paths, changed) == nil
+			}
+		}
+	}()
+	return nil
+}
+
+func (w watcher) watch(ctx context.Context, paths []string, changed *actions.Signal) error {
+	inotify, err := w.open()
 	if err != nil {
 		return fmt.Errorf("watch files: %w", err)
 	}

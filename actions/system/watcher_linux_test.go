@@ -4,9 +4,11 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/fsnotify/fsnotify"
 	"github.com/stretchr/testify/require"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -142,4 +144,26 @@ func TestWatch_RecheckAloneNotifiesNobody(t *testing.T) {
 	next := changed.Next()
 	w.host.Changes.Notify()
 	require.False(t, closedWithin(next, silence))
+}
+
+func TestWatch_WhileInotifyIsUsedUp(t *testing.T) {
+	w, tries := newWatched(t), make(chan error)
+	poor := newWatcher("/", w.host.Changes)
+	poor.pace, poor.open = time.Millisecond, func() (*fsnotify.Watcher, error) {
+		if err := <-tries; err != nil {
+			return nil, err
+		}
+		return fsnotify.NewWatcher()
+	}
+	w.host.Watcher = poor
+	go func() { tries <- syscall.EMFILE }()
+	w.watch("input")
+	for _, outcome := range []error{syscall.EMFILE, nil} {
+		woken := w.host.Changes.Next()
+		tries <- outcome
+		require.True(t, closedWithin(woken, time.Minute))
+	}
+	woken := w.host.Changes.Next()
+	require.NoError(t, w.write("input"))
+	require.True(t, closedWithin(woken, time.Minute), "by inotify, since nothing takes a further try")
 }

@@ -23,14 +23,16 @@ const (
 	typoMessage = `/etc/nodefsm/config.yaml:2: unknown key "event"`
 )
 
-// countingNetwork notes what is asked for.
+// countingNetwork notes what is asked of other hosts.
 type countingNetwork struct {
 	actions.Network
 	urls *[]string
 }
 
 func (n countingNetwork) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
-	*n.urls = append(*n.urls, r.URL)
+	if r.Socket == "" {
+		*n.urls = append(*n.urls, r.URL)
+	}
 	return n.Network.Fetch(ctx, r)
 }
 

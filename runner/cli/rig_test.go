@@ -225,7 +225,10 @@ type fakeNetwork struct {
 	r *rig
 }
 
-func (n fakeNetwork) Fetch(context.Context, actions.Request) (io.ReadCloser, error) {
+func (n fakeNetwork) Fetch(_ context.Context, request actions.Request) (io.ReadCloser, error) {
+	if request.Socket != "" {
+		return io.NopCloser(strings.NewReader("\x00\x00\x00\x00\x00")), nil
+	}
 	return nil, errors.Join(errors.New("no route"), n.r.failure)
 }
 func (fakeNetwork) Accepts(context.Context, string) error              { return nil }

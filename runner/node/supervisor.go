@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/daemon"
@@ -139,6 +140,11 @@ func (sup *supervisor) Unmet(need fsm.Need) error {
 	return cmp.Or(s.trouble(), errors.New(s.program.Name+" to start"))
 }
 
+// ProgressedAt implements [runner.SlowServices].
+func (sup *supervisor) ProgressedAt(name fsm.Service) time.Duration {
+	return sup.find(name).daemon.Status().ProgressedAt
+}
+
 func (s *supervised) stopped() bool {
 	state := s.runner.State()
 	return (state == service.Stopped || state == service.Held) && !s.daemon.Process().Remains
@@ -156,6 +162,8 @@ func (s *supervised) trouble() error {
 		return s.hold()
 	case status.State == service.Preparing && status.WaitingFor != "":
 		return status.Remedy.Errorf("%s, which waits for %s", name, status.WaitingFor)
+	case status.State == service.Starting && status.WaitingFor != "":
+		return fmt.Errorf("%s to finish %s", name, status.WaitingFor)
 	case status.State == service.Preparing && status.LastError != "":
 		return status.Remedy.Errorf("%s, which cannot be started: %s", name, status.LastError)
 	case status.State == service.Healthy || history.Cause == nil:

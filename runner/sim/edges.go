@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
 
@@ -150,6 +151,9 @@ func (d daemon) Kill() error {
 type network struct{ edges }
 
 func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
+	if r.Socket != "" {
+		return n.askContainerd(ctx, r)
+	}
 	u, err := url.Parse(r.URL)
 	if err != nil {
 		return nil, err
@@ -177,6 +181,17 @@ func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, e
 		return nil, fmt.Errorf("get %s: %w", r.URL, err)
 	}
 	return io.NopCloser(strings.NewReader(body)), nil
+}
+
+// askContainerd gives an empty message, or none for a call that fails.
+func (n network) askContainerd(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
+	if err := n.Accepts(ctx, r.Socket); err != nil {
+		return nil, err
+	}
+	if strings.Contains(r.URL, "RuntimeService") && n.node.Listener(k3s.CRI) == nil {
+		return io.NopCloser(strings.NewReader("")), nil
+	}
+	return io.NopCloser(strings.NewReader("\x00\x00\x00\x00\x00")), nil
 }
 
 func (n network) Accepts(_ context.Context, socket string) error {

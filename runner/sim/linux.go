@@ -36,6 +36,7 @@ func (n *Node) bootLinux() error {
 	}
 	machine.Must(errors.Join(n.Mount("/var/lib", n.Disks.Zvol), n.Mount("/usr/local", n.Disks.Vault)))
 	machine.Must(n.Write("/proc/sys/kernel/hostname", n.Name+"\n", 0o644))
+	machine.Must(n.Write("/bin/umount", machine.Executable("umount", ""), 0o755))
 	for _, dir := range []string{"/etc", "/var/log"} {
 		source := "/persist" + dir
 		if err := cmp.Or(n.MkdirAll(source, 0o755), n.SyncPath(source), n.Bind(source, dir)); err != nil {

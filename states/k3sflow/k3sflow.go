@@ -40,6 +40,8 @@ type Flows[E actions.K3s] struct {
 	// Runtime lists the services that k3s cannot work without. There is none where
 	// k3s starts its own containerd.
 	Runtime []fsm.Service
+	// RuntimeRoot holds the store of that containerd. It defaults to that of k3s's own.
+	RuntimeRoot string
 	// Beside lists those that run whenever k3s does, and that nothing waits for.
 	Beside []fsm.Service
 	// VersionFile names the wanted release, and Binary is the installed one. A change

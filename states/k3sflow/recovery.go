@@ -36,6 +36,8 @@ type rung struct {
 	// state is its first. The last leads to [EndCure].
 	state fsm.State
 	heals actions.Part
+	// alsoHeals is a further part, whose own cures come first.
+	alsoHeals actions.Part
 	// budget is how often it may be begun before the node has been well again.
 	budget int
 	// fits reports whether it can be of use. Without it, it always can.
@@ -44,7 +46,11 @@ type rung struct {
 
 // ladder lists the cures, with those that lose least first.
 func ladder() []rung {
-	return []rung{}
+	return []rung{
+		{state: ResetKubelet, heals: actions.PartKubelet, budget: 3},
+		{state: MendImages, heals: actions.PartImages, budget: 3},
+		{state: ResetRuntime, heals: actions.PartRuntime, alsoHeals: actions.PartImages, budget: 2},
+	}
 }
 
 // nextCure returns the first cure that is left for any damage, and that damage.
@@ -53,7 +59,7 @@ func (s Situation) nextCure() actions.Cure {
 		return actions.Cure{Name: string(noCure)}
 	}
 	for _, r := range ladder() {
-		i := slices.IndexFunc(s.Damage, func(d actions.Damage) bool { return d.Part == r.heals })
+		i := slices.IndexFunc(s.Damage, func(d actions.Damage) bool { return d.Part == r.heals || d.Part == r.alsoHeals })
 		if i >= 0 && s.Memory.Cures.Spent(string(r.state)) < r.budget && (r.fits == nil || r.fits(s)) {
 			return actions.Cure{Name: string(r.state), For: s.Damage[i]}
 		}
@@ -79,13 +85,12 @@ func (f Flows[E]) Recovers(b *fsm.Builder[E]) {
 	}
 
 	// Each cure's states are declared here, by a method in a file of its own.
+	f.runtimeCures(b)
 
-	if len(ladder()) > 0 {
-		b.State(EndCure).In(Recovery).Do(E.EndCure).
-			Doc("Note the cure as done.").
-			With(brings(func(o *actions.K3sObservation) { o.Damage = nil })).
-			On(fsm.Done).To(fsm.Stored)
-	}
+	b.State(EndCure).In(Recovery).Do(E.EndCure).
+		Doc("Note the cure as done.").
+		With(brings(func(o *actions.K3sObservation) { o.Damage = nil })).
+		On(fsm.Done).To(fsm.Stored)
 
 	b.Chore("cures", E.SettleCures).If(fsm.Not(PhaseStarting, PhaseRecovering), fsm.Is(K3sHealthy)).
 		With(NeedsNoSettings{}).Doc("Give the cures their budgets back, once k3s has been healthy for an hour.")

@@ -39,7 +39,7 @@ type (
 // shared is the flows that an EVE node has in common with any other that runs k3s.
 func shared() k3sflow.Flows[do] {
 	return k3sflow.Flows[do]{
-		Runtime: []fsm.Service{Containerd}, Beside: []fsm.Service{DHCP},
+		Runtime: []fsm.Service{Containerd}, RuntimeRoot: actions.EVERuntimeRoot, Beside: []fsm.Service{DHCP},
 		VersionFile: actions.K3sVersionTopic, Binary: actions.EVEK3sBinary,
 	}
 }

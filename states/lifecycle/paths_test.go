@@ -22,7 +22,7 @@ func flows() []fsmtest.Paths {
 		starts(), firstBoots(), missingAddOns(), foundings(), joins(), baseMode(), leaves(),
 		restores(), updates(), overrides(), reboots(), componentUpdates(), tieBreakers(),
 		plannedRestarts(), renames(),
-		recoveries(),
+		recoveries(), runtimeCures(),
 	}
 }
 

@@ -100,7 +100,7 @@ func Machine() *fsm.Machine[actions.Service] {
 		On(fsm.Done).To(Starting)
 
 	b.State(Starting).In(Active).Deadline(10*time.Minute).Do(do.AwaitHealth).
-		Doc("Wait until the daemon answers. Alive is not healthy.").
+		Doc("Wait until the daemon answers. Alive is not healthy, but a start that is at work makes progress.").
 		On(fsm.Done).To(Healthy).
 		On(fsm.Timeout).To(BackOff).
 		On(fsm.Changed).If(allowed, fsm.Not(Alive)).To(BackOff).

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io"
+	"syscall"
 
 	"github.com/nodefsm/nodefsm/actions"
 )
@@ -42,7 +43,9 @@ type Visitor func(path [][]byte, value []byte)
 // cannot tell. An empty file is an empty database, as it is to bbolt.
 func Walk(ctx context.Context, fsys actions.FS, name string, visit Visitor) error {
 	f, err := fsys.Open(name)
-	if err != nil {
+	if errors.Is(err, syscall.ELOOP) {
+		return actions.Damage{Path: name, Why: "it is not a file"}
+	} else if err != nil {
 		return err
 	}
 	defer f.Close()

@@ -1,12 +1,10 @@
-// Package containerd looks at the image's container runtime, and ends its containers.
+// Package containerd ends the containers of static pods, and reads the configuration of the image's runtime.
 package containerd
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,39 +13,15 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/pods"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/containerd"
 )
 
-// Runtime is the containerd on a socket.
-type Runtime struct {
-	Host   actions.Host
-	Socket string
-}
+// Runtime is the image's containerd.
+type Runtime struct{ containerd.Runtime }
 
-// Ctr runs ctr in the kubelet's namespace, and returns the words that it prints.
-func (r Runtime) Ctr(ctx context.Context, args ...string) ([]string, error) {
-	out, err := r.Host.Launcher.Run(ctx, actions.Command{Path: "ctr", Args: append([]string{"--address", r.Socket, "--namespace", "k8s.io"}, args...)})
-	return strings.Fields(string(out)), err
-}
-
-// Answers returns nil if containerd can read its store. It starts no process.
-func (r Runtime) Answers(ctx context.Context) error {
-	ctx, cancel := actions.WithTimeout(ctx, r.Host.Clock, 10*time.Second)
-	defer cancel()
-	// A gRPC message starts with a flag and a length, and an empty one is no more than that.
-	frame := make([]byte, 5)
-	// Not its version, which fails for good once a power cut has emptied its UUID.
-	body, err := r.Host.Network.Fetch(ctx, actions.Request{
-		Method: http.MethodPost, URL: "http://containerd/containerd.services.namespaces.v1.Namespaces/List", Socket: r.Socket,
-		Header: map[string]string{"Content-Type": "application/grpc", "TE": "trailers"}, Body: slices.Clone(frame),
-	})
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	if _, err = io.ReadFull(body, frame); errors.Is(err, io.EOF) {
-		return errors.New("containerd cannot list its namespaces")
-	}
-	return err
+// At returns the one on a socket.
+func At(host actions.Host, socket string) Runtime {
+	return Runtime{containerd.Runtime{Host: host, Socket: socket, Client: []string{"ctr"}}}
 }
 
 // Running returns the IDs of the running containers of a node's static pods.

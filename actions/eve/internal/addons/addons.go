@@ -45,6 +45,8 @@ type Steps struct {
 	update, tie, rename            job
 	// multusToken is the end of the last token for which Multus was restarted.
 	multusToken atomic.Int64
+	// imagesSince is when the last cure before the imports ended, in Unix time.
+	imagesSince atomic.Int64
 	// upgrading is the component that the controller was last told is in progress.
 	upgrading atomic.Pointer[pillar.Component]
 	// vacated says that this tie-breaker lacks only a KubeVirt to confine.

@@ -15,6 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/containerd"
 	"github.com/nodefsm/nodefsm/actions/internal/imagetar"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
@@ -32,12 +33,21 @@ var lostBlob = regexp.MustCompile(`blob (sha256:[0-9a-f]+) expected at`)
 
 // ctr runs a command, and returns the words of its output.
 func (s *Steps) ctr(ctx context.Context, args ...string) ([]string, error) {
-	all := append([]string{"ctr", "-a", device.ContainerdSocket, "-n", "k8s.io"}, args...)
-	output, err := s.d.Run(ctx, ctrLimit, actions.Command{Path: actions.EVEK3sBinary, Args: all})
+	ctx, cancel := actions.WithTimeout(ctx, s.d.Clock, ctrLimit)
+	defer cancel()
+	words, err := containerd.Runtime{Host: s.d.Host, Socket: device.ContainerdSocket, Client: []string{actions.EVEK3sBinary, "ctr"}}.Ctr(ctx, args...)
 	if err != nil {
 		return nil, fmt.Errorf("ctr %s: %w", strings.Join(args, " "), err)
 	}
-	return strings.Fields(string(output)), nil
+	return words, nil
+}
+
+// heedCures forgets what was imported before the latest cure, which may have removed images.
+func (s *Steps) heedCures() {
+	if ended := s.d.Memory().Cures.Last().Time.Unix(); s.imagesSince.Swap(ended) != ended {
+		s.archivesDone.Store(false)
+		s.bootImageDone.Store(false)
+	}
 }
 
 // importArchive imports durably. A power cut during an import can leave containerd
@@ -77,7 +87,7 @@ func (s *Steps) KeepBootImage(ctx context.Context) error {
 	if tag == "" {
 		return fmt.Errorf("%s: names no release", device.ReleaseFile)
 	}
-	if s.bootImageDone.Load() && !s.collected(ctx, bootImage+tag) {
+	if s.heedCures(); s.bootImageDone.Load() && !s.collected(ctx, bootImage+tag) {
 		return nil
 	}
 	err := s.installBootImage(ctx, bootImage+tag)
@@ -143,7 +153,7 @@ func (s *Steps) importBootImage(ctx context.Context, as string) (string, error) 
 
 // ImportImages imports the archives in /images that containerd lacks an image of.
 func (s *Steps) ImportImages(ctx context.Context) error {
-	if s.archivesDone.Load() {
+	if s.heedCures(); s.archivesDone.Load() {
 		return nil
 	}
 	archives, err := afero.Glob(s.d.FS, imageArchives)

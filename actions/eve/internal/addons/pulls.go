@@ -13,7 +13,7 @@ import (
 
 // ingestDir has a directory for each layer that containerd is downloading, with
 // what has arrived in the file data, and the size to expect in the file total.
-const ingestDir = device.Vault + "/containerd/io.containerd.content.v1.content/ingest"
+const ingestDir = actions.EVERuntimeRoot + "/io.containerd.content.v1.content/ingest"
 
 // pulls follows containerd's downloads, of which Kubernetes says nothing until they end.
 type pulls struct {

@@ -24,7 +24,8 @@ const (
 	JoinFile          = OwnDir + "/join.json"
 	SavedToken        = OwnDir + "/token"
 	SavedNodePassword = VarLib + "/k3s-node-password"
-	ContainerdSocket  = "/run/containerd-user/containerd.sock"
+	containerdState   = "/run/containerd-user"
+	ContainerdSocket  = containerdState + "/containerd.sock"
 	RegistrationCopy  = k3s.ManifestsDir + "/persist-registration.yaml"
 
 	// GoodOverride is the last one that k3s worked with. Missing and empty are the same.
@@ -57,12 +58,13 @@ const (
 func Layout() k3s.Layout {
 	return k3s.Layout{
 		Binary: actions.EVEK3sBinary, Log: LogDir + "/k3s.log", RuntimeSocket: ContainerdSocket,
+		RuntimeRoot: actions.EVERuntimeRoot, RuntimeState: containerdState,
 		VersionFile: actions.K3sVersionTopic, ChoiceNote: SettingNote, PastSecrets: VaultDir + "/past-secrets.json",
 		Override: OverrideFile, GoodOverride: GoodOverride, TrialOverride: TrialOverride,
 		Volume: VarLib, ReleaseDir: VarLib + "/k3s", VersionNote: InstalledNote,
 		Token: SavedToken, NodePassword: SavedNodePassword, Rotation: RotationFile,
 		ClusterSettings: OwnDir + "/cluster-settings.json",
 		Unpacked:        string(K3sUnpacked), StalePassword: string(StalePassword), Claims: DatastoreMarkers(),
-		OtherVolumes: []string{"/persist"},
+		OtherVolumes: []string{"/persist", Vault},
 	}
 }

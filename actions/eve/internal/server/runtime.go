@@ -26,31 +26,29 @@ const (
 func (s *Steps) Containerd() actions.Program {
 	// Prepare and Health never overlap.
 	var vain int // starts since it last answered
-	return actions.Program{
-		Name:  "containerd",
-		Hold:  func() error { return s.Breakpoint("containerd") },
-		Stale: s.proxyChanged,
-		Prepare: func(ctx context.Context) (actions.Command, error) {
-			command := actions.Command{
-				Path: actions.K3sBundleBin + "/containerd", Args: []string{"--config", "/etc/containerd/config-k3s.toml"},
-				Log: device.LogDir + "/containerd-user.log",
-			}
-			vain++
-			if err := s.K3s.EnsureBundle(ctx, vain == suspectAfter+1); err != nil {
-				return command, err
-			}
-			command.Env = s.ProxyEnv()
-			return command, errors.Join(s.keepProxyEnv(command.Env), s.linkPrograms(), s.K3s.PinBundle(), files.MakeDir(s.FS, path.Dir(device.ContainerdSocket)))
-		},
-		Health: func(ctx context.Context) error {
-			err := s.Network.Accepts(ctx, device.ContainerdSocket)
-			if err == nil {
-				vain = 0
-				s.Tolerate("a note of containerd's proxy", s.noteProxy())
-			}
-			return err
-		},
+	p := s.K3s.Containerd(func(ctx context.Context) (actions.Command, error) {
+		command := actions.Command{
+			Path: actions.K3sBundleBin + "/containerd", Args: []string{"--config", "/etc/containerd/config-k3s.toml"},
+			Log: device.LogDir + "/containerd-user.log",
+		}
+		vain++
+		if err := s.K3s.EnsureBundle(ctx, vain == suspectAfter+1); err != nil {
+			return command, err
+		}
+		command.Env = s.ProxyEnv()
+		return command, errors.Join(s.keepProxyEnv(command.Env), s.linkPrograms(), s.K3s.PinBundle(), files.MakeDir(s.FS, path.Dir(device.ContainerdSocket)))
+	})
+	health := p.Health
+	p.Health = func(ctx context.Context) error {
+		err := health(ctx)
+		if err == nil {
+			vain = 0
+			s.Tolerate("a note of containerd's proxy", s.noteProxy())
+		}
+		return err
 	}
+	p.Hold, p.Stale = func() error { return s.Breakpoint("containerd") }, s.proxyChanged
+	return p
 }
 
 // proxyChanged reports whether containerd pulls by another way than it should.

@@ -22,7 +22,7 @@ func NewImage() *actionstest.Volume {
 		machine.Must(files.MkdirAll(dir, 0o755))
 	}
 	for name, program := range map[string]string{
-		"/bin/mount": "mount", "/sbin/modprobe": "true", "/sbin/reboot": "reboot", "/usr/sbin/iscsid": "true",
+		"/bin/mount": "mount", "/bin/umount": "umount", "/sbin/modprobe": "true", "/sbin/reboot": "reboot", "/usr/sbin/iscsid": "true",
 		"/usr/bin/eve-bridge": "true", "/usr/bin/nsmounter": "true", "/usr/bin/virtctl": "virtctl",
 		"/usr/bin/update-component": "update-component", pillar + "vaultmgr": "vaultmgr", pillar + "zedkube": "zedkube",
 		"/usr/libexec/cni/dhcp": "dhcp", "/usr/libexec/cni/host-local": "true",

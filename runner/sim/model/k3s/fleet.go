@@ -72,6 +72,11 @@ type Fleet struct {
 	IgnoresSIGTERM bool
 	// UnpackTime is how long a release takes to write each file of its bundle.
 	UnpackTime time.Duration
+	// SlowDisk is how long each start of k3s or containerd spends reading, and SlowStart how
+	// long k3s then computes.
+	SlowDisk, SlowStart time.Duration
+	// InotifyUsed is how many instances other programs hold, see [InotifyLimit].
+	InotifyUsed int
 	// Observer may be nil.
 	Observer Observer
 
@@ -94,7 +99,7 @@ func NewFleet(site *machine.Site, cache *Cache) *Fleet {
 		runEnds: map[string]*kube.Revision{}, served: map[string]served{},
 	}
 	site.Programs["k3s"] = f.launch
-	site.Programs["containerd"] = containerd
+	site.Programs["containerd"], site.Programs["runc"], site.Programs["umount"] = f.containerd, runc, umount
 	return f
 }
 

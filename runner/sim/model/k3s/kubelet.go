@@ -17,6 +17,8 @@ import (
 const (
 	// CPUManagerState is kubelet's checkpoint of its CPU policy.
 	CPUManagerState = "/var/lib/kubelet/cpu_manager_state"
+	// PodCheckpoint is that of the resources which it has given to pods.
+	PodCheckpoint = "/var/lib/kubelet/allocated_pods_state"
 	// PodVolume is a file on a volume that kubelet mounts for a pod. The mount
 	// outlives k3s.
 	PodVolume = podMount + "/data"
@@ -25,7 +27,7 @@ const (
 	multus   = "kube-system/kube-multus-ds"
 )
 
-// checkKubelet fails as kubelet does on its flags and its checkpoint.
+// checkKubelet fails as kubelet does on its flags and its checkpoints, which it syncs.
 func (s *Server) checkKubelet() error {
 	known := []string{
 		"node-status-update-frequency", "cpu-manager-policy", "cpu-manager-reconcile-period", "reserved-cpus",
@@ -42,9 +44,17 @@ func (s *Server) checkKubelet() error {
 			policy = value
 		}
 	}
+	const pods = `{"data":"{}","checksum":1}`
+	if !s.Exists(PodCheckpoint) {
+		if err := s.Publish(PodCheckpoint, pods); err != nil {
+			return err
+		}
+	} else if s.Text(PodCheckpoint) != pods {
+		return fmt.Errorf("could not restore state from checkpoint: checkpoint is corrupted, please drain this node and delete pod allocation checkpoint file %q", PodCheckpoint)
+	}
 	text, err := s.Read(CPUManagerState)
 	if err != nil {
-		return s.Write(CPUManagerState, fmt.Sprintf(`{"policyName":%q,"defaultCpuSet":""}`, policy), 0o600)
+		return s.Publish(CPUManagerState, fmt.Sprintf(`{"policyName":%q,"defaultCpuSet":""}`, policy))
 	}
 	var state struct{ PolicyName string }
 	if err := json.Unmarshal([]byte(text), &state); err != nil || state.PolicyName != policy {
@@ -142,7 +152,7 @@ func (s *Server) nodeConditions(ready bool) kube.Doc {
 func (s *Server) ownRuntime() bool { return s.Config.Get("container-runtime-endpoint") == "" }
 
 func (s *Server) runtimeReady() bool {
-	return s.ownRuntime() || s.Listener(s.Config.Get("container-runtime-endpoint")) != nil
+	return s.Listener(s.runtimeSocket()) != nil && s.Listener(CRI) != nil
 }
 
 // canStart reports whether containerd finds all that it takes to start a pod.
@@ -150,9 +160,27 @@ func (s *Server) canStart(pod *kube.Object) bool {
 	if !s.runtimeReady() || !s.ownRuntime() && (!s.Exists("/usr/bin/runc") || !s.Exists("/usr/bin/containerd-shim-runc-v2")) {
 		return false
 	}
+	if !s.sandboxed() {
+		return false
+	}
 	if ds := s.Datastore.Find(kube.DaemonSet, multus); ds == nil || pod.Owner == ds.Ref {
 		return true
 	}
 	_, err := s.Lstat(BinDir + "/multus")
 	return err == nil
+}
+
+// reviveContainers starts the pods again that the API has as running, after a reboot or a
+// kill. It reports whether that works, and takes them for not ready otherwise.
+func (s *Server) reviveContainers() bool {
+	running := slices.DeleteFunc(slices.Clone(s.Datastore.Of(kube.Pod)), func(pod *kube.Object) bool {
+		return kube.Field[string](pod, "spec", "nodeName") != s.NodeName || !pod.Condition("Ready")
+	})
+	if len(running) == 0 || s.sandboxed() {
+		return true
+	}
+	for _, pod := range running {
+		_ = s.Datastore.Patch(pod.Ref, kube.At([]any{kube.Condition("Ready", false)}, "status", "conditions"))
+	}
+	return false
 }

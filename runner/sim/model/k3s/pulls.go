@@ -10,7 +10,7 @@ import (
 
 const (
 	// ingestDir is where containerd keeps each layer that it is downloading.
-	ingestDir = "/persist/vault/containerd/io.containerd.content.v1.content/ingest/"
+	ingestDir = ContainerdRoot + "/io.containerd.content.v1.content/ingest/"
 	layerSize = 2_000_000
 )
 

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/mod/semver"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
@@ -68,7 +69,22 @@ func (f *Fleet) serve(p *machine.Process, config Config) {
 	s.OnTerm = s.stop
 	s.Cleanup(s.closed)
 	s.log("info", fmt.Sprintf("Starting k3s %s (%s)", s.Build, digest(s.Build)[:8]))
-	s.run(step{do: s.preflight}, step{do: s.chooseDatastore})
+	s.run(step{do: s.preflight}, step{do: s.toil})
+}
+
+// slowDiskRate is what a slow card reads in a second.
+const slowDiskRate = 400 << 10
+
+// toil goes on with the start once a slow disk and a slow processor let it.
+func (s *Server) toil() error {
+	f := s.fleet
+	if f.SlowDisk+f.SlowStart == 0 {
+		return s.chooseDatastore()
+	}
+	s.Labour(f.SlowDisk, actions.Work{Bytes: slowDiskRate})
+	s.After(f.SlowDisk, func() { s.Labour(f.SlowStart, actions.Work{CPU: time.Second}) })
+	s.After(f.SlowDisk+f.SlowStart, func() { s.run(step{do: s.chooseDatastore}) })
+	return nil
 }
 
 // run takes steps until one fails or the server is told to stop.
@@ -138,7 +154,7 @@ func (s *Server) chooseDatastore() error {
 		step{"k3s saves its bootstrap data", s.saveBootstrap},
 		step{"k3s writes its token and kubeconfig", s.writeCredentials},
 		step{"k3s serves the API", s.startAPI},
-		step{do: s.checkKubelet},
+		step{do: func() error { return cmp.Or(s.startOwnRuntime(), s.checkKubelet()) }},
 		step{"kubelet registers the node", s.startKubelet},
 	)...)
 	return nil

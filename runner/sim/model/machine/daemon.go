@@ -73,3 +73,13 @@ func (d *Daemon) Kill() error {
 	}
 	return nil
 }
+
+// Work implements [actions.Meter].
+func (d *Daemon) Work() (sum actions.Work) {
+	for _, p := range d.group {
+		if p.Alive() {
+			sum.CPU, sum.Bytes = sum.CPU+p.work.CPU, sum.Bytes+p.work.Bytes
+		}
+	}
+	return sum
+}

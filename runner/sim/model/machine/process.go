@@ -47,6 +47,7 @@ type Process struct {
 	daemon   *Daemon
 	sockets  []string
 	cleanups []func()
+	work     actions.Work
 }
 
 // Succeeded is the [Process.Status] of a process that exited with 0.
@@ -129,6 +130,15 @@ func (p *Process) After(d time.Duration, f func()) {
 			f()
 		}
 	})
+}
+
+// Labour lets the process do so much work in each second, for a while.
+func (p *Process) Labour(d time.Duration, rate actions.Work) {
+	const seconds = 10
+	if d > 0 {
+		p.work.CPU, p.work.Bytes = p.work.CPU+seconds*rate.CPU, p.work.Bytes+seconds*rate.Bytes
+		p.After(seconds*time.Second, func() { p.Labour(d-seconds*time.Second, rate) })
+	}
 }
 
 // Cleanup calls f when the process ends. After a power cut the machine is
