@@ -147,6 +147,19 @@ func TestWhatARollBackReplacesIsListed(t *testing.T) {
 	})
 }
 
+func TestTheStoreOfK3ssOwnContainerdIsHealed(t *testing.T) {
+	withNode(t, func(w *sim.World, n *sim.Node) {
+		const db = k3s.OwnContainerdRoot + k3s.MetaDB
+		w.Settle()
+		require.NoError(t, n.Publish(db, "noise"))
+		n.KillK3s()
+		w.Reach(n, k3sflow.ResetRuntime)
+		w.Settle()
+		assert.NotEqual(t, "noise", n.Text(db))
+		assert.NoError(t, runs(builtIn)(n))
+	})
+}
+
 func TestTheHostsOwnKubectlIsLeftAlone(t *testing.T) {
 	withNode(t, func(w *sim.World, n *sim.Node) {
 		edit(w, "/usr/local/bin/kubectl", "mine")
