@@ -10,6 +10,8 @@ import (
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/vm"
+
+	"github.com/nodefsm/nodefsm/actions/calendar"
 )
 
 // Check is a named question about a node.
@@ -49,15 +51,11 @@ type (
 		SkipAfter time.Duration
 	}
 	// TimeWindow asks for a time of day, counted from midnight UTC.
-	TimeWindow struct {
-		Start, End time.Duration
-		Weekdays   Weekdays
-		Exclude    []string
-	}
+	TimeWindow struct{ calendar.Window }
 	// Wait asks for time to have passed in the state, not counting some weekdays.
 	Wait struct {
 		Duration time.Duration
-		Exclude  Weekdays
+		Exclude  calendar.Weekdays
 	}
 	// Stagger asks for a free one among Parallel numbered leases.
 	Stagger struct {
@@ -149,7 +147,9 @@ func maxMaintenance(m *mapping) CheckOptions {
 func timeWindow(m *mapping) CheckOptions {
 	before := len(m.errors)
 	start := m.need("start")
-	w := TimeWindow{start.clock(), m.need("end").clock(), m.need("weekdays").weekdays(), each(m.get("exclude"), value.date)}
+	w := TimeWindow{calendar.Window{
+		Start: start.clock(), End: m.need("end").clock(), Weekdays: m.need("weekdays").weekdays(), Exclude: each(m.get("exclude"), value.date),
+	}}
 	if len(m.errors) == before && w.Start > w.End {
 		start.fail("it is after end; for a window across midnight, join two with ||")
 	}

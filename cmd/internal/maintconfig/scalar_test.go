@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nodefsm/nodefsm/actions/calendar"
 	"github.com/nodefsm/nodefsm/states/maintenance"
 )
 
@@ -71,7 +72,7 @@ func TestVariables_AreTypedAfterExpansion(t *testing.T) {
 func TestVariables_CanHoldAList(t *testing.T) {
 	for _, variable := range []string{"sat,sun", " sat , sun\n", "[sat, sun]", `["sat", 'sun',]`} {
 		got, _ := withCheck(t, "", "waitExclude", `{duration: 1h, exclude: "${V}"}`, variable)
-		assert.Equal(t, Wait{time.Hour, Weekdays{time.Saturday: true, time.Sunday: true}}, got, variable)
+		assert.Equal(t, Wait{time.Hour, calendar.Weekdays{time.Saturday: true, time.Sunday: true}}, got, variable)
 	}
 	got, _ := withCheck(t, "", "maxMaintenance", `{max: 1, groupBy: "${NO:zone,rack}"}`, "")
 	assert.Equal(t, MaxMaintenance{Max: 1, GroupBy: []string{"zone", "rack"}}, got)

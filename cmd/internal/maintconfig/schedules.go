@@ -3,6 +3,7 @@ package maintconfig
 import (
 	"time"
 
+	"github.com/nodefsm/nodefsm/actions/calendar"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/states/maintenance"
 )
@@ -42,7 +43,7 @@ func oneshot(m *mapping) Schedule {
 func scheduled(m *mapping) Schedule {
 	instant, weekdays := m.need("instant").clock(), m.need("weekdays").weekdays()
 	return func(o Occasion) bool {
-		today := midnight(o.Now)
+		today := calendar.Midnight(o.Now)
 		return weekdays.Has(o.Now) && o.Now.Sub(today) >= instant && o.LastSent.Before(today)
 	}
 }
