@@ -41,6 +41,9 @@ type EVE struct {
 	Follower
 	Healer
 	RuntimeHealer
+	TurnTaker
+	SpaceKeeper
+	TokenFollower
 
 	NodeChores
 	ClusterChores

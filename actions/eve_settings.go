@@ -1,5 +1,7 @@
 package actions
 
+import "github.com/nodefsm/nodefsm/actions/calendar"
+
 // Settings are the choices that an EVE node's owner can make. Start from
 // [DefaultSettings].
 type Settings struct {
@@ -9,6 +11,8 @@ type Settings struct {
 	AddOns   AddOns   `yaml:"addOns"`
 
 	Maintenance Maintenance `yaml:"maintenance"`
+	// UpdateWindow says when planned work that can wait may begin.
+	UpdateWindow calendar.Setting `yaml:"updateWindow"`
 
 	// Unknown says that the owner's choices cannot be read, and that these only stand in for them.
 	Unknown bool `yaml:"-"`

@@ -14,6 +14,9 @@ type K3s interface {
 	Follower
 	Healer
 	RuntimeHealer
+	TurnTaker
+	SpaceKeeper
+	TokenFollower
 
 	// ReadyNode returns once the Node is Ready in this boot.
 	ReadyNode(context.Context) error
@@ -96,6 +99,11 @@ type K3sObservation struct {
 	Fitness Fitness
 	// Restarts lists the planned ones that are wanted.
 	Restarts Restarts
+	// Round says what work may begin.
+	Round Round
+	// Fragmented says that a member's etcd is near its quota, and that a defragmentation would help.
+	Fragmented bool
+	Token      TokenChange
 	// Hindered says that k3s last failed for a fault of the host or the cluster, such as a full disk.
 	Hindered bool
 	// Damage lists what has been found damaged, at most once for each part.

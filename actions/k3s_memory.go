@@ -29,6 +29,7 @@ type Memory struct {
 	Override Trial `json:"override,omitzero"`
 	// Restarts are the last planned ones that were begun.
 	Restarts Restarts `json:"restarts,omitempty"`
+	Turn     Turn     `json:"turn,omitzero"`
 
 	// Cures are the latest that were begun, oldest first.
 	Cures Cures `json:"cures,omitempty"`

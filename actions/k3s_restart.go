@@ -15,8 +15,13 @@ type Restarter interface {
 // RestartReason is a kind of reason to restart a k3s that works.
 type RestartReason string
 
-// ForCertificates says that a certificate is near its end. k3s renews them only at a start.
-const ForCertificates RestartReason = "certificates"
+// The reasons.
+const (
+	// ForCertificates says that a certificate is near its end. k3s renews them only at a start.
+	ForCertificates RestartReason = "certificates"
+	// ForToken says that the cluster's token has changed. k3s accepts only the one that it started with.
+	ForToken RestartReason = "token"
+)
 
 // Restart is one planned restart.
 type Restart struct {

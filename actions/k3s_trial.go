@@ -64,3 +64,6 @@ func (t Trial) Begin(change string) Trial {
 	}
 	return Trial{Trying: change, Tries: t.Tries + 1}
 }
+
+// Forgiven returns the trial without what is held against an earlier change.
+func (t Trial) Forgiven() Trial { return Trial{Trying: t.Trying} }

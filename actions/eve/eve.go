@@ -63,6 +63,7 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 			Adopter:   adopter{Device: d, k3s: shared},
 			Restarter: shared, RuntimeHealer: shared, Follower: shared, Renamer: addOns,
 			Installer: shared, Updater: shared, Overrider: shared, Referee: shared, Rewinder: shared, Healer: shared,
+			TurnTaker: shared, SpaceKeeper: shared, TokenFollower: shared,
 			Snapshotter: snapshots, SnapshotKeeper: snapshots, AsideKeeper: asideKeeper{shared, d},
 			AddOnInstaller: addOns, AddOnKeeper: addOns, AddOnMender: addOns, AddOnChores: addOns, ComponentUpdater: addOns, TieBreaker: addOns,
 			Converter: member, Founder: member, Joiner: member, Leaver: member, LeaveConfirmer: member, ClusterChores: member,

@@ -134,9 +134,6 @@ func (o *observer) drift(wish pillar.Join) error {
 		return input.Unusable(actions.ClusterStatusTopic, "the cluster address is now %v, but etcd knows this member as %v: "+
 			"give it the old address back, or remove the member and join again", address, m.JoinedAs)
 	}
-	if saved, err := o.SavedJoin(); err == nil && saved.Token != wish.Token {
-		return input.Unusable(actions.ClusterStatusTopic, "the cluster token has changed; k3s keeps the one that opens its datastore")
-	}
 	return nil
 }
 

@@ -83,6 +83,7 @@ func (s *Steps) awaitAdmission(ctx context.Context, then func(context.Context, a
 			return a, context.Cause(ctx)
 		}
 		if errors.Is(err, k3sapi.ErrWrongToken) || errors.Is(err, k3sapi.ErrWrongAuthority) {
+			s.noteStart(func(last *start) { last.refusals++ })
 			err = obstacle{s.Terms.fill(tokenRefused).Errorf("%s: %v", wrongToken, err)}
 		} else if errors.Is(err, k3sapi.ErrUnproven) {
 			err = obstacle{s.Terms.fill(serverUnproven).Errorf("%w", err)}
@@ -114,7 +115,7 @@ func (r stillWaiting) Waiting(what string) {
 
 func (s *Steps) askAdmission(ctx context.Context, address netip.Addr) (a admission, err error) {
 	a.server = address
-	if a.join, err = s.Cluster.Join(); err != nil {
+	if a.join, err = s.join(); err != nil {
 		return a, err
 	}
 	if a.override, err = s.joinOverride(); err != nil {

@@ -50,7 +50,7 @@ func (s *Steps) configure(ctx context.Context) (c config, err error) {
 		return c, err
 	}
 	if stage.Clustered() {
-		if c.join, err = s.Cluster.Join(); err != nil {
+		if c.join, err = s.join(); err != nil {
 			return c, err
 		}
 	}

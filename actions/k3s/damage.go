@@ -23,6 +23,7 @@ type check func(context.Context) error
 func (s *Steps) checks() map[actions.Part]check {
 	return map[actions.Part]check{
 		actions.PartRuntime: s.runtime().CheckRecords, actions.PartImages: s.checkImages, actions.PartKubelet: s.checkKubelet,
+		actions.PartEtcdSpace: s.checkSpace,
 	}
 }
 

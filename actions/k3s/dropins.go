@@ -138,7 +138,7 @@ func (s *Steps) inputs() string {
 		join, _ = s.Cluster.Join() // a start would wait for them
 	}
 	override, _ := s.override()
-	return digest(fmt.Append(override, join.Address, join.JoinServer, join.Interface, string(join.Token), s.last().deletions, s.hostLimits()))
+	return digest(fmt.Append(override, join.Address, join.JoinServer, join.Interface, string(s.tokenInput(join)), s.last().deletions, s.hostLimits()))
 }
 
 // configuredToken returns the token that k3s was last started with, or "" if it

@@ -3,7 +3,6 @@ package k3s
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/netip"
 	"time"
@@ -16,11 +15,13 @@ import (
 // k3s gets a few attempts before it is restarted, and many once it has been.
 const fewAttempts, manyAttempts, rotatePause = 3, 120, 5 * time.Second
 
-// rotation is a change of the standalone token that may have stopped halfway,
-// so that either token could be the one which opens the datastore.
+// rotation is a change of the token that may have stopped halfway, so that either
+// token could be the one which opens the datastore.
 type rotation struct {
 	Old Token `json:"old"`
 	New Token `json:"new"`
+	// Done is when a member knew the rotation to be whole, for people. It has yet to restart k3s.
+	Done string `json:"done,omitempty"`
 }
 
 // RotateToken has a standalone k3s take its cluster's token. It fails only if k3s keeps
@@ -76,14 +77,7 @@ func (s *Steps) noteRotation() (rotation, error) {
 	case tokens.New:
 		return tokens, nil
 	}
-	content, err := json.Marshal(tokens)
-	if err != nil {
-		return tokens, err
-	}
-	if err := s.sync(); err != nil {
-		return tokens, err
-	}
-	return tokens, files.Update(s.FS, s.Layout.Rotation, content, 0o600)
+	return tokens, s.writeRotation(tokens)
 }
 
 // ConfirmFounding returns once a founder's data is in etcd. k3s renames the SQLite file

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/aside"
+	"github.com/nodefsm/nodefsm/actions/calendar"
 	"github.com/nodefsm/nodefsm/actions/fetch"
 	"github.com/nodefsm/nodefsm/actions/internal/input"
 	"github.com/nodefsm/nodefsm/actions/kube"
@@ -43,6 +44,8 @@ type Config struct {
 	Terms  Terms
 	// Renames says that the host moves its Node to a new name. Otherwise the Node keeps its first.
 	Renames bool
+	// Window says when work that can wait may begin. The zero value is always.
+	Window calendar.Setting
 	// Copy says that the files are a copy of a node's, so its binary cannot be run.
 	Copy bool
 }
@@ -73,6 +76,10 @@ type Steps struct {
 	restarts  actions.Restarts
 	damage    []actions.Damage
 	suspects  suspects
+	turns     turns
+	space     space
+	// toRotate says that the datastore was seen to lack the wanted token.
+	toRotate bool
 	// setbacks counts the failures of slow work, see patiently.
 	setbacks int
 }
@@ -100,13 +107,14 @@ func New(c Config) *Steps {
 func (s *Steps) Observe() (actions.K3sObservation, []actions.Problem) {
 	wanted, staged, releaseErr := s.releases()
 	override, overrideErr := s.changedOverride()
-	problems := input.Problems(s.diskProblem(), releaseErr, overrideErr)
+	problems := input.Problems(s.diskProblem(), releaseErr, overrideErr, s.spaceSeen().problem)
 	for i := range problems {
 		problems[i].Message = s.Redact(problems[i].Message)
 	}
 	return actions.K3sObservation{
 		WantedK3s: string(wanted), StagedK3s: string(staged), Override: override, Fitness: s.fitness(), Hindered: s.hindered(),
 		Damage: s.Damage(), Restarts: s.wantedRestarts(),
+		Round: s.round(), Fragmented: s.spaceSeen().fragmented, Token: s.tokenChange(),
 	}, problems
 }
 
@@ -115,11 +123,12 @@ func (s *Steps) Inputs() []string { return []string{s.Layout.Override, bundlesDi
 
 // Forgive lets the changes that were rolled back be tried again, and the cures and restarts that are spent. No trial may be under way.
 func (s *Steps) Forgive() error {
+	s.pardon()
 	if m := s.Memory(); m.K3s.Rejected == "" && m.Override.Rejected == "" && !m.Cures.Unsettled() && len(m.Restarts) == 0 {
 		return nil
 	}
 	return s.Amend(func(m actions.Memory) actions.Memory {
-		m.K3s, m.Override = actions.Trial{Trying: m.K3s.Trying}, actions.Trial{Trying: m.Override.Trying}
+		m.K3s, m.Override = m.K3s.Forgiven(), m.Override.Forgiven()
 		m.Cures, m.Restarts = m.Cures.Settle(), nil
 		return m
 	})

@@ -105,6 +105,15 @@ func (s *Steps) converting() bool {
 	return stage == actions.StageFounding || stage == actions.StageJoining
 }
 
+// goodOverride returns the digest of the last one that worked, or "" if that cannot be read.
+func (s *Steps) goodOverride() string {
+	good, err := files.Read(s.FS, s.Layout.GoodOverride, ConfigLimit)
+	if files.IgnoreMissing(err) != nil {
+		return ""
+	}
+	return s.digestOfOverride(good)
+}
+
 // AdoptOverride takes the override that a node has been running with as good,
 // the first time that the node is seen.
 func (s *Steps) AdoptOverride() {

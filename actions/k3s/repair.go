@@ -45,7 +45,7 @@ func (s *Steps) repair() error {
 			}
 		}
 	}
-	if files.Present(s.FS, s.Layout.Rotation) {
+	if files.Present(s.FS, s.Layout.Rotation) || s.isMember() && s.last().refusals > 0 {
 		doomed = append(doomed, passwdFile) // it may hold either token
 	}
 	doomed = append(append(doomed, s.last().cause.stale...), s.strandedCertificates()...)

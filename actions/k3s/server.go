@@ -24,6 +24,10 @@ type start struct {
 	served    bool
 	// newToken says which token of an unfinished rotation it was given.
 	newToken bool
+	// refusals counts the tokens of a member's that k3s has refused, and offered is the one
+	// that was wanted when it last stood refused.
+	refusals int
+	offered  Token
 	cause    cause
 	// nodeDue is the uptime from which a missing Node counts as deleted.
 	nodeDue time.Duration
@@ -61,6 +65,7 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 		return command, err
 	}
 	s.tolerate("a fresh start", s.setAsideStillborn(ctx))
+	s.countRefusal()
 	c, err := s.configure(ctx)
 	if err != nil {
 		return command, err

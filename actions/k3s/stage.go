@@ -71,7 +71,7 @@ func (s *Steps) reviewRejection(ctx context.Context, wanted, have actions.K3sVer
 	default:
 		return s.reportFailure(ctx, s.Terms.fill(rolledBack).Errorf("%s", rejection(trial)))
 	}
-	return s.Amend(func(m actions.Memory) actions.Memory { m.K3s = actions.Trial{Trying: m.K3s.Trying}; return m })
+	return s.Amend(func(m actions.Memory) actions.Memory { m.K3s = m.K3s.Forgiven(); return m })
 }
 
 // reportFailure tells the controller, and returns the failure.

@@ -30,6 +30,9 @@ func (t Token) Password() Token {
 	return t
 }
 
+// Matches reports whether two tokens have the same password.
+func (t Token) Matches(other Token) bool { return t.Password() == other.Password() }
+
 // Usable reports whether k3s would take it for a server's password.
 func (t Token) Usable() bool {
 	password := string(t.Password())

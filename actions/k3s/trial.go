@@ -56,7 +56,11 @@ func (s *Steps) WatchTrial(ctx context.Context) error {
 		if s.fitness() != before.fitness {
 			s.Changes.Notify()
 		}
-		s.Clock.Wait(ctx, lookEvery, wake)
+		pause := lookEvery
+		if fit := s.fitness(); fit.Health == actions.Serving && !fit.Skewed {
+			pause = time.Minute // only the window or another member can hold the change up, and for days
+		}
+		s.Clock.Wait(ctx, pause, wake)
 	}
 	return context.Cause(ctx)
 }
@@ -176,6 +180,8 @@ func (v *vigil) mishap(ctx context.Context) string {
 		return "the trial had to wait for " + fault.Error()
 	case v.Clock.Now().Add(-now).Sub(v.epoch).Abs() > clockStep:
 		return "the clock jumped"
+	case v.fullFor() > 0 && v.fullFor() < waiveAfter:
+		return "etcd took no writes"
 	case now-v.runtimeAt > runtimeGap:
 		return "containerd was down"
 	case cause.text != v.oldCause && cause.circumstantial():

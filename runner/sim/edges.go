@@ -138,6 +138,9 @@ func (d daemon) Terminate() error {
 	if err := d.permit("terminate " + d.name); err != nil {
 		return err
 	}
+	if d.name == "k3s" {
+		d.node.checkStop("stops k3s")
+	}
 	return d.Daemon.Terminate()
 }
 

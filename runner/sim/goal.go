@@ -168,6 +168,7 @@ func (n *Node) memberShortfall(api *k3s.Datastore) string {
 		unless(s.Cluster.Migrated, "serves a partial migration"),
 		unless(s.Password == n.Wish.Token && k3s.StoredPassword(api.Store) == n.Wish.Token, "is not on the controller's token"),
 		unless(s.NodeIP == n.ClusterAddress.Addr(), "is not on its cluster address"),
+		unless(!s.Cluster.Alarmed(), "has an etcd that takes no write"),
 		unless(!stale, "has a stale master lease"),
 		unless(strings.Contains(multusConfig, n.ClusterAddress.Masked().String()), "has Multus on another prefix"),
 		unless(n.Exists(clusterMarker) && inBaseMode(n.Files) == (n.Wish.Type == eve.Base), "lacks the markers of its mode"),

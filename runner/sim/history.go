@@ -62,6 +62,11 @@ func disturbances(w *World) []disturbance {
 		{"images cannot be pulled", func(_ *Node, on bool) { w.Fleet.PullsFail = on }},
 		{"k3s ignores SIGTERM", func(_ *Node, on bool) { w.Fleet.IgnoresSIGTERM = on }},
 		{"the network is unplugged", func(n *Node, on bool) { n.Unplug(on) }},
+		{"the network is split", func(_ *Node, on bool) {
+			for _, n := range w.Nodes {
+				n.Side = choose(on, w.Rand.IntN(2), 0)
+			}
+		}},
 		{"the vault does not unseal", func(n *Node, on bool) { n.Sealed = on }},
 		{"zedkube is silent", func(n *Node, on bool) { n.Silent = on }},
 		{"the token is not decrypted", func(n *Node, on bool) { n.TokenEncrypted = on }},
@@ -116,7 +121,7 @@ func (w *World) Disturb() {
 
 // Histories returns the scenarios that are made of chance, and so need a seed.
 func Histories() []Scenario {
-	return []Scenario{{
+	return append([]Scenario{{
 		Name: "history", Doc: "A blank node boots, and goes on working, while things go wrong at random.",
 		From: Blank(1),
 		Play: func(w *World) {
@@ -152,7 +157,7 @@ func Histories() []Scenario {
 				w.wishAtRandom()
 			}
 		},
-	}}
+	}}, upkeepHistory(3), upkeepHistory(5))
 }
 
 // askAtRandom changes the controller's settings up to three times, each time for

@@ -199,6 +199,8 @@ func (n *Node) intactCA(name string) bool {
 // checkAPIWrite checks a request before the runner makes it (I2, I3).
 func (n *Node) checkAPIWrite(write string) {
 	switch write {
+	case "defragment etcd":
+		n.checkStop("defragments etcd")
 	case "apply Job longhorn-system/longhorn-uninstall", "delete Namespace longhorn-system", "delete KubeVirt kubevirt/kubevirt":
 		if !n.ledger.base || !n.ledger.invited {
 			n.violate("I2", "tries to %s with no clear wish for base mode", write)
@@ -256,6 +258,7 @@ func (w k3sChecker) Starting(s *k3s.Server) {
 	n.ledger.restoring = false
 	n.checkNoRot()
 	n.checkRelease(s)
+	n.checkCanary(s)
 	if c := w.holds(n); c != nil {
 		n.checkOneCluster(c, "starts")
 	}

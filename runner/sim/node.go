@@ -35,6 +35,7 @@ type Node struct {
 	mainMachine string
 	ledger      ledger
 	client      client
+	turn        turn
 	runner      *node.Node
 	clock       *actionstest.Clock // the runner's
 	state       fsm.State
@@ -110,6 +111,7 @@ func (n *Node) observe(e runner.Entry) {
 		n.entered = map[fsm.State]int{}
 	}
 	n.noteRelease()
+	n.noteTurn(e.Step)
 	n.state = e.To
 	n.entered[e.To]++
 	n.noteRest()
@@ -170,6 +172,7 @@ func (n *Node) rebootRequested() {
 		n.world.Say(n.Name, "reboot")
 		n.rebooting = true
 		n.checkReboot()
+		n.checkStop("reboots")
 		n.After(shutdownTime, func() { n.Cut(actionstest.LoseAll()) })
 	}
 }

@@ -13,7 +13,9 @@ import (
 const (
 	NextK3s      = "v1.35.0+k3s1"
 	GoodOverride = "kubelet-arg+: [max-pods=200]\n"
-	BadOverride  = "kubelet-arg+: [no-such-flag=1]\n"
+	BadOverride  = "kubelet-arg+: [" + badArgument + "]\n"
+
+	badArgument = "no-such-flag=1"
 )
 
 // AppliedMarker holds the generation of the add-ons.

@@ -81,6 +81,7 @@ func TestSweep(t *testing.T) {
 func TestHistories(t *testing.T) {
 	requireClean(t, simulator().Explore(scenario(t, "history"), 1, 50))
 	requireClean(t, simulator().Explore(scenario(t, "cluster-history"), 1, 10))
+	requireClean(t, simulator().Explore(scenario(t, "upkeep-history-3"), 1, 5))
 }
 
 // Each of these seeds has led a member too far from another, by a race.

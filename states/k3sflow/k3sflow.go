@@ -61,6 +61,8 @@ func (f Flows[E]) Declare(name string) *fsm.Builder[E] {
 	f.Trials(b)
 	f.Recovers(b)
 	f.Curable(b.State(Running))
+	f.TakeTurns(b)
+	f.Turns(b).On(fsm.Done).If(fsm.Is(Work(actions.RebootWork), Work(actions.AddOnWork))).To(Running)
 	f.Restarts(b)
 	f.LogChore(b)
 	f.PasswordChore(b)
@@ -94,7 +96,7 @@ func (f Flows[E]) AwaitNode(b *fsm.Builder[E], parent fsm.State) *fsm.StateBuild
 
 // Rest declares [Running], and returns it for the caller to describe.
 func (f Flows[E]) Rest(b *fsm.Builder[E]) *fsm.StateBuilder[E] {
-	return f.serving(b.State(Running)).Resting().Resumable().With(stores(endsTrials))
+	return f.serving(b.State(Running)).Resting().Resumable().With(stores(endsTrials), stores(endsTurn))
 }
 
 // TryChanges lets [Running] begin the [Flows.Trials], one at a time, while the conditions hold.

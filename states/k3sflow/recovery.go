@@ -50,6 +50,7 @@ func ladder() []rung {
 		{state: ResetKubelet, heals: actions.PartKubelet, budget: 3},
 		{state: MendImages, heals: actions.PartImages, budget: 3},
 		{state: ResetRuntime, heals: actions.PartRuntime, alsoHeals: actions.PartImages, budget: 2},
+		{state: FreeSpace, heals: actions.PartEtcdSpace, budget: 5},
 	}
 }
 
@@ -86,6 +87,7 @@ func (f Flows[E]) Recovers(b *fsm.Builder[E]) {
 
 	// Each cure's states are declared here, by a method in a file of its own.
 	f.runtimeCures(b)
+	f.freeSpace(b)
 
 	b.State(EndCure).In(Recovery).Do(E.EndCure).
 		Doc("Note the cure as done.").

@@ -22,17 +22,29 @@ type RestartDue actions.RestartReason
 const (
 	RestartNone            RestartDue = "none"
 	RestartForCertificates            = RestartDue(actions.ForCertificates)
+	RestartForToken                   = RestartDue(actions.ForToken)
 )
 
 // Fact implements [fsm.Value].
 func (RestartDue) Fact() fsm.Fact {
-	return fsm.NewFact("restart-due", RestartNone, RestartForCertificates)
+	return fsm.NewFact("restart-due", RestartNone, RestartForCertificates, RestartForToken)
 }
 
-// nextRestart returns the first that is wanted, and has not been made yet.
+// dueRestarts lists those that are wanted, and have not been made yet.
+func (s Situation) dueRestarts() actions.Restarts {
+	return slices.DeleteFunc(slices.Clone(s.Restarts), func(r actions.Restart) bool {
+		return s.K3s != K3sHealthy || slices.Contains(s.Memory.Restarts, r)
+	})
+}
+
+func restartWork(r actions.Restart) actions.PlannedWork {
+	return actions.PlannedWork{Kind: actions.RestartWork, Change: string(r.For)}
+}
+
+// nextRestart returns the one that a turn is awaited for, or else the first that needs none.
 func (s Situation) nextRestart() actions.Restart {
-	for _, r := range s.Restarts {
-		if s.K3s == K3sHealthy && !slices.Contains(s.Memory.Restarts, r) {
+	for _, r := range s.dueRestarts() {
+		if w := restartWork(r); s.MayBegin(w) || s.State.Is(AwaitTurn) && w == s.Memory.Turn.PlannedWork {
 			return r
 		}
 	}
@@ -42,7 +54,7 @@ func (s Situation) nextRestart() actions.Restart {
 // Restarts declares [PlannedRestart]. [Running] begins it while the conditions hold, and
 // none of the rules that it has so far does.
 func (f Flows[E]) Restarts(b *fsm.Builder[E], while ...fsm.Cond) {
-	b.State(Running).On(fsm.Changed).If(fsm.Not(RestartNone), CureDue.No(), fsm.Is(TrialNone, TrialWaiting)).If(while...).Otherwise().To(StopK3s)
+	b.State(Running).On(fsm.Changed).If(fsm.Not(RestartNone), CureDue.No(), TurnDue.No(), fsm.Is(TrialNone, TrialWaiting)).If(while...).Otherwise().To(StopK3s)
 
 	b.State(PlannedRestart).Resumable().Retry(retryFirst, 15*time.Second).
 		Doc("Restart a k3s that works, once, for what only a start can do.").

@@ -12,6 +12,8 @@ type Situation struct {
 	// State is the current one.
 	State fsm.Spec
 	K3s   K3sHealth
+	// Works is what the profile itself has for a member to do in its turn.
+	Works []actions.PlannedWork
 }
 
 // Facts returns the value of every fact of this package.
@@ -25,6 +27,11 @@ func Facts(s Situation) fsm.Facts {
 	fsm.SetFlag(facts, CureDue, s.cure() != noCure)
 	fsm.SetFlag(facts, ReleaseStaged, s.Memory.K3s.Due(s.StagedK3s))
 	fsm.SetFlag(facts, OverrideChanged, s.Memory.Override.Due(s.Override))
+	fsm.Set(facts, s.turn())
+	fsm.Set(facts, s.work())
+	fsm.SetFlag(facts, TurnDue, s.turnDue())
+	fsm.SetFlag(facts, Member, s.member())
+	fsm.SetFlag(facts, TokenChanged, s.Token != actions.TokenSettled)
 	return facts
 }
 

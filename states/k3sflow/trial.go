@@ -13,11 +13,11 @@ type Trial string
 // The stages of a change.
 const (
 	TrialNone Trial = "none"
-	// TrialWaiting is a change for which the node is not fit.
+	// TrialWaiting is a change for which the node is not fit, or that waits for the update window or a turn.
 	TrialWaiting Trial = "waiting"
 	// TrialOfOverride and TrialOfRelease are the change to try now.
-	TrialOfOverride Trial = "override"
-	TrialOfRelease  Trial = "release"
+	TrialOfOverride       = Trial(actions.OverrideWork)
+	TrialOfRelease        = Trial(actions.ReleaseWork)
 	TrialUnderWay   Trial = "under-way"
 )
 
@@ -36,14 +36,26 @@ func (s Situation) trial() Trial {
 	switch {
 	case s.State.Is(K3sUpdate), s.State.Is(OverrideTrial):
 		return TrialUnderWay
-	case !s.State.Is(Running), !m.Override.Due(s.Override) && !m.K3s.Due(s.StagedK3s):
+	case !s.State.Is(Running) && !s.State.Is(AwaitTurn), !m.Override.Due(s.Override) && !m.K3s.Due(s.StagedK3s):
 		return TrialNone
-	case s.mayTry(m.Override, s.Override):
-		return TrialOfOverride
-	case s.mayTry(m.K3s, s.StagedK3s) && !s.Fitness.Skewed:
-		return TrialOfRelease
+	}
+	for _, w := range s.trials() {
+		if s.MayBegin(w) {
+			return Trial(w.Kind)
+		}
 	}
 	return TrialWaiting
+}
+
+// trials lists the changes for which the node is fit.
+func (s Situation) trials() (works []actions.PlannedWork) {
+	if s.mayTry(s.Memory.Override, s.Override) {
+		works = append(works, actions.PlannedWork{Kind: actions.OverrideWork, Change: s.Override})
+	}
+	if s.mayTry(s.Memory.K3s, s.StagedK3s) && !s.Fitness.Skewed {
+		works = append(works, actions.PlannedWork{Kind: actions.ReleaseWork, Change: s.StagedK3s})
+	}
+	return works
 }
 
 // mayTry wants a healthy node, or one whose k3s will not start as it is.

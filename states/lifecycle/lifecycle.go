@@ -60,6 +60,7 @@ func Declare() *fsm.Builder[actions.EVE] {
 	restoreEntry(b)
 	shared().Trials(b)
 	shared().Recovers(b)
+	turns(b)
 	nodeChores(b)
 	clusterChores(b)
 	addOnChores(b)

@@ -40,10 +40,10 @@ func (s Situation) maintenance() Maintenance {
 }
 
 // maintenance leaves the waiting to chores: a node may wait days for its turn,
-// and is running all that time. Any other change goes before the reboot.
+// and is running all that time. Any other change goes before the reboot, for which a
+// member also takes its turn.
 func maintenance(b *builder) {
 	approved := b.State(Running).On(fsm.Changed).If(fsm.Is(MaintenanceApproved), RestoreAsked.No(), k3sflow.CureDue.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.No(), SnapshotDue.No())
-	approved.If(fsm.Is(Cluster), fsm.Not(WishLeave)).To(MaintenanceReboot)
 	approved.If(fsm.Is(Single), fsm.Is(WishNone, WishUnknown)).To(MaintenanceReboot)
 
 	b.State(MaintenanceReboot).Resumable().Retry(retryFirst, retryMax).Do(do.RebootForMaintenance).

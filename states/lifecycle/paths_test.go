@@ -3,6 +3,7 @@ package lifecycle_test
 import (
 	"testing"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/fsm/fsmtest"
 	"github.com/nodefsm/nodefsm/states/k3sflow"
@@ -22,6 +23,7 @@ func flows() []fsmtest.Paths {
 		starts(), firstBoots(), missingAddOns(), foundings(), joins(), baseMode(), leaves(),
 		restores(), updates(), overrides(), reboots(), componentUpdates(), tieBreakers(),
 		plannedRestarts(), renames(),
+		turns(),
 		recoveries(), runtimeCures(),
 	}
 }
@@ -229,7 +231,7 @@ func overrides() fsmtest.Paths {
 
 func reboots() fsmtest.Paths {
 	approved := fsm.Is(MaintenanceApproved)
-	rebooting := member().When(approved).To(MaintenanceReboot)
+	rebooting := awaiting(actions.RebootWork).When(approved).To(MaintenanceReboot)
 	return fsmtest.Paths{
 		"a node runs while it waits for its turn": member().When(fsm.Is(MaintenanceNeeded)).Stays(),
 		"an approved member reboots once": booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes(), fsm.Is(MaintenanceIdle)).

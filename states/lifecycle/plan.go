@@ -9,11 +9,13 @@ import (
 )
 
 // Forecast returns where a forecast for a node begins, at the end of the boot
-// chain, and the world to make it in. That takes the wish as settled and k3s as healthy.
+// chain, and the world to make it in. That takes the wish as settled and k3s and
+// the other members as healthy.
 func Forecast(table *fsm.Table, s Situation) (fsm.Position, fsm.World) {
 	s.State, _ = table.Spec(Resume)
 	s.Wish.Settled, s.K3s, s.BootID = true, k3sflow.K3sHealthy, cmp.Or(s.BootID, "unknown")
 	s.Fitness = actions.Fitness{Health: actions.Serving}
+	s.Round.Known, s.Round.Spared = true, true
 	return fsm.Position{State: Resume, Stored: s.Stored.Name, Interrupted: s.Interrupted.Name}, &world{table, s}
 }
 
@@ -36,7 +38,9 @@ func (w *world) Take(step fsm.Step, next fsm.Spec) {
 	if next.Resumable && !step.Resumed {
 		w.Memory, w.Stored = Remember(w.table, w.Situation, step), next
 	}
-	w.State = next
+	if w.State = next; w.Memory.Turn.Over {
+		w.Memory.Turn = actions.Turn{} // as a chore would
+	}
 }
 
 func standaloneDisk() actions.Disk {

@@ -126,5 +126,5 @@ func (s Situation) reboot() Reboot {
 
 // shared is the part that the flows of k3s decide on.
 func (s Situation) shared() k3sflow.Situation {
-	return k3sflow.Situation{K3sObservation: s.K3sObservation, Memory: s.Memory, State: s.State, K3s: s.K3s}
+	return k3sflow.Situation{K3sObservation: s.K3sObservation, Memory: s.Memory, State: s.State, K3s: s.K3s, Works: s.works()}
 }

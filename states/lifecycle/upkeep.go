@@ -59,7 +59,7 @@ func (s Situation) upkeep() Upkeep {
 	case s.K3s != k3sflow.K3sHealthy || !s.Disk.Known:
 	case s.Rename.Due:
 		return UpkeepRename
-	case s.Components.Due && !s.Disk.Base:
+	case s.componentsDue() && s.shared().MayBegin(actions.PlannedWork{Kind: actions.AddOnWork}):
 		return UpkeepComponents
 	case s.TieBreaker.Due && s.Mode() == Cluster && (wish == WishFounder || wish == WishJoiner):
 		return UpkeepTieBreaker
@@ -69,6 +69,8 @@ func (s Situation) upkeep() Upkeep {
 	return UpkeepNone
 }
 
+func (s Situation) componentsDue() bool { return s.Components.Due && s.Disk.Known && !s.Disk.Base }
+
 func (s Situation) givenUp() bool {
 	return s.State.Is(ComponentUpdate) && s.Components.GivenUp || s.State.Is(TieBreaker) && s.TieBreaker.GivenUp || s.State.Is(Rename) && s.Rename.GivenUp
 }
@@ -77,7 +79,7 @@ func (s Situation) givenUp() bool {
 // conditions only keep it from being split into many.
 func whenIdle(b *builder, upkeep Upkeep) fsm.RuleBuilder[actions.EVE] {
 	return b.State(Running).On(fsm.Changed).
-		If(fsm.Is(upkeep), RestoreAsked.No(), k3sflow.CureDue.No(), SnapshotDue.No(), fsm.Is(k3sflow.TrialNone, k3sflow.TrialWaiting), fsm.Not(MaintenanceApproved)).Otherwise()
+		If(fsm.Is(upkeep), RestoreAsked.No(), k3sflow.CureDue.No(), k3sflow.TurnDue.No(), SnapshotDue.No(), fsm.Is(k3sflow.TrialNone, k3sflow.TrialWaiting), fsm.Not(MaintenanceApproved)).Otherwise()
 }
 
 // upkeepState declares one in which the node serves as in running, and chores go

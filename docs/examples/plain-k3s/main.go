@@ -38,7 +38,7 @@ func (o owner) ChosenRelease() (actions.K3sVersion, error) {
 func open(env node.Env[actions.Memory]) (node.Parts[*k3s.Steps, actions.Memory], error) {
 	steps := k3s.New(k3s.Config{
 		Host: env.Host, Recall: env.Store, Log: env.Log, Layout: k3s.UsualLayout(), Owner: owner{env.FS},
-		Source: k3s.Source{Fetcher: fetch.Fetcher{Sources: env.Settings.Sources}},
+		Source: k3s.Source{Fetcher: fetch.Fetcher{Sources: env.Settings.Sources}}, Window: env.Settings.UpdateWindow,
 	})
 	return node.K3sParts(env, steps, steps), nil
 }

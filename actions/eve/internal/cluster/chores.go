@@ -17,7 +17,7 @@ func (s Steps) KeepJoinParameters(context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.save(join); err != nil || s.Memory().Cluster.Role != "" {
+	if err := s.SaveJoin(join); err != nil || s.Memory().Cluster.Role != "" {
 		return err
 	}
 	return s.Amend(func(m actions.Memory) actions.Memory {

@@ -3,7 +3,6 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -46,15 +45,7 @@ func (s Steps) AcceptWish(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.save(wish)
-}
-
-func (s Steps) save(join pillar.Join) error {
-	content, err := json.Marshal(join)
-	if err != nil {
-		return err
-	}
-	return files.Update(s.FS, device.JoinFile, content, 0o600)
+	return s.SaveJoin(wish)
 }
 
 // SyncDatastore implements [actions.Converter].

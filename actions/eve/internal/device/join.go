@@ -1,6 +1,7 @@
 package device
 
 import (
+	"encoding/json"
 	"errors"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -51,6 +52,15 @@ func (d *Device) SavedJoin() (pillar.Join, error) {
 	return input.ReadJSON[pillar.Join](d.FS, JoinFile)
 }
 
+// SaveJoin replaces them.
+func (d *Device) SaveJoin(join pillar.Join) error {
+	content, err := json.Marshal(join)
+	if err != nil {
+		return err
+	}
+	return files.Update(d.FS, JoinFile, content, 0o600)
+}
+
 // Join returns the parameters of the cluster that the node is in or entering:
 // pillar's if they are for that cluster, else the saved ones.
 func (d *Device) Join() (pillar.Join, error) {
@@ -63,7 +73,7 @@ func (d *Device) Join() (pillar.Join, error) {
 	switch {
 	case wish.ID != "" && (wish.ID == memory.Cluster.ID || memory.Cluster.ID == ""):
 		if saved.ID != "" && memory.JoinedAs.IsValid() {
-			wish.Token = saved.Token // no other opens the datastore
+			wish.Token = saved.Token // until the datastore has the other
 		}
 		return wish, nil
 	case saved.ID != "":

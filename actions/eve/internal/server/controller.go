@@ -25,6 +25,24 @@ func (c cluster) Wanted() bool {
 	return wish.ID != "" && wish.ID == cmp.Or(c.Memory().Cluster.ID, wish.ID)
 }
 
+// WantedToken implements [k3s.TokenKeeper].
+func (c cluster) WantedToken() k3s.Token {
+	if wish, _ := c.Wish(); wish.ID != "" && wish.ID == c.Memory().Cluster.ID { // an unknown one has no ID
+		return wish.Token
+	}
+	return ""
+}
+
+// KeepToken implements [k3s.TokenKeeper].
+func (c cluster) KeepToken(token k3s.Token) error {
+	join, err := c.Device.Join()
+	if err != nil {
+		return err
+	}
+	join.Token = token
+	return c.SaveJoin(join)
+}
+
 func (c cluster) Serves(ctx context.Context, member netip.Addr) bool {
 	return c.AskPeer(ctx, member, c.Memory().Cluster.ID).Serves
 }

@@ -38,7 +38,8 @@ func New(d *device.Device) *Steps {
 		Host: d.Host, Recall: d.Recall, Log: d.Log, Layout: device.Layout(), Copy: d.Copied, Renames: true,
 		Source: k3s.Source{Default: actions.K3sVersion(d.Settings.Versions.K3s), URL: d.Settings.URLs.K3s, Fetcher: d.Fetcher()},
 		Owner:  s, Platform: s, Past: d, Cluster: cluster{d}, Controller: controller{d}, Aside: d.Aside(), Tokens: d.Tokens,
-		Terms: k3s.Terms{Version: "k3s.version", Override: "k3s.config.override", Place: "the controller"},
+		Window: d.Settings.UpdateWindow,
+		Terms:  k3s.Terms{Version: "k3s.version", Override: "k3s.config.override", Place: "the controller"},
 	})
 	return s
 }

@@ -101,8 +101,10 @@ func joining(founder, joiner server) {
 	founder.await("the loss of the quorum", func() bool { return !founder.Ready() })
 }
 
-func members(founder, second, third server) {
-	for _, s := range []server{founder, second, third} {
+// formCluster has the first server found one, and the others join it.
+func formCluster(servers ...server) {
+	founder := servers[0]
+	for _, s := range servers {
 		s.configure(founder.asServer(), clusterToken, s.ownAddress())
 		if s.name == founder.name {
 			s.configure(founds, clusterToken, s.ownAddress())
@@ -111,6 +113,10 @@ func members(founder, second, third server) {
 		s.serve()
 		founder.awaitVoter(s.name)
 	}
+}
+
+func members(founder, second, third server) {
+	formCluster(founder, second, third)
 
 	// A member needs neither its server: nor, among three, any one other member.
 	founder.stop()

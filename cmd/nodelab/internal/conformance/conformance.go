@@ -70,6 +70,8 @@ type API interface {
 	Create(ref actions.Ref) error
 	Delete(ref actions.Ref) error
 	EtcdKeys(prefix string) ([]string, error)
+	// OverfillEtcd rewrites one key until etcd refuses, and then compacts the history.
+	OverfillEtcd()
 	// Ask makes a request from the node. Status 401 is [actions.ErrUnauthorized].
 	Ask(r actions.Request) (string, error)
 }
@@ -104,6 +106,9 @@ func Cases() []Case {
 		alone("endpoint", endpoint, "pkg/cluster/managed.go", "pkg/cluster/storage.go", "pkg/cli/server/server.go"),
 		alone("supervisor", supervisor, "pkg/server/handlers/router.go", "pkg/server/handlers/handlers.go", "pkg/server/handlers/token.go",
 			"pkg/server/auth/auth.go", "pkg/daemons/config/types.go", "pkg/bootstrap/bootstrap.go", "pkg/etcd/etcd.go", "pkg/etcd/metadata_controller.go"),
+		alone("alarms", alarms, "pkg/etcd/etcd.go"),
+		{"a cluster's token", 3, []string{"pkg/server/handlers/token.go", "pkg/cluster/bootstrap.go", "pkg/cluster/storage.go", "pkg/cluster/encrypt.go"},
+			func(s ...server) { rotation(s[0], s[1], s[2]) }},
 		{"joining", 2, []string{"pkg/cluster/bootstrap.go", "pkg/clientaccess/token.go", "pkg/daemons/config/types.go"},
 			func(s ...server) { joining(s[0], s[1]) }},
 		{"members", 3, []string{"pkg/etcd/etcd.go", "pkg/etcd/member_controller.go", "pkg/executor/embed/etcd/etcd.go"},

@@ -195,3 +195,8 @@ func (n model) Ask(r actions.Request) (body string, err error) {
 func (n model) EtcdKeys(prefix string) ([]string, error) {
 	return n.api.Etcd().Keys(n.t.Context(), prefix)
 }
+
+func (n model) OverfillEtcd() {
+	n.fleet.Server(n.m).Cluster.Grow(k3s.Space{History: 64 << 20})
+	require.NoError(n.t, n.api.Etcd().Compact(n.t.Context(), 1))
+}

@@ -144,7 +144,25 @@ func (n bare) Ask(r actions.Request) (string, error) {
 }
 
 func (n bare) EtcdKeys(prefix string) ([]string, error) {
-	r := n.with("", `cd /var/lib/rancher/k3s/server/tls/etcd
-		/opt/lab/bin/etcdctl --endpoints https://127.0.0.1:2379 --cacert server-ca.crt --cert client.crt --key client.key get --prefix --keys-only "$1"`, prefix)
+	r := n.with("", etcdctl+`ctl get --prefix --keys-only "$1"`, prefix)
 	return strings.Fields(r.stdout), r.err
+}
+
+func (n bare) OverfillEtcd() {
+	n.overfillEtcd()
+	n.sh(etcdctl + `ctl compact --physical $(ctl endpoint status --write-out fields | sed -n 's/^"Revision" : //p')`)
+}
+
+// etcdctl defines the shell function ctl, for the node's own member.
+const etcdctl = `ctl() {
+	tls=/var/lib/rancher/k3s/server/tls/etcd
+	/opt/lab/bin/etcdctl --endpoints https://127.0.0.1:2379 --cacert $tls/server-ca.crt --cert $tls/client.crt --key $tls/client.key "$@"
+}
+`
+
+// overfillEtcd rewrites one key until the history has filled the quota.
+func (n node) overfillEtcd() {
+	n.t.Helper()
+	n.sh(etcdctl + `head -c 1000000 /dev/zero | tr '\0' x >/run/ballast
+		for _ in $(seq 200); do ctl put /ballast </run/ballast >/dev/null 2>&1 || ! ctl alarm list | grep NOSPACE || exit 0; done; exit 1`)
 }

@@ -33,6 +33,9 @@ func (c Config) check(f *file, machine *fsm.Table) {
 	if file := c.Maintenance.Sentinel; !path.IsAbs(file) {
 		f.fail("maintenance.sentinel", "%.80q is not an absolute path", file)
 	}
+	if !c.UpdateWindow.IsZero() {
+		c.UpdateWindow.Parse(func(key, want string) { f.fail("updateWindow."+key, "want %s", want) })
+	}
 	c.checkDeadlines(f, machine)
 	if address := c.Metrics.Address; address != "" {
 		_, port, err := net.SplitHostPort(address)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,6 +44,13 @@ func StoredPassword(store *kube.Store) string {
 }
 
 func (s *Server) putBootstrap(b *bootstrap) {
+	if c := s.Cluster; c != nil {
+		for i, m := range c.Members {
+			if m.outdated == nil && !slices.ContainsFunc(c.servers, func(peer *Server) bool { return peer.member == m.Name && peer.quorate() }) {
+				c.Members[i].outdated = storedBootstrap(c.Store)
+			}
+		}
+	}
 	s.Datastore.Put(&kube.Object{Ref: rawKey(bootstrapKey), Doc: kube.Doc{"data": b}})
 }
 
@@ -66,7 +74,7 @@ func (s *Server) readBootstrap(password string) (*bootstrap, error) {
 
 // unlock opens a datastore's bootstrap data with the configured token, else
 // with the token file. With neither, the server goes on as if there were none.
-func (s *Server) unlock(store *kube.Store) error {
+func (s *Server) unlock(stored *bootstrap) error {
 	token := s.Config.Get("token")
 	if token == "" {
 		text, err := s.Read(TokenFile)
@@ -78,7 +86,6 @@ func (s *Server) unlock(store *kube.Store) error {
 		token = strings.TrimSpace(text)
 	}
 	_, password, err := parseToken(token)
-	stored := storedBootstrap(store)
 	if err != nil || stored == nil {
 		return err
 	}
@@ -101,15 +108,21 @@ func (s *Server) blank() bool {
 // releases do look, and refuse an etcd that has no bootstrap data.
 func (s *Server) unlockMember(store *kube.Store) error {
 	later := semver.Compare(s.Build, "v1.34.2") > 0
-	switch _, alone := s.peer(); {
+	stored := storedBootstrap(store)
+	switch peer, alone := s.peer(); {
+	case alone == nil && peer.authenticate(s.Config.Get("token")) == nil && stored != nil:
+		return s.reconcile(stored)
 	case alone == nil:
 	case s.blank() && !later:
 		return nil
-	case storedBootstrap(store) == nil && later:
+	case stored == nil && later:
 		return bootstrapFailure("failed to reconcile with local datastore: " +
 			"no bootstrap data found in datastore - check server token value and verify datastore integrity")
 	}
-	return s.unlock(store)
+	if m := s.Cluster.find(s.member); m != nil && m.outdated != nil {
+		stored = m.outdated
+	}
+	return s.unlock(stored)
 }
 
 // reconcile makes the disk agree with the bootstrap data.
@@ -222,6 +235,10 @@ func (s *Server) ensureSecrets() error {
 }
 
 func (s *Server) saveBootstrap() error {
+	if s.Cluster != nil && s.Cluster.find(s.member) != nil && s.Cluster.find(s.member).outdated != nil && !s.quorate() {
+		return errPending
+	}
+	s.catchUp()
 	switch stored := storedBootstrap(s.Datastore.Store); {
 	case stored != nil && stored.password != s.Password:
 		return orderly{fmt.Errorf("failed to save bootstrap data: %w", errDifferentToken)}
@@ -235,6 +252,13 @@ func (s *Server) saveBootstrap() error {
 		s.putBootstrap(b)
 	}
 	return err
+}
+
+// catchUp gives a member that has quorum the bootstrap data that it has missed.
+func (s *Server) catchUp() {
+	if s.Cluster != nil && s.quorate() {
+		s.Cluster.find(s.member).outdated = nil
+	}
 }
 
 func (s *Server) fullToken(password string) string {

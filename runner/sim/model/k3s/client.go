@@ -2,6 +2,7 @@ package k3s
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -189,8 +190,12 @@ func (f *Fleet) notifyAll() {
 func (d *Datastore) Keys(prefix string) []string {
 	var keys []string
 	for _, o := range d.Of(kube.Raw) {
-		if strings.HasPrefix(o.Name, prefix) {
-			keys = append(keys, o.Name)
+		key := o.Name
+		if key == bootstrapKey { // storageKey in k3s's pkg/cluster/encrypt.go
+			key = fmt.Sprintf("%s/%.6x", key, sha256.Sum256([]byte(StoredPassword(d.Store))))
+		}
+		if strings.HasPrefix(key, prefix) {
+			keys = append(keys, key)
 		}
 	}
 	return keys

@@ -52,6 +52,9 @@ type Member struct {
 	Unused int64
 	// Alarm is the one that it has raised, if any.
 	Alarm actions.AlarmKind
+
+	// outdated is the bootstrap data in its own copy, if it has missed a change of that.
+	outdated *bootstrap
 }
 
 func (f *Fleet) newCluster(head *kube.Revision, members []Member) *Cluster {

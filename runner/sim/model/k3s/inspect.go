@@ -2,6 +2,7 @@ package k3s
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
@@ -31,4 +32,17 @@ func (f *Fleet) StoresBelow(files machine.Files, dir string) (found []*kube.Stor
 		}
 	})
 	return found
+}
+
+// Spares reports whether a cluster's other voters have quorum without a server's, leaving
+// out those that are stopping, busy or doomed to stop. It also returns how many voters there are.
+func (c *Cluster) Spares(s *Server, doomed ...*Server) (spares bool, voters int) {
+	_, voters = c.voters(s)
+	left := 0
+	for _, peer := range c.servers {
+		if m := c.find(peer.member); peer != s && m != nil && !m.Learner && !peer.stopping && !peer.defragmenting && !slices.Contains(doomed, peer) && s.Reaches(peer.Machine) {
+			left++
+		}
+	}
+	return 2*left > voters, voters
 }

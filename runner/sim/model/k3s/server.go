@@ -276,6 +276,9 @@ func (s *Server) stop() {
 
 func (s *Server) closed() {
 	s.noteServed()
+	if s.Datastore != nil {
+		s.catchUp()
+	}
 	if s.fleet.servers[s.Machine] == s {
 		delete(s.fleet.servers, s.Machine)
 	}

@@ -99,7 +99,7 @@ func (s *Server) openSQLite() error {
 			s.After(0, func() { s.fail(fmt.Errorf("writing to the datastore: %w", err)) })
 		}
 	}).attach(s)
-	return s.unlock(store)
+	return s.unlock(storedBootstrap(store))
 }
 
 // migrate copies the first 1/parts of SQLite's /registry/ keys into etcd.

@@ -141,13 +141,18 @@ func (s *Store) Create(ref, owner actions.Ref, doc Doc) {
 	}
 }
 
-// Patch applies a JSON merge patch. One that changes nothing writes nothing.
+// Patch applies a JSON merge patch. One that changes nothing writes nothing, and one
+// that names a resourceVersion is for that alone.
 func (s *Store) Patch(ref actions.Ref, patch Doc) error {
 	old, err := s.Lookup(ref)
-	if err == nil {
-		s.update(old.Ref, patch)
+	if err != nil {
+		return err
 	}
-	return err
+	if version := Field[string](&Object{Doc: patch}, "metadata", "resourceVersion"); version != "" && version != Field[string](old, "metadata", "resourceVersion") {
+		return fmt.Errorf("%v: the object has been modified; please apply your changes to the latest version and try again", ref)
+	}
+	s.update(old.Ref, patch)
+	return nil
 }
 
 // update is Patch for an exact reference, which may be gone.

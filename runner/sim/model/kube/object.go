@@ -23,6 +23,7 @@ const (
 	DaemonSet         actions.Kind = "apps/v1/DaemonSet"
 	Deployment        actions.Kind = "apps/v1/Deployment"
 	Job               actions.Kind = "batch/v1/Job"
+	Lease             actions.Kind = "coordination.k8s.io/v1/Lease"
 	StorageClass      actions.Kind = "storage.k8s.io/v1/StorageClass"
 	CRD               actions.Kind = "apiextensions.k8s.io/v1/CustomResourceDefinition"
 	APIService        actions.Kind = "apiregistration.k8s.io/v1/APIService"

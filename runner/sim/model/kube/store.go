@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/nodefsm/nodefsm/actions"
 )
@@ -73,8 +74,12 @@ func (s *Store) All() []*Object {
 	return all
 }
 
-// Put stores an object as it is.
+// Put stores an object as it is. Only a Lease gets a resourceVersion, since no other is
+// written on that condition.
 func (s *Store) Put(o *Object) {
+	if o.Kind == Lease {
+		o.Doc, _ = merge(o.Doc, At(strconv.Itoa(s.number()+1), "metadata", "resourceVersion"))
+	}
 	objects := slices.Clone(s.kinds[o.Kind])
 	if i, found := slices.BinarySearchFunc(objects, o, byName); found {
 		objects[i] = o

@@ -34,6 +34,8 @@ type Machine struct {
 	Boots int
 	// Unplugged cuts it off from the other machines and the internet.
 	Unplugged bool
+	// Side is its part of a network that is split. It reaches only machines on the same.
+	Side int
 	// Boot is nil while the machine is off.
 	*Boot
 

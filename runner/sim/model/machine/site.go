@@ -33,6 +33,9 @@ func NewSite(now time.Time) *Site {
 // Now returns the true time, which a machine's own clock may not show.
 func (s *Site) Now() time.Time { return s.epoch.Add(s.Elapsed()) }
 
+// Leap moves the true time on, while nothing else happens.
+func (s *Site) Leap(d time.Duration) { s.epoch = s.epoch.Add(d) }
+
 // Clone copies a site whose machines are all off. The copy has no programs.
 func (s *Site) Clone() *Site {
 	c := NewSite(s.Now())
@@ -44,7 +47,7 @@ func (s *Site) Clone() *Site {
 
 // Reaches reports whether packets pass between two machines.
 func (m *Machine) Reaches(other *Machine) bool {
-	return m.On() && other.On() && (m == other || !m.Unplugged && !other.Unplugged)
+	return m.On() && other.On() && (m == other || !m.Unplugged && !other.Unplugged && m.Side == other.Side)
 }
 
 // Dial returns the machine that answers at an address, or nil.

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
 )
 
@@ -82,6 +84,32 @@ func (e *etcd) replace(ctx context.Context, oldKey string, kv keyValue) error {
 	}
 	// Hashing commits the backend file, which a start reads without the log.
 	return e.call(ctx, "maintenance/hash", struct{}{}, nil)
+}
+
+// tidy defragments this member, and disarms its own NOSPACE. Any other alarm of its own is an error.
+func (e *etcd) tidy(ctx context.Context) error {
+	type alarm struct {
+		Action   string `json:"action,omitempty"`
+		MemberID string `json:"memberID"`
+		Alarm    string `json:"alarm"`
+	}
+	var status struct {
+		Header struct {
+			MemberID string `json:"member_id"`
+		}
+	}
+	var raised struct{ Alarms []alarm }
+	err := errors.Join(e.call(ctx, "maintenance/defragment", struct{}{}, nil),
+		e.call(ctx, "maintenance/status", struct{}{}, &status), e.call(ctx, "maintenance/alarm", struct{}{}, &raised))
+	for _, a := range raised.Alarms {
+		if a.Action = "DEACTIVATE"; a.MemberID != status.Header.MemberID {
+			continue
+		} else if a.Alarm != "NOSPACE" {
+			return fmt.Errorf("%s alarm must be disarmed manually", a.Alarm)
+		}
+		err = errors.Join(err, e.call(ctx, "maintenance/alarm", a, nil))
+	}
+	return err
 }
 
 func (e *etcd) members(ctx context.Context) ([]member, error) {

@@ -170,7 +170,10 @@ func (s *server) checkMembership(ctx context.Context) error {
 	if own := s.member + "=" + s.peerURL(); !slices.Contains(found, own) {
 		return fmt.Errorf("this server is a not a member of the etcd cluster. Found %v, expect: %s", found, own)
 	}
-	return s.store.ready(ctx)
+	if err := s.store.ready(ctx); err != nil {
+		return err
+	}
+	return s.store.tidy(ctx)
 }
 
 // removalWatch passes on etcd's output, which alone tells that the member was

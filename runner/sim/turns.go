@@ -1,0 +1,101 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
+	"github.com/nodefsm/nodefsm/states/lifecycle"
+)
+
+// turn is what the checks of planned stops remember of a node (I11).
+type turn struct {
+	// spared says that the others had quorum without it, when it last set out to stop.
+	spared bool
+	// stopped is the healthy k3s that it has stopped, until it is running again.
+	stopped *k3s.Server
+	// bad is the last release or override that does not work, and that it has stopped a healthy k3s for.
+	bad   string
+	badIn *k3s.Cluster
+}
+
+// plansStop reports whether a state takes a member out by choice. All else that the
+// checks go by is the models'.
+func plansStop(state fsm.State) bool {
+	return slices.Contains([]fsm.State{k3sflow.BackUpK3s, k3sflow.StageOverride, k3sflow.StopK3s, k3sflow.Defragment, lifecycle.MaintenanceReboot}, state)
+}
+
+// healthyMember returns the node's k3s, if that serves a cluster which takes writes.
+func (n *Node) healthyMember() *k3s.Server {
+	if s := n.Server(); s != nil && s.Cluster != nil && s.Ready() == nil && !s.Cluster.Alarmed() {
+		return s
+	}
+	return nil
+}
+
+func (n *Node) noteTurn(step fsm.Step) {
+	switch s := n.healthyMember(); {
+	case step.To == k3sflow.Running:
+		n.turn.stopped = nil
+	case !plansStop(step.To), step.Resumed, step.From == step.To:
+	case s == nil:
+		n.turn.spared = true
+	default:
+		n.turn.spared, _ = s.Cluster.Spares(s)
+	}
+}
+
+// checkStop checks that a planned stop leaves a cluster of three or more its quorum. A
+// member that has failed since the runner decided on it is bad luck, and one that was
+// stopped on purpose is not.
+func (n *Node) checkStop(doing string) {
+	s := n.healthyMember()
+	if s == nil || !plansStop(n.state) {
+		return
+	}
+	n.turn.stopped = s
+	var beside *Node
+	var doomed []*k3s.Server
+	for _, peer := range n.world.Nodes {
+		if stopped, now := peer.turn.stopped, peer.healthyMember(); peer != n && stopped != nil && stopped.Cluster == s.Cluster && (now == nil || now == stopped) {
+			beside, doomed = peer, append(doomed, stopped)
+		}
+	}
+	switch spared, voters := s.Cluster.Spares(s, doomed...); {
+	case spared || voters < 3:
+	case beside != nil:
+		n.violate("I11", "%s during the turn of %s, which takes the cluster's quorum", doing, beside.Name)
+	case !n.turn.spared:
+		n.violate("I11", "%s, though the others have no quorum without it", doing)
+	}
+}
+
+// checkCanary checks, as k3s starts, that a change which does not work is tried on no second member.
+func (n *Node) checkCanary(s *k3s.Server) {
+	var bad string
+	switch {
+	case n.turn.stopped == nil:
+		return
+	case n.world.Fleet.Defects[s.Build] != k3s.Sound:
+		bad = s.Build
+	case slices.Contains(s.Config["kubelet-arg"], badArgument):
+		bad = BadOverride
+	default:
+		return
+	}
+	n.turn.bad, n.turn.badIn = bad, n.turn.stopped.Cluster
+	for _, peer := range n.world.Nodes {
+		if peer != n && peer.turn.bad == bad && peer.turn.badIn == n.turn.badIn && (peer.K3sVersion == bad || peer.Override == bad) {
+			n.violate("I11", "tries %q, which does not work, after %s has", bad, peer.Name)
+		}
+	}
+}
+
+// Retry is "noderunner retry". A bad change may then reach another member.
+func (n *Node) Retry() error {
+	for _, peer := range n.world.Nodes {
+		peer.turn.bad = ""
+	}
+	return n.runner.Retry()
+}
