@@ -35,7 +35,13 @@ type Installer interface {
 	// InstallK3s is called on a blank node, with k3s and its runtime stopped. It leaves a
 	// verified release installed and unpacked, and writes the marker for that last.
 	InstallK3s(context.Context) error
+	// ReinstallK3s is the cure for [PartBinary], called with k3s stopped. It leaves a whole
+	// binary of the release that was last installed.
+	ReinstallK3s(context.Context) error
 }
+
+// PartBinary is the installed k3s.
+const PartBinary Part = "k3s-binary"
 
 // Updater replaces k3s with another release.
 type Updater interface {

@@ -16,7 +16,7 @@ import (
 
 const (
 	// JournalFile is the name of a journal within its directory. When it is
-	// full, it replaces the file of this name with ".1" added.
+	// full or unreadable, it replaces the file of this name with ".1" added.
 	JournalFile = "journal.jsonl"
 
 	journalLimit = 512 << 10
@@ -60,12 +60,12 @@ func (j *Journal) Append(e Entry, sync bool) error {
 	if err := files.MakeDir(j.FS, j.Dir); err != nil {
 		return err
 	}
-	if info, err := j.FS.Stat(name); err == nil && info.Size()+int64(len(line)) >= journalLimit {
+	last, unread := files.Tail(j.FS, name, 1)
+	if info, err := j.FS.Stat(name); err == nil && info.Size()+int64(len(line)) >= journalLimit || files.Unreadable(j.FS, name, unread) {
 		if err := files.Rename(j.FS, name, name+".1"); err != nil {
 			return err
 		}
-	}
-	if last, _ := files.Tail(j.FS, name, 1); len(last) == 1 && last[0] != '\n' {
+	} else if len(last) == 1 && last[0] != '\n' {
 		line = append([]byte{'\n'}, line...) // ends a line that a power cut tore
 	}
 	f, err := j.FS.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
@@ -78,17 +78,18 @@ func (j *Journal) Append(e Entry, sync bool) error {
 	return errors.Join(err, f.Close())
 }
 
-// Read returns the entries, oldest first, passing over torn lines.
+// Read returns the entries, oldest first, passing over torn lines, and over one file that cannot be read.
 func (j *Journal) Read() ([]Entry, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	var entries []Entry
+	var errs []error
 	for _, name := range []string{JournalFile + ".1", JournalFile} {
 		content, err := files.Tail(j.FS, path.Join(j.Dir, name), 2*journalLimit)
-		if files.IgnoreMissing(err) != nil {
-			return nil, err
-		}
-		entries = append(entries, ParseJournal(content)...)
+		entries, errs = append(entries, ParseJournal(content)...), append(errs, files.IgnoreMissing(err))
+	}
+	if len(entries) == 0 {
+		return nil, errors.Join(errs...)
 	}
 	return entries, nil
 }

@@ -20,9 +20,11 @@ const (
 
 	storeVersion = 1
 	storeLimit   = 1 << 20
+	// storePatience is how often a record must be unreadable, on a disk that works, to count as damaged.
+	storePatience = 12
 )
 
-// ErrUnusable says that a stored record is empty, damaged or of a newer format.
+// ErrUnusable says that a stored record is empty, damaged, lastingly unreadable or of a newer format.
 var ErrUnusable = errors.New("unusable record")
 
 // Record is what a machine keeps across restarts.
@@ -84,6 +86,7 @@ type Store[P any] struct {
 	mu      sync.Mutex
 	current Record[P]
 	pending *Record[P]
+	refused int // loads in a row that found the file unreadable
 }
 
 // Stores is a trait of a resumable state. It changes the payload on entry, and the
@@ -108,6 +111,11 @@ func (s *Store[P]) Load() error {
 	defer s.mu.Unlock()
 	record, err := ReadRecord[P](s.fsys, s.dir)
 	s.current = record
+	if s.refused++; !files.Unreadable(s.fsys, path.Join(s.dir, StateFile), err) {
+		s.refused = 0
+	} else if s.refused >= storePatience {
+		err = fmt.Errorf("%w: %w", ErrUnusable, err)
+	}
 	if errors.Is(err, ErrUnusable) {
 		return errors.Join(err, s.setAside())
 	}

@@ -86,6 +86,8 @@ func (f *file) readable() error {
 	case err != nil:
 	case f.node.mode.IsDir():
 		err = syscall.EISDIR
+	case f.node.spoilt != 0:
+		err = f.node.spoilt
 	case !f.volume.readOnly():
 		err = f.volume.fault
 	}
@@ -152,6 +154,9 @@ func (f *file) truncate(size int64) error {
 	err := f.fs.permit("truncate", f.place, "")
 	if err == nil {
 		f.store(resized(f.node.data, int(size)), int(size))
+	}
+	if err == nil && size == 0 {
+		f.node.spoilt = 0
 	}
 	return err
 }

@@ -88,6 +88,8 @@ func (f *FS) OpenFile(name string, flag int, perm fs.FileMode) (afero.File, erro
 		err = syscall.ENOENT
 	case exclusive:
 		err = syscall.EEXIST
+	case p.node.refusesOpen():
+		err = p.node.spoilt
 	case p.node.mode.IsDir() && opened.writable():
 		err = syscall.EISDIR
 	case flag&os.O_TRUNC != 0 && p.node.mode.IsRegular():

@@ -33,6 +33,8 @@ type inode struct {
 	synced *content
 	// safe is how many of its first bytes have not been written or cut off since.
 	safe int
+	// spoilt is why it cannot be read, or 0.
+	spoilt syscall.Errno
 }
 
 // content is what Sync on a file makes durable. Its bytes and attributes are

@@ -24,7 +24,8 @@ import (
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
-const entryFile, entryLimit = "entry.json", 64 << 10
+// spareFile is a copy of entryFile, in case that is damaged.
+const entryFile, spareFile, entryLimit = "entry.json", "entry.spare", 64 << 10
 
 // roomPatience is longer than it takes [Place.Prune] to come round.
 const roomPatience = 3 * time.Minute
@@ -111,7 +112,7 @@ func (p *Place) put(ctx context.Context, o Order) error {
 	for _, name := range slices.Concat(copied, linked, moved) {
 		switch kept := p.File(e, name); {
 		case slices.Contains(copied, name):
-			err = p.duplicate(ctx, files.Copy, name, kept)
+			err = p.duplicate(ctx, files.Salvage, name, kept)
 		case slices.Contains(linked, name):
 			err = p.duplicate(ctx, files.CopyLinked, name, kept)
 		default:
@@ -171,7 +172,12 @@ func (p *Place) write(e actions.Aside) error {
 	if err := p.FS.Chmod(p.Dir, 0o700); err != nil {
 		return err
 	}
-	return files.Write(p.FS, path.Join(p.Path(e.Name), entryFile), append(content, '\n'), 0o600)
+	content = append(content, '\n')
+	if err := files.Write(p.FS, path.Join(p.Path(e.Name), entryFile), content, 0o600); err != nil || len(e.Pending) > 0 {
+		return err
+	}
+	_ = files.Write(p.FS, path.Join(p.Path(e.Name), spareFile), content, 0o600) // the entry is whole without it
+	return nil
 }
 
 // Path returns the directory of an entry.

@@ -189,6 +189,7 @@ func TestPut_AnOldEntryThatCannotBeReadHoldsNothingUp(t *testing.T) {
 	withRig(t, false, func(r *rig) {
 		require.NoError(t, r.Put(r.ctx, order()))
 		first := r.entries()[0].Name
+		require.NoError(t, r.fs.Remove(r.Path(first)+"/entry.spare"))
 		r.FS = rotten{r.fs, r.Path(first) + "/entry.json"}
 		require.ErrorIs(t, r.Put(r.ctx, order()), syscall.EIO, "it may be this order's own")
 

@@ -65,10 +65,10 @@ func (p *Place) read(dir string) (e actions.Aside, err error) {
 		return e, files.IgnoreMissing(err)
 	}
 	content, err := files.Read(p.FS, path.Join(dir, entryFile), entryLimit)
-	if files.IgnoreMissing(err) != nil && !errors.Is(err, files.ErrTooLarge) {
-		return e, err
-	}
-	if json.Unmarshal(content, &e) != nil {
+	if json.Unmarshal(content, &e) != nil && !p.readSpare(dir, &e) {
+		if files.IgnoreMissing(err) != nil && !errors.Is(err, files.ErrTooLarge) {
+			return actions.Aside{}, err
+		}
 		if !files.Present(p.FS, path.Join(dir, "files")) {
 			return actions.Aside{}, nil
 		}
@@ -77,6 +77,11 @@ func (p *Place) read(dir string) (e actions.Aside, err error) {
 	e.Name = path.Base(dir)
 	e.Dropped = e.Dropped || files.Present(p.FS, p.doomed(e))
 	return e, nil
+}
+
+func (p *Place) readSpare(dir string, e *actions.Aside) bool {
+	content, _ := files.Read(p.FS, path.Join(dir, spareFile), entryLimit) // nothing is no JSON
+	return json.Unmarshal(content, e) == nil
 }
 
 func byTime(a, b actions.Aside) int { return a.Time.Compare(b.Time) }

@@ -33,7 +33,7 @@ func (p *Place) move(ctx context.Context, from, to string) error {
 			return err
 		}
 	}
-	if err := p.duplicate(ctx, files.Copy, from+goingSuffix, to); err != nil {
+	if err := p.duplicate(ctx, files.Salvage, from+goingSuffix, to); err != nil {
 		return err
 	}
 	return files.Remove(p.FS, from+goingSuffix)

@@ -21,6 +21,7 @@ func (a adopter) LoadRecord(context.Context) error {
 		return err
 	}
 	a.Tolerate("a note of the initial k3s version", (boot.Steps{Device: a.Device}).NoteInitialVersion())
+	a.Tolerate("mending", a.k3s.Mend())
 	return a.Load()
 }
 

@@ -46,7 +46,7 @@ func TestAwaitIdentity_NamesWhatIsMissingAndKeepsTheNameForOneBoot(t *testing.T)
 		r.twice(r.AwaitIdentity)
 		assert.Equal(t, "PRETTY_NAME=\"16.0.0-k\"\n", r.text("/etc/os-release"))
 
-		r.write(nodeInfo, `{"DeviceName":"renamed"}`)
+		r.write(nodeInfo, `{"DeviceName":"renamed"}`, actions.EVEK3sBinary, "v1.34.2+k3s1")
 		r.twice(r.AwaitIdentity, r.prepareK3s)
 		assert.Equal(t, "node-name: edge-1\n", r.text("/etc/rancher/k3s/config.yaml.d/00-nodename.yaml"))
 	})

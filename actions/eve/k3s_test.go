@@ -135,7 +135,8 @@ func TestOverride_OnlyAProvenOneOutlastsItsTrial(t *testing.T) {
 
 func TestPrepareK3s_MendsWhatACutLeavesAndKeepsTheRest(t *testing.T) {
 	const tls, token = k3sDir + "/server/tls/", k3sDir + "/server/token"
-	const whole = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+	const whole = "-----BEGIN PEM-----\nAAAA\n-----END PEM-----\n"
+	const rotten = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
 	withK3s(t, func(r *rig) {
 		r.write(token, "K10"+strings.Repeat("0", 64)+"::server:password\n")
 		r.twice(r.prepareK3s)
@@ -143,7 +144,8 @@ func TestPrepareK3s_MendsWhatACutLeavesAndKeepsTheRest(t *testing.T) {
 		assert.Empty(t, r.text(dropIns+"01-clusterconfig.yaml"))
 
 		r.write(token, "K100", "/etc/rancher/node/password", "", tls+"server-ca.crt", whole, tls+"server-ca.key", whole,
-			tls+"client-admin.crt", whole[:40], tls+"dynamic-cert.json", "", k3sDir+"/server/cred/passwd", "password,node,node,k3s:agent\n")
+			tls+"client-admin.crt", whole[:30], tls+"client-controller.crt", rotten, tls+"client-scheduler.crt", whole+whole[:30],
+			tls+"dynamic-cert.json", "", k3sDir+"/server/cred/passwd", "password,node,node,k3s:agent\n")
 		r.twice(r.prepareK3s)
 		assert.Equal(t, map[string]string{"db/state.db": "objects", "token": "K100", "tls/server-ca.crt": whole, "tls/server-ca.key": whole}, r.tree(k3sDir+"/server"))
 		assert.Equal(t, "token: password\n", r.text(dropIns+"01-clusterconfig.yaml"))

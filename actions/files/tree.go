@@ -115,9 +115,9 @@ func Copy(ctx context.Context, fsys actions.FS, source, target string, skip ...s
 	return copier{fsys: fsys, skip: skip}.run(ctx, source, target)
 }
 
-// CopyLinked is [Copy] that gives regular files a further name, as "cp -al" does.
+// CopyLinked is [Salvage] that gives regular files a further name, as "cp -al" does.
 func CopyLinked(ctx context.Context, fsys actions.FS, source, target string, skip ...string) error {
-	return copier{fsys: fsys, skip: skip, share: true}.run(ctx, source, target)
+	return copier{fsys: fsys, skip: skip, share: true, salvages: true}.run(ctx, source, target)
 }
 
 func (c copier) run(ctx context.Context, source, target string) error {
@@ -141,10 +141,10 @@ func (c copier) run(ctx context.Context, source, target string) error {
 }
 
 type copier struct {
-	fsys         actions.FS
-	mounts, skip []string
-	share        bool
-	linked       map[uint64]string // the first copy of each file that has several names
+	fsys            actions.FS
+	mounts, skip    []string
+	share, salvages bool
+	linked          map[uint64]string // the first copy of each file that has several names
 }
 
 func (c copier) copy(ctx context.Context, source, target string) error {
@@ -210,15 +210,11 @@ func (c copier) copyFile(source, target string, inode actions.Inode) error {
 	}
 	switch inode.Mode.Type() {
 	case 0:
-		f, err := c.fsys.Open(source)
-		if err != nil {
-			return err
+		err := copyContent(c.fsys, source, target)
+		if c.salvages && Unreadable(c.fsys, source, err) {
+			return salvage(c.fsys, source, target)
 		}
-		defer f.Close()
-		return create(c.fsys, target, 0o600, func(w io.Writer, _ func() error) error {
-			_, err := io.Copy(w, f)
-			return err
-		})
+		return err
 	case fs.ModeSymlink:
 		to, err := c.fsys.Readlink(source)
 		if err != nil {
@@ -228,6 +224,18 @@ func (c copier) copyFile(source, target string, inode actions.Inode) error {
 	default:
 		return c.fsys.Mknod(target, inode.Mode, inode.Device)
 	}
+}
+
+func copyContent(fsys actions.FS, source, target string) error {
+	f, err := fsys.Open(source)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return create(fsys, target, 0o600, func(w io.Writer, _ func() error) error {
+		_, err := io.Copy(w, f)
+		return err
+	})
 }
 
 func (c copier) clear(target string) error { return removeTree(c.fsys, target, c.mounts) }

@@ -24,6 +24,7 @@ func (s *Steps) checks() map[actions.Part]check {
 	return map[actions.Part]check{
 		actions.PartRuntime: s.runtime().CheckRecords, actions.PartImages: s.checkImages, actions.PartKubelet: s.checkKubelet,
 		actions.PartEtcdSpace: s.checkSpace,
+		actions.PartBinary:    s.checkBinary,
 	}
 }
 

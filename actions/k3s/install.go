@@ -95,8 +95,8 @@ func (s *Steps) stagedBinary(version actions.K3sVersion) string {
 
 // download stages a release whose digest and version are right.
 func (s *Steps) download(ctx context.Context, version actions.K3sVersion) error {
-	if files.Present(s.FS, s.stagedBinary(version)) {
-		return nil
+	if staged, _ := s.AskVersion(ctx, s.stagedBinary(version)); staged == version || ctx.Err() != nil { // else it is missing or damaged
+		return context.Cause(ctx)
 	}
 	if err := files.Remove(s.FS, s.stagedDir()); err != nil {
 		return err

@@ -29,6 +29,8 @@ const ConfigLimit = 256 << 10
 type Layout struct {
 	// Binary is the installed k3s. Its aliases, such as kubectl, are linked beside it.
 	Binary string
+	// SpareBinary, if set, may be a copy of it. It is used only if its checksum is right.
+	SpareBinary string
 	// Log takes its output. Crash logs are kept beside it.
 	Log string
 	// RuntimeSocket is that of a container runtime which the host runs. It is empty if
@@ -53,7 +55,7 @@ type Layout struct {
 	Volume string
 	// ReleaseDir holds a downloaded release, and during its trial the way back.
 	ReleaseDir string
-	// VersionNote holds the version of Binary, and so tells which release wrote the datastore.
+	// VersionNote holds the version and checksum of Binary, and so tells which release wrote the datastore.
 	VersionNote string
 	// Token and NodePassword are copies of those secrets that outlast a power cut.
 	// Rotation holds both tokens while one replaces the other.

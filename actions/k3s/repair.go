@@ -1,16 +1,10 @@
 package k3s
 
 import (
-	"bytes"
 	"context"
 	"crypto/x509"
-	"encoding/json"
-	"encoding/pem"
 	"errors"
-	"path"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/aside"
@@ -24,53 +18,18 @@ const (
 	passwdFile       = CredDir + "/passwd"
 )
 
-// repair removes what a power cut has left empty or torn. k3s syncs none of
-// these files and replaces none that it cannot parse, yet makes any missing one
-// again, or takes it from its datastore.
+// repair removes the files that are whole, yet would keep k3s from starting. It follows [Steps.Mend].
 func (s *Steps) repair() error {
 	var doomed []string
-	var errs []error
-	for _, dir := range []string{
-		TLSDir, TLSDir + "/etcd", TLSDir + "/kube-scheduler", TLSDir + "/kube-controller-manager",
-		CredDir, DataDir + "/agent",
-	} {
-		names, err := files.List(s.FS, dir)
-		errs = append(errs, err)
-		for _, name := range names {
-			if whole := wholeness(name); whole != nil {
-				if content, err := files.Read(s.FS, name, 1<<20); err == nil && !whole(content) {
-					s.Log.Warn("removing a damaged file for k3s to make again", zap.String("path", name))
-					doomed = append(doomed, name)
-				}
-			}
-		}
-	}
 	if files.Present(s.FS, s.Layout.Rotation) || s.isMember() && s.last().refusals > 0 {
 		doomed = append(doomed, passwdFile) // it may hold either token
 	}
 	doomed = append(append(doomed, s.last().cause.stale...), s.strandedCertificates()...)
-	errs = append(errs, files.Remove(s.FS, doomed...), s.keepAuthorities())
+	errs := []error{files.Remove(s.FS, doomed...), s.keepAuthorities()}
 	if !files.Present(s.FS, serverCA+".crt") || !files.Present(s.FS, serverCA+".key") {
 		errs = append(errs, files.Remove(s.FS, certificateCache))
 	}
 	return errors.Join(errs...)
-}
-
-// wholeness returns the test for a kind of file, or nil if there is none.
-func wholeness(name string) func([]byte) bool {
-	switch ext := path.Ext(name); {
-	case ext == ".crt", ext == ".key":
-		return func(content []byte) bool { block, _ := pem.Decode(content); return block != nil }
-	case name == certificateCache:
-		return json.Valid
-	case name == passwdFile:
-		return func(content []byte) bool {
-			return bytes.HasSuffix(content, []byte("\n")) && bytes.Contains(content, []byte(",node,")) && bytes.Contains(content, []byte(",server,"))
-		}
-	case ext == ".psk":
-		return func(content []byte) bool { return bytes.HasSuffix(content, []byte("\n")) }
-	}
-	return nil
 }
 
 // ClockFault says, after "waiting for", why k3s would not work at the present

@@ -146,6 +146,9 @@ func (s *Steps) restoreEtcd(ctx context.Context) error {
 
 func (s *Steps) setAsideDatastore(ctx context.Context) error {
 	stopped, err := s.FS.Stat(s.backup(backupBundle))
+	if errors.Is(err, fs.ErrNotExist) {
+		stopped, err = s.FS.Stat(s.backup(savedDir))
+	}
 	if err != nil {
 		return err
 	}

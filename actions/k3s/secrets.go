@@ -16,29 +16,43 @@ const nodePasswordFile = "/etc/rancher/node/password"
 
 // keptToken guards the only key to a standalone datastore. k3s rewrites its
 // token file in place at every start, so a power cut can empty it. The token is
-// therefore chosen here, and copied before each start.
+// therefore chosen here, and copied before each start. With cred/passwd there are three
+// copies, of which any one may be damaged.
 func (s *Steps) keptToken(hasDatastore bool) (Token, error) {
 	content, err := files.Read(s.FS, TokenFile, 4096)
 	if files.IgnoreMissing(err) != nil {
 		return "", err
 	}
-	if token := WrittenToken(s.FS); token != "" && strings.HasSuffix(string(content), "\n") {
-		s.tolerate("a copy of the token", files.Update(s.FS, s.Layout.Token, []byte(token), 0o600))
-		return "", nil
-	}
-	saved, err := files.Read(s.FS, s.Layout.Token, 4096)
+	saved, savedErr := files.Read(s.FS, s.Layout.Token, 4096)
+	written, accepted := WrittenToken(s.FS), acceptedToken(s.FS)
+	outvoted := accepted != "" && accepted == Token(saved) && accepted != written
 	switch {
-	case files.IgnoreMissing(err) != nil:
-		return "", err
+	case written != "" && isLine(content) && !outvoted:
+		s.tolerate("a copy of the token", files.Update(s.FS, s.Layout.Token, []byte(written), 0o600))
+		return "", nil
+	case accepted != "" && hasDatastore:
+		return accepted, nil
+	case files.IgnoreMissing(savedErr) != nil:
+		return "", savedErr
 	case len(saved) > 0:
 		return Token(saved), nil
 	case hasDatastore && len(content) == 0:
-		return "", files.Remove(s.FS, TokenFile) // k3s then takes the one in cred/passwd
+		return "", files.Remove(s.FS, TokenFile)
 	case hasDatastore:
 		return "", nil
 	}
 	token := newPassword()
 	return Token(token), files.Write(s.FS, s.Layout.Token, token, 0o600)
+}
+
+// acceptedToken returns the servers' password in cred/passwd, or "".
+func acceptedToken(fsys actions.FS) Token {
+	for line := range strings.Lines(text(fsys, passwdFile)) {
+		if password, _, found := strings.Cut(line, ",server,server,"); found {
+			return Token(password)
+		}
+	}
+	return ""
 }
 
 // placeNodePassword gives k3s the same password at every boot. A full disk does

@@ -64,6 +64,12 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	if err := s.Platform.Admit(ctx); err != nil {
 		return command, err
 	}
+	if last := s.last(); !last.at.IsZero() && !last.served {
+		if err := s.suspectBinary(ctx); err != nil {
+			return command, err
+		}
+	}
+	s.tolerate("mending", s.Mend())
 	s.tolerate("a fresh start", s.setAsideStillborn(ctx))
 	s.countRefusal()
 	c, err := s.configure(ctx)

@@ -62,7 +62,7 @@ func (s *Steps) SwitchK3s(ctx context.Context) error {
 
 // switchTo replaces the binary by a staged one, once that one's bundle is whole.
 func (s *Steps) switchTo(ctx context.Context, version actions.K3sVersion) error {
-	if err := s.pruneBundles(); err != nil {
+	if err := errors.Join(s.download(ctx, version), s.pruneBundles()); err != nil {
 		return err
 	}
 	if err := s.unpack(ctx, s.stagedBinary(version)); err != nil {
@@ -83,8 +83,8 @@ func (s *Steps) switchTo(ctx context.Context, version actions.K3sVersion) error 
 // putBack returns to the binary and bundle of the backup.
 func (s *Steps) putBack(ctx context.Context) error {
 	bundle, err := files.Read(s.FS, s.backup(backupBundle), 4096)
-	if err != nil {
-		return files.IgnoreMissing(err)
+	if files.IgnoreMissing(err) != nil {
+		return err
 	}
 	if err := files.IgnoreMissing(s.place(ctx, s.backup(backupBinary))); err != nil || len(bundle) == 0 {
 		return err
@@ -122,8 +122,13 @@ func (s *Steps) RollBackK3s(ctx context.Context) error {
 	if err := errors.Join(s.finishSQLite(), s.putBack(ctx)); err != nil {
 		return err
 	}
-	_, err = s.askInstalled(ctx)
+	have, err := s.askInstalled(ctx)
 	s.tolerate("the version of the old release", err)
+	if old != "" && (have.version != old || have.lost) && ctx.Err() == nil { // its copy is damaged, so leave it to the cure
+		if err := errors.Join(files.Remove(s.FS, s.Layout.Binary), s.noteVersion(old)); err != nil {
+			return err
+		}
+	}
 	return s.sync()
 }
 
@@ -140,9 +145,7 @@ func (s *Steps) MatchDatastore(ctx context.Context) error {
 	case err != nil, !files.Present(s.FS, EtcdWAL):
 		return err
 	default:
-		if err = s.download(ctx, tried); err == nil {
-			err = s.switchTo(ctx, tried)
-		}
+		err = s.switchTo(ctx, tried)
 	}
 	if err != nil {
 		return err

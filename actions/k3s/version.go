@@ -39,15 +39,36 @@ func (s *Steps) AskVersion(ctx context.Context, binary string) (actions.K3sVersi
 // Noted returns the release that was last seen installed, or "", and runs no
 // program. Unless it is current, the binary has been replaced or lost since.
 func (l Layout) Noted(fsys actions.FS) (version actions.K3sVersion, current bool) {
-	noted, stamp, _ := strings.Cut(text(fsys, l.VersionNote), " ")
-	if actions.K3sVersion(noted).Minor() == 0 {
-		return "", false
-	}
-	return actions.K3sVersion(noted), stamp == stampOf(fsys, l.Binary)
+	noted := l.binaryNote(fsys)
+	return noted.version, noted.stamp == stampOf(fsys, l.Binary)
 }
 
+// binaryNote is what [Layout.VersionNote] says of the binary, as it was when it first named its version.
+type binaryNote struct {
+	version    actions.K3sVersion
+	stamp, sum string
+}
+
+func (l Layout) binaryNote(fsys actions.FS) binaryNote {
+	first, sum, _ := strings.Cut(text(fsys, l.VersionNote), "\n")
+	version, stamp, _ := strings.Cut(first, " ")
+	if actions.K3sVersion(version).Minor() == 0 {
+		return binaryNote{}
+	}
+	return binaryNote{actions.K3sVersion(version), stamp, sum}
+}
+
+// noteVersion reads the whole binary, once after each change.
 func (s *Steps) noteVersion(version actions.K3sVersion) error {
-	return files.Update(s.FS, s.Layout.VersionNote, []byte(string(version)+" "+stampOf(s.FS, s.Layout.Binary)+"\n"), 0o644)
+	stamp := stampOf(s.FS, s.Layout.Binary)
+	if noted := s.Layout.binaryNote(s.FS); noted.version == version && noted.stamp == stamp && noted.sum != "" {
+		return nil
+	}
+	sum, err := files.Checksum(s.FS, s.Layout.Binary)
+	if files.IgnoreMissing(err) != nil {
+		return err
+	}
+	return files.Update(s.FS, s.Layout.VersionNote, fmt.Appendf(nil, "%s %s\n%s\n", version, stamp, sum), 0o644)
 }
 
 // stampOf tells one binary from another, and survives "cp -a".

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/afero"
+
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
@@ -38,10 +40,22 @@ func (e edges) host() actions.Host {
 	files := n.WithHook(e.beforeFile)
 	client := n.world.Fleet.NewClient(n.Machine, e.beforeRequest)
 	return actions.Host{
-		FS: memoFS{files, n.world.memo}, Watcher: files, Clock: e.clock, Changes: &n.Changes, Arch: n.Arch,
+		FS: runnerFS{files, n.world.memo, n}, Watcher: files, Clock: e.clock, Changes: &n.Changes, Arch: n.Arch,
 		Launcher: launcher{e}, Network: network{e}, Kubernetes: client, Etcd: client.Etcd(),
 		SQLite: n.world.Fleet.SQLite(machine.Files{FS: files}, e.clock),
 	}
+}
+
+// runnerFS is the node's files as a [files.Memo] that tells a damage sweep what is read.
+type runnerFS struct {
+	*actionstest.FS
+	*memo
+	node *Node
+}
+
+func (f runnerFS) Open(name string) (afero.File, error) {
+	f.node.world.injector.noteRead(f.node, name)
+	return f.FS.Open(name)
 }
 
 // permit is called before each side effect, and may fail it.

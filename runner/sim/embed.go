@@ -68,6 +68,21 @@ func Sweep(t runnertest.TB, scenario string, profile node.AnyProfile, options ..
 	attempt(t, scenario, profile, options, func(s *Simulator, scenario Scenario, how Effort) Report { return s.Sweep(scenario, how) })
 }
 
+// SweepDamage is [Sweep] with damage to the nodes' files in place of cuts, as by
+// [Simulator.SweepDamage]. The scenario may also be one of the [RestScenarios]. The test
+// fails too if the share of runs that do not heal reaches [NamedLimit].
+func SweepDamage(t runnertest.TB, scenario string, profile node.AnyProfile, options ...Option) {
+	t.Helper()
+	attempt(t, scenario, profile, options, func(s *Simulator, scenario Scenario, how Effort) Report {
+		report := s.SweepDamage(scenario, how)
+		if report.HealsTooFew() {
+			first := report.Unhealed[0]
+			t.Errorf("%d of %d runs do not heal, such as %q: %s", report.Named, report.Runs, strings.TrimPrefix(first.Replay, replayCommand), first.Message)
+		}
+		return report
+	})
+}
+
 // Play is [Sweep] with only the undisturbed run.
 func Play(t runnertest.TB, scenario string, profile node.AnyProfile, options ...Option) {
 	t.Helper()
@@ -78,7 +93,7 @@ func Play(t runnertest.TB, scenario string, profile node.AnyProfile, options ...
 
 func attempt(t runnertest.TB, name string, profile node.AnyProfile, options []Option, run func(*Simulator, Scenario, Effort) Report) {
 	t.Helper()
-	scenarios := Scenarios()
+	scenarios := slices.Concat(Scenarios(), RestScenarios())
 	i := slices.IndexFunc(scenarios, func(s Scenario) bool { return s.Name == name })
 	if i < 0 {
 		t.Errorf(`there is no scenario %q; "nodelab simulate" lists them`, name)
@@ -104,7 +119,7 @@ func attempt(t runnertest.TB, name string, profile node.AnyProfile, options []Op
 		}
 	}
 	report := run(New(), scenario, tr.effort)
-	t.Logf("%s: %d side effects, %d runs, %d failed", name, report.Points, report.Runs, report.Violations)
+	t.Logf("%s: %d points, %d runs, %d failed, %d ready", name, report.Points, report.Runs, report.Violations, report.Ready)
 	for _, f := range report.Failures[:min(3, len(report.Failures))] {
 		t.Errorf("%s: %s\n\tin the run %q", f.Invariant, f.Message, strings.TrimPrefix(f.Replay, replayCommand))
 	}

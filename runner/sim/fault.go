@@ -43,7 +43,7 @@ const (
 	Alone FaultKind = "alone"
 )
 
-// FaultKinds lists them all.
+// FaultKinds lists them all, but for the [DamageKinds].
 func FaultKinds() []FaultKind {
 	return append(effectKinds(), Withdraw, Kill, Blink, Gap, Absence, Full, Alone)
 }
@@ -57,19 +57,23 @@ type Fault struct {
 	Kind FaultKind
 	// At counts side effects from 1, or for a kind that goes by them the states entered.
 	At int
+	// File is set for the [DamageKinds] alone.
+	File string
 }
 
-func (f Fault) String() string { return string(f.Kind) + "@" + strconv.Itoa(f.At) }
+func (f Fault) String() string {
+	return strings.TrimSuffix(string(f.Kind)+"@"+strconv.Itoa(f.At)+":"+f.File, ":")
+}
 
 // ParseFault is the inverse of [Fault.String].
 func ParseFault(text string) (Fault, error) {
 	kind, at, _ := strings.Cut(text, "@")
+	at, file, _ := strings.Cut(at, ":")
 	n, err := strconv.Atoi(at)
-	kinds := FaultKinds()
-	if err != nil || n < 1 || !slices.Contains(kinds, FaultKind(kind)) {
-		return Fault{}, fmt.Errorf("fault %q: want KIND@N, with N from 1 and KIND one of %v", text, kinds)
+	if err != nil || n < 1 || !slices.Contains(choose(file == "", FaultKinds(), DamageKinds()), FaultKind(kind)) {
+		return Fault{}, fmt.Errorf("fault %q: want KIND@N, with N from 1 and KIND one of %v, or KIND@N:FILE with one of %v", text, FaultKinds(), DamageKinds())
 	}
-	return Fault{FaultKind(kind), n}, nil
+	return Fault{FaultKind(kind), n, file}, nil
 }
 
 // Point is one side effect of a run.
@@ -88,6 +92,8 @@ type injector struct {
 	effects, states int
 	record          bool
 	points          []Point
+	surveys         bool // each state that is entered adds to moments
+	moments         []moment
 	due             func() // a fault that follows the last side effect
 	diverted        bool   // things will not go as the script expects
 }
@@ -146,7 +152,9 @@ func (w *World) entered(n *Node) {
 	if !in.armed {
 		return
 	}
-	in.states++
+	if in.states++; in.surveys {
+		in.moments = append(in.moments, n.survey())
+	}
 	for _, f := range in.faults {
 		if f.At == in.states && f.Kind.byState() {
 			w.Say(n.Name, "FAULT %v", f)
@@ -172,6 +180,10 @@ func (n *Node) suffer(f Fault) {
 		n.KillK3s()
 	case Blink, Gap, Absence, Full, Alone:
 		n.lasting(f.Kind)
+	case Emptied, Halved, Noise, Deleted, Unreadable, Forbidden:
+		in := &n.world.injector
+		in.due = func() { n.Damage(f.Kind, f.File) }
+		n.Site.After(0, in.strike)
 	case Fail:
 	}
 }

@@ -36,6 +36,7 @@ func (w *World) Settle() {
 			n.platform.audit(n)
 		}
 		n.auditWrites()
+		n.auditWounds()
 		n.auditMarkers(n.Files)
 		n.auditSecrets()
 		n.noteRelease()
@@ -54,7 +55,7 @@ func (w *World) awaitGoal() {
 		}
 		switch n := w.Nodes[i]; {
 		case w.Site.Elapsed() >= end:
-			n.violate("I1", "%s after %v%s", n.Shortfall(), patience, w.describe())
+			w.giveUp(n)
 		case n.State() != "running":
 			w.run(time.Minute, func() bool { return n.State() == "running" })
 			pause = time.Second / 2
@@ -99,7 +100,10 @@ func (n *Node) Shortfall() string {
 	if n.State() != "running" {
 		return "is not running"
 	}
-	return n.platform.shortfall(n)
+	if flaw := n.platform.shortfall(n); flaw != "" || len(n.wounds) == 0 {
+		return flaw
+	}
+	return unless(n.saysReady(), "works, and does not say so")
 }
 
 func (n *Node) deviceShortfall() string {

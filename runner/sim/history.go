@@ -23,7 +23,7 @@ func disturbances(w *World) []disturbance {
 	soon := func(kinds ...FaultKind) disturbance {
 		return disturbance{set: func(*Node, bool) {
 			in := &w.injector
-			in.faults = append(in.faults, Fault{kinds[w.Rand.IntN(len(kinds))], in.effects + 1 + w.Rand.IntN(150)})
+			in.faults = append(in.faults, Fault{Kind: kinds[w.Rand.IntN(len(kinds))], At: in.effects + 1 + w.Rand.IntN(150)})
 		}}
 	}
 	some := func() (inputs []eve.Input) {

@@ -144,11 +144,7 @@ func (n *Node) auditData(api *k3s.Datastore) {
 			n.violate("I2", "has lost ConfigMap %s, and no wish called for that", name)
 		}
 	}
-	for _, name := range l.replicas {
-		if n.Text(name) != name {
-			n.violate("I2", "has lost %s, and no wish called for that", name)
-		}
-	}
+	n.auditReplicas(n.Files)
 	l.released, l.doubted, l.answered, l.bringingBack, l.invited = false, false, false, false, n.Wish != nil
 	if len(l.replicas) == 0 {
 		n.plantReplica()
@@ -159,6 +155,14 @@ func (n *Node) auditData(api *k3s.Datastore) {
 		api.Create(kube.Ref(kube.ConfigMap, name), actions.Ref{}, nil)
 		if n.Server().Cluster != nil || n.SyncPath(k3s.SQLiteFile+"-wal") == nil {
 			l.objects = append(l.objects, name)
+		}
+	}
+}
+
+func (n *Node) auditReplicas(disk machine.Files) {
+	for _, name := range n.ledger.replicas {
+		if disk.Text(name) != name {
+			n.violate("I2", "has lost %s, and no wish called for that", name)
 		}
 	}
 }

@@ -35,6 +35,9 @@ func maintenanceRound(w *World) {
 	// A cut before the sentinel is gone spends the approval, and the node asks again.
 	for range 3 {
 		n.awaitNode("a request from this boot", rebootRequired, func() string { return n.ID })
+		if w.injector.diverted && !n.On() {
+			return
+		}
 		approvedIn := n.ID
 		n.ledger.approvedBoot = approvedIn
 		n.patchNode(kube.Doc{

@@ -3,8 +3,6 @@ package sim
 import (
 	"reflect"
 	"sync"
-
-	"github.com/nodefsm/nodefsm/actions/actionstest"
 )
 
 // memoLimit is how many contents a memo holds before it starts again.
@@ -14,12 +12,6 @@ const memoLimit = 4096
 type memo struct {
 	mu      sync.Mutex
 	results map[reflect.Type]map[string]any
-}
-
-// memoFS is a [files.Memo].
-type memoFS struct {
-	*actionstest.FS
-	*memo
 }
 
 func (m *memo) Decoded(as reflect.Type, content []byte, decode func() (any, error)) (any, error) {

@@ -36,6 +36,7 @@ type Node struct {
 	ledger      ledger
 	client      client
 	turn        turn
+	wounds      []wound
 	runner      *node.Node
 	clock       *actionstest.Clock // the runner's
 	state       fsm.State

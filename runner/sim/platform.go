@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"strings"
+
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/runner/node"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
@@ -32,6 +34,18 @@ type platform struct {
 	exposed func(n *Node, visit func(name, text string))
 	// secrets, if set, returns those that neither k3s nor the controller has made.
 	secrets func(*World) []string
+	// mounts gives the directories in /persist that the running node has elsewhere, deepest first.
+	mounts [][2]string
+}
+
+// mountedName returns the name by which the running node knows one of its [Node.StoredFiles].
+func (p *platform) mountedName(file string) string {
+	for _, mount := range p.mounts {
+		if rest, below := strings.CutPrefix(file, mount[0]+"/"); below {
+			return mount[1] + "/" + rest
+		}
+	}
+	return file
 }
 
 // platform returns that of all nodes.

@@ -19,6 +19,8 @@ type Scenario struct {
 	Play func(*World)
 	// Checks are what must hold of each node in the end, beside the invariants.
 	Checks []Check
+
+	resting bool // see [RestScenarios]
 }
 
 // Scenarios returns the scenarios that go the same way every time.

@@ -25,7 +25,7 @@ var simulator = sync.OnceValue(sim.New) //nolint:gochecknoglobals // a cache tha
 
 func scenario(t testing.TB, name string) sim.Scenario {
 	t.Helper()
-	all := slices.Concat(sim.Scenarios(), sim.Histories())
+	all := slices.Concat(sim.Scenarios(), sim.RestScenarios(), sim.Histories())
 	i := slices.IndexFunc(all, func(s sim.Scenario) bool { return s.Name == name })
 	require.GreaterOrEqual(t, i, 0, name)
 	return all[i]

@@ -34,6 +34,8 @@ type Origin struct {
 	Stage Stage
 	// ZFS chooses that layout of the disks, and Later that of pillar's files.
 	ZFS, Later bool
+	// Used nodes have had an override and a patch release. Those that stand alone have also left a cluster.
+	Used bool
 }
 
 // Blank is an origin of nodes that have never been on.
@@ -79,10 +81,15 @@ func (s *Simulator) prepare(o Origin) *World {
 		return w
 	}
 	before := o
-	before.Stage--
+	if before.Used = false; !o.Used {
+		before.Stage--
+	}
 	w := s.World(before)
 	defer w.Close()
-	if w.Start(); o.Stage == Clustered {
+	switch w.Start(); {
+	case o.Used:
+		w.use(o.Stage)
+	case o.Stage == Clustered:
 		w.CreateCluster(eve.Replicated)
 		w.Settle()
 	}
@@ -90,6 +97,21 @@ func (s *Simulator) prepare(o Origin) *World {
 		n.Shutdown()
 	}
 	return w
+}
+
+func (w *World) use(stage Stage) {
+	if stage == Installed {
+		w.CreateCluster(eve.Replicated)
+		w.Settle()
+		w.DeleteCluster()
+		w.Settle()
+	}
+	for _, n := range w.Nodes {
+		n.tell(n.SetOverride, GoodOverride)
+		n.tell(n.SetK3sVersion, PatchedK3s)
+	}
+	w.finishing = true
+	w.Settle()
 }
 
 // Run is one playing of a scenario. The same run always goes the same way.
@@ -117,9 +139,10 @@ func (r Run) Command() string {
 }
 
 // Play plays a run and lets the world settle. It returns the world, closed.
-func (s *Simulator) Play(r Run) *World { return s.play(r, false) }
+func (s *Simulator) Play(r Run) *World { return s.play(r, injector{}) }
 
-func (s *Simulator) play(r Run, record bool) (w *World) {
+// play lets in record what it is set to.
+func (s *Simulator) play(r Run, in injector) (w *World) {
 	origin, random := r.Scenario.From, rand.New(rand.NewPCG(r.Seed, 0))
 	if r.Seed != 0 {
 		origin.ZFS, origin.Later = random.IntN(2) == 0, random.IntN(2) == 0
@@ -136,7 +159,8 @@ func (s *Simulator) play(r Run, record bool) (w *World) {
 		r.Scenario.Prepare(w)
 	}
 	w.Timeline, w.began = r.Timeline, w.Site.Elapsed()
-	w.injector = injector{armed: true, faults: slices.Clip(r.Faults), record: record}
+	in.armed, in.faults = true, slices.Clip(r.Faults)
+	w.injector = in
 	w.StartClients()
 	if r.Seed != 0 {
 		w.Site.Shuffle, w.injector.diverted = random, true

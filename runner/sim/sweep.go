@@ -30,11 +30,16 @@ type Effort struct {
 // Report is what the runs of one scenario came to.
 type Report struct {
 	Name string `json:"name"`
-	// Points counts side effects: of a sweep, those of its undisturbed run.
+	// Points counts side effects: of a sweep, those of its undisturbed run. Of a damage sweep, it counts files.
 	Points     int       `json:"points"`
 	Runs       int       `json:"runs"`
 	Violations int       `json:"violations"`
 	Failures   []Failure `json:"failures,omitempty"`
+	// Ready counts the runs that end in nodes which work. Named counts those, listed in Unhealed,
+	// that end in a node which names a damaged file and has destroyed nothing.
+	Ready    int       `json:"ready"`
+	Named    int       `json:"named"`
+	Unhealed []Failure `json:"unhealed,omitempty"`
 }
 
 // Failure is a run that broke an invariant.
@@ -54,7 +59,7 @@ const recoveryPoints = 250
 // Sweep plays a scenario once to count its side effects, then once for each fault.
 func (s *Simulator) Sweep(scenario Scenario, how Effort) Report {
 	plain := Run{Scenario: scenario, Tamper: how.Tamper}
-	w := s.play(plain, true)
+	w := s.play(plain, injector{record: true})
 	runs := []Run{plain}
 	if w.Err() == nil {
 		for _, faults := range how.plan(w) {
@@ -82,25 +87,25 @@ func (how Effort) plan(w *World) (plan [][]Fault) {
 		}
 		for j, kind := range cuts {
 			if all || j == turn/stride%len(cuts) {
-				plan = append(plan, []Fault{{kind, at}})
+				plan = append(plan, []Fault{{Kind: kind, At: at}})
 			}
 		}
 		if point.ByRunner {
-			plan = append(plan, []Fault{{Fail, at}})
+			plan = append(plan, []Fault{{Kind: Fail, At: at}})
 		}
 		if how.Exhaustive || random.IntN(sampled) == 0 {
-			plan = append(plan, []Fault{{Crash, at}})
+			plan = append(plan, []Fault{{Kind: Crash, At: at}})
 		}
 		if how.Exhaustive || random.IntN(sampled) == 0 {
-			again := Fault{cuts[random.IntN(len(cuts))], at + 1 + random.IntN(recoveryPoints)}
-			plan = append(plan, []Fault{{cuts[random.IntN(len(cuts))], at}, again})
+			again := Fault{Kind: cuts[random.IntN(len(cuts))], At: at + 1 + random.IntN(recoveryPoints)}
+			plan = append(plan, []Fault{{Kind: cuts[random.IntN(len(cuts))], At: at}, again})
 		}
 	}
 	kinds := stateKinds(w)
 	for state := range choose(how.Only == nil, w.injector.states, 0) {
 		for _, kind := range kinds {
 			if random.IntN(stride) == 0 {
-				plan = append(plan, []Fault{{kind, state + 1}})
+				plan = append(plan, []Fault{{Kind: kind, At: state + 1}})
 			}
 		}
 	}
@@ -144,10 +149,15 @@ func (s *Simulator) playAll(scenario Scenario, runs []Run) Report {
 	workers.Wait()
 	report := Report{Name: scenario.Name, Points: int(points.Load()), Runs: len(runs)}
 	for i, v := range violations {
-		if v != nil {
+		switch {
+		case v == nil:
+			report.Ready++
+		case v.Invariant == named:
+			report.Unhealed = append(report.Unhealed, Failure{v.Invariant, v.Message, runs[i].Command()})
+		default:
 			report.Failures = append(report.Failures, Failure{v.Invariant, v.Message, runs[i].Command()})
 		}
 	}
-	report.Violations = len(report.Failures)
+	report.Violations, report.Named = len(report.Failures), len(report.Unhealed)
 	return report
 }

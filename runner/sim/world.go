@@ -113,7 +113,7 @@ func (w *World) Close() { w.Site.Close() }
 
 // Err returns the first [*Violation], or nil.
 func (w *World) Err() error {
-	if w.violation == nil {
+	if w.violation == nil || w.violation.Invariant == named {
 		return nil
 	}
 	return w.violation

@@ -47,6 +47,7 @@ type rung struct {
 // ladder lists the cures, with those that lose least first.
 func ladder() []rung {
 	return []rung{
+		{state: ReinstallK3s, heals: actions.PartBinary, budget: 3},
 		{state: ResetKubelet, heals: actions.PartKubelet, budget: 3},
 		{state: MendImages, heals: actions.PartImages, budget: 3},
 		{state: ResetRuntime, heals: actions.PartRuntime, alsoHeals: actions.PartImages, budget: 2},
@@ -86,6 +87,7 @@ func (f Flows[E]) Recovers(b *fsm.Builder[E]) {
 	}
 
 	// Each cure's states are declared here, by a method in a file of its own.
+	f.reinstallsK3s(b)
 	f.runtimeCures(b)
 	f.freeSpace(b)
 

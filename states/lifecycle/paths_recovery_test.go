@@ -21,6 +21,8 @@ func recoveries() fsmtest.Paths {
 		"a leave goes before a cure":       member().When(k3sflow.CureDue.Yes(), fsm.Is(WishLeave)).To(RecordLeave),
 		"a cure goes before a conversion":  doubted(standalone().When(fsm.Is(WishFounder))).To(Running, AcceptWish),
 		"a cure goes before a roll-back":   doubted(fsmtest.From(k3sflow.VerifyK3s).When(fsm.Is(k3sflow.K3sFailing))).To(k3sflow.VerifyK3s, k3sflow.RollBackK3s),
+		"a damaged binary is replaced":     curing(standalone(), k3sflow.ReinstallK3s).To(k3sflow.EndCure, Running),
+		"or not, in time":                  curing(standalone(), k3sflow.ReinstallK3s).TimesOut().To(k3sflow.EndCure, Running),
 		"no cure comes into a switch":      fsmtest.From(k3sflow.SwitchK3s).When(k3sflow.CureDue.Yes()).To(k3sflow.VerifyK3s),
 	}
 	for _, state := range []fsm.State{

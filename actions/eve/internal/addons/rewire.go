@@ -15,7 +15,7 @@ func (s *Steps) Rewire(ctx context.Context) error {
 	}
 	// A member's first boot is over, also with add-ons missing. Without this marker
 	// cluster-init.sh would take the cluster's data for the snapshot.
-	if err := s.mark(device.Initialized); err != nil {
+	if err := errors.Join(s.mark(device.Initialized), s.mark(device.ClusterMode), s.mark(device.Member)); err != nil {
 		return err
 	}
 	return errors.Join(s.KeepNodeLabels(ctx), s.d.Unmark(device.Transition), s.InstallMultus(ctx), s.CreateDebugUser(ctx))

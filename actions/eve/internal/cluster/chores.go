@@ -8,6 +8,8 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
 // KeepJoinParameters implements [actions.ClusterChores]. It is also how an
@@ -42,9 +44,9 @@ func (s Steps) noteRank(own netip.Addr, peers []netip.Addr) error {
 	return s.Note(device.StartupRank, strconv.Itoa(rank))
 }
 
-// DropStaleLeases implements [actions.ClusterChores].
+// DropStaleLeases implements [actions.ClusterChores]. A founder also looks without the marker, which may be lost.
 func (s Steps) DropStaleLeases(ctx context.Context) error {
-	if !s.Has(device.StaleLeases) {
+	if !s.Has(device.StaleLeases) && !files.Present(s.FS, k3s.MigratedFile) {
 		return nil
 	}
 	if err := s.K3s.DropStaleLeases(ctx); err != nil {

@@ -31,7 +31,8 @@ type Device struct {
 	aside    *aside.Place
 	identity Identity
 	shipped  atomic.Pointer[Shipped]
-	foreign  bool // see FacesForeignCluster
+	sampled  sync.Map // see looksCopied
+	foreign  bool     // see FacesForeignCluster
 }
 
 // Identity is who the node is. It is fixed for one boot.

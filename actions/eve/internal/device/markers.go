@@ -33,7 +33,9 @@ const (
 	StaleLeases    Marker = VarLib + "/masterlease-cleanup-needed"
 	StartupRank    Marker = VarLib + "/cluster-startup-rank"
 	KubeVIPApplied Marker = VarLib + "/kubevip-applied"
-	StalePassword  Marker = VarLib + "/k3s-passwd-secret-stale"
+	// Member is our own second word for ClusterMode, so that no etcd is taken for an operator's if that is lost.
+	Member        Marker = OwnDir + "/member"
+	StalePassword Marker = VarLib + "/k3s-passwd-secret-stale"
 
 	StopFlag      Marker = VarLib + "/k3s-stop"
 	LaterStopFlag Marker = "/run/kube/k3s-stop"

@@ -25,7 +25,7 @@ func (d *Device) EnteredCluster() (bool, error) {
 		errs = append(errs, err)
 		return found
 	}
-	entered := has(ClusterMode) || has(Transition) || has(JoinFile) && !has(LabelsDone) || !has(Initialized) && !has(AddOnsMissing)
+	entered := has(ClusterMode) || has(Member) || has(Transition) || has(JoinFile) && !has(LabelsDone) || !has(Initialized) && !has(AddOnsMissing)
 	return entered, errors.Join(errs...)
 }
 

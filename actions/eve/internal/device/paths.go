@@ -1,6 +1,8 @@
 package device
 
 import (
+	"strings"
+
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/k3s"
 )
@@ -13,6 +15,8 @@ const (
 	Vault    = "/persist/vault"
 	Volumes  = Vault + "/volumes"
 	Ext4Root = Vault + "/kube"
+	// SnapshotDir has the copy of VarLib that first boot takes.
+	SnapshotDir = Vault + "/kube-save-var-lib"
 
 	// VaultDir is for what outlasts a return to the snapshot, and OwnDir for what
 	// goes with k3s's datastore.
@@ -59,6 +63,7 @@ func Layout() k3s.Layout {
 	return k3s.Layout{
 		Binary: actions.EVEK3sBinary, Log: LogDir + "/k3s.log", RuntimeSocket: ContainerdSocket,
 		RuntimeRoot: actions.EVERuntimeRoot, RuntimeState: containerdState,
+		SpareBinary: SnapshotDir + strings.TrimPrefix(actions.EVEK3sBinary, VarLib),
 		VersionFile: actions.K3sVersionTopic, ChoiceNote: SettingNote, PastSecrets: VaultDir + "/past-secrets.json",
 		Override: OverrideFile, GoodOverride: GoodOverride, TrialOverride: TrialOverride,
 		Volume: VarLib, ReleaseDir: VarLib + "/k3s", VersionNote: InstalledNote,

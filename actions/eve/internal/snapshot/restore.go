@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"syscall"
 	"time"
@@ -161,7 +162,7 @@ func (s Steps) examine(ctx context.Context, saved Snapshot) (actions.K3sVersion,
 func (s Steps) verify(ctx context.Context, saved Snapshot) error {
 	for began := s.Clock.Uptime(); ; {
 		_, err := saved.Verify(ctx, s.FS)
-		if !errors.Is(err, syscall.EIO) {
+		if !errors.Is(err, syscall.EIO) && !errors.Is(err, fs.ErrPermission) {
 			return err
 		}
 		if s.Clock.Uptime()-began >= unreadablePatience {

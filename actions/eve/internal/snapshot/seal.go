@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -97,22 +95,12 @@ func (s Snapshot) describe(ctx context.Context, fsys actions.FS) (seal, error) {
 			return context.Cause(ctx)
 		case info.IsDir(), strings.HasPrefix(live, device.OwnDir+"/") && strings.Contains(live, "seal"): // a seal, or its draft
 		case info.Mode().IsRegular():
-			described[within], err = checksum(fsys, name, info)
+			var sum string
+			sum, err = files.Checksum(fsys, name)
+			described[within] = fmt.Sprintf("%o %s", info.Mode().Perm(), sum)
 		case info.Mode().Type() == fs.ModeSymlink:
 			described[within], err = fsys.Readlink(name)
 		}
 		return err
 	})
-}
-
-// checksum guards against a disk, not an attacker, and must not slow first boot.
-func checksum(fsys actions.FS, name string, info fs.FileInfo) (string, error) {
-	f, err := fsys.Open(name)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-	size, err := io.Copy(sum, f)
-	return fmt.Sprintf("%o %d %08x", info.Mode().Perm(), size, sum.Sum32()), err
 }

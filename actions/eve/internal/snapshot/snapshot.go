@@ -15,7 +15,7 @@ import (
 
 const (
 	// Dir is where a snapshot is taken to.
-	Dir = device.Vault + "/kube-save-var-lib"
+	Dir = device.SnapshotDir
 	// OlderDir is where EVE put it until April 2026, outside the vault.
 	OlderDir = "/persist/kube-save-var-lib"
 

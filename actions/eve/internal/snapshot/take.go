@@ -30,7 +30,7 @@ func (s Steps) publish(ctx context.Context, source, seal string, skip ...string)
 		return err
 	}
 	draft := Snapshot{Dir: draftDir}
-	err := files.Copy(ctx, s.FS, source, draftDir, skip...)
+	err := files.Salvage(ctx, s.FS, source, draftDir, skip...)
 	if err == nil && !files.Present(s.FS, draft.CopyOf(seal)) {
 		err = draft.seal(ctx, s.FS, seal)
 	}
