@@ -2,7 +2,7 @@ package actions
 
 import "time"
 
-// Aside describes data that a node has set aside in place of deleting it.
+// Aside describes a backup, or data that a node has set aside in place of deleting it.
 type Aside struct {
 	// Name is made of the kind and the time, as in leave-20260301-120000.
 	Name string    `json:"name"`
@@ -23,6 +23,18 @@ type Aside struct {
 	// LostSince is set if nobody asked to lose the writes from then until Time.
 	LostSince time.Time `json:"lostSince,omitzero"`
 
+	// Serial goes up with each entry, whatever the clock says.
+	Serial int `json:"serial,omitempty"`
+	// Revision is that of a backup's last write, or the one to which the datastore that
+	// took this one's place was raised.
+	Revision int64 `json:"revision,omitempty"`
+	// Of a backup, Origin is the [DatastoreHead]'s, Volumes a digest of the volumes and claims that
+	// it is known to have, and Seal a digest of its files. Asked says that an operator wanted it.
+	Origin  string `json:"origin,omitempty"`
+	Volumes string `json:"volumes,omitempty"`
+	Seal    string `json:"seal,omitempty"`
+	Asked   bool   `json:"asked,omitempty"`
+
 	// KeptFrom is when its time began to run. It is zero while Time is in doubt and that does not matter yet.
 	KeptFrom time.Time `json:"keptFrom,omitzero"`
 	// Occasion tells one setting aside from another of its kind.
@@ -34,6 +46,9 @@ type Aside struct {
 	// Dropped says that files of the entry were deleted for room.
 	Dropped bool `json:"dropped,omitempty"`
 }
+
+// Restorable reports whether nothing is known to be wrong with the entry's files.
+func (e Aside) Restorable() bool { return !e.Damaged && !e.Dropped && len(e.Pending) == 0 }
 
 // ListedAside is an [Aside] as an operator sees it.
 type ListedAside struct {
@@ -55,6 +70,10 @@ const (
 	AsideRestore  AsideKind = "restore"
 	AsideSnapshot AsideKind = "snapshot"
 	AsideRepair   AsideKind = "repair"
+	// AsideBackup replaced nothing, and stays when it is restored.
+	AsideBackup AsideKind = "backup"
+	// AsideVolumes shares its files with the volumes, in case an older datastore has them deleted.
+	AsideVolumes AsideKind = "volumes"
 )
 
 // Holding says whose datastore an [Aside] holds.

@@ -41,6 +41,9 @@ type Cure struct {
 	For Damage `json:"for"`
 	// Time is when it ended, and zero until then.
 	Time time.Time `json:"time,omitzero"`
+	// InVain says that it was found to be of no use, and has changed nothing. It is
+	// remembered only while that damage lasts.
+	InVain bool `json:"inVain,omitempty"`
 	// Settled says that the node has been well since, so that this use counts against no budget.
 	Settled bool `json:"settled,omitempty"`
 }
@@ -59,10 +62,20 @@ func (c Cures) Last() Cure {
 	return c[len(c)-1]
 }
 
-// Spent counts the uses of a cure that are not settled.
+// RuledOut reports whether a cure has been tried in vain on the present damage.
+func (c Cures) RuledOut(name string) bool {
+	return slices.ContainsFunc(c, func(cure Cure) bool { return cure.Name == name && cure.InVain })
+}
+
+// Made returns those that were not in vain.
+func (c Cures) Made() Cures {
+	return slices.DeleteFunc(slices.Clone(c), func(cure Cure) bool { return cure.InVain })
+}
+
+// Spent counts the uses of a cure that are neither settled nor in vain.
 func (c Cures) Spent(name string) (uses int) {
 	for _, cure := range c {
-		if cure.Name == name && !cure.Settled {
+		if cure.Name == name && !cure.Settled && !cure.InVain {
 			uses++
 		}
 	}
@@ -74,7 +87,8 @@ func (c Cures) Unsettled() bool { return len(c) > 0 && !c.Last().Settled }
 
 // Settle returns the latest few, all settled.
 func (c Cures) Settle() Cures {
-	c = slices.Clone(c[max(0, len(c)-settledCures):])
+	c = c.Made()
+	c = c[max(0, len(c)-settledCures):]
 	for i := range c {
 		c[i].Settled = true
 	}

@@ -44,6 +44,7 @@ type EVE struct {
 	TurnTaker
 	SpaceKeeper
 	TokenFollower
+	BackupKeeper
 
 	NodeChores
 	ClusterChores

@@ -19,8 +19,6 @@ type Observation struct {
 	JoinHopeless bool
 	// RebootRequest is the node's own, for maintenance.
 	RebootRequest RebootRequest
-	// Restore is what an operator wants back.
-	Restore RestoreWish
 	// Degraded says what is missing, and Lost which writes are gone, in a sentence each.
 	Degraded, Lost []string
 	// Problems lists the inputs that cannot be used.

@@ -17,6 +17,7 @@ type K3s interface {
 	TurnTaker
 	SpaceKeeper
 	TokenFollower
+	BackupKeeper
 
 	// ReadyNode returns once the Node is Ready in this boot.
 	ReadyNode(context.Context) error
@@ -114,4 +115,6 @@ type K3sObservation struct {
 	Hindered bool
 	// Damage lists what has been found damaged, at most once for each part.
 	Damage []Damage
+	// Restore is what an operator wants back.
+	Restore RestoreWish
 }

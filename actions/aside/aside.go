@@ -1,5 +1,5 @@
-// Package aside is the one place for data that a node replaces. Nothing goes
-// there in part or twice, whatever is cut, and all of it can be brought back
+// Package aside is the one place for backups, and for data that a node replaces. Nothing
+// goes there in part or twice, whatever is cut, and all of it can be brought back
 // until it is pruned.
 //
 // Each entry is a directory that holds entry.json, an [actions.Aside], and below
@@ -41,7 +41,8 @@ type Place struct {
 	// mount is in the way of its usual one.
 	Direct func(name string) string
 
-	mu sync.Mutex // held while an entry changes
+	mu       sync.Mutex // held while an entry changes
+	drafting bool       // a backup is being made
 }
 
 // Order says what to set aside. Its lists are of [actions.Aside.Paths].
@@ -114,7 +115,7 @@ func (p *Place) put(ctx context.Context, o Order) error {
 		case slices.Contains(copied, name):
 			err = p.duplicate(ctx, files.Salvage, name, kept)
 		case slices.Contains(linked, name):
-			err = p.duplicate(ctx, files.CopyLinked, name, kept)
+			err = p.duplicate(ctx, files.CopyLinked, p.direct(name), kept)
 		default:
 			err = p.move(ctx, name, kept)
 		}
@@ -146,8 +147,15 @@ const nameTime = "-20060102-150405"
 
 // begin names a new entry.
 func (p *Place) begin(e actions.Aside) actions.Aside {
-	if e.Time = p.Clock.Now(); p.clockTrusted() {
+	if e.Kind != actions.AsideBackup { // that dates from before its copy
+		e.Time = p.Clock.Now()
+	}
+	if p.clockTrusted() {
 		e.KeptFrom = e.Time
+	}
+	e.Serial = 1
+	if entries, _ := p.Newest(); len(entries) > 0 { // what cannot be read has no place in the order
+		e.Serial += entries[0].Serial
 	}
 	for at := e.Time.UTC(); ; at = at.Add(time.Second) {
 		if e.Name = string(e.Kind) + at.Format(nameTime); !files.Present(p.FS, p.Path(e.Name)) {
@@ -162,21 +170,30 @@ func timeIn(name string) time.Time {
 }
 
 func (p *Place) write(e actions.Aside) error {
+	if err := p.makeDir(); err != nil {
+		return err
+	}
+	return p.describe(e.Name, e)
+}
+
+func (p *Place) makeDir() error {
+	if err := files.MakeDir(p.FS, p.Dir); err != nil {
+		return err
+	}
+	return p.FS.Chmod(p.Dir, 0o700)
+}
+
+// describe writes an entry's description into the directory of this name.
+func (p *Place) describe(name string, e actions.Aside) error {
 	content, err := json.MarshalIndent(e, "", "  ")
 	if err != nil {
 		return err
 	}
-	if err := files.MakeDir(p.FS, p.Dir); err != nil {
-		return err
-	}
-	if err := p.FS.Chmod(p.Dir, 0o700); err != nil {
-		return err
-	}
 	content = append(content, '\n')
-	if err := files.Write(p.FS, path.Join(p.Path(e.Name), entryFile), content, 0o600); err != nil || len(e.Pending) > 0 {
+	if err := files.Write(p.FS, path.Join(p.Path(name), entryFile), content, 0o600); err != nil || len(e.Pending) > 0 {
 		return err
 	}
-	_ = files.Write(p.FS, path.Join(p.Path(e.Name), spareFile), content, 0o600) // the entry is whole without it
+	_ = files.Write(p.FS, path.Join(p.Path(name), spareFile), content, 0o600) // the entry is whole without it
 	return nil
 }
 

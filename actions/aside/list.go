@@ -45,9 +45,16 @@ func (p *Place) Find(name string) (actions.Aside, error) {
 
 // list returns the entries that can be read, oldest first, and by name what keeps the others from it.
 func (p *Place) list() (entries []actions.Aside, unread map[string]error, err error) {
+	return p.listIf(func(string) bool { return true })
+}
+
+func (p *Place) listIf(wanted func(name string) bool) (entries []actions.Aside, unread map[string]error, err error) {
 	dirs, err := files.List(p.FS, p.Dir)
 	unread = map[string]error{}
 	for _, dir := range dirs {
+		if name := path.Base(dir); name == draft || !wanted(name) {
+			continue
+		}
 		if e, err := p.read(dir); err != nil {
 			unread[path.Base(dir)] = err
 		} else if e.Name != "" {

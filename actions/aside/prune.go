@@ -1,6 +1,7 @@
 package aside
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,16 +25,16 @@ const (
 )
 
 // Prune deletes the entries that are past their [Lifetime], and the files of
-// others while the disk needs the room: oldest first, and damaged data last. It
-// spares the named entry, and returns a sentence for each deletion.
-func (p *Place) Prune(spare string) (deleted []string, err error) {
+// others while the disk needs the room: oldest first, and what may be the only
+// copy last. It spares the named entries, and returns a sentence for each deletion.
+func (p *Place) Prune(spare ...string) (deleted []string, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	entries, _, err := p.list()
-	if err != nil {
+	if err := cmp.Or(err, p.dropDraft()); err != nil {
 		return nil, err
 	}
-	entries = slices.DeleteFunc(entries, func(e actions.Aside) bool { return e.Name == spare })
+	entries = slices.DeleteFunc(entries, func(e actions.Aside) bool { return slices.Contains(spare, e.Name) })
 	slices.SortStableFunc(entries, func(a, b actions.Aside) int { return rank(a) - rank(b) })
 	for _, e := range entries {
 		why, err := p.prune(e)
@@ -47,7 +48,7 @@ func (p *Place) Prune(spare string) (deleted []string, err error) {
 }
 
 func rank(e actions.Aside) int {
-	if e.Damaged {
+	if e.Damaged || e.Kind == actions.AsideVolumes {
 		return 1
 	}
 	return 0
@@ -76,6 +77,9 @@ func (p *Place) prune(e actions.Aside) (why string, err error) {
 	needed := err == nil && space.Free < space.Total/roomDivisor && files.Present(p.FS, p.File(e, ""))
 	if !needed && !files.Present(p.FS, p.doomed(e)) {
 		return "", err
+	}
+	if e.Kind == actions.AsideBackup {
+		return "because the disk needs the room", p.remove(e)
 	}
 	// The description stays, to say what was lost.
 	e.Dropped = true
@@ -138,7 +142,7 @@ func (p *Place) remove(e actions.Aside) error {
 
 // Losses returns a sentence for each entry that holds writes which nobody asked to lose.
 func (p *Place) Losses() (sentences []string) {
-	entries, _ := p.List() // what cannot be read cannot be told
+	entries, _, _ := p.listIf(func(name string) bool { return !isBackup(name) }) // what cannot be read cannot be told
 	for _, e := range entries {
 		if e.LostSince.IsZero() {
 			continue

@@ -3,8 +3,6 @@ package eve
 import (
 	"errors"
 
-	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/k3s"
 )
 
@@ -16,22 +14,5 @@ func (s Support) CheckVault() error {
 	return nil
 }
 
-// SetAside lists the entries, oldest first.
-func (s Support) SetAside() ([]actions.ListedAside, error) { return s.d.Aside().Listed() }
-
-// ObserveRestore returns what a runner would see if it were asked for an entry.
-// The error is [actions.ErrNotFound] if there is none of that name.
-func (s Support) ObserveRestore(name string) (seen actions.Observation, err error) {
-	seen = observeOnce(s.d)
-	seen.Restore, err = s.server.K3s.RestoreWish(name)
-	return seen, err
-}
-
-// AskRestore asks the runner to bring an entry back. The request lapses unless
-// the runner takes it up within [actions.RestorePatience].
-func (s Support) AskRestore(name string) error {
-	return files.Write(s.d.FS, k3s.RestoreRequest, []byte(name), 0o600)
-}
-
-// WithdrawRestore takes back a request that the runner has not taken up.
-func (s Support) WithdrawRestore() error { return files.Remove(s.d.FS, k3s.RestoreRequest) }
+// Shared returns the steps that are not EVE's own, which know what is set aside.
+func (s Support) Shared() *k3s.Steps { return s.server.K3s }

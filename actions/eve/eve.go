@@ -63,9 +63,9 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 			Adopter:   adopter{Device: d, k3s: shared},
 			Restarter: shared, RuntimeHealer: shared, Follower: shared, Renamer: addOns,
 			Installer: shared, Updater: shared, Overrider: shared, Referee: shared, Rewinder: shared, Healer: shared,
-			TurnTaker: shared, SpaceKeeper: shared, TokenFollower: shared,
+			TurnTaker: shared, SpaceKeeper: shared, TokenFollower: shared, BackupKeeper: shared,
 			Snapshotter: snapshots, SnapshotKeeper: snapshots, AsideKeeper: asideKeeper{shared, d},
-			AddOnInstaller: addOns, AddOnKeeper: addOns, AddOnMender: addOns, AddOnChores: addOns, ComponentUpdater: addOns, TieBreaker: addOns,
+			AddOnInstaller: addOns, AddOnKeeper: addOns, AddOnMender: addOns, AddOnChores: addOns, ComponentUpdater: componentUpdater{addOns, shared}, TieBreaker: addOns,
 			Converter: member, Founder: member, Joiner: member, Leaver: member, LeaveConfirmer: member, ClusterChores: member,
 			NodeChores: nodeChores{Steps: chores, server: daemons},
 		},
@@ -110,6 +110,19 @@ func (c nodeChores) KeepNodePassword(ctx context.Context) error {
 
 func (c nodeChores) RotateLogs(ctx context.Context) error {
 	return errors.Join(c.server.K3s.RotateLogs(ctx), c.Steps.RotateLogs(ctx))
+}
+
+type componentUpdater struct {
+	actions.ComponentUpdater
+	k3s *k3s.Steps
+}
+
+func (u componentUpdater) BeginComponentUpdate(ctx context.Context) error {
+	if err := u.ComponentUpdater.BeginComponentUpdate(ctx); err != nil {
+		return err
+	}
+	u.k3s.BackUpBefore(ctx, "an update of the add-ons")
+	return nil
 }
 
 type asideKeeper struct {

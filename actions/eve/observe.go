@@ -56,7 +56,7 @@ func (o *observer) Observe() actions.Observation {
 		if seen.Disk, diskErr = readDisk(o.Device); diskErr != nil {
 			diskErr = input.Remediable(actions.RemedyOf(diskErr), device.VarLib, "cannot be read: %v", diskErr)
 		}
-		seen.Lost, seen.Restore = o.Aside().Losses(), o.k3s.RequestedRestore()
+		seen.Lost = o.Aside().Losses()
 		seen.Degraded = o.addOns.Degraded()
 		seen.TriedAddOns = o.addOns.Tried()
 		seen.Components, seen.TieBreaker = o.addOns.Jobs()

@@ -120,7 +120,64 @@ func CopyLinked(ctx context.Context, fsys actions.FS, source, target string, ski
 	return copier{fsys: fsys, skip: skip, share: true, salvages: true}.run(ctx, source, target)
 }
 
+// CopyBelow is [Copy] of each of the names that exists, to the same path below root.
+func CopyBelow(ctx context.Context, fsys actions.FS, root string, names ...string) error {
+	for _, name := range names {
+		if found, err := Exists(fsys, name); err != nil {
+			return err
+		} else if !found {
+			continue
+		}
+		if err := (copier{fsys: fsys}).unsynced(ctx, name, root+name); err != nil {
+			return err
+		}
+	}
+	return fsys.SyncAll(root)
+}
+
+// MirrorTree makes target hold the regular files that source holds, with their owners and
+// times, and no others. Each changes in one step, and one that is right is not touched.
+// No file may have more than limit bytes.
+func MirrorTree(fsys actions.FS, source, target string, limit int64) error {
+	each := func(root string, visit func(rest string) error) error {
+		if found, err := Exists(fsys, root); !found {
+			return err
+		}
+		return Walk(fsys, root, func(name string, info fs.FileInfo) error {
+			if !info.Mode().IsRegular() {
+				return nil
+			}
+			return visit(strings.TrimPrefix(name, root))
+		})
+	}
+	if err := each(source, func(rest string) error {
+		inode, err := fsys.Inode(source + rest)
+		if err == nil {
+			err = Mirror(fsys, source+rest, target+rest, limit, inode.Mode.Perm())
+		}
+		if now, _ := fsys.Inode(target + rest); err != nil || now.ModTime.Equal(inode.ModTime) {
+			return err
+		}
+		return errors.Join(fsys.SetInode(target+rest, inode), Sync(fsys, target+rest))
+	}); err != nil {
+		return err
+	}
+	return each(target, func(rest string) error {
+		if wanted, err := Exists(fsys, source+rest); wanted || err != nil {
+			return err
+		}
+		return Remove(fsys, target+rest)
+	})
+}
+
 func (c copier) run(ctx context.Context, source, target string) error {
+	if err := c.unsynced(ctx, source, target); err != nil {
+		return err
+	}
+	return c.fsys.SyncAll(target)
+}
+
+func (c copier) unsynced(ctx context.Context, source, target string) error {
 	fsys := c.fsys
 	mounts, err := fsys.MountPoints()
 	if err != nil {
@@ -137,7 +194,7 @@ func (c copier) run(ctx context.Context, source, target string) error {
 	if err := c.copy(ctx, source, target); err != nil {
 		return fmt.Errorf("copy %s to %s: %w", source, target, err)
 	}
-	return fsys.SyncAll(target)
+	return nil
 }
 
 type copier struct {

@@ -25,6 +25,8 @@ func (s *Steps) checks() map[actions.Part]check {
 		actions.PartRuntime: s.runtime().CheckRecords, actions.PartImages: s.checkImages, actions.PartKubelet: s.checkKubelet,
 		actions.PartEtcdSpace: s.checkSpace,
 		actions.PartBinary:    s.checkBinary,
+		actions.PartDatastore: s.checkDatastore,
+		actions.PartToken:     s.checkToken,
 	}
 }
 
@@ -79,15 +81,34 @@ func (s *Steps) ConfirmDamage(ctx context.Context) error {
 			s.Log.Warn("looked again", zap.String("part", string(damage.Part)), zap.Error(err))
 		}
 	}
+	if ctx.Err() == nil && len(s.Damage()) == 0 && s.Memory().Cures.Last().InVain {
+		return s.amendCures(actions.Cures.Made)
+	}
 	return context.Cause(ctx)
 }
 
 // EndCure implements [actions.Healer].
 func (s *Steps) EndCure(context.Context) error {
 	s.forgetDamage(s.Memory().Cures.Last().For.Part)
+	return s.amendCures(func(c actions.Cures) actions.Cures {
+		c[len(c)-1].Time = s.Clock.Now()
+		return c.Made()
+	})
+}
+
+// inVain gives up the cure under way, which has changed nothing, and returns why.
+func (s *Steps) inVain(why error) error {
+	return cmp.Or(s.amendCures(func(c actions.Cures) actions.Cures {
+		c[len(c)-1].InVain = true
+		return c
+	}), why)
+}
+
+// amendCures changes a copy of them, if there are any, and stores that.
+func (s *Steps) amendCures(change func(actions.Cures) actions.Cures) error {
 	return s.Amend(func(m actions.Memory) actions.Memory {
-		if m.Cures = slices.Clone(m.Cures); len(m.Cures) > 0 {
-			m.Cures[len(m.Cures)-1].Time = s.Clock.Now()
+		if len(m.Cures) > 0 {
+			m.Cures = change(slices.Clone(m.Cures))
 		}
 		return m
 	})

@@ -76,6 +76,7 @@ type Steps struct {
 	restarts  actions.Restarts
 	damage    []actions.Damage
 	suspects  suspects
+	keeping   keeping
 	turns     turns
 	space     space
 	// toRotate says that the datastore was seen to lack the wanted token.
@@ -113,7 +114,7 @@ func (s *Steps) Observe() (actions.K3sObservation, []actions.Problem) {
 	}
 	return actions.K3sObservation{
 		WantedK3s: string(wanted), StagedK3s: string(staged), Override: override, Fitness: s.fitness(), Hindered: s.hindered(),
-		Damage: s.Damage(), Restarts: s.wantedRestarts(),
+		Damage: s.Damage(), Restore: s.requestedRestore(), Restarts: s.wantedRestarts(),
 		Round: s.round(), Fragmented: s.spaceSeen().fragmented, Token: s.tokenChange(),
 	}, problems
 }

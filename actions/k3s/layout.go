@@ -1,6 +1,9 @@
 package k3s
 
-import "path"
+import (
+	"path"
+	"slices"
+)
 
 // The places that k3s itself chooses. They are the same on every host.
 const (
@@ -68,6 +71,11 @@ type Layout struct {
 	// Claims lists the host's files that say what is in the datastore. A copy of them is
 	// set aside with it.
 	Claims []string
+	// FirstBootWork lists what else first boot leaves, and must make again for a new datastore.
+	FirstBootWork []string
+	// VolumeDirs hold a directory for each volume that the host's storage keeps, beside those
+	// of k3s's own provisioner. Each name ends in a slash.
+	VolumeDirs []string
 
 	// OtherVolumes name the further file systems that must work, and have room, for a
 	// trial to be fair or a file to count as damaged.
@@ -87,6 +95,11 @@ func UsualLayout() Layout {
 		ClusterSettings: own + "/cluster-settings.json",
 		Unpacked:        own + "/unpacked", StalePassword: own + "/password-stale", FirstBootDone: own + "/first-boot-done",
 	}
+}
+
+// firstBootWork lists all by which a node is known to have come some way through first boot.
+func (l Layout) firstBootWork() []string {
+	return slices.DeleteFunc(slices.Concat([]string{l.FirstBootDone}, l.Claims, l.FirstBootWork), func(name string) bool { return name == "" })
 }
 
 // stagedDir holds a directory for a verified release, named by its version.

@@ -128,7 +128,8 @@ func (s *Steps) AdoptOverride() {
 
 // StageOverride implements [actions.Overrider]. If the file has changed again
 // meanwhile, the trial runs on the good one, and another follows.
-func (s *Steps) StageOverride(context.Context) error {
+func (s *Steps) StageOverride(ctx context.Context) error {
+	s.BackUpBefore(ctx, "a change of k3s's configuration")
 	if wanted, err := s.wantedOverride(); err == nil && digest(wanted) == s.Memory().Override.Trying {
 		return files.Write(s.FS, s.Layout.TrialOverride, wanted, 0o600)
 	}

@@ -21,28 +21,26 @@ const (
 	// as DBDir is. It has the other name while it is made or deleted.
 	savedDir, savedDraft = "db", "db.part"
 
-	sqliteLog, sqliteIndex = SQLiteFile + "-wal", SQLiteFile + "-shm"
-	etcdMember             = EtcdDir + "/member"
+	etcdMember = EtcdDir + "/member"
 )
 
-// etcd's words for data of a later etcd (version.MustDetectDowngrade and
-// bootstrapBackend), and SQLite's for a file that it cannot read.
-var unopenable = regexp.MustCompile(`invalid downgrade; server version is lower|Failed to validate schema|database disk image is malformed|file is not a database`)
+// etcd's words for data of a later etcd (version.MustDetectDowngrade and bootstrapBackend).
+var unopenable = regexp.MustCompile(`invalid downgrade; server version is lower|Failed to validate schema`)
 
 func datastoreFiles() []string {
-	return []string{SQLiteFile, sqliteLog, sqliteIndex, etcdMember}
+	return append(sqliteFiles(), etcdMember)
 }
 
 func (s *Steps) savedCopy(live string) string {
 	return s.backup(savedDir) + strings.TrimPrefix(live, DBDir)
 }
 
-// refusesDatastore reports whether k3s could not open it at its last two starts,
-// of which the later may have been cut short.
+// refusesDatastore reports whether it is damaged, or k3s could not open it at its last
+// two starts, of which the later may have been cut short.
 func (s *Steps) refusesDatastore() bool {
 	log, _ := files.Tail(s.FS, s.Layout.Log, 4*diagnosisLimit) // no log, no evidence
 	runs := bytes.Split(log, []byte("Starting k3s v"))
-	return slices.ContainsFunc(runs[max(0, len(runs)-2):], unopenable.Match)
+	return s.damaged(actions.PartDatastore) || slices.ContainsFunc(runs[max(0, len(runs)-2):], unopenable.Match)
 }
 
 // saveDatastore copies one that no other node shares. k3s must be stopped.
@@ -112,17 +110,21 @@ func (s *Steps) restoreDatastore(ctx context.Context) error {
 	} else if !used {
 		return s.dropSaved()
 	}
-	if err := errors.Join(s.setAsideDatastore(ctx), s.noteRewind()); err != nil {
-		return err
-	}
 	if etcd {
+		if err := errors.Join(s.setAsideDatastore(ctx, 0), s.noteRewind()); err != nil {
+			return err
+		}
 		return s.restoreEtcd(ctx)
 	}
-	// There is a datastore at every moment, and never one beside the log of another.
-	if err := errors.Join(files.Remove(s.FS, sqliteLog, sqliteIndex), s.sync()); err != nil {
+	revision, err := s.advance(ctx, s.savedCopy(SQLiteFile))
+	if err != nil { // a full disk must not keep the old release down
+		s.tolerate("raising the revision", err)
+		err = s.noteRewind()
+	}
+	if err := errors.Join(err, s.setAsideDatastore(ctx, revision)); err != nil {
 		return err
 	}
-	return files.Rename(s.FS, s.savedCopy(SQLiteFile), SQLiteFile)
+	return s.putInPlace(s.savedCopy(SQLiteFile))
 }
 
 // finishSQLite moves the saved log after its database, if that has been moved.
@@ -144,7 +146,7 @@ func (s *Steps) restoreEtcd(ctx context.Context) error {
 	return s.dropSaved()
 }
 
-func (s *Steps) setAsideDatastore(ctx context.Context) error {
+func (s *Steps) setAsideDatastore(ctx context.Context, revision int64) error {
 	stopped, err := s.FS.Stat(s.backup(backupBundle))
 	if errors.Is(err, fs.ErrNotExist) {
 		stopped, err = s.FS.Stat(s.backup(savedDir))
@@ -155,5 +157,6 @@ func (s *Steps) setAsideDatastore(ctx context.Context) error {
 	tried := s.Memory().K3s.Trying
 	entry := s.Past.Holding(actions.AsideRollBack, "the datastore of k3s "+tried)
 	entry.K3s, entry.LostSince, entry.Occasion = tried, stopped.ModTime(), fmt.Sprint(tried, " ", stopped.ModTime().UnixNano())
+	entry.Revision = revision
 	return s.Aside.Put(ctx, aside.Order{Aside: entry, Link: datastoreFiles(), Copy: s.Layout.Claims})
 }

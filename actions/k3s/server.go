@@ -94,6 +94,9 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	if err := errors.Join(s.placeNodePassword(), s.writeDropIns(c), s.takeAddress(address)); err != nil {
 		return command, err
 	}
+	if err := s.admitDatastore(ctx); err != nil {
+		return command, err
+	}
 	s.tolerate("noting the secrets", s.rememberSecrets())
 	s.tolerate("deleting flannel.1", s.Network.DeleteLink("flannel.1"))
 

@@ -22,6 +22,7 @@ const (
 // BackUpK3s implements [actions.Updater].
 func (s *Steps) BackUpK3s(ctx context.Context) error {
 	s.tolerate("a report of the update", s.Controller.Report(ctx, Switching, ""))
+	s.BackUpBefore(ctx, "an update of k3s")
 	have, err := s.askInstalled(ctx)
 	if err := errors.Join(err, s.noteBundle(have.version), files.Remove(s.FS, s.backup())); err != nil {
 		return err

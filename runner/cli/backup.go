@@ -3,14 +3,15 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 	"github.com/nodefsm/nodefsm/runner/control"
 	"github.com/nodefsm/nodefsm/runner/node"
 )
@@ -18,17 +19,17 @@ import (
 func backupCommand(s site) *cobra.Command {
 	var list, asJSON bool
 	cmd := &cobra.Command{
-		Use: "backup --list", Short: "List what the node has set aside", Args: cobra.NoArgs,
-		Long: `List what a leave, a join, a roll-back or a restore has replaced. Each entry is
-kept in the vault for 7 days, or until the disk needs the room.`,
-		Example: "  noderunner backup --list",
+		Use: "backup", Short: "Back up the datastore now, or list the backups", Args: cobra.NoArgs,
+		Long: `Take a checked backup of the datastore while k3s runs, and print its name. The node
+also takes backups by itself. --list shows them, with what a leave, a join, a
+roll-back, a cure or a restore has set aside.`,
+		Example: "  noderunner backup\n  noderunner backup --list",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !list {
-				return cmdline.UsageErrorf("--list is needed")
-			}
 			aside, err := s.aside()
 			if err != nil {
 				return err
+			} else if !list {
+				return s.backUp(cmd, aside, asJSON)
 			}
 			entries, err := aside.SetAside()
 			if err != nil {
@@ -40,19 +41,42 @@ kept in the vault for 7 days, or until the disk needs the room.`,
 			return screen(cmd.OutOrStdout(), s.clock().Now()).SetAside(cmd.OutOrStdout(), entries)
 		},
 	}
-	cmd.Flags().BoolVar(&list, "list", false, "list the entries")
+	cmd.Flags().BoolVar(&list, "list", false, "list the backups and what is set aside")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+// backUp has the runner take a backup, since only it knows when the datastore is being replaced.
+func (s site) backUp(cmd *cobra.Command, aside node.AsideControl, asJSON bool) error {
+	name, err := aside.AskBackup(cmd.Context(), func() error {
+		if _, err := s.ask(cmd.Context(), node.AskStatus); errors.Is(err, control.ErrNotRunning) {
+			return fmt.Errorf("a backup needs the runner: %w", err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	} else if !asJSON {
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), name)
+		return err
+	}
+	entries, err := aside.SetAside()
+	i := slices.IndexFunc(entries, func(e actions.ListedAside) bool { return e.Name == name })
+	if i < 0 {
+		return cmp.Or(err, fmt.Errorf("%s: %w", name, actions.ErrNotFound))
+	}
+	return printJSON(cmd.OutOrStdout(), entries[i])
 }
 
 func restoreCommand(s site) *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
-		Use: "restore NAME", Short: "Bring back something that was set aside", Args: cobra.ExactArgs(1),
-		Long: `Bring back an entry of "noderunner backup --list". The node reboots, and sets aside
-what the entry replaces. It refuses an entry that the controller's wish would undo
-at once. Without --yes it only says what would be lost.`,
-		Example: "  noderunner restore join-20260301-120000 --yes",
+		Use: "restore NAME", Short: "Go back to a backup, or to something that was set aside", Args: cobra.ExactArgs(1),
+		Long: `Bring back an entry of "noderunner backup --list". For a backup k3s restarts, and for
+any other entry the node reboots. What the entry replaces is set aside. It refuses
+an entry that the controller's wish would undo at once. Without --yes it only says
+what would be lost.`,
+		Example: "  noderunner restore backup-20260301-120000 --yes",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			aside, err := s.aside()
 			if err != nil {
@@ -64,7 +88,7 @@ at once. Without --yes it only says what would be lost.`,
 			} else if err != nil {
 				return err
 			}
-			entry, err := aside.CheckRestore(status.State, args[0])
+			entry, err := aside.CheckRestore(cmd.Context(), status.State, args[0])
 			switch {
 			case err != nil:
 				return err
@@ -76,7 +100,11 @@ at once. Without --yes it only says what would be lost.`,
 			if err := s.restore(cmd.Context(), aside, entry.Name); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Restoring %s. The node reboots now.\n", entry.Name)
+			next := "The node reboots now."
+			if entry.Kind == actions.AsideBackup {
+				next = "k3s restarts now."
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Restoring %s. %s\n", entry.Name, next)
 			return err
 		},
 	}

@@ -2,12 +2,10 @@ package node
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve"
 	"github.com/nodefsm/nodefsm/fsm"
-	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
@@ -27,7 +25,7 @@ func inspectEVE(env Env[actions.Memory]) Tools {
 			if err := eve.Check(env.FS); err != nil {
 				return nil, err
 			}
-			return t, t.CheckVault()
+			return k3sAside{t.Shared(), t.refusal}, t.CheckVault()
 		},
 	}
 }
@@ -55,21 +53,9 @@ func (t eveTools) forecast(p *Plan) (fsm.Position, fsm.World, error) {
 	return at, world, nil
 }
 
-// CheckRestore implements [AsideControl].
-func (t eveTools) CheckRestore(state fsm.State, name string) (actions.Aside, error) {
-	seen, err := t.ObserveRestore(name)
-	if err != nil {
-		return actions.Aside{}, err
-	}
-	s := lifecycle.Situation{Observation: seen, Memory: t.env.Store.Memory(), State: fsm.Spec{Name: state}}
-	if refusal := s.RestoreRefusal(); refusal != "" {
-		return actions.Aside{}, fmt.Errorf("will not restore %s: %s", name, refusal)
-	}
-	return seen.Restore.Entry, nil
-}
-
-// Restoring implements [AsideControl].
-func (t eveTools) Restoring() string {
-	record, _ := runner.ReadRecord[actions.Memory](t.env.FS, EVEStoreDir) // what cannot be read has not begun
-	return record.Payload.Restoring
+// refusal says why a runner in this state would not grant the wish.
+func (t eveTools) refusal(state fsm.State, wish actions.RestoreWish) string {
+	s := lifecycle.Situation{Observation: t.Observe(), Memory: t.env.Store.Memory(), State: fsm.Spec{Name: state}}
+	s.Restore = wish
+	return s.RestoreRefusal()
 }

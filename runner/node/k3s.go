@@ -25,7 +25,11 @@ func K3sParts[E actions.K3s](env Env[actions.Memory], steps E, server *k3s.Steps
 	var last atomic.Pointer[view] // what the latest facts were made from
 	last.Store(&view{})
 	return Parts[E, actions.Memory]{
-		Steps: steps, Programs: []actions.Program{server.Server()}, Inputs: server.Inputs(), SetAside: server.Aside.Listed,
+		Steps: steps, Programs: []actions.Program{server.Server()}, Inputs: server.Inputs(),
+		Aside: k3sAside{server, func(state fsm.State, wish actions.RestoreWish) string {
+			seen := actions.K3sObservation{Restore: wish}
+			return k3sflow.Situation{K3sObservation: seen, Memory: env.Store.Memory(), State: fsm.Spec{Name: state}}.BackupRefusal()
+		}},
 		Observe: func(_ E, facts fsm.Facts) {
 			v := view{Situation: k3sflow.Situation{Memory: env.Store.Memory(), K3s: env.Node.Service(k3sflow.K3s).K3sHealth()}}
 			v.K3sObservation, v.problems = server.Observe()

@@ -24,8 +24,9 @@ type Offline struct {
 
 func (p Profile[E, M]) offline(table func() (*fsm.Table, error), host actions.Host, opts Options) *Offline {
 	machine, flaw := table()
-	record, err := runner.ReadRecord[M](host.FS, p.StoreDir) // without one, a runner would also start from nothing
-	env := Env[M]{Host: host, Options: opts, Machine: machine, Store: readOnly[M]{record}, Node: atRest{record.State}}
+	store := &readOnly[M]{fs: host.FS, dir: p.StoreDir}
+	err := store.Load() // without a record, a runner would also start from nothing
+	env := Env[M]{Host: host, Options: opts, Machine: machine, Store: store, Node: atRest{store.State()}}
 	o := &Offline{n: newNode(host, p.StoreDir, machine, opts), flaw: flaw, problems: []actions.Problem{}}
 	if file := path.Join(p.StoreDir, runner.StateFile); files.IgnoreMissing(err) != nil {
 		o.problems = append(o.problems, actions.Problem{Path: file, Message: strings.TrimPrefix(err.Error(), file+": ")})
@@ -58,8 +59,8 @@ func (p Parts[E, M]) complete(t Tools) Tools {
 	if t.Redact == nil && p.Redact != nil {
 		t.Redact = func(text string) string { return p.Redact(p.Steps, text) }
 	}
-	if t.Aside == nil && p.SetAside != nil {
-		t.Aside = ListOnly(p.SetAside, errors.New("this kind of node restores nothing by itself; stop it, and move the files back by hand"))
+	if t.Aside == nil && p.Aside != nil {
+		t.Aside = func() (AsideControl, error) { return p.Aside, nil }
 	}
 	return t
 }
@@ -95,13 +96,21 @@ func (o *Offline) Note(text string) {
 }
 
 // readOnly is the [Store] of a node's commands.
-type readOnly[M any] struct{ record runner.Record[M] }
+type readOnly[M any] struct {
+	fs     actions.FS
+	dir    string
+	record runner.Record[M]
+}
 
-func (readOnly[M]) Load() error              { return nil }
-func (r readOnly[M]) State() fsm.State       { return r.record.State }
-func (r readOnly[M]) Interrupted() fsm.State { return r.record.Interrupted }
-func (r readOnly[M]) Memory() M              { return r.record.Payload }
-func (readOnly[M]) Amend(func(M) M) error    { return errors.ErrUnsupported }
+func (r *readOnly[M]) Load() (err error) {
+	r.record, err = runner.ReadRecord[M](r.fs, r.dir)
+	return err
+}
+
+func (r *readOnly[M]) State() fsm.State       { return r.record.State }
+func (r *readOnly[M]) Interrupted() fsm.State { return r.record.Interrupted }
+func (r *readOnly[M]) Memory() M              { return r.record.Payload }
+func (*readOnly[M]) Amend(func(M) M) error    { return errors.ErrUnsupported }
 
 // atRest is the [View] of a plan: the node is in its stored state, and its services are well.
 type atRest struct{ state fsm.State }

@@ -130,8 +130,8 @@ type Parts[E, M any] struct {
 
 	// Redact removes the node's secrets from text. Keys are removed in any case.
 	Redact func(E, string) string
-	// SetAside lists what the steps have set aside, oldest first. Only the commands call it.
-	SetAside func() ([]actions.ListedAside, error)
+	// Aside has the backups, and what the steps have set aside. Only the commands use it.
+	Aside AsideControl
 	// Breakpoint says what a state waits for while the named one is set, or is nil.
 	Breakpoint func(name string) error
 	// Describe adds what the profile knows to a status.
@@ -169,8 +169,7 @@ type Tools struct {
 	// begins and the world that it is made in. Without it, a plan begins in the stored
 	// state, with the facts that Open's parts observe.
 	Forecast func(*Plan) (fsm.Position, fsm.World, error)
-	// K3s and Aside fail on a host that they cannot be used on. Without Aside, what
-	// [Parts.SetAside] gives is listed, and cannot be restored.
+	// K3s and Aside fail on a host that they cannot be used on. Aside defaults to [Parts.Aside].
 	K3s   func() (K3sControl, error)
 	Aside func() (AsideControl, error)
 }
@@ -189,13 +188,16 @@ type K3sControl interface {
 	K3sStatus() (process actions.Process, stopFlag string)
 }
 
-// AsideControl lets an operator see what is set aside, and have it back.
+// AsideControl lets an operator take a backup, see what is set aside, and have it back.
 type AsideControl interface {
 	// SetAside lists the entries, oldest first.
 	SetAside() ([]actions.ListedAside, error)
+	// AskBackup has the runner take a backup, and returns its name. It calls alive while it
+	// waits, and gives up if that fails.
+	AskBackup(ctx context.Context, alive func() error) (string, error)
 	// CheckRestore returns the named entry if a runner in this state would bring it
 	// back, and else an error that says why not.
-	CheckRestore(state fsm.State, name string) (actions.Aside, error)
+	CheckRestore(ctx context.Context, state fsm.State, name string) (actions.Aside, error)
 	// AskRestore asks the runner for an entry, for [actions.RestorePatience].
 	AskRestore(name string) error
 	// Restoring returns the name of the entry that the runner has begun to restore, or "".

@@ -28,6 +28,8 @@ type client struct {
 	// crowded says that a disk has been full since then, so that what was set
 	// aside may have had to go. jumped says that the wall clock has.
 	crowded, jumped bool
+	// harmed says that the datastore has been damaged since then.
+	harmed bool
 }
 
 type write struct {
@@ -92,9 +94,11 @@ func (n *Node) giveUpWrites() {
 
 // auditWrites checks that each acknowledged write is live; or was given up on a
 // clear wish, and is set aside; or is set aside because the release that is back
-// cannot open it, and status says from when (I10). Only the live ones are kept.
+// cannot open it, or was damaged, and status says from when (I10). Only the live ones are kept.
 func (n *Node) auditWrites() {
 	w, c := n.world, &n.client
+	harmed := c.harmed
+	c.harmed = false
 	if len(c.writes)+len(c.parted) == 0 {
 		return
 	}
@@ -127,12 +131,12 @@ func (n *Node) auditWrites() {
 		case written.givenUp:
 		case written.cluster != nil && !written.onTrial:
 			n.violate("I10", "has lost ConfigMap %s, which its cluster acknowledged", written.name)
-		case !written.onTrial:
+		case !written.onTrial && !harmed:
 			n.violate("I10", "has lost ConfigMap %s, though its k3s could open the datastore", written.name)
 		case !n.admitsLoss(written):
 			n.violate("I10", "has lost ConfigMap %s of %s, and its status does not say so", written.name, written.wall.Format(time.RFC3339))
 		}
-		if kept := has(aside, written.name) || written.cluster != nil && slices.Contains(aside, written.cluster.Store); !kept && !crowded {
+		if kept := has(aside, written.name) || written.cluster != nil && slices.Contains(aside, written.cluster.Store); !kept && !crowded && !harmed {
 			n.violate("I10", "has parted with ConfigMap %s, and has not set it aside", written.name)
 		}
 		return true

@@ -95,6 +95,7 @@ type injector struct {
 	surveys         bool // each state that is entered adds to moments
 	moments         []moment
 	due             func() // a fault that follows the last side effect
+	failed          bool   // a side effect has been made to fail
 	diverted        bool   // things will not go as the script expects
 }
 
@@ -124,6 +125,7 @@ func (w *World) effect(n *Node, what string, byRunner bool) error {
 		}
 		w.Say(n.Name, "FAULT %v: %s", f, what)
 		if f.Kind == Fail {
+			in.failed = true
 			return syscall.EIO
 		}
 		in.due = func() { n.suffer(f) }

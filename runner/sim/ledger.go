@@ -153,7 +153,7 @@ func (n *Node) auditData(api *k3s.Datastore) {
 		l.planted++
 		name := fmt.Sprintf("default/%s-workload-%d", n.Name, l.planted)
 		api.Create(kube.Ref(kube.ConfigMap, name), actions.Ref{}, nil)
-		if n.Server().Cluster != nil || n.SyncPath(k3s.SQLiteFile+"-wal") == nil {
+		if api.Acknowledged() {
 			l.objects = append(l.objects, name)
 		}
 	}

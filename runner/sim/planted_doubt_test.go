@@ -150,7 +150,7 @@ func TestInvariants_AGapThatIsWishEnoughBeforeTheRebootIsNotAfterIt(t *testing.T
 func TestInvariants_ADamagedSnapshotInUseIsCaught(t *testing.T) {
 	w := world(t, sim.Standalone(1))
 	n := w.Nodes[0]
-	n.RotSnapshot(func([]string) string { return sim.SnapshotDir + strings.TrimPrefix(k3s.SQLiteFile, "/var/lib") })
+	n.RotSnapshot(func([]string) string { return sim.SnapshotDir + strings.TrimPrefix(k3s.TokenFile, "/var/lib") })
 	server := sim.SnapshotDir + strings.TrimPrefix(k3s.ServerDir, "/var/lib")
 	disk := n.Offline()
 	require.NoError(t, files.Remove(disk, k3s.ServerDir))

@@ -95,13 +95,28 @@ func TestRollBack_OfALoneMemberSurvivesACutWhileEtcdIsPutBack(t *testing.T) {
 	}}))
 }
 
-func TestRollBack_PutsBackTheSavedDatastoreIfAPatchHasRuinedIt(t *testing.T) {
+func TestRollBack_OfAPatchThatKeepsRuiningTheDatastoreLosesNothingFromBefore(t *testing.T) {
 	w, n := upToDate(t)
 	w.Fleet.Defects[laterPatch] = k3s.Corrupts
-	asked := n.Now()
+	n.Server().Datastore.Create(kube.Ref(kube.ConfigMap, sim.InTheLog), actions.Ref{}, nil)
 	update(t, w, n, laterPatch)
 	assert.Equal(t, eve.K3sVersion, n.Server().Build)
 	assert.Equal(t, 1, n.Entered("switch-k3s"))
+	assert.Equal(t, 2, n.Entered("restore-datastore"), "once for the release on trial, and once for the old one")
+	assert.Equal(t, sim.InTheLog, n.LastKept())
+	assert.NotEmpty(t, n.Report().Lost)
+}
+
+func TestRollBack_WithNoBackupPutsBackTheSavedDatastore(t *testing.T) {
+	w, n := upToDate(t)
+	w.Fleet.Defects[laterPatch] = k3s.Corrupts
+	asked := n.Now()
+	require.NoError(t, n.SetK3sVersion(laterPatch))
+	w.Reach(n, "switch-k3s")
+	require.NoError(t, n.RemoveAll(sim.AsideDir))
+	update(t, w, n, laterPatch)
+	assert.Equal(t, eve.K3sVersion, n.Server().Build)
+	assert.Zero(t, n.Entered("start-afresh"))
 	requireLossSince(t, n, asked.Add(30*time.Second))
 }
 

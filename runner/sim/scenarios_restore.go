@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
@@ -71,12 +72,17 @@ func (n *Node) Entry(kind string) string {
 // the entry is being brought back. It asks again if a cut comes before the runner has
 // stored the request, since the command has not succeeded until then.
 func (n *Node) AskRestore(entry string) {
-	const request = actions.RunDir + "/restore"
 	n.ExpectRestore()
+	n.askRestore(entry, "bring-back")
+}
+
+func (n *Node) askRestore(entry string, until fsm.State) {
+	const request = actions.RunDir + "/restore"
+	before := n.Entered(until)
 	n.world.Await("the entry to be brought back", func() bool {
 		if n.On() && n.State() != "" && n.Text(request) != entry && !strings.Contains(n.Text(StoreDir+"/state.json"), entry) {
 			machine.Must(n.Write(request, entry, 0o600))
 		}
-		return n.Entered("bring-back") > 0
+		return n.Entered(until) > before
 	})
 }

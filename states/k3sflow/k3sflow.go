@@ -64,6 +64,7 @@ func (f Flows[E]) Declare(name string) *fsm.Builder[E] {
 	f.TakeTurns(b)
 	f.Turns(b).On(fsm.Done).If(fsm.Is(Work(actions.RebootWork), Work(actions.AddOnWork))).To(Running)
 	f.Restarts(b)
+	f.Backups(b)
 	f.LogChore(b)
 	f.PasswordChore(b)
 	f.DriftChores(b)

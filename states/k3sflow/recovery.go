@@ -17,6 +17,9 @@ const (
 // CureDue says that something is damaged, and that a cure for it is left.
 const CureDue fsm.Flag = "cure-due"
 
+// CureInVain says that the cure under way has found itself of no use, and has changed nothing.
+const CureInVain fsm.Flag = "cure-in-vain"
+
 // Cure is the next one to try, by the name of its first state.
 type Cure fsm.State
 
@@ -52,6 +55,11 @@ func ladder() []rung {
 		{state: MendImages, heals: actions.PartImages, budget: 3},
 		{state: ResetRuntime, heals: actions.PartRuntime, alsoHeals: actions.PartImages, budget: 2},
 		{state: FreeSpace, heals: actions.PartEtcdSpace, budget: 5},
+		{state: RestoreToken, heals: actions.PartToken, budget: datastoreBudget},
+		{state: RebuildDatastore, heals: actions.PartDatastore, budget: datastoreBudget, fits: Situation.trustsRelease},
+		{state: DropDatastoreLog, heals: actions.PartDatastore, budget: datastoreBudget, fits: Situation.trustsRelease},
+		{state: RestoreDatastore, heals: actions.PartDatastore, budget: datastoreBudget, fits: Situation.trustsRelease},
+		{state: StartAfresh, heals: actions.PartDatastore, budget: 1, fits: Situation.mayStartAfresh},
 	}
 }
 
@@ -62,8 +70,8 @@ func (s Situation) nextCure() actions.Cure {
 	}
 	for _, r := range ladder() {
 		i := slices.IndexFunc(s.Damage, func(d actions.Damage) bool { return d.Part == r.heals || d.Part == r.alsoHeals })
-		if i >= 0 && s.Memory.Cures.Spent(string(r.state)) < r.budget && (r.fits == nil || r.fits(s)) {
-			return actions.Cure{Name: string(r.state), For: s.Damage[i]}
+		if cures, name := s.Memory.Cures, string(r.state); i >= 0 && cures.Spent(name) < r.budget && !cures.RuledOut(name) && (r.fits == nil || r.fits(s)) {
+			return actions.Cure{Name: name, For: s.Damage[i]}
 		}
 	}
 	return actions.Cure{Name: string(noCure)}
@@ -90,6 +98,7 @@ func (f Flows[E]) Recovers(b *fsm.Builder[E]) {
 	f.reinstallsK3s(b)
 	f.runtimeCures(b)
 	f.freeSpace(b)
+	f.datastoreCures(b)
 
 	b.State(EndCure).In(Recovery).Do(E.EndCure).
 		Doc("Note the cure as done.").

@@ -19,12 +19,15 @@ type Situation struct {
 // Facts returns the value of every fact of this package.
 func Facts(s Situation) fsm.Facts {
 	facts := fsm.Facts{}
-	fsm.Set(facts, s.K3s)
+	fsm.Set(facts, s.health())
 	fsm.Set(facts, s.phase())
 	fsm.Set(facts, s.trial())
 	fsm.Set(facts, RestartDue(s.nextRestart().For))
 	fsm.Set(facts, s.cure())
 	fsm.SetFlag(facts, CureDue, s.cure() != noCure)
+	fsm.SetFlag(facts, CureInVain, s.Memory.Cures.Last().InVain)
+	fsm.SetFlag(facts, BackupWanted, s.Restore.Entry.Name != "" && s.BackupRefusal() == "")
+	fsm.SetFlag(facts, Replacing, !s.Memory.Replacing.Decided.IsZero())
 	fsm.SetFlag(facts, ReleaseStaged, s.Memory.K3s.Due(s.StagedK3s))
 	fsm.SetFlag(facts, OverrideChanged, s.Memory.Override.Due(s.Override))
 	fsm.Set(facts, s.turn())

@@ -21,7 +21,7 @@ func TestPaths(t *testing.T) {
 func flows() []fsmtest.Paths {
 	return []fsmtest.Paths{
 		starts(), firstBoots(), missingAddOns(), foundings(), joins(), baseMode(), leaves(),
-		restores(), updates(), overrides(), reboots(), componentUpdates(), tieBreakers(),
+		restores(), backups(), updates(), overrides(), reboots(), componentUpdates(), tieBreakers(),
 		plannedRestarts(), renames(),
 		turns(),
 		recoveries(), runtimeCures(),

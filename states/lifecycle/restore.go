@@ -25,7 +25,11 @@ const RestoreAsked fsm.Flag = "restore-asked"
 func restoreFrom() []fsm.State { return []fsm.State{Running, AcceptWish, AwaitPeer, JoinStalled} }
 
 func restoreEntry(b *builder) {
-	b.State(Running).On(fsm.Changed).If(RestoreAsked.Yes(), fsm.Not(WishLeave)).To(RestoreReboot)
+	b.State(Running).On(fsm.Changed).If(RestoreAsked.Yes(), k3sflow.BackupWanted.No(), fsm.Not(WishLeave)).To(RestoreReboot)
+	shared().Backups(b, RestoreAsked.Yes())
+	b.State(k3sflow.StartAfresh).
+		With(Fits(func(s Situation) bool { return s.Disk.K3s && !s.Disk.Leaving && !s.Disk.Etcd })).
+		With(Brings(func(s *Situation) { s.Disk = actions.Disk{Known: true, K3s: true} }))
 	for _, waiting := range restoreFrom()[1:] {
 		b.State(waiting).On(fsm.Changed).If(RestoreAsked.Yes(), clusterWanted()).To(RestoreReboot)
 	}
@@ -60,14 +64,9 @@ func restoreEntry(b *builder) {
 // for, or "" if it will.
 func (s Situation) RestoreRefusal() string {
 	e, wanted := s.Restore.Entry, s.Wish.Cluster.ID
-	ownBinary := slices.Contains(e.Paths, "/var/lib/")
-	switch written := actions.K3sVersion(e.K3s); {
-	case e.Dropped:
-		return "its files were deleted because the disk needed the room"
-	case e.Damaged:
-		return "it is damaged data, which is kept only to be looked at"
-	case len(e.Pending) > 0:
-		return "it was not set aside whole"
+	switch flaw := k3sflow.Flaw(s.Restore); {
+	case flaw != "":
+		return flaw
 	case !slices.Contains(restoreFrom(), s.State.Name):
 		return fmt.Sprintf("the node is busy in %s", s.State.Name)
 	case e.Holds == actions.HoldsNoDatastore:
@@ -83,9 +82,8 @@ func (s Situation) RestoreRefusal() string {
 		return fmt.Sprintf("it holds a standalone node's data and the controller wants cluster %s, so the node would enter that again at once", wanted)
 	case e.Holds == actions.HoldsStandalone && s.Mode() == Cluster:
 		return "the node has yet to leave its cluster"
-	case !ownBinary && !written.MayBecome(s.Restore.Installed):
-		return fmt.Sprintf("it was written by k3s %s, and the installed %s cannot use it: set k3s.version to a release of %s first",
-			written, s.Restore.Installed, written.Series(0))
+	case e.Kind == actions.AsideBackup:
+		return s.shared().BackupRefusal()
 	}
 	return ""
 }

@@ -141,9 +141,24 @@ func TestWhatARollBackReplacesIsListed(t *testing.T) {
 		require.NoError(t, err)
 		entries, err := aside.SetAside()
 		require.NoError(t, err)
-		require.Len(t, entries, 1)
-		assert.Equal(t, actions.AsideRollBack, entries[0].Kind)
-		assert.ErrorContains(t, aside.AskRestore(entries[0].Name), "by hand")
+		last := entries[len(entries)-1]
+		assert.Equal(t, actions.AsideRollBack, last.Kind)
+		_, err = aside.CheckRestore(t.Context(), k3sflow.Running, last.Name)
+		assert.ErrorContains(t, err, "v1.35")
+		_, err = aside.CheckRestore(t.Context(), k3sflow.Running, entries[0].Name)
+		assert.NoError(t, err, "a backup can be restored")
+	})
+}
+
+func TestAnEmptiedDatastoreIsRestored(t *testing.T) {
+	withNode(t, func(w *sim.World, n *sim.Node) {
+		w.Settle()
+		w.Pass(time.Minute)
+		n.Shutdown()
+		require.NoError(t, n.Offline().Publish(k3s.SQLiteFile, ""))
+		w.Start()
+		assert.Equal(t, 1, n.Entered(k3sflow.RestoreDatastore))
+		assert.Len(t, n.Report().Lost, 1)
 	})
 }
 

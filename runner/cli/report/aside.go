@@ -30,7 +30,11 @@ func (screen Screen) SetAside(w io.Writer, entries []actions.ListedAside) error 
 func (screen Screen) Restore(w io.Writer, e actions.Aside) error {
 	p := &page{Screen: screen}
 	p.line(text("%s holds %s.", e.Name, e.About))
-	p.line(text("The node would reboot, and the entry would replace %s.", strings.Join(e.Paths, ", ")))
+	if e.Kind == actions.AsideBackup {
+		p.line(text("k3s would restart, with every object as it was then. Pods run on unless the backup lacks them, and volumes keep their data."))
+	} else {
+		p.line(text("The node would reboot, and the entry would replace %s.", strings.Join(e.Paths, ", ")))
+	}
 	if e.Holds != actions.HoldsNoDatastore {
 		p.line(text("All that has been written there since %s would be lost to the node.", screen.date(e.Time)).in(bad))
 	}

@@ -45,14 +45,21 @@ func (s Steps) AcceptWish(ctx context.Context) error {
 			return err
 		}
 	}
+	s.K3s.BackUpBefore(ctx, "entering a cluster")
 	return s.SaveJoin(wish)
 }
 
 // SyncDatastore implements [actions.Converter].
 func (s Steps) SyncDatastore(context.Context) error { return s.Sync() }
 
-// RotateToken implements [actions.Founder].
-func (s Steps) RotateToken(ctx context.Context) error { return s.K3s.RotateToken(ctx) }
+// RotateToken implements [actions.Founder]. No earlier backup opens with the new token.
+func (s Steps) RotateToken(ctx context.Context) error {
+	err := s.K3s.RotateToken(ctx)
+	if err == nil {
+		s.K3s.BackUpBefore(ctx, "the move to etcd")
+	}
+	return err
+}
 
 // ConfirmFounding implements [actions.Founder].
 func (s Steps) ConfirmFounding(ctx context.Context) error {

@@ -15,7 +15,7 @@ const (
 	Vault    = "/persist/vault"
 	Volumes  = Vault + "/volumes"
 	Ext4Root = Vault + "/kube"
-	// SnapshotDir has the copy of VarLib that first boot takes.
+	// SnapshotDir holds the copy of /var/lib that first boot ends with.
 	SnapshotDir = Vault + "/kube-save-var-lib"
 
 	// VaultDir is for what outlasts a return to the snapshot, and OwnDir for what
@@ -70,6 +70,7 @@ func Layout() k3s.Layout {
 		Token: SavedToken, NodePassword: SavedNodePassword, Rotation: RotationFile,
 		ClusterSettings: OwnDir + "/cluster-settings.json",
 		Unpacked:        string(K3sUnpacked), StalePassword: string(StalePassword), Claims: DatastoreMarkers(),
+		FirstBootWork: []string{string(DebugUserDone), string(LabelsDone), SnapshotDir}, VolumeDirs: []string{Replicas},
 		OtherVolumes: []string{"/persist", Vault},
 	}
 }

@@ -49,6 +49,9 @@ func (f *Fleet) newDatastore(store *kube.Store, persist func()) *Datastore {
 	return d
 }
 
+// Acknowledged reports whether every write so far has reached the disk, or as far as k3s takes it.
+func (d *Datastore) Acknowledged() bool { return d.broken == nil }
+
 func (d *Datastore) attach(s *Server) {
 	s.Datastore, d.servers = d, append(d.servers, s)
 	d.kick()
