@@ -71,6 +71,9 @@ func WithTimeout(ctx context.Context, clock Clock, d time.Duration) (context.Con
 // Signal wakes any number of waiters. To miss nothing, take Next first, then
 // look at the world, then wait. The zero value is ready to use.
 type Signal struct {
+	// Relay, if set, is notified too.
+	Relay *Signal
+
 	mu   sync.Mutex
 	next chan struct{}
 }
@@ -92,5 +95,8 @@ func (s *Signal) Notify() {
 	if s.next != nil {
 		close(s.next)
 		s.next = nil
+	}
+	if s.Relay != nil {
+		s.Relay.Notify()
 	}
 }

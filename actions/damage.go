@@ -48,6 +48,8 @@ type Cure struct {
 	Settled bool `json:"settled,omitempty"`
 }
 
+func (c Cure) String() string { return "the cure " + c.Name + " was used, since " + c.For.Error() }
+
 // Cures is a history of cures, oldest first.
 type Cures []Cure
 

@@ -23,6 +23,7 @@ type EVE struct {
 	AddOnInstaller
 	AddOnKeeper
 	AddOnMender
+	AddOnRestorer
 	ComponentUpdater
 	TieBreaker
 	Renamer
@@ -45,6 +46,7 @@ type EVE struct {
 	SpaceKeeper
 	TokenFollower
 	BackupKeeper
+	Monitor
 
 	NodeChores
 	ClusterChores

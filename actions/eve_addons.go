@@ -76,6 +76,16 @@ type AddOnMender interface {
 	ResumeFirstBoot(context.Context) error
 }
 
+// AddOnRestorer puts back the stock add-ons that have worked, and are now missing from the
+// API in whole or in part. It gives [Observation.PutBack].
+type AddOnRestorer interface {
+	// PutBackAddOns returns once all their objects are there, from the release that the
+	// cluster had. It leaves alone those that still are, and does nothing in a base cluster.
+	PutBackAddOns(context.Context) error
+	// PostponePutBack starts a pause. It does not fail.
+	PostponePutBack(context.Context) error
+}
+
 // Job is how work stands that takes a node out of running for a while.
 type Job struct {
 	// Due says that there is such work, and that no pause after an earlier attempt lasts.

@@ -15,6 +15,8 @@ type Observation struct {
 	Components, TieBreaker Job
 	// Rename is the move to a new name of the device's.
 	Rename Job
+	// PutBack is the return of add-ons that are missing from the API.
+	PutBack Job
 	// JoinHopeless says that k3s last failed for a reason that no reboot cures.
 	JoinHopeless bool
 	// RebootRequest is the node's own, for maintenance.

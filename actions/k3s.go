@@ -18,6 +18,7 @@ type K3s interface {
 	SpaceKeeper
 	TokenFollower
 	BackupKeeper
+	Monitor
 
 	// ReadyNode returns once the Node is Ready in this boot.
 	ReadyNode(context.Context) error
@@ -113,6 +114,8 @@ type K3sObservation struct {
 	Token      TokenChange
 	// Hindered says that k3s last failed for a fault of the host or the cluster, such as a full disk.
 	Hindered bool
+	// Readiness says whether the node works.
+	Readiness Readiness
 	// Damage lists what has been found damaged, at most once for each part.
 	Damage []Damage
 	// Restore is what an operator wants back.

@@ -37,6 +37,23 @@ type Kubernetes interface {
 	Watch(ctx context.Context, q Query, changed *Signal)
 }
 
+// Rehearser is a [Kubernetes] that can tell whether it would admit a write.
+type Rehearser interface {
+	// Rehearse has the write pass every webhook and policy, and stores nothing.
+	Rehearse(ctx context.Context, r Rehearsal) error
+}
+
+// Rehearsal is a write that is not meant.
+type Rehearsal struct {
+	Ref
+	// Create is the object to create. Without one, the write is an update that changes nothing.
+	Create json.RawMessage
+	// Status aims that update at the object's status.
+	Status bool
+	// Kubelet names the Node whose kubelet is to pass for the writer, if any.
+	Kubelet string
+}
+
 // Kind is an API version and a kind, joined by a slash: "apps/v1/DaemonSet".
 type Kind string
 

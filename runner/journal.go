@@ -35,6 +35,8 @@ type Entry struct {
 	Error string        `json:"error,omitempty"`
 	// Note is something other than a transition, such as an operator's command.
 	Note string `json:"note,omitempty"`
+	// Deed is set on a note of something drastic that an action has done.
+	Deed actions.Deed `json:"deed,omitempty"`
 }
 
 // Journal is a bounded history on disk, for people. Nothing is ever decided

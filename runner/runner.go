@@ -53,7 +53,8 @@ type Config[E any] struct {
 	Operator Operator
 	// Skip leaves out the chores for which it returns true.
 	Skip func(fsm.ChoreSpec) bool
-	// Observer hears of every transition and hold, on the runner's own goroutine.
+	// Observer hears of every transition and hold, on the runner's own goroutine, and
+	// of what an action has to [actions.Announce], on that action's.
 	Observer func(Entry)
 }
 

@@ -17,6 +17,7 @@ type task struct {
 	clock  actions.Clock
 	log    *zap.Logger
 	owner  zap.Field
+	tell   func(Entry)
 	cancel context.CancelCauseFunc
 	done   chan struct{}
 	err    error // valid once done is closed
@@ -30,7 +31,7 @@ type task struct {
 
 func (r *Runner[E]) start(ctx context.Context, owner zap.Field, action fsm.Action[E]) *task {
 	ctx, cancel := context.WithCancelCause(ctx)
-	t := &task{clock: r.cfg.Clock, log: r.cfg.Log, owner: owner, cancel: cancel, done: make(chan struct{})}
+	t := &task{clock: r.cfg.Clock, log: r.cfg.Log, owner: owner, tell: r.tell, cancel: cancel, done: make(chan struct{})}
 	r.cfg.Clock.Go(func() {
 		t.err = protect(t.log, func() error { return action(r.cfg.Env, actions.WithReporter(ctx, t)) })
 		cancel(nil)
@@ -71,6 +72,9 @@ func (t *task) Advise(r actions.Remedy) {
 	defer t.mu.Unlock()
 	t.advice = r
 }
+
+// Announce implements [actions.Announcer].
+func (t *task) Announce(deed actions.Deed, text string) { t.tell(Entry{Deed: deed, Note: text}) }
 
 // Progressed implements [actions.Reporter].
 func (t *task) Progressed() {

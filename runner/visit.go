@@ -96,10 +96,12 @@ func (r *Runner[E]) noteHold(hold string) {
 }
 
 // note tells the log and the observer of something other than a transition.
-func (r *Runner[E]) note(text string) {
-	r.cfg.Log.Info(text)
-	if r.cfg.Observer != nil {
-		r.cfg.Observer(Entry{Time: r.cfg.Clock.Now(), Machine: r.cfg.Name, Note: text})
+func (r *Runner[E]) note(text string) { r.tell(Entry{Note: text}) }
+
+func (r *Runner[E]) tell(note Entry) {
+	r.cfg.Log.Info(note.Note)
+	if note.Time, note.Machine = r.cfg.Clock.Now(), r.cfg.Name; r.cfg.Observer != nil {
+		r.cfg.Observer(note)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/cloud/internal/kubeenv"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/kube"
 	"github.com/nodefsm/nodefsm/actions/redact"
 )
 
@@ -72,9 +73,10 @@ func (n *Node) Forgive() error { return n.instance.forgive() }
 
 // instance implements every part of [actions.Cloud].
 type instance struct {
-	host  actions.Host
-	cfg   Config
-	aside *aside.Place
+	vitals kube.Vitals
+	host   actions.Host
+	cfg    Config
+	aside  *aside.Place
 
 	mu    sync.Mutex
 	known known

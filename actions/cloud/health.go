@@ -24,7 +24,7 @@ type Health struct {
 	// Ready says that there has been a look, and that it found no Faults.
 	Ready bool
 	// Faults say why the API takes no write, the Node is not Ready, or a daemon does not answer.
-	Faults []string
+	Faults []actions.Fault
 	// Lacks say what a ready node does without, and Lost which writes are gone.
 	Lacks, Lost []string
 	// WaitingFor completes those words if the node can take no pods until something else acts.
@@ -60,8 +60,8 @@ func (n *instance) CheckHealth(ctx context.Context) error {
 		h.fault("The API server does not serve: %v", err)
 	} else {
 		h.serving = true
-		n.checkNode(ctx, c, &h)
-		n.checkWrites(ctx, c.node, &h)
+		h.Faults = n.checkKubelet(ctx, c)
+		n.checkTaints(ctx, c, &h)
 		n.checkAddOns(ctx, k.workloads, &h)
 	}
 	for _, daemon := range c.probes() {
@@ -85,20 +85,24 @@ func (n *instance) CheckHealth(ctx context.Context) error {
 }
 
 func (h *Health) fault(format string, args ...any) {
-	h.Faults = append(h.Faults, fmt.Sprintf(format+".", args...))
+	h.Faults = append(h.Faults, actions.Fault{Sentence: fmt.Sprintf(format+".", args...)})
 }
 
-func (n *instance) checkNode(ctx context.Context, c components, h *Health) {
-	ref := kube.NodeRef(c.node)
-	node, err := kube.Get[taintedNode](ctx, n.host.Kubernetes, ref)
-	switch {
-	case err != nil:
-		h.fault("%v cannot be read: %v", ref, err)
-	case node.Status.NodeInfo.BootID != n.text(actions.BootIDFile):
-		h.fault("The kubelet has not updated %v in this boot; %s says why", ref, kubeletLog)
-	case !node.Status.Conditions.Hold("Ready"):
-		h.fault("%v is not Ready; \"kubectl describe node\" says why", ref)
+func (n *instance) checkKubelet(ctx context.Context, c components) []actions.Fault {
+	faults := slices.Concat(kube.CheckNode(ctx, n.host.Kubernetes, c.node, n.text(actions.BootIDFile)), n.vitals.CheckWrites(ctx, n.host, c.node))
+	if len(faults) == 0 {
+		return nil
 	}
+	kubelet := c.node
+	if c.Server == nil { // a worker has no other credentials
+		kubelet = ""
+	}
+	return append(kube.Refusal(ctx, n.host.Kubernetes, c.node, kubelet), faults...)
+}
+
+func (n *instance) checkTaints(ctx context.Context, c components, h *Health) {
+	ref := kube.NodeRef(c.node)
+	node, _ := kube.Get[taintedNode](ctx, n.host.Kubernetes, ref) // one that cannot be read is a fault already
 	if stale := node.staleTaints(c.Kubelet.Taints); len(stale) > 0 {
 		h.Problems = append(h.Problems, ineffective(fmt.Sprintf(`NODE_TAINTS: a kubelet sets taints only as it creates its Node; run "kubectl taint node %s %s"`,
 			c.node, strings.Join(stale, " "))))
@@ -114,11 +118,7 @@ type taint struct{ Key, Value, Effect string }
 
 type taintedNode struct {
 	kube.Object
-	Spec   struct{ Taints []taint }
-	Status struct {
-		Conditions kube.Conditions
-		NodeInfo   struct{ BootID string }
-	}
+	Spec struct{ Taints []taint }
 }
 
 // has takes a key, or a whole taint as kube-env has it.
@@ -143,25 +143,6 @@ func (n taintedNode) staleTaints(wanted []string) (changes []string) {
 		}
 	}
 	return changes
-}
-
-// checkWrites makes no write of its own. The kubelet renews its Lease every 10 seconds,
-// by this host's clock, and that has to pass all that any other write does.
-func (n *instance) checkWrites(ctx context.Context, node string, h *Health) {
-	type lease struct {
-		Spec struct {
-			RenewTime            time.Time
-			LeaseDurationSeconds int
-		}
-	}
-	l, err := kube.Get[lease](ctx, n.host.Kubernetes, actions.Ref{Kind: "coordination.k8s.io/v1/Lease", Namespace: "kube-node-lease", Name: node})
-	if err != nil {
-		h.fault("The API has taken no write from the kubelet: %v", err)
-		return
-	}
-	if n.host.Clock.Now().Sub(l.Spec.RenewTime) > time.Duration(l.Spec.LeaseDurationSeconds)*time.Second {
-		h.fault("The API has taken no write from the kubelet since %s", l.Spec.RenewTime.UTC().Format(time.RFC3339))
-	}
 }
 
 func (n *instance) checkAddOns(ctx context.Context, workloads []actions.Ref, h *Health) {
@@ -195,7 +176,7 @@ func (n *instance) awaitHealth(ctx context.Context) error {
 	return kube.Await(ctx, n.host, actions.Forever, func() string {
 		err := n.CheckHealth(ctx)
 		if faults := n.know().health.Faults; len(faults) > 0 && k.proven != nil && k.trial != nil {
-			return "the node to be healthy: " + faults[0]
+			return "the node to be healthy: " + faults[0].Sentence
 		}
 		if err != nil {
 			return kube.Explain("a look at the node's health", err)

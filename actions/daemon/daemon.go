@@ -53,6 +53,8 @@ type Status struct {
 	Restarts, Failures int
 	// Cause says why the daemon last failed, or why it hangs, until it is healthy.
 	Cause error
+	// Missed is the error of the last probe, while the daemon still counts as healthy.
+	Missed error
 	// RetryAt is the uptime at which a back-off ends.
 	RetryAt time.Duration
 	// ProgressedAt is the uptime at which a slow start was last seen at work. Those of a
@@ -136,11 +138,17 @@ func (d *Daemon) WatchHealth(ctx context.Context) error {
 	if d.program.Health == nil || d.program.HealthOnce {
 		return actions.Sleep(ctx, d.host.Clock, actions.Forever)
 	}
+	defer d.locked(func() { d.status.Missed = nil })
 	for missed := 0; ; {
 		if err := actions.Sleep(ctx, d.host.Clock, probeEvery); err != nil {
 			return err
 		}
-		if err := d.program.Health(ctx); err == nil {
+		err := d.program.Health(ctx)
+		if ctx.Err() == nil && (err != nil || missed > 0) {
+			d.locked(func() { d.status.Missed = err })
+			d.host.Changes.Notify()
+		}
+		if err == nil {
 			missed = 0
 		} else if missed++; missed == probesMissed {
 			return err

@@ -52,6 +52,7 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 	d := &device.Device{Host: host, Recall: recall, Settings: settings, Log: log}
 	start, daemons, addOns := boot.Steps{Device: d}, server.New(d), addons.New(d)
 	shared := daemons.K3s
+	addOns.Share(shared.Watched)
 	member, chores, snapshots := cluster.Steps{Device: d, K3s: shared}, upkeep.Steps{Device: d}, snapshot.Steps{Device: d, K3s: shared}
 	maintainer := &maintenance.Steps{Device: d}
 	return &Node{
@@ -66,6 +67,7 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 			TurnTaker: shared, SpaceKeeper: shared, TokenFollower: shared, BackupKeeper: shared,
 			Snapshotter: snapshots, SnapshotKeeper: snapshots, AsideKeeper: asideKeeper{shared, d},
 			AddOnInstaller: addOns, AddOnKeeper: addOns, AddOnMender: addOns, AddOnChores: addOns, ComponentUpdater: componentUpdater{addOns, shared}, TieBreaker: addOns,
+			Monitor: monitor{shared, addOns}, AddOnRestorer: addOns,
 			Converter: member, Founder: member, Joiner: member, Leaver: member, LeaveConfirmer: member, ClusterChores: member,
 			NodeChores: nodeChores{Steps: chores, server: daemons},
 		},
@@ -96,6 +98,15 @@ func (n *Node) Breakpoint(name string) error { return n.device.Breakpoint(name) 
 
 // Hurry ends the pause after a component update or a tie-breaker that has failed.
 func (n *Node) Hurry() { n.addOns.Hurry() }
+
+type monitor struct {
+	k3s    *k3s.Steps
+	addOns *addons.Steps
+}
+
+func (m monitor) WatchNode(ctx context.Context) error {
+	return m.k3s.WatchNodeWith(ctx, m.addOns.Inspector())
+}
 
 type nodeChores struct {
 	upkeep.Steps

@@ -61,6 +61,7 @@ func (o *observer) Observe() actions.Observation {
 		seen.TriedAddOns = o.addOns.Tried()
 		seen.Components, seen.TieBreaker = o.addOns.Jobs()
 		seen.Rename = o.addOns.RenameJob()
+		seen.PutBack = o.addOns.PutBack()
 		seen.JoinHopeless = o.Memory().Stage == actions.StageJoining && (o.k3s.Hopeless() || o.FacesForeignCluster())
 		if seen.Disk.OwnEtcd && wish.ID != "" {
 			wishErr = input.Unusable(k3s.EtcdDir, "this standalone node runs on an etcd of its own, so it can neither found nor join; "+

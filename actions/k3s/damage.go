@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -76,6 +77,7 @@ func (s *Steps) noteDamage(part actions.Part, found ...actions.Damage) {
 
 // ConfirmDamage implements [actions.Healer].
 func (s *Steps) ConfirmDamage(ctx context.Context) error {
+	s.newLosses()
 	for _, damage := range s.Damage() {
 		if err := s.Examine(ctx, damage.Part); err != nil {
 			s.Log.Warn("looked again", zap.String("part", string(damage.Part)), zap.Error(err))
@@ -88,8 +90,12 @@ func (s *Steps) ConfirmDamage(ctx context.Context) error {
 }
 
 // EndCure implements [actions.Healer].
-func (s *Steps) EndCure(context.Context) error {
-	s.forgetDamage(s.Memory().Cures.Last().For.Part)
+func (s *Steps) EndCure(ctx context.Context) error {
+	cure := s.Memory().Cures.Last()
+	s.forgetDamage(cure.For.Part)
+	if cure.Time.IsZero() { // or it has been told before a power cut
+		actions.Announce(ctx, actions.Cured, "%s", strings.Join(append([]string{cure.String() + "."}, s.newLosses()...), " "))
+	}
 	return s.amendCures(func(c actions.Cures) actions.Cures {
 		c[len(c)-1].Time = s.Clock.Now()
 		return c.Made()
@@ -112,6 +118,16 @@ func (s *Steps) amendCures(change func(actions.Cures) actions.Cures) error {
 		}
 		return m
 	})
+}
+
+// newLosses returns the sentences on lost writes that its last call did not see.
+func (s *Steps) newLosses() []string {
+	all := s.Aside.Losses()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.losses
+	s.losses = all
+	return slices.DeleteFunc(slices.Clone(all), func(sentence string) bool { return slices.Contains(old, sentence) })
 }
 
 // SettleCures implements [actions.Healer].

@@ -26,6 +26,9 @@ func (s *Steps) health(ctx context.Context) error {
 		s.tolerate("noting the secrets", s.rememberSecrets())
 	}
 	s.noteStart(func(last *start) { last.served, last.cause, last.oldTombstone = true, cause{}, false })
+	if s.last().kubeletHangs {
+		return KubeletStuck.Errorf("its kubelet has not answered for %v", kubeletPatience)
+	}
 	return s.checkRegistered(ctx)
 }
 
@@ -50,7 +53,7 @@ func (s *Steps) checkRegistered(ctx context.Context) error {
 	if stage == actions.StageFounding || stage == actions.StageJoining || !s.Past.PastFirstBoot() {
 		return nil
 	}
-	_, err := s.Kubernetes.Get(ctx, kube.NodeRef(s.Owner.NodeName()))
+	_, err := kube.Get[struct{}](ctx, s.Watched, kube.NodeRef(s.Owner.NodeName()))
 	if err != nil && stage == actions.StageMember && !s.Cluster.Wanted() {
 		return nil
 	}

@@ -65,6 +65,9 @@ type Source struct {
 // founds and joins a cluster. It is safe for concurrent use, as long as its Config stays as it is.
 type Steps struct {
 	Config
+	// Watched is the API as far as [Steps.WatchNode] keeps it in view. A chore that asks the
+	// same again and again should ask it.
+	Watched *kube.Cache
 
 	// routes is notified when the network changes, or the address that k3s has on it.
 	routes actions.Signal
@@ -81,6 +84,8 @@ type Steps struct {
 	space     space
 	// toRotate says that the datastore was seen to lack the wanted token.
 	toRotate bool
+	losses   []string
+	lastLook actions.Readiness
 	// setbacks counts the failures of slow work, see patiently.
 	setbacks int
 }
@@ -93,6 +98,7 @@ func New(c Config) *Steps {
 	if c.Tokens == nil {
 		s.Tokens = func() []Token { return nil }
 	}
+	s.Watched = &kube.Cache{Kubernetes: c.Kubernetes, Clock: c.Clock}
 	s.Log = cmp.Or(c.Log, zap.NewNop())
 	s.Cluster, s.Controller = cmp.Or[Cluster](c.Cluster, alone{}), cmp.Or[Controller](c.Controller, unmanaged{})
 	s.Platform, s.Past = cmp.Or[Platform](c.Platform, bare{}), cmp.Or[Past](c.Past, ownPast{s})
@@ -114,7 +120,7 @@ func (s *Steps) Observe() (actions.K3sObservation, []actions.Problem) {
 	}
 	return actions.K3sObservation{
 		WantedK3s: string(wanted), StagedK3s: string(staged), Override: override, Fitness: s.fitness(), Hindered: s.hindered(),
-		Damage: s.Damage(), Restore: s.requestedRestore(), Restarts: s.wantedRestarts(),
+		Readiness: s.readiness(), Damage: s.Damage(), Restore: s.requestedRestore(), Restarts: s.wantedRestarts(),
 		Round: s.round(), Fragmented: s.spaceSeen().fragmented, Token: s.tokenChange(),
 	}, problems
 }

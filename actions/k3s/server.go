@@ -31,9 +31,11 @@ type start struct {
 	cause    cause
 	// nodeDue is the uptime from which a missing Node counts as deleted.
 	nodeDue time.Duration
-	// deletions goes up whenever it is found so, or the etcd member removed, which
-	// makes the start outdated.
+	// deletions goes up whenever it is found so, the etcd member removed or the
+	// kubelet hung, which makes the start outdated.
 	deletions int
+	// kubeletHangs fails every probe of this start.
+	kubeletHangs bool
 	// oldTombstone says that the member's removal is no news.
 	oldTombstone bool
 	// obstructed says that the next start waits for something about the cluster.
@@ -106,7 +108,7 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	}
 	s.noteStart(func(last *start) {
 		last.at, last.served, last.logOffset, last.nodeDue = s.Clock.Now(), false, offset, 0
-		last.oldTombstone, last.outdated = files.Present(s.FS, Tombstone), false
+		last.oldTombstone, last.outdated, last.kubeletHangs = files.Present(s.FS, Tombstone), false, false
 	})
 	s.routes.Notify()
 	return command, nil

@@ -58,6 +58,7 @@ type Conditions []Condition
 // Condition is one of [Conditions]. Only a Node's have a heartbeat.
 type Condition struct {
 	Type, Status      string
+	Message           string
 	LastHeartbeatTime time.Time
 }
 
@@ -74,31 +75,37 @@ func (c Conditions) Status(name string) string { return c.find(name).Status }
 // Hold reports whether a condition is true.
 func (c Conditions) Hold(name string) bool { return c.Status(name) == "True" }
 
-// Get decodes an object.
-func Get[T any](ctx context.Context, api actions.Kubernetes, ref actions.Ref) (object T, err error) {
-	raw, err := api.Get(ctx, ref)
-	if err != nil {
-		return object, err
-	}
-	if err := json.Unmarshal(raw, &object); err != nil {
-		return object, fmt.Errorf("decode %v: %w", ref, err)
-	}
-	return object, nil
+// Get decodes an object. A [Cache] may answer.
+func Get[T any](ctx context.Context, api actions.Kubernetes, ref actions.Ref) (T, error) {
+	return recall(api, Only(ref), scopeOf(ref), func() (object T, err error) {
+		raw, err := api.Get(ctx, ref)
+		if err != nil {
+			return object, err
+		}
+		if err := json.Unmarshal(raw, &object); err != nil {
+			return object, fmt.Errorf("decode %v: %w", ref, err)
+		}
+		return object, nil
+	})
 }
 
-// List decodes the matching objects. A kind that is not served has none.
+// List decodes the matching objects. A kind that is not served has none. A [Cache] may answer.
 func List[T any](ctx context.Context, api actions.Kubernetes, q actions.Query) ([]T, error) {
-	items, err := api.List(ctx, q)
-	if err != nil {
-		return nil, IgnoreNotFound(err)
-	}
-	objects := make([]T, len(items))
-	for i, raw := range items {
-		if err := json.Unmarshal(raw, &objects[i]); err != nil {
-			return nil, fmt.Errorf("decode a %s: %w", q.Kind.Name(), err)
+	scope := actions.Query{Kind: q.Kind, Namespace: q.Namespace, Fields: q.Fields}
+	objects, err := recall(api, q, scope, func() ([]T, error) {
+		items, err := api.List(ctx, q)
+		if err != nil {
+			return nil, err
 		}
-	}
-	return objects, nil
+		objects := make([]T, len(items))
+		for i, raw := range items {
+			if err := json.Unmarshal(raw, &objects[i]); err != nil {
+				return nil, fmt.Errorf("decode a %s: %w", q.Kind.Name(), err)
+			}
+		}
+		return objects, nil
+	})
+	return slices.Clone(objects), IgnoreNotFound(err)
 }
 
 // Exists reports whether an object exists. An error means that it is not known.

@@ -157,6 +157,26 @@ func (c *Client) Evict(ctx context.Context, pod actions.Ref) error {
 	})
 }
 
+// Rehearse implements [actions.Rehearser], by a dry run.
+func (c *Client) Rehearse(ctx context.Context, w actions.Rehearsal) error {
+	return c.call(ctx, "rehearse a write of "+w.String(), callLimit, func(ctx context.Context, s *session) error {
+		r, err := s.resourceOf(ctx, w.Kind)
+		if err != nil {
+			return err
+		}
+		request := s.rest.Patch(types.MergePatchType).Name(w.Name).Body([]byte("{}"))
+		if w.Create != nil {
+			request = s.rest.Post().SetHeader("Content-Type", "application/json").Body([]byte(w.Create))
+		} else if w.Status {
+			request.SubResource("status")
+		}
+		if w.Kubelet != "" {
+			request.SetHeader("Impersonate-User", "system:node:"+w.Kubelet).SetHeader("Impersonate-Group", "system:nodes")
+		}
+		return r.address(request, namespaceOf(w.Ref)).Param("dryRun", metav1.DryRunAll).MaxRetries(0).Do(ctx).Error()
+	})
+}
+
 // onObject calls op with the collection that holds ref.
 func (c *Client) onObject(ctx context.Context, verb string, ref actions.Ref, op func(context.Context, dynamic.ResourceInterface) error) error {
 	return c.call(ctx, verb+" "+ref.String(), callLimit, func(ctx context.Context, s *session) error {

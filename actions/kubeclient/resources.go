@@ -42,8 +42,12 @@ func (s *session) get(ctx context.Context, ref actions.Ref) (json.RawMessage, er
 	if err != nil {
 		return nil, err
 	}
-	return body(impatient{s.rest}.Get().AbsPath(pathOf(r.GroupVersion())).
-		NamespaceIfScoped(namespaceOf(ref), r.namespaced).Resource(r.Resource).Name(ref.Name).Do(ctx))
+	return body(r.address(impatient{s.rest}.Get(), namespaceOf(ref)).Name(ref.Name).Do(ctx))
+}
+
+// address aims a request at the objects in a namespace, as [session.collection] takes it.
+func (r resource) address(request *rest.Request, namespace string) *rest.Request {
+	return request.AbsPath(pathOf(r.GroupVersion())).NamespaceIfScoped(namespace, r.namespaced && namespace != "").Resource(r.Resource)
 }
 
 func pathOf(version schema.GroupVersion) string {

@@ -25,8 +25,9 @@ type session struct {
 	http       *http.Client
 	rest       *rest.RESTClient
 	dynamic    *dynamic.DynamicClient
-	// replaced is closed when the kubeconfig has changed.
-	replaced chan struct{}
+	// current ends, by replace, when the kubeconfig has changed.
+	current context.Context
+	replace context.CancelFunc
 
 	mu        sync.Mutex
 	resources map[actions.Kind]resource
@@ -41,7 +42,7 @@ func (c *Client) connect() (*session, error) {
 		if err == nil && bytes.Equal(kubeconfig, old.kubeconfig) {
 			return old, nil
 		}
-		close(old.replaced)
+		old.replace()
 		utilnet.CloseIdleConnectionsFor(old.http.Transport)
 		c.session = nil
 	}
@@ -59,7 +60,8 @@ func newSession(kubeconfig []byte) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &session{kubeconfig: kubeconfig, replaced: make(chan struct{}), resources: map[actions.Kind]resource{}}
+	s := &session{kubeconfig: kubeconfig, resources: map[actions.Kind]resource{}}
+	s.current, s.replace = context.WithCancel(context.Background())
 	if s.http, err = rest.HTTPClientFor(config); err != nil {
 		return nil, err
 	}

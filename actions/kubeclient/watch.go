@@ -2,9 +2,10 @@ package kubeclient
 
 import (
 	"context"
+	"io"
 	"time"
 
-	"k8s.io/apimachinery/pkg/watch"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodefsm/nodefsm/actions"
 )
@@ -40,13 +41,7 @@ func (c *Client) watch(ctx context.Context, q actions.Query, changed *actions.Si
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		select {
-		case <-s.replaced:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
+	defer context.AfterFunc(s.current, cancel)()
 
 	unanswered := time.AfterFunc(callLimit, cancel)
 	events, err := s.startWatch(ctx, q)
@@ -54,22 +49,24 @@ func (c *Client) watch(ctx context.Context, q actions.Query, changed *actions.Si
 	if err != nil {
 		return 0
 	}
-	defer events.Stop()
+	defer events.Close()
 	established := time.Now()
 	changed.Notify() // for whatever happened while there was no watch
-	for event := range events.ResultChan() {
-		if event.Type == watch.Error {
-			break
-		}
-		changed.Notify()
+	// No event is decoded: any byte means a change, and the server hangs up after an error.
+	for buffer := make([]byte, 1024); err == nil; changed.Notify() {
+		_, err = events.Read(buffer)
 	}
 	return time.Since(established)
 }
 
-func (s *session) startWatch(ctx context.Context, q actions.Query) (watch.Interface, error) {
-	objects, err := s.collection(ctx, q.Kind, q.Namespace)
+func (s *session) startWatch(ctx context.Context, q actions.Query) (io.ReadCloser, error) {
+	const metadataOnly = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+	r, err := s.resourceOf(ctx, q.Kind)
 	if err != nil {
 		return nil, err
 	}
-	return objects.Watch(ctx, selectors(q))
+	options := selectors(q)
+	options.Watch = true
+	return r.address(impatient{s.rest}.Get(), q.Namespace).SetHeader("Accept", metadataOnly).
+		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
 }

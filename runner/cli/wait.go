@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,8 +31,8 @@ func waitCommand(s site) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "wait --for STATE", Short: "Wait until the node reaches a state", Args: cobra.NoArgs,
 		Long: `Wait until the node is in a state or has passed through it, showing progress.
-For "running", the services that it needs must be healthy too. The runner need
-not be up yet, and may restart meanwhile.`,
+For "running", the node must be ready too: its daemons, API, Node and add-ons
+must work. The runner need not be up yet, and may restart meanwhile.`,
 		Example: `  noderunner wait --for running --timeout 10m
   noderunner wait --for single-to-cluster`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -87,7 +88,7 @@ func (s site) wait(ctx context.Context, progress io.Writer, target fsm.State, ti
 		case t != nil && !t.has(target):
 			return cmdline.UsageErrorf("this node's %s machine has no state %q", status.Machine, target)
 		default:
-			line = report.Headline(status)
+			line = strings.Join(append([]string{report.Headline(status)}, unready(status)...), "\n  ")
 		}
 		if line != shown {
 			shown = line
@@ -107,6 +108,16 @@ func (s site) wait(ctx context.Context, progress io.Writer, target fsm.State, ti
 		return fmt.Errorf("not in %s after %v; last seen: %s", target, timeout, shown)
 	}
 	return context.Cause(ctx)
+}
+
+// unready says why a running node is not ready.
+func unready(s node.Status) (lines []string) {
+	for _, sentence := range s.Degraded {
+		if s.State == node.Running && !s.Ready {
+			lines = append(lines, cmdline.Plain(sentence))
+		}
+	}
+	return lines
 }
 
 // journalTail reads what is added to a journal. That shows the states which came and

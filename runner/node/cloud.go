@@ -119,9 +119,8 @@ func describeCloud(s *Status, instance *cloud.Node) {
 	} else if s.State == Running {
 		s.WaitingFor = cmp.Or(s.WaitingFor, health.WaitingFor)
 	}
-	for _, sentence := range slices.Concat(health.Faults, health.Lacks, health.Lost) {
-		s.Degraded = append(s.Degraded, instance.Steps.Redact(sentence))
-	}
+	s.degrade(health.Faults...)
+	s.Degraded = append(append(s.Degraded, health.Lacks...), health.Lost...)
 	for _, problem := range health.Problems {
 		problem.Message = instance.Steps.Redact(problem.Message)
 		s.Problems = append(s.Problems, problem)

@@ -99,6 +99,7 @@ func (n *eveNode) describe(status *Status) {
 	status.Overdue = status.Overdue || status.State == lifecycle.JoinStalled                 // only a deadline leads there
 	status.Degraded, status.Lost = append(append(status.Degraded, s.Lost...), s.Degraded...), s.Lost
 	status.Problems = append(status.Problems, s.Problems...)
+	status.describeK3s(s.K3sObservation, s.Memory.Cures)
 }
 
 func (n *eveNode) forgiveTrials() error {

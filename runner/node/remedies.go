@@ -40,6 +40,9 @@ func (s Status) Remedies() (remedies []actions.Remedy) {
 	for _, name := range slices.Sorted(maps.Keys(s.Chores)) {
 		add(true, s.Chores[name].Remedy)
 	}
+	for _, remedy := range s.DegradedRemedies {
+		add(true, remedy)
+	}
 	for _, problem := range s.Problems {
 		add(true, problem.Remedy)
 	}

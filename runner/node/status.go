@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -22,7 +23,8 @@ type Status struct {
 	Mode lifecycle.Mode `json:"mode"`
 	// ModeInDoubt says that the node has yet to find out whether Mode is right.
 	ModeInDoubt bool `json:"modeInDoubt,omitempty"`
-	// Ready says that the state's services are as it needs them.
+	// Ready says that the state's services are as it needs them and answer, and that all
+	// works which the profile looks at: on the stock ones, the API, the Node and the add-ons.
 	Ready    bool                     `json:"ready"`
 	Paused   bool                     `json:"paused"`
 	Services map[string]ServiceStatus `json:"services"`
@@ -34,6 +36,10 @@ type Status struct {
 	Lost []string `json:"lost,omitempty"`
 	// RestoreByHand says that writes are lost, and that "noderunner restore" refuses on this kind of node.
 	RestoreByHand bool `json:"restoreByHand,omitempty"`
+	// Cures are the latest that have been used, oldest first.
+	Cures actions.Cures `json:"cures,omitempty"`
+	// DegradedRemedies are those for the sentences of Degraded that have one.
+	DegradedRemedies []actions.Remedy `json:"degradedRemedies,omitempty"`
 	// Deaths are those of the runners before this one.
 	Deaths Deaths `json:"runnerDeaths,omitzero"`
 	// Problems lists the inputs that cannot be used.
@@ -74,11 +80,16 @@ func (n *Node) Status() Status {
 		} else if trouble := words(n.services.find(need.Service).trouble()); trouble != "" && status.WaitingFor != "" && trouble != status.WaitingFor {
 			status.WaitingFor += ", and for " + trouble
 		}
+		if fault := n.services.find(need.Service).fault(); fault != nil && need.Demand != fsm.Stopped {
+			if status.Ready = false; status.State == Running {
+				status.degrade(actions.RemedyOf(fault).Faultf("%v", fault))
+			}
+		}
 	}
 	for _, s := range n.services.services {
 		status.Services[s.program.Name] = n.serviceStatus(s)
 	}
-	status.WaitingFor, status.LastError = n.redact(status.WaitingFor), n.redact(status.LastError)
+	status.LastError = n.redact(status.LastError)
 	for name, chore := range status.Chores {
 		chore.WaitingFor, chore.LastError = n.redact(chore.WaitingFor), n.redact(chore.LastError)
 		status.Chores[name] = chore
@@ -90,7 +101,38 @@ func (n *Node) Status() Status {
 	if n.describe != nil {
 		n.describe(&status)
 	}
+	for i, sentence := range status.Degraded {
+		status.Degraded[i] = n.redact(sentence)
+	}
+	status.WaitingFor = n.redact(status.WaitingFor)
 	return status
+}
+
+// degrade adds the faults that the status does not have yet.
+func (s *Status) degrade(faults ...actions.Fault) {
+	for _, fault := range faults {
+		if !slices.Contains(s.Degraded, fault.Sentence) {
+			s.Degraded = append(s.Degraded, fault.Sentence)
+		}
+		if fault.Remedy != "" {
+			s.DegradedRemedies = append(s.DegradedRemedies, fault.Remedy)
+		}
+	}
+}
+
+// describeK3s adds what is seen of any node with k3s.
+func (s *Status) describeK3s(seen actions.K3sObservation, cures actions.Cures) {
+	s.Cures = cures
+	for _, damage := range seen.Damage {
+		s.degrade(actions.Fault{Sentence: damage.Error() + "."})
+	}
+	switch r := seen.Readiness; {
+	case !r.Settling:
+		s.degrade(r.Faults...)
+	case s.State == Running && s.WaitingFor == "":
+		s.WaitingFor = "the node to be ready: " + r.Faults[0].Sentence
+	}
+	s.Ready = s.Ready && seen.Readiness.Ready
 }
 
 // Redact removes the node's tokens, and anything shaped like a key, from text.

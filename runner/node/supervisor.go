@@ -174,6 +174,21 @@ func (s *supervised) trouble() error {
 	return fmt.Errorf("%s, which is not healthy: %w", name, history.Cause)
 }
 
+// fault is a sentence on a service that should answer and does not, or nil. One that an
+// operator holds, or that is asked only as it starts, has none.
+func (s *supervised) fault() error {
+	if s.program.HealthOnce || s.runner.State() == service.Held || s.runner.State() == service.Stopped {
+		return nil
+	}
+	if missed := s.daemon.Status().Missed; missed != nil {
+		return fmt.Errorf("%s does not answer: %w", s.program.Name, missed)
+	}
+	if trouble := s.trouble(); trouble != nil {
+		return fmt.Errorf("%s %w", "The node is without", trouble)
+	}
+	return nil
+}
+
 // holding says what an operator holds down one of the wanted services for, or is nil.
 func (sup *supervisor) holding(needs []fsm.Need) error {
 	for _, need := range needs {

@@ -137,6 +137,5 @@ func (n *Node) cloudShortfall() string {
 		_ = n.runner.Retry() // it is asked again at the next look
 	}
 	return cmp.Or(flaw,
-		unless(status.Ready, fmt.Sprintf("does not say that it is ready: %q", status.Degraded)),
 		unless(n != n.world.Nodes[0] || len(status.Lost) == n.world.Project.Restores, "does not say which writes it has lost"))
 }

@@ -175,6 +175,9 @@ func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, e
 	if err != nil {
 		return nil, err
 	}
+	if path.Base(u.Path) == "ListContainers" {
+		return n.listContainers(r.Socket)
+	}
 	latency := fetchLatency
 	peer, notPeer := netip.ParseAddr(u.Hostname())
 	if notPeer == nil {
@@ -187,6 +190,8 @@ func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, e
 	switch {
 	case notPeer == nil && u.Port() == "6443":
 		return n.askK3s(ctx, r, u.Path)
+	case notPeer == nil && u.Port() == k3s.KubeletHealthPort:
+		return n.askKubelet(ctx)
 	case notPeer == nil && u.Port() == "12346" && u.Path == "/status":
 		body, err = n.node.askPeer(peer)
 	case notPeer == nil || !n.node.Routed() || r.Proxy != "" && n.node.Listener(":5443") == nil:

@@ -100,10 +100,11 @@ func (n *Node) Shortfall() string {
 	if n.State() != "running" {
 		return "is not running"
 	}
-	if flaw := n.platform.shortfall(n); flaw != "" || len(n.wounds) == 0 {
+	if flaw := n.platform.shortfall(n); flaw != "" {
 		return flaw
 	}
-	return unless(n.saysReady(), "works, and does not say so")
+	status := n.Report()
+	return unless(status.Ready, fmt.Sprintf("does not say that it is ready: %q", status.Degraded))
 }
 
 func (n *Node) deviceShortfall() string {

@@ -65,7 +65,9 @@ func (n *Node) PowerOn() {
 		n.Cut(actionstest.LoseAll()) // it cannot boot from a failing disk
 		return
 	}
-	n.startRunner()
+	if n.startRunner(); n.Cloud == nil {
+		n.watchReadiness()
+	}
 }
 
 func (n *Node) startRunner() {

@@ -95,8 +95,12 @@ func (f Flows[E]) AwaitNode(b *fsm.Builder[E], parent fsm.State) *fsm.StateBuild
 	return b.State(NodeReady).In(parent).Do(E.ReadyNode)
 }
 
-// Rest declares [Running], and returns it for the caller to describe.
+// Rest declares [Running], and the chore that finds out whether the node is ready. It
+// returns the state, for the caller to describe.
 func (f Flows[E]) Rest(b *fsm.Builder[E]) *fsm.StateBuilder[E] {
+	b.Chore("health", E.WatchNode).If(fsm.Is(PhaseSteady), fsm.Is(K3sHealthy)).
+		With(NeedsNoSettings{}).Doc("Watch whether the API takes writes, and whether the kubelet and the add-ons work.")
+
 	return f.serving(b.State(Running)).Resting().Resumable().With(stores(endsTrials), stores(endsTurn))
 }
 

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
@@ -9,6 +10,13 @@ import (
 const (
 	DeferAddOns     fsm.State = "defer-addons"
 	ResumeFirstBoot fsm.State = "resume-first-boot"
+)
+
+// The states that put back what is missing of an add-on.
+const (
+	PutBack         fsm.State = "put-back"
+	PutBackAddOns   fsm.State = "put-back-addons"
+	PostponePutBack fsm.State = "postpone-put-back"
 )
 
 // SnapshotDue says that a standalone k3s is healthy, and that the add-ons which
@@ -35,4 +43,20 @@ func degraded(b *builder) {
 		On(fsm.Done).If(fsm.Is(FoundStandalone)).To(Running).
 		On(fsm.Done).If(fsm.Not(FoundInstalling, FoundStandalone)).To(Adopt).
 		On(fsm.Failed).If(fsm.Not(k3sflow.K3sHealthy)).To(Running)
+}
+
+func putBack(b *builder) {
+	over := Brings(func(s *Situation) { s.PutBack = actions.Job{} })
+
+	whenIdle(b, UpkeepPutBack).To(PutBackAddOns)
+	upkeepState(b, PutBack).
+		Doc("Put back the add-ons that have worked, and are missing from the API in whole or in part.")
+
+	upkeepStep(b, PutBackAddOns, PutBack, PostponePutBack).Deadline(addOnLimit).Do(do.PutBackAddOns).With(over).
+		Doc("Apply the objects that are missing, from the release that the cluster had.").
+		On(fsm.Done).To(Running)
+
+	b.State(PostponePutBack).In(PutBack).Wants(Containerd, K3s).Do(do.PostponePutBack).With(over).
+		Doc("Run degraded until the next attempt in 15 min.").
+		On(fsm.Done).To(Running)
 }

@@ -66,6 +66,7 @@ func Declare() *fsm.Builder[actions.EVE] {
 	addOnChores(b)
 	maintenance(b)
 	rename(b)
+	putBack(b)
 	componentUpdate(b)
 	tieBreaker(b)
 	shared().Restarts(b, fsm.Is(UpkeepNone), RestoreAsked.No(), SnapshotDue.No(), fsm.Not(MaintenanceApproved))

@@ -21,7 +21,7 @@ func TestPaths(t *testing.T) {
 func flows() []fsmtest.Paths {
 	return []fsmtest.Paths{
 		starts(), firstBoots(), missingAddOns(), foundings(), joins(), baseMode(), leaves(),
-		restores(), backups(), updates(), overrides(), reboots(), componentUpdates(), tieBreakers(),
+		restores(), backups(), updates(), overrides(), reboots(), componentUpdates(), tieBreakers(), putBacks(),
 		plannedRestarts(), renames(),
 		turns(),
 		recoveries(), runtimeCures(),
@@ -280,5 +280,16 @@ func tieBreakers() fsmtest.Paths {
 	paths := upkeep(due, PostponeTieBreaker, steps...)
 	paths["the add-ons leave a tie-breaker last"] = due.To(steps...).When(fsm.Is(UpkeepNone)).To(Running).Stays()
 	paths["a standalone node is never drained"] = standalone().When(fsm.Is(UpkeepTieBreaker)).Stays()
+	return paths
+}
+
+func putBacks() fsmtest.Paths {
+	due := fsm.Is(UpkeepPutBack)
+	paths := upkeep(member().When(due), PostponePutBack, PutBackAddOns)
+	paths["a missing add-on is put back"] = standalone().When(due).To(PutBackAddOns).When(fsm.Is(UpkeepNone)).To(Running).Stays()
+	paths["but not on the way to base mode"] = standalone().When(due, fsm.Is(WishFounder)).To(AcceptWish)
+	blocked := standalone().When(due, fsm.Is(k3sflow.TrialWaiting), fsm.Is(WishNone, WishFounder))
+	paths["an override that cannot be tried yet keeps no add-on away"] = blocked.When(k3sflow.OverrideChanged.Yes()).To(PutBackAddOns)
+	paths["nor does a release that cannot"] = blocked.When(k3sflow.ReleaseStaged.Yes()).To(PutBackAddOns)
 	return paths
 }

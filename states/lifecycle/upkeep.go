@@ -40,6 +40,7 @@ type Upkeep string
 const (
 	UpkeepNone       Upkeep = "none"
 	UpkeepRename     Upkeep = "rename"
+	UpkeepPutBack    Upkeep = "put-back"
 	UpkeepComponents Upkeep = "components"
 	UpkeepTieBreaker Upkeep = "tie-breaker"
 	// UpkeepAddOns says that an included add-on is [AddOnDue].
@@ -48,7 +49,7 @@ const (
 
 // Fact implements [fsm.Value].
 func (Upkeep) Fact() fsm.Fact {
-	return fsm.NewFact("upkeep", UpkeepNone, UpkeepRename, UpkeepComponents, UpkeepTieBreaker, UpkeepAddOns)
+	return fsm.NewFact("upkeep", UpkeepNone, UpkeepRename, UpkeepPutBack, UpkeepComponents, UpkeepTieBreaker, UpkeepAddOns)
 }
 
 // GivenUp says that the upkeep under way has failed in a way that trying again at once will not cure.
@@ -59,6 +60,8 @@ func (s Situation) upkeep() Upkeep {
 	case s.K3s != k3sflow.K3sHealthy || !s.Disk.Known:
 	case s.Rename.Due:
 		return UpkeepRename
+	case s.PutBack.Due && !s.Disk.Base:
+		return UpkeepPutBack
 	case s.componentsDue() && s.shared().MayBegin(actions.PlannedWork{Kind: actions.AddOnWork}):
 		return UpkeepComponents
 	case s.TieBreaker.Due && s.Mode() == Cluster && (wish == WishFounder || wish == WishJoiner):
@@ -72,7 +75,8 @@ func (s Situation) upkeep() Upkeep {
 func (s Situation) componentsDue() bool { return s.Components.Due && s.Disk.Known && !s.Disk.Base }
 
 func (s Situation) givenUp() bool {
-	return s.State.Is(ComponentUpdate) && s.Components.GivenUp || s.State.Is(TieBreaker) && s.TieBreaker.GivenUp || s.State.Is(Rename) && s.Rename.GivenUp
+	return s.State.Is(ComponentUpdate) && s.Components.GivenUp || s.State.Is(TieBreaker) && s.TieBreaker.GivenUp ||
+		s.State.Is(Rename) && s.Rename.GivenUp || s.State.Is(PutBack) && s.PutBack.GivenUp
 }
 
 // whenIdle begins a rule out of running that gives way to every other. Its own

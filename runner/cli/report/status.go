@@ -64,6 +64,7 @@ func (screen Screen) Status(w io.Writer, s node.Status, machine *fsm.Table) erro
 	for _, sentence := range s.Degraded {
 		p.row(cell{sentence, bad})
 	}
+	p.cures(s.Cures)
 	p.exits(s.Exits)
 	p.services(s.Services)
 	p.chores(s)
@@ -111,6 +112,19 @@ func (p *page) place(s node.Status, machine *fsm.Table) {
 			next = "next retry in " + span(s.NextRetry.Sub(p.Now))
 		}
 		field("Attempts", text("%d failed, %s", s.Failures, next))
+	}
+}
+
+func (p *page) cures(cures actions.Cures) {
+	if len(cures) > 0 {
+		p.section("Cures")
+	}
+	for _, cure := range cures {
+		when := "under way"
+		if !cure.Time.IsZero() {
+			when = p.date(cure.Time)
+		}
+		p.row(cell{when, faint}, cell{cure.Name, wary}, cell{text: cure.For.Error()})
 	}
 }
 

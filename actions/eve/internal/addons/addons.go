@@ -6,6 +6,7 @@
 package addons
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -36,13 +37,17 @@ const (
 type Steps struct {
 	d        *device.Device
 	included []*included
+	// watched, if set, answers the questions that chores ask every minute. Its signal,
+	// changed, has the node looked at.
+	watched actions.Kubernetes
+	changed *actions.Signal
 
 	// What is known since the runner started.
 	bootImageDone, bootImageListed atomic.Bool
 	archivesDone, sriovDone        atomic.Bool
 	engineMissing, nodeMissing     spell
 	nsmounterDone                  atomic.Pointer[[]container]
-	update, tie, rename            job
+	update, tie, rename, putBack   job
 	// multusToken is the end of the last token for which Multus was restarted.
 	multusToken atomic.Int64
 	// imagesSince is when the last cure before the imports ended, in Unix time.
@@ -67,7 +72,12 @@ func (s *spell) outlasts(clock actions.Clock, d time.Duration) bool {
 }
 
 // New returns a device's steps.
-func New(d *device.Device) *Steps { return &Steps{d: d} }
+func New(d *device.Device) *Steps { return &Steps{d: d, changed: new(actions.Signal)} }
+
+// Share has the steps read through the cache of the node's monitor. It is called before any step.
+func (s *Steps) Share(cache *kube.Cache) { s.watched, s.changed = cache, &cache.Changed }
+
+func (s *Steps) api() actions.Kubernetes { return cmp.Or(s.watched, s.d.Kubernetes) }
 
 func namespaceRef(name string) actions.Ref { return actions.Ref{Kind: kube.Namespace, Name: name} }
 

@@ -1,6 +1,7 @@
 package addons
 
 import (
+	"cmp"
 	"context"
 
 	"go.uber.org/zap"
@@ -23,7 +24,24 @@ func (s *Steps) cdi() addOn {
 		},
 		supply: s.supplyCDI, marker: device.KubeVirtDone,
 		release: func() component { return component{pillar.CDI, cdi().operator, s.d.Versions().CDI} },
+		footprint: footprint{
+			roots: []actions.Ref{cdi().operator, cdi().object},
+			lacks: func(ctx context.Context) string {
+				return s.idle(ctx, kube.Deployment, cdiNamespace, cdi().operator.Name, "cdi-deployment")
+			},
+			manifests: func(version string) []string { return []string{s.cdiFileOf(version, "cdi-operator.yaml").kept()} },
+			complete:  s.completeCDI,
+		},
 	}
+}
+
+func (s *Steps) completeCDI(ctx context.Context, version string, _ []string) (kube.Manifest, error) {
+	operator, err := s.download(ctx, s.cdiFileOf(version, "cdi-operator.yaml"))
+	if err != nil {
+		return nil, err
+	}
+	object, err := s.download(ctx, s.cdiFileOf(version, "cdi-cr.yaml"))
+	return append(operator, object...), err
 }
 
 func cdi() operated {
@@ -33,8 +51,11 @@ func cdi() operated {
 	}
 }
 
-func (s *Steps) cdiFile(name string) published {
-	return release(s.d.Settings.URLs.CDI, s.d.Versions().CDI, name)
+func (s *Steps) cdiFile(name string) published { return s.cdiFileOf("", name) }
+
+// cdiFileOf takes no version for the one that the node is to have.
+func (s *Steps) cdiFileOf(version, name string) published {
+	return release(s.d.Settings.URLs.CDI, cmp.Or(version, s.d.Versions().CDI), name)
 }
 
 // InstallCDI applies CDI.

@@ -48,7 +48,7 @@ func (s *Steps) setImportProxy(ctx context.Context) error {
 		Spec struct {
 			Config struct{ ImportProxy importProxy }
 		}
-	}](ctx, s.d.Kubernetes, cdi().object)
+	}](ctx, s.api(), cdi().object)
 	if err != nil || wanted == (object.Spec.Config.ImportProxy == pillars) {
 		return kube.IgnoreNotFound(err)
 	}

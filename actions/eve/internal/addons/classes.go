@@ -81,7 +81,7 @@ func (s *Steps) keepStorageClass(ctx context.Context, item kube.Item) (live stor
 	if err := json.Unmarshal(item.JSON, &own); err != nil {
 		return live, false, fmt.Errorf("%s: %v: %w", storageClassesFile, item.Ref, err)
 	}
-	live, err = kube.Get[storageClass](ctx, s.d.Kubernetes, item.Ref)
+	live, err = kube.Get[storageClass](ctx, s.api(), item.Ref)
 	image, stamped := s.d.Shipped().KubeVirt, live.Annotations[imageStamp]
 	switch age := compare(stamped, image); {
 	case errors.Is(err, actions.ErrNotFound): // as after a cut in the middle of a replacement

@@ -51,7 +51,7 @@ func (s *Steps) standing(ctx context.Context, c component) (standing, error) {
 	}
 	object, err := kube.Get[struct {
 		Status struct{ ObservedKubeVirtVersion string }
-	}](ctx, s.d.Kubernetes, kubeVirt().object)
+	}](ctx, s.api(), kubeVirt().object)
 	return compare(object.Status.ObservedKubeVirtVersion, c.wanted), kube.IgnoreNotFound(err)
 }
 
@@ -150,7 +150,7 @@ func (s *Steps) FinishComponentUpdate(ctx context.Context) error {
 		if err := s.recordGeneration(); err != nil {
 			return err
 		}
-		s.update.finish(s.d.Clock)
+		s.update.finish(s.d.Clock, jobRest)
 		return nil
 	})
 }

@@ -63,7 +63,7 @@ func (s *Steps) debugUser() addOn {
 			Wanted: always, Files: []string{debugRolesFile}, Apply: onHost(s.CreateDebugUser), Refresh: onHost(s.applyDebugRoles),
 			Missing: unless(func() bool { return s.d.Has(device.DebugUserDone) }, "the debug user"),
 		},
-		tended: true,
+		tended: true, footprint: footprint{manifests: shippedAs(nil, debugRolesFile), complete: s.completeDebugRoles},
 	}
 }
 
@@ -102,13 +102,18 @@ func (s *Steps) makeDebugUser(ctx context.Context) error {
 	return files.Write(s.d.FS, actions.DebugKubeconfigFile, renewed, 0o644)
 }
 
-// applyDebugRoles applies the admission policies first. Later images grant the
-// user a shell in every pod, and rely on those to keep it out of the system's.
 func (s *Steps) applyDebugRoles(ctx context.Context) error {
-	m, err := s.read(debugRolesFile)
+	m, err := s.completeDebugRoles(ctx, "", []string{debugRolesFile})
 	if err != nil {
 		return err
 	}
+	return m.Apply(ctx, s.d.Host)
+}
+
+// completeDebugRoles puts the admission policies first. Later images grant the
+// user a shell in every pod, and rely on those to keep it out of the system's.
+func (s *Steps) completeDebugRoles(_ context.Context, _ string, names []string) (kube.Manifest, error) {
+	m, err := s.read(names...)
 	var limits, grants kube.Manifest
 	for _, item := range m {
 		if strings.HasPrefix(item.Kind.Name(), "ValidatingAdmissionPolicy") {
@@ -117,7 +122,7 @@ func (s *Steps) applyDebugRoles(ctx context.Context) error {
 			grants = append(grants, item)
 		}
 	}
-	return append(limits, grants...).Apply(ctx, s.d.Host)
+	return append(limits, grants...), err
 }
 
 // renewedDebugConfig returns a new kubeconfig for the debug user, or nil if the

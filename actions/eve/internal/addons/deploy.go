@@ -35,7 +35,7 @@ func (s *Steps) nvidia() addOn {
 		},
 		Apply:   func(context.Context, actions.Host) error { return s.deploy(nvidiaFile) },
 		Missing: unless(func() bool { return files.Present(s.d.FS, deployed(nvidiaFile)) }, "the NVIDIA plugin"),
-	}}
+	}, footprint: footprint{manifests: shippedAs(nil, nvidiaFile)}}
 }
 
 func deployed(source string) string { return path.Join(k3s.ManifestsDir, path.Base(source)) }

@@ -28,6 +28,7 @@ func (s *Steps) descheduler() addOn {
 			Tend: onHost(s.RunDescheduler), Remove: onHost(s.RemoveDescheduler),
 		},
 		supply: s.supplyDescheduler, tended: true,
+		footprint: footprint{manifests: shippedAs(nil, deschedulerRolesFile, deschedulerPolicyFile)},
 	}
 }
 

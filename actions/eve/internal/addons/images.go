@@ -99,7 +99,7 @@ func (s *Steps) KeepBootImage(ctx context.Context) error {
 // after deleting it to free the disk.
 func (s *Steps) collected(ctx context.Context, image string) bool {
 	type entry struct{ Names []string }
-	node, err := kube.Get[struct{ Status struct{ Images []entry } }](ctx, s.d.Kubernetes, s.nodeRef())
+	node, err := kube.Get[struct{ Status struct{ Images []entry } }](ctx, s.api(), s.nodeRef())
 	listed := slices.ContainsFunc(node.Status.Images, func(e entry) bool { return slices.Contains(e.Names, image) })
 	return err == nil && s.bootImageListed.Swap(listed) && !listed
 }

@@ -142,18 +142,22 @@ func (i *included) missing(ctx context.Context) (what string) {
 	if i.Missing != nil {
 		what = i.Missing(ctx, i.s.d.Host)
 	}
-	if what == "" {
-		i.lost.Store(false)
+	if what == "" && i.lost.Swap(false) {
+		i.s.changed.Notify()
 	}
 	return what
 }
 
 // keep applies the add-on again, and fails with the reason for as long as it is missing.
 func (i *included) keep(ctx context.Context) error {
-	if i.missing(ctx) != "" && ctx.Err() == nil {
-		i.lost.Store(true)
+	if what := i.missing(ctx); what != "" && ctx.Err() == nil {
+		news := !i.lost.Swap(true)
+		i.s.changed.Notify()
 		if err := i.apply(ctx); err != nil {
 			return err
+		}
+		if news {
+			actions.Announce(ctx, actions.AddOnPutBack, "the add-on %s is applied again; it waited for %s", i.Name, what)
 		}
 		if what := i.missing(ctx); what != "" {
 			return errors.New("waiting for " + what)

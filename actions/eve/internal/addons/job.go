@@ -86,8 +86,8 @@ func (j *job) step(ctx context.Context, work func(context.Context) error) (err e
 	return err
 }
 
-func (j *job) finish(clock actions.Clock) {
-	j.locked(func() { j.due, j.postponed, j.notBefore = false, nil, clock.Uptime()+jobRest })
+func (j *job) finish(clock actions.Clock, rest time.Duration) {
+	j.locked(func() { j.due, j.postponed, j.notBefore = false, nil, clock.Uptime()+rest })
 }
 
 func (j *job) postpone(clock actions.Clock) {
@@ -122,7 +122,7 @@ func (s *Steps) ForeseenJobs() (components, tieBreaker actions.Job) {
 
 // Hurry ends the pause before a job's next attempt.
 func (s *Steps) Hurry() {
-	for _, j := range []*job{&s.update, &s.tie, &s.rename} {
+	for _, j := range []*job{&s.update, &s.tie, &s.rename, &s.putBack} {
 		j.locked(func() { j.notBefore = 0 })
 	}
 }

@@ -47,7 +47,11 @@ func (s *Steps) KeepKubeVIP(ctx context.Context) error {
 		return err
 	}
 	if applied {
-		if standing, err := s.standingAgainst(ctx, m); standing != behind {
+		absent, err := absentOf(ctx, s.api(), m.Refs(kube.DaemonSet, kube.Deployment))
+		if err != nil {
+			return err
+		}
+		if standing, err := s.standingAgainst(ctx, m); err != nil || standing != behind && len(absent) == 0 {
 			return err
 		}
 	}

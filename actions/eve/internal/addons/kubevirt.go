@@ -33,7 +33,30 @@ func (s *Steps) kubeVirt() addOn {
 		},
 		supply: s.supplyKubeVirt, marker: device.KubeVirtDone,
 		release: func() component { return component{pillar.KubeVirt, kubeVirt().operator, s.kubeVirtTarget()} },
+		footprint: footprint{
+			roots: []actions.Ref{kubeVirt().operator, kubeVirt().object}, lacks: s.kubeVirtLacks,
+			manifests: shippedAs(func() string { return s.d.Shipped().KubeVirt }, kubeVirtOperatorFile), complete: s.completeKubeVirt,
+		},
 	}
+}
+
+func (s *Steps) kubeVirtLacks(ctx context.Context) string {
+	return kube.All(s.idle(ctx, kube.Deployment, kubeVirtNamespace, "virt-"), s.idle(ctx, kube.DaemonSet, kubeVirtNamespace, virtHandler().Name))
+}
+
+// completeKubeVirt needs no download: the published KubeVirt object holds only defaults.
+func (s *Steps) completeKubeVirt(_ context.Context, _ string, names []string) (kube.Manifest, error) {
+	operator, err := s.read(names...)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.Index(operator.Refs(), kubeVirt().operator); i >= 0 {
+		if operator[i], err = operator[i].Merged(fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, kubeVirtReplicas)); err != nil {
+			return nil, err
+		}
+	}
+	object, err := s.withFeatures(kube.Manifest{kube.Bare(kubeVirt().object)})
+	return append(operator, object...), err
 }
 
 func (s *Steps) wantsKubeVirt() bool { return s.d.WantsKubeVirt() && !s.d.InBaseMode() }
@@ -79,10 +102,6 @@ func (s *Steps) supplyKubeVirt(ctx context.Context) error {
 
 // applyKubeVirt applies the KubeVirt object last and whole, so that it vouches for the rest.
 func (s *Steps) applyKubeVirt(ctx context.Context) error {
-	features, err := s.read(kubeVirtFeaturesFile)
-	if err != nil {
-		return err
-	}
 	if err := s.applyKubeVirtOperator(ctx); err != nil {
 		return err
 	}
@@ -93,15 +112,27 @@ func (s *Steps) applyKubeVirt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if m, err = s.withFeatures(m); err != nil {
+		return err
+	}
+	return m.Apply(ctx, s.d.Host)
+}
+
+// withFeatures gives the manifest of the KubeVirt object EVE's features and replicas.
+func (s *Steps) withFeatures(m kube.Manifest) (kube.Manifest, error) {
+	features, err := s.read(kubeVirtFeaturesFile)
+	if err != nil {
+		return nil, err
+	}
 	replicas := kube.Item{Ref: kubeVirt().object, JSON: fmt.Appendf(nil, `{"spec": {"infra": {"replicas": %d}}}`, kubeVirtReplicas)}
 	for _, patch := range append(features, replicas) {
 		if i := slices.Index(m.Refs(), patch.Ref); i < 0 {
 			m = slices.Insert(m, 0, patch)
 		} else if m[i], err = m[i].Merged(patch.JSON); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return m.Apply(ctx, s.d.Host)
+	return m, nil
 }
 
 func (s *Steps) applyKubeVirtOperator(ctx context.Context) error {

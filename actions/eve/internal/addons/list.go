@@ -22,6 +22,8 @@ type addOn struct {
 	marker device.Marker
 	// release, if any, is what a component update goes by.
 	release func() component
+	// footprint has no manifests for one that is not put back from any.
+	footprint
 }
 
 // addOns lists the stock add-ons and then the included ones, in the order of their installation.

@@ -1,6 +1,7 @@
 package addons
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -72,7 +73,46 @@ func (s *Steps) longhorn() addOn {
 		release: func() component {
 			return component{pillar.Longhorn, longhornRef(kube.DaemonSet, longhornManager), s.longhornVersion()}
 		},
+		footprint: footprint{
+			roots: []actions.Ref{longhornRef(kube.DaemonSet, longhornManager)}, lacks: s.longhornLacks,
+			manifests: s.longhornManifests, complete: s.completeLonghorn,
+		},
 	}
+}
+
+func (s *Steps) longhornLacks(ctx context.Context) string {
+	if idle := kube.All(
+		s.idle(ctx, kube.DaemonSet, longhornNamespace, longhornManager, longhornPlugin, "engine-image"),
+		s.idle(ctx, kube.Deployment, longhornNamespace, "csi-"),
+	); idle != "" {
+		return idle
+	}
+	node, nodeErr := kube.Get[kube.Node](ctx, s.api(), s.nodeRef())
+	pods, podsErr := s.ownPods(ctx, longhornNamespace)
+	if node.Cordoned || slices.ContainsFunc(pods, func(p ownPod) bool { return p.Metadata.Labels[longhornComponent] == "instance-manager" && p.ready() }) {
+		return ""
+	}
+	return kube.Explain("an instance manager on this node", errors.Join(nodeErr, podsErr))
+}
+
+func (s *Steps) longhornManifests(version string) []string {
+	if version = cmp.Or(version, s.longhornVersion()); !slices.Contains(s.d.LonghornVersions(), version) {
+		return nil
+	}
+	return []string{strings.Replace(longhornFiles, "*", version, 1)}
+}
+
+func (s *Steps) completeLonghorn(ctx context.Context, _ string, names []string) (kube.Manifest, error) {
+	m, err := s.read(names...)
+	if err != nil {
+		return nil, err
+	}
+	return m, s.prepareLonghorn(ctx, m)
+}
+
+// prepareLonghorn sees to the node's disk, and has the manifest use it.
+func (s *Steps) prepareLonghorn(ctx context.Context, m kube.Manifest) error {
+	return errors.Join(files.MakeDir(s.d.FS, device.Volumes), s.labelNode(ctx), useLabelledDisks(m))
 }
 
 func (s *Steps) wantsLonghorn() bool { return s.d.Settings.AddOns.Longhorn && !s.d.InBaseMode() }
@@ -102,7 +142,7 @@ func (s *Steps) supplyLonghorn(ctx context.Context) error {
 }
 
 func (s *Steps) applyLonghorn(ctx context.Context, m kube.Manifest) error {
-	if err := errors.Join(files.MakeDir(s.d.FS, device.Volumes), s.labelNode(ctx), useLabelledDisks(m)); err != nil {
+	if err := s.prepareLonghorn(ctx, m); err != nil {
 		return err
 	}
 	s.warnOfSpace()
@@ -187,7 +227,7 @@ func (s *Steps) mendLonghorn(ctx context.Context) (missing string, err error) {
 		if missing, err := s.mendEngines(ctx); missing != "" {
 			return missing, err
 		}
-		pods, err := kube.List[kube.Pod](ctx, s.d.Kubernetes, s.instanceManagers())
+		pods, err := kube.List[kube.Pod](ctx, s.api(), s.instanceManagers())
 		if !slices.ContainsFunc(pods, func(p kube.Pod) bool { return p.Running() && p.Status.Conditions.Hold("Ready") }) {
 			return "Longhorn's instance manager on Node " + name, err
 		}
@@ -207,7 +247,7 @@ func (s *Steps) instanceManagers() actions.Query {
 // cluster-init.sh leaves out. Without it, Longhorn's sync of a node fails as soon
 // as there is a replica on it.
 func (s *Steps) namedLonghornNodes(ctx context.Context) ([]longhornNode, error) {
-	nodes, err := kube.List[longhornNode](ctx, s.d.Kubernetes, inLonghorn(longhornNodeKind))
+	nodes, err := kube.List[longhornNode](ctx, s.api(), inLonghorn(longhornNodeKind))
 	for _, node := range nodes {
 		if node.Spec.Name == "" && !node.Deleting() {
 			// Longhorn refuses any change to a node that is down with its disks out of step.
@@ -223,7 +263,7 @@ func (s *Steps) namedLonghornNodes(ctx context.Context) ([]longhornNode, error) 
 // longhornDaemonSets names those that are missing or not ready. There is one for
 // each version of the engine.
 func (s *Steps) longhornDaemonSets(ctx context.Context) (string, error) {
-	sets, err := kube.List[kube.Workload](ctx, s.d.Kubernetes, inLonghorn(kube.DaemonSet))
+	sets, err := kube.List[kube.Workload](ctx, s.api(), inLonghorn(kube.DaemonSet))
 	var missing []string
 	for _, name := range []string{longhornManager, longhornPlugin, "engine-image"} {
 		if !slices.ContainsFunc(sets, func(w kube.Workload) bool { return strings.HasPrefix(w.Name, name) }) {
@@ -240,7 +280,7 @@ func (s *Steps) longhornDaemonSets(ctx context.Context) (string, error) {
 
 func (s *Steps) mendEngines(ctx context.Context) (string, error) {
 	node := s.d.Identity().Node
-	engines, err := kube.List[engineImage](ctx, s.d.Kubernetes, inLonghorn(engineImageKind))
+	engines, err := kube.List[engineImage](ctx, s.api(), inLonghorn(engineImageKind))
 	if len(engines) == 0 {
 		return "an EngineImage in " + longhornNamespace, err
 	}

@@ -3,6 +3,9 @@ package addons
 import (
 	"context"
 	"errors"
+	"fmt"
+
+	"go.uber.org/zap"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/device"
@@ -11,14 +14,18 @@ import (
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
-const longhornConsentFile = "/etc/longhorn_uninstall_settings.yaml"
+const (
+	longhornConsentFile = "/etc/longhorn_uninstall_settings.yaml"
+	// uninstallTries is how often the job is run, before the removal goes on by force.
+	uninstallTries = 3
+)
 
 func (s *Steps) longhornUninstaller() published {
 	return release(s.d.Settings.URLs.Longhorn, s.d.Versions().Longhorn, "uninstall/uninstall.yaml")
 }
 
 // UninstallLonghorn has Longhorn's own job take its volumes down in good order.
-// If that cannot be started or does not succeed, [Steps.RemoveLonghorn] does without.
+// If that cannot be started or keeps failing, [Steps.RemoveLonghorn] does without.
 func (s *Steps) UninstallLonghorn(ctx context.Context) error {
 	if err := s.d.Unmark(device.LonghornDone); err != nil {
 		return err
@@ -37,7 +44,24 @@ func (s *Steps) UninstallLonghorn(ctx context.Context) error {
 	if err == nil {
 		err = s.awaitJob(ctx, job)
 	}
+	for tries := 1; errors.Is(err, errFinal) && tries < uninstallTries; tries++ {
+		s.d.Log.Warn("running Longhorn's uninstall job again", zap.Error(err))
+		err = s.rerunUninstaller(ctx, job)
+	}
 	return s.goOn(ctx, err)
+}
+
+func (s *Steps) rerunUninstaller(ctx context.Context, job actions.Ref) error {
+	if err := kube.Delete(ctx, s.d.Kubernetes, job); err != nil {
+		return err
+	}
+	if err := kube.AwaitGone(ctx, s.d.Host, operatorLimit, job); err != nil {
+		return err
+	}
+	if err := s.startUninstaller(ctx); err != nil {
+		return err
+	}
+	return s.awaitJob(ctx, job)
 }
 
 func (s *Steps) startUninstaller(ctx context.Context) error {
@@ -60,7 +84,7 @@ func (s *Steps) awaitJob(ctx context.Context, ref actions.Ref) error {
 			}
 		}](ctx, s.d.Kubernetes, ref)
 		if job.Status.Conditions.Hold("Failed") {
-			failure = errors.New(ref.String() + " failed")
+			failure = fmt.Errorf("%v %w", ref, errFinal)
 		} else if job.Status.Succeeded == 0 {
 			return kube.Explain(ref.String()+" to finish", err)
 		}

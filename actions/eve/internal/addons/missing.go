@@ -49,7 +49,8 @@ func (s *Steps) Degraded() (sentences []string) {
 		}
 	}
 	return slices.Concat(sentences, s.update.loss("The update of the add-ons has failed"), s.tie.loss("This tie-breaker is not set up yet"),
-		s.rename.loss("The move to the device's new name is not over"))
+		s.rename.loss("The move to the device's new name is not over"),
+		s.putBack.loss("What is missing of the add-ons could not be put back"))
 }
 
 // DeferAddOns ends first boot without the add-ons that do not work. It does not

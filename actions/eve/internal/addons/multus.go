@@ -46,6 +46,13 @@ func (s *Steps) multus() addOn {
 		},
 		tended:  true,
 		release: func() component { return component{pillar.Multus, multusDaemonSet(), s.d.Shipped().Multus} },
+		footprint: footprint{
+			roots: []actions.Ref{multusDaemonSet(), namespaceRef(appNamespace)},
+			lacks: func(ctx context.Context) string {
+				return s.idle(ctx, kube.DaemonSet, systemNamespace, multusDaemonSet().Name)
+			},
+			manifests: shippedAs(func() string { return s.d.Shipped().Multus }, multusFile), complete: s.completeMultus,
+		},
 	}
 }
 
@@ -61,21 +68,29 @@ func (s *Steps) InstallMultus(ctx context.Context) error {
 }
 
 func (s *Steps) applyMultus(ctx context.Context) error {
-	prefix, err := s.multusPrefix(ctx)
+	m, err := s.completeMultus(ctx, "", []string{multusFile})
 	if err != nil {
 		return err
 	}
-	m, err := s.read(multusFile)
+	return s.applyForward(ctx, m)
+}
+
+func (s *Steps) completeMultus(ctx context.Context, _ string, names []string) (kube.Manifest, error) {
+	prefix, err := s.multusPrefix(ctx)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	m, err := s.read(names...)
+	if err != nil {
+		return nil, err
 	}
 	for i := range m {
 		m[i].JSON = bytes.ReplaceAll(m[i].JSON, []byte(multusPlaceholder), []byte(prefix.String()))
 	}
 	if err := s.stampMultus(ctx, m); err != nil {
-		return err
+		return nil, err
 	}
-	return s.applyForward(ctx, slices.Insert(m, 0, kube.Bare(namespaceRef(appNamespace))))
+	return slices.Insert(m, 0, kube.Bare(namespaceRef(appNamespace))), nil
 }
 
 // multusPrefix returns the addresses that eve-bridge takes for the nodes' own.

@@ -37,7 +37,7 @@ func (s *Steps) KeepNodeLabels(ctx context.Context) error {
 
 // labelNode leaves alone a disk configuration that someone else has given.
 func (s *Steps) labelNode(ctx context.Context) error {
-	node, err := kube.Get[kube.Object](ctx, s.d.Kubernetes, s.nodeRef())
+	node, err := kube.Get[kube.Object](ctx, s.api(), s.nodeRef())
 	if err != nil {
 		return err
 	}

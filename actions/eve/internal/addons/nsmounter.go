@@ -32,7 +32,7 @@ func (s *Steps) KeepNsmounter(ctx context.Context) error {
 	if !s.keepsLonghorn() || !files.Present(s.d.FS, nsmounterSource) {
 		return nil
 	}
-	pods, err := kube.List[kube.Pod](ctx, s.d.Kubernetes, kube.PodsOn(s.d.Identity().Node, longhornNamespace, "app="+longhornPlugin))
+	pods, err := kube.List[kube.Pod](ctx, s.api(), kube.PodsOn(s.d.Identity().Node, longhornNamespace, "app="+longhornPlugin))
 	if err != nil {
 		return err
 	}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
@@ -47,7 +45,7 @@ func (s *Steps) goOn(ctx context.Context, failure error) error {
 	if failure == nil || ctx.Err() != nil || s.d.Kubernetes.Ready(ctx) != nil {
 		return failure
 	}
-	s.d.Log.Warn("going on with the removal", zap.Error(failure))
+	actions.Announce(ctx, actions.RemovalForced, "the removal goes on by force: %v", failure)
 	return nil
 }
 
@@ -130,7 +128,7 @@ func (s *Steps) awaitPurged(ctx context.Context, refs []actions.Ref) error {
 			case errors.Is(err, actions.ErrNotFound):
 				return true
 			case err == nil && ref.Kind == kube.CRD:
-				err = s.dropFinalizers(ctx, object.kind())
+				err = s.dropFinalizers(ctx, object.kind(), func(kube.Object) bool { return true })
 			case err == nil:
 				err = s.unhook(ctx, ref.Name)
 			}
@@ -164,10 +162,10 @@ func (d definition) kind() actions.Kind {
 	return actions.Kind(d.Spec.Group + "/" + stored + "/" + d.Spec.Names.Kind)
 }
 
-func (s *Steps) dropFinalizers(ctx context.Context, kind actions.Kind) error {
+func (s *Steps) dropFinalizers(ctx context.Context, kind actions.Kind, chosen func(kube.Object) bool) error {
 	objects, err := kube.List[kube.Object](ctx, s.d.Kubernetes, actions.Query{Kind: kind})
 	for _, object := range objects {
-		if len(object.Finalizers) > 0 {
+		if len(object.Finalizers) > 0 && chosen(object) {
 			err = errors.Join(err, kube.IgnoreNotFound(kube.Set(ctx, s.d.Kubernetes, object.Ref(kind), nil, "metadata", "finalizers")))
 		}
 	}

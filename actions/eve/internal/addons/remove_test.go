@@ -61,7 +61,7 @@ func TestRemoval_LeavesABaseNode(t *testing.T) {
 		assert.ElementsMatch(t, append(others, r.nodeRef(), namespaceRef(systemNamespace), namespaceRef(appNamespace), named(roleKind, "debugging")), r.api.Refs())
 		assert.Empty(t, r.text(deployed(storageClassesFile))+r.text(deployed(longhornSettingsFile)))
 		assert.True(t, r.d.Has(device.BaseMode) && r.d.Has(device.StorageRemoved))
-		assert.Zero(t, r.log.FilterMessage("going on with the removal").Len())
+		assert.Empty(t, r.deeds)
 	})
 }
 
@@ -113,7 +113,28 @@ func TestUninstallLonghorn_GoesOnWithoutItsJob(t *testing.T) {
 			r.do((*Steps).UninstallLonghorn, (*Steps).RemoveLonghorn)
 			assert.False(t, r.has(namespaceRef(longhornNamespace)))
 			assert.InDelta(t, c.took, r.clock.Uptime(), float64(5*time.Second))
-			assert.Contains(t, r.log.FilterMessage("going on with the removal").All()[0].ContextMap()["error"], cause)
+			assert.Regexp(t, "^RemovalForced: .*"+cause, r.deeds[0])
+		})
+	}
+}
+
+func TestUninstallLonghorn_RunsAFailedJobAgainBeforeAnyForce(t *testing.T) {
+	for failures, forced := range []bool{false, false, false, true} {
+		withInstalled(t, func(r *rig) {
+			runs := 0
+			r.onCall = func(c actionstest.Call) error {
+				if c.Verb != "apply" || c.Ref != uninstallJob() {
+					return nil
+				}
+				status := `{"succeeded": 1}`
+				if runs++; runs <= failures {
+					status = `{"conditions": [{"type": "Failed", "status": "True"}]}`
+				}
+				return r.api.Put(c.Ref, `{"status": `+status+`}`)
+			}
+			r.do((*Steps).UninstallLonghorn)
+			assert.Equal(t, min(failures+1, uninstallTries), runs)
+			assert.Equal(t, forced, len(r.deeds) > 0, "after %d failures", failures)
 		})
 	}
 }
@@ -184,6 +205,6 @@ func TestRemoveKubeVirt_NamesWhatWillNotGo(t *testing.T) {
 		r.do((*Steps).RemoveKubeVirt)
 		assert.InDelta(t, purgeLimit, r.clock.Uptime(), float64(5*time.Second))
 		assert.Contains(t, r.waits, "Namespace kubevirt to go")
-		assert.Equal(t, 1, r.log.FilterMessage("going on with the removal").Len())
+		assert.Len(t, r.deeds, 1)
 	})
 }

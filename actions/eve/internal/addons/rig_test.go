@@ -57,10 +57,10 @@ type rig struct {
 
 	// effects are the API writes, file changes and programs. Uses counts reads of
 	// the API too, and all fail from the use brokenAt on.
-	effects, waits, addresses []string
-	uses, brokenAt            int
-	progressedAt              time.Duration
-	unsynced                  bool
+	effects, waits, addresses, deeds []string
+	uses, brokenAt                   int
+	progressedAt                     time.Duration
+	unsynced                         bool
 }
 
 func withRig(t *testing.T, test func(r *rig)) {
@@ -177,6 +177,10 @@ func (r *rig) DefaultAddress() (netip.Addr, error) { return netip.MustParseAddr(
 func (r *rig) Memory() actions.Memory              { return r.memory }
 func (r *rig) Waiting(what string)                 { r.waits = append(r.waits, what) }
 func (r *rig) Progressed()                         { r.progressedAt = r.clock.Uptime() }
+
+func (r *rig) Announce(deed actions.Deed, text string) {
+	r.deeds = append(r.deeds, string(deed)+": "+text)
+}
 
 // do runs steps that must succeed, and returns their effects.
 func (r *rig) do(steps ...step) []string {

@@ -154,7 +154,7 @@ func (s *Steps) ConfineAddOns(ctx context.Context) error {
 		}
 		if err == nil {
 			s.vacated.Store(late)
-			s.tie.finish(s.d.Clock)
+			s.tie.finish(s.d.Clock, jobRest)
 		}
 		return err
 	})

@@ -32,7 +32,7 @@ func compare(running, wanted string) standing {
 
 // standingOf compares a live workload with a release.
 func (s *Steps) standingOf(ctx context.Context, workload actions.Ref, wanted string) (standing, error) {
-	live, err := kube.Get[kube.Workload](ctx, s.d.Kubernetes, workload)
+	live, err := kube.Get[kube.Workload](ctx, s.api(), workload)
 	return compare(live.Version(), wanted), kube.IgnoreNotFound(err)
 }
 

@@ -86,7 +86,7 @@ func stuck(s node.Status) string {
 }
 
 // Degraded fails for what a node lacks. Writes that are lost are past mending by
-// the node, so they get a warning.
+// the node, so they get a warning, and so does a recent cure.
 func Degraded(s node.Status) (findings []actions.Finding) {
 	const check = actions.Check("degraded")
 	for _, sentence := range s.Degraded {
@@ -94,6 +94,11 @@ func Degraded(s node.Status) (findings []actions.Finding) {
 			findings = append(findings, check.Warn(sentence, s.LossRemedy().Advice()))
 		} else {
 			findings = append(findings, check.Fail(sentence, `the node keeps trying; "noderunner status" has the details`))
+		}
+	}
+	for _, cure := range s.Cures {
+		if !cure.Settled {
+			findings = append(findings, actions.Check("cures").Warn(cure.String(), "none is needed, unless the damage comes back; then look for disk errors in dmesg"))
 		}
 	}
 	return findings

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -65,6 +66,9 @@ func New(host actions.Host, machine string, log *zap.Logger) *Poster {
 
 // Observe is a [node.Options.Observer]. It never waits.
 func (p *Poster) Observe(e runner.Entry) {
+	if e.Deed != "" {
+		p.add(event{e.Time, true, string(e.Deed), e.Note})
+	}
 	if e.Machine != p.machine || e.To == "" {
 		return
 	}
@@ -110,6 +114,7 @@ func (p *Poster) noteFailures(s node.Status) {
 	for name, chore := range s.Chores {
 		note("ChoreFailed", "chore "+name, chore.LastError)
 	}
+	note("Degraded", "the node is degraded", strings.Join(s.Degraded, " "))
 	for _, problem := range s.Problems {
 		note("InputUnusable", problem.Path, problem.Message)
 	}

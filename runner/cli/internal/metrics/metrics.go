@@ -33,6 +33,7 @@ type Exporter struct {
 	mu          sync.Mutex
 	transitions map[labels]float64
 	spent       map[labels]float64
+	deeds       map[labels]float64
 }
 
 // labels is what follows a metric's name, braces and all.
@@ -49,16 +50,19 @@ func label[T ~string](pairs ...T) labels {
 
 // New returns the exporter for a node with this main machine.
 func New(clock actions.Clock, machine *fsm.Table) *Exporter {
-	return &Exporter{clock: clock, machine: machine, transitions: map[labels]float64{}, spent: map[labels]float64{}}
+	return &Exporter{clock: clock, machine: machine, transitions: map[labels]float64{}, spent: map[labels]float64{}, deeds: map[labels]float64{}}
 }
 
 // Observe is a [node.Options.Observer].
 func (x *Exporter) Observe(e runner.Entry) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if e.Deed != "" {
+		x.deeds[label("deed", e.Deed)]++
+	}
 	if e.Machine != x.machine.Name() || e.To == "" {
 		return
 	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
 	x.transitions[label("from", string(e.From), "on", string(e.On), "to", string(e.To))]++
 	x.spent[label("state", e.From)] += e.Took.Seconds()
 }
@@ -119,13 +123,19 @@ func (x *Exporter) write(w io.Writer, s node.Status) {
 	for name, c := range s.Chores {
 		failing[label("chore", name)] = number(!c.OK)
 	}
+	cured := map[labels]float64{}
+	for _, cure := range s.Cures {
+		if !cure.Time.IsZero() {
+			cured[label("cure", cure.Name, "part", string(cure.For.Part))] = float64(cure.Time.Unix())
+		}
+	}
 	x.mu.Lock()
-	transitions, spent := maps.Clone(x.transitions), maps.Clone(x.spent)
+	transitions, spent, deeds := maps.Clone(x.transitions), maps.Clone(x.spent), maps.Clone(x.deeds)
 	x.mu.Unlock()
 	state := label("state", s.State)
 
 	gauge("build_info", "The version of noderunner, and its main machine.", label("machine", s.Machine, "version", cmdline.Version()), 1)
-	gauge("ready", "Whether the node is running, with the services that this needs.", "", number(ready(s)))
+	gauge("ready", "Whether the node is running, and its daemons, API, Node and add-ons work.", "", number(ready(s)))
 	gauge("paused", "Whether an operator has paused the machine.", "", number(s.Paused))
 	gauge("held", "Whether an operator holds the node: by a pause, a breakpoint or the stop flag.", "", number(held(s)))
 	gauge("overdue", "Whether the current state is past its deadline.", "", number(s.Overdue))
@@ -133,6 +143,9 @@ func (x *Exporter) write(w io.Writer, s node.Status) {
 	gauge("state_age_seconds", "Time in the current state, which the label names.", state, x.clock.Now().Sub(s.Since).Round(time.Millisecond).Seconds())
 	gauge("state_failures", "Failed attempts in the current state.", state, float64(s.Failures))
 	gauge("degraded", "Things that are missing or were lost.", "", float64(len(s.Degraded)))
+	gauge("losses", "Spans of time whose writes are lost, for as long as the datastore that had them is listed.", "", float64(len(s.Lost)))
+	family("deeds_total", "counter", "Cures, add-ons that were put back, and removals by force.", deeds)
+	family("last_cure_timestamp_seconds", "gauge", "When each of the latest cures was last used. It outlasts a reboot.", cured)
 	family("runner_deaths_total", "counter", "Runners that have died or stalled, and were replaced.", map[labels]float64{"": float64(s.Deaths.Count)})
 	gauge("unusable_inputs", "Inputs that cannot be used.", "", float64(len(s.Problems)))
 	family("transitions_total", "counter", "Transitions of the main machine.", transitions)

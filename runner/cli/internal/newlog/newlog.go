@@ -65,11 +65,14 @@ func (t *Teller) Observe(e runner.Entry) {
 	if e.To != "" {
 		line.Message = fmt.Sprintf("%s -> %s, on %s after %v", e.From, e.To, e.On, e.Took.Round(time.Millisecond))
 	}
+	if e.Deed != "" {
+		line.Level = Warning
+	}
 	if e.Error != "" {
 		line.Level, line.Message = Warning, line.Message+": "+e.Error
 	}
-	// The last line that the rate allows is kept for the status, which says more.
-	if t.lines.TokensAt(t.now()) < 2 || !t.write(line) {
+	// The last line that the rate allows is kept for a deed or the status, which say more.
+	if t.lines.TokensAt(t.now()) < 2 && e.Deed == "" || !t.write(line) {
 		t.skipped++
 	} else if e.To != "" {
 		t.told, t.entered = Line{}, e.To
@@ -124,13 +127,7 @@ func (t *Teller) write(line Line) bool {
 // now is for the limiters, since the wall clock can jump.
 func (t *Teller) now() time.Time { return time.Unix(0, 0).Add(t.host.Clock.Uptime()) }
 
-func atWork(s node.Status) bool {
-	busy := s.State != node.Running || !s.Ready
-	for _, chore := range s.Chores {
-		busy = busy || chore.Running
-	}
-	return busy && !s.Held
-}
+func atWork(s node.Status) bool { return (s.State != node.Running || !s.Ready) && !s.Held }
 
 func describe(s node.Status) Line {
 	var problems, failing, remedies []string

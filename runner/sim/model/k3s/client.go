@@ -114,6 +114,9 @@ func (c *Client) Get(ctx context.Context, ref actions.Ref) (json.RawMessage, err
 	if err != nil {
 		return nil, err
 	}
+	if s := c.fleet.servers[c.machine]; ref.Namespace == leaseNamespace && ref.Name == s.NodeName {
+		return s.nodeLease(ref)
+	}
 	o, err := d.Lookup(ref)
 	if err != nil {
 		return nil, err

@@ -100,7 +100,11 @@ func (s *Server) startKubelet() error {
 	if _, _, err := s.Load("host-local"); err != nil && !s.ownRuntime() {
 		return hang{errors.New(`waiting to retrieve agent configuration; server is not ready: failed to find host-local: exec: "host-local": executable file not found in $PATH`)}
 	}
-	if err := cmp.Or(s.presentPassword(), s.mountPodVolume()); err != nil {
+	if err := s.Datastore.Refusal("nodes"); err != nil {
+		s.log("error", "Error updating node status, will retry: "+err.Error())
+		return errPending
+	}
+	if err := cmp.Or(s.presentPassword(), s.mountPodVolume(), s.Listen(":"+KubeletHealthPort)); err != nil {
 		return err
 	}
 	labels := kube.Doc{

@@ -33,6 +33,8 @@ type Server struct {
 	// Datastore is nil until it has been opened, and Cluster is nil on SQLite.
 	Datastore *Datastore
 	Cluster   *Cluster
+	// KubeletStuck keeps the kubelet of this run from answering, and from renewing its Lease.
+	KubeletStuck bool
 
 	fleet      *Fleet
 	member     string // its name in Cluster
@@ -40,6 +42,7 @@ type Server struct {
 	front      frontCertificate
 	kubeconfig string
 	lastLog    string
+	renewed    time.Time // the Lease of its kubelet
 
 	apiUp, kubeletUp, stopping, defragmenting bool
 }

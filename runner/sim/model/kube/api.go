@@ -3,6 +3,7 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -102,6 +103,9 @@ func (s *Store) Apply(ref actions.Ref, doc Doc) error {
 
 // admit returns why an object cannot be created.
 func (s *Store) admit(ref actions.Ref) error {
+	if slices.ContainsFunc(s.Of(CRD), func(crd *Object) bool { return crd.Deleting() && defines(crd, ref.Kind) }) {
+		return fmt.Errorf("%v is forbidden: create not allowed while custom resource definition is terminating", ref)
+	}
 	if ref.Namespace == "" {
 		return nil
 	}

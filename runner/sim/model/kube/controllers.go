@@ -14,6 +14,8 @@ type Kubelets interface {
 	Runs(node string, pod *Object) bool
 	// Pulls reports whether a pod's image can be pulled.
 	Pulls(pod *Object) bool
+	// Boot returns the ID of the boot that a node's kubelet runs in, or "" if it does not.
+	Boot(node string) string
 }
 
 // Reconcile lets every controller and operator take one step. Work of several
@@ -110,11 +112,13 @@ func (s *Store) runPods(kubelets Kubelets) {
 			s.delete(pod.Ref)
 		case phase == "Succeeded":
 		case !node.Condition("Ready"):
-			s.setPod(pod, phase, false)
+			s.stopPod(pod, phase)
 		case pod.Condition("Ready") && pod.Owner.Kind == Job && s.jobFinishes(pod.Owner):
-			s.setPod(pod, "Succeeded", false)
-		case !pod.Condition("Ready") && kubelets.Runs(name, pod):
-			s.setPod(pod, "Running", true)
+			s.stopPod(pod, "Succeeded")
+		case Outlived(pod, kubelets.Boot(name)) && kubelets.Pulls(pod) && !kubelets.Runs(name, pod):
+			s.stopPod(pod, phase)
+		case Outlived(pod, kubelets.Boot(name)), !pod.Condition("Ready") && kubelets.Runs(name, pod):
+			s.runPod(pod, kubelets.Boot(name))
 		case phase == "Pending" && !kubelets.Pulls(pod):
 			waiting := Doc{"image": "registry.example/" + pod.Owner.Name, "state": At("ImagePullBackOff", "waiting", "reason")}
 			s.update(pod.Ref, At([]any{waiting}, "status", "containerStatuses"))
@@ -122,9 +126,25 @@ func (s *Store) runPods(kubelets Kubelets) {
 	}
 }
 
-func (s *Store) setPod(pod *Object, phase string, ready bool) {
+func podStatus(phase string, ready bool, containers any) Doc {
 	conditions := []any{Condition("Ready", ready), Condition("ContainersReady", ready)}
-	s.update(pod.Ref, Doc{"status": Doc{"phase": phase, "conditions": conditions, "containerStatuses": nil}})
+	return Doc{"status": Doc{"phase": phase, "conditions": conditions, "containerStatuses": containers}}
+}
+
+// stopPod reports a pod as not ready.
+func (s *Store) stopPod(pod *Object, phase string) { s.update(pod.Ref, podStatus(phase, false, nil)) }
+
+// runPod reports a pod as ready, with a container whose ID is that of the boot.
+func (s *Store) runPod(pod *Object, boot string) {
+	s.update(pod.Ref, podStatus("Running", true, []any{Doc{"ready": true, "containerID": "containerd://" + boot}}))
+}
+
+// Outlived reports whether a pod is Ready with a container of another boot than the given one, if any.
+func Outlived(pod *Object, boot string) bool {
+	return boot != "" && slices.ContainsFunc(Field[[]any](pod, "status", "containerStatuses"), func(status any) bool {
+		container, _ := status.(Doc)
+		return container["ready"] == true && container["containerID"] != "containerd://"+boot
+	})
 }
 
 func fits(workload, node *Object) bool {
@@ -198,7 +218,7 @@ func (s *Store) syncDaemonSet(o *Object, pods []*Object) {
 	}
 	s.update(o.Ref, Doc{"status": Doc{
 		"observedGeneration": Field[float64](o, "metadata", "generation"), "desiredNumberScheduled": desired,
-		"updatedNumberScheduled": float64(len(nodes)), "numberReady": ready, "numberAvailable": ready,
+		"currentNumberScheduled": float64(len(nodes)), "updatedNumberScheduled": float64(len(nodes)), "numberReady": ready, "numberAvailable": ready,
 	}})
 }
 

@@ -95,3 +95,5 @@ func TestApply_DropsItsOwnFieldsAndKeepsOthers(t *testing.T) {
 	assert.True(t, s.Get(ref).Matches(actions.Query{Kind: kube.Node, Labels: "patched=1,applied!=1", Fields: "metadata.name=node"}))
 	assert.Equal(t, "1", kube.Open(before).Get(ref).Label("applied"), "an earlier revision does not change")
 }
+
+func (healthy) Boot(string) string { return "boot" }
