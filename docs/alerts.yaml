@@ -28,6 +28,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} lacks something, or has lost writes. noderunner status says what."
 
+      - alert: NodeCured
+        expr: time() - nodefsm_last_cure_timestamp_seconds < 3600
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} has found damage in its {{ $labels.part }}, and used the cure {{ $labels.cure }}."
+
       - alert: NodeStuck
         expr: nodefsm_state_age_seconds{state!~"running|update-.*|move-replicas"} > 1800 unless on (instance) nodefsm_held == 1
         labels: {severity: critical}
@@ -45,7 +51,7 @@ groups:
         for: 1h
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} has not been running with healthy services for an hour."
+          summary: "{{ $labels.instance }} has not been running and ready for an hour. noderunner status says why."
 
       - alert: NodeServiceDown
         expr: nodefsm_service_healthy == 0 unless on (instance) nodefsm_held == 1
