@@ -70,6 +70,7 @@ const (
 	AsideRestore  AsideKind = "restore"
 	AsideSnapshot AsideKind = "snapshot"
 	AsideRepair   AsideKind = "repair"
+	AsideRecover  AsideKind = "recover"
 	// AsideBackup replaced nothing, and stays when it is restored.
 	AsideBackup AsideKind = "backup"
 	// AsideVolumes shares its files with the volumes, in case an older datastore has them deleted.

@@ -2,6 +2,7 @@ package actions
 
 import (
 	"context"
+	"io"
 	"net/netip"
 )
 
@@ -22,6 +23,10 @@ type Etcd interface {
 	// Alarms lists those of the whole cluster. It needs quorum, and writes to etcd's log.
 	Alarms(ctx context.Context) ([]EtcdAlarm, error)
 
+	// Snapshot writes this member's file as it is at one moment, and then its SHA-256. That
+	// is what k3s takes to restore. It needs no quorum, and holds up no write.
+	Snapshot(ctx context.Context, w io.Writer) error
+
 	// Compact drops the cluster's history before a revision. If it is gone already, that is no error.
 	Compact(ctx context.Context, revision int64) error
 	// Defragment gives back the unused part of this member's file. The member answers
@@ -29,6 +34,8 @@ type Etcd interface {
 	Defragment(ctx context.Context) error
 	// Disarm ends an alarm. If its cause remains, the next write raises it again.
 	Disarm(ctx context.Context, alarm EtcdAlarm) error
+	// Move changes the address at which the others reach a member. It needs quorum.
+	Move(ctx context.Context, member MemberID, to netip.Addr) error
 	// HandOver makes another voter the leader. This member must be the leader.
 	HandOver(ctx context.Context, to MemberID) error
 }

@@ -47,6 +47,7 @@ type EVE struct {
 	TokenFollower
 	BackupKeeper
 	Monitor
+	MemberHealer
 
 	NodeChores
 	ClusterChores

@@ -19,6 +19,7 @@ type K3s interface {
 	TokenFollower
 	BackupKeeper
 	Monitor
+	MemberHealer
 
 	// ReadyNode returns once the Node is Ready in this boot.
 	ReadyNode(context.Context) error
@@ -120,4 +121,6 @@ type K3sObservation struct {
 	Damage []Damage
 	// Restore is what an operator wants back.
 	Restore RestoreWish
+	// Quorum is for the cures of a member.
+	Quorum Quorum
 }

@@ -1,6 +1,9 @@
 package actions
 
-import "net/netip"
+import (
+	"net/netip"
+	"time"
+)
 
 // Memory is what a node with k3s, such as EVE's, stores with its state. It holds no secret.
 type Memory struct {
@@ -16,6 +19,12 @@ type Memory struct {
 	JoinedAs netip.Addr `json:"joinedAs,omitzero"`
 	// Peers are the other members, as last seen.
 	Peers []netip.Addr `json:"peers,omitempty"`
+	// Roll says more of each of them.
+	Roll []Peer `json:"roll,omitempty"`
+	// QuorumLost is when this member last had quorum, once that is found to be lost.
+	QuorumLost time.Time `json:"quorumLost,omitzero"`
+	// Reset is the one with which the history of this member's etcd began, if any.
+	Reset Reset `json:"reset,omitzero"`
 	// Reboots counts those spent on the present join.
 	Reboots int `json:"reboots,omitempty"`
 	// BootID is the boot in which the last reboot was decided.

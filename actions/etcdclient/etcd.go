@@ -54,17 +54,20 @@ func (c Client) Delete(ctx context.Context, key string) error {
 
 // call makes one unary call.
 func (c Client) call(ctx context.Context, limit time.Duration, method string, message []byte) (fields, error) {
-	answer, err := c.exchange(ctx, limit, method, message)
-	if err != nil {
+	var answer []byte
+	if err := c.send(ctx, limit, method, message, func(response *http.Response) (err error) {
+		answer, err = readAnswer(response)
+		return err
+	}); err != nil {
 		return fields{}, err
 	}
 	return decode(answer)
 }
 
-func (c Client) exchange(ctx context.Context, limit time.Duration, method string, message []byte) ([]byte, error) {
+func (c Client) send(ctx context.Context, limit time.Duration, method string, message []byte, read func(*http.Response) error) error {
 	credentials, err := c.credentials()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	transport := &http.Transport{TLSClientConfig: credentials, Protocols: new(http.Protocols), DisableKeepAlives: true}
 	transport.Protocols.SetHTTP2(true)
@@ -75,17 +78,17 @@ func (c Client) exchange(ctx context.Context, limit time.Duration, method string
 	frame := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))), message...)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL, bytes.NewReader(frame))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	request.URL.Path = "/etcdserverpb." + method
 	request.Header.Set("Content-Type", "application/grpc")
 	request.Header.Set("TE", "trailers")
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer response.Body.Close()
-	return readAnswer(response)
+	return read(response)
 }
 
 func readAnswer(response *http.Response) ([]byte, error) {
@@ -96,22 +99,30 @@ func readAnswer(response *http.Response) ([]byte, error) {
 	if len(frame) > maxAnswer {
 		return nil, fmt.Errorf("the answer is longer than %d MiB", maxAnswer>>20)
 	}
+	if err := outcome(response); err != nil {
+		return nil, err
+	}
+	if len(frame) < frameHeader || frame[0] != 0 || int(binary.BigEndian.Uint32(frame[1:])) != len(frame)-frameHeader {
+		return nil, errors.New("the answer is not one plain gRPC message")
+	}
+	return frame[frameHeader:], nil
+}
+
+// outcome is that of a call whose answer has been read.
+func outcome(response *http.Response) error {
 	status := response.Trailer
 	if status.Get("Grpc-Status") == "" {
 		status = response.Header // where a call that fails at once has it
 	}
 	switch code := status.Get("Grpc-Status"); code {
 	case "0":
+		return nil
 	case "":
-		return nil, fmt.Errorf("the answer is not gRPC (HTTP %s)", response.Status)
+		return fmt.Errorf("the answer is not gRPC (HTTP %s)", response.Status)
 	default:
 		reason, _ := url.PathUnescape(status.Get("Grpc-Message"))
-		return nil, fmt.Errorf("%s (gRPC status %s)", reason, code)
+		return fmt.Errorf("%s (gRPC status %s)", reason, code)
 	}
-	if len(frame) < frameHeader || frame[0] != 0 || int(binary.BigEndian.Uint32(frame[1:])) != len(frame)-frameHeader {
-		return nil, errors.New("the answer is not one plain gRPC message")
-	}
-	return frame[frameHeader:], nil
 }
 
 func (c Client) credentials() (*tls.Config, error) {

@@ -22,7 +22,11 @@ const (
 	actionField, alarmMemberField, alarmKindField               = 1, 2, 3        // of AlarmRequest
 	compactToField, physicalField                               = 1, 2           // of CompactionRequest
 	targetField                                                 = 1              // of MoveLeaderRequest
+	newURLsField                                                = 2              // of MemberUpdateRequest
 )
+
+// peerPort is where k3s has its members talk to each other.
+const peerPort = 2380
 
 // deactivate is an action of AlarmRequest.
 const deactivate = 2
@@ -93,6 +97,13 @@ func (c Client) Disarm(ctx context.Context, alarm actions.EtcdAlarm) error {
 	request := appendNumber(appendNumber(nil, actionField, deactivate), alarmMemberField, uint64(alarm.Member))
 	_, err := c.call(ctx, callLimit, "Maintenance/Alarm", appendNumber(request, alarmKindField, uint64(alarm.Kind)))
 	return c.failed("disarm an alarm", err)
+}
+
+// Move implements [actions.Etcd].
+func (c Client) Move(ctx context.Context, member actions.MemberID, to netip.Addr) error {
+	request := appendString(appendNumber(nil, idField, uint64(member)), newURLsField, "https://"+netip.AddrPortFrom(to, peerPort).String())
+	_, err := c.call(ctx, callLimit, "Cluster/MemberUpdate", request)
+	return c.failed("change a member's address", err)
 }
 
 // HandOver implements [actions.Etcd].

@@ -3,6 +3,7 @@ package etcdclient
 import (
 	"net/http"
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -57,4 +58,17 @@ func TestCompact_HistoryIsGoneAlready(t *testing.T) {
 func TestDefragmentAndHandOver(t *testing.T) {
 	require.NoError(t, serve(t, expect(t, "Maintenance/Defragment", framed(""), answer(framed("")))).Defragment(t.Context()))
 	require.NoError(t, serve(t, expect(t, "Maintenance/MoveLeader", framed("\x08\x09"), answer(framed("")))).HandOver(t.Context(), 9))
+}
+
+func TestMove_NamesThePeerURL(t *testing.T) {
+	c := serve(t, expect(t, "Cluster/MemberUpdate", "\x00\x00\x00\x00\x1a"+"\x08\x07\x12\x16https://192.0.2.1:2380", answer("\x00\x00\x00\x00\x00")))
+	require.NoError(t, c.Move(t.Context(), 7, netip.MustParseAddr("192.0.2.1")))
+}
+
+func TestSnapshot_JoinsThePiecesAndFailsIfTheyBreakOff(t *testing.T) {
+	const pieces = "\x00\x00\x00\x00\x06\x10\x01\x1a\x02ab" + "\x00\x00\x00\x00\x03\x1a\x01c"
+	var file strings.Builder
+	require.NoError(t, serve(t, expect(t, "Maintenance/Snapshot", "\x00\x00\x00\x00\x00", answer(pieces))).Snapshot(t.Context(), &file))
+	assert.Equal(t, "abc", file.String())
+	assert.Error(t, serve(t, answer(pieces[:len(pieces)-1])).Snapshot(t.Context(), &file))
 }

@@ -64,7 +64,7 @@ func New(host actions.Host, settings actions.Settings, recall actions.Recall, lo
 			Adopter:   adopter{Device: d, k3s: shared},
 			Restarter: shared, RuntimeHealer: shared, Follower: shared, Renamer: addOns,
 			Installer: shared, Updater: shared, Overrider: shared, Referee: shared, Rewinder: shared, Healer: shared,
-			TurnTaker: shared, SpaceKeeper: shared, TokenFollower: shared, BackupKeeper: shared,
+			TurnTaker: shared, SpaceKeeper: shared, TokenFollower: shared, BackupKeeper: shared, MemberHealer: shared,
 			Snapshotter: snapshots, SnapshotKeeper: snapshots, AsideKeeper: asideKeeper{shared, d},
 			AddOnInstaller: addOns, AddOnKeeper: addOns, AddOnMender: addOns, AddOnChores: addOns, ComponentUpdater: componentUpdater{addOns, shared}, TieBreaker: addOns,
 			Monitor: monitor{shared, addOns}, AddOnRestorer: addOns,

@@ -71,7 +71,7 @@ func (o *observer) Observe() actions.Observation {
 		if wishErr == nil && o.tooEarlyFor(wish, seen.Disk) {
 			wishErr = input.Pending("EVE to finish testing its new image, since the old one could not resume a conversion")
 		}
-		problems = append(problems, diskErr, o.drift(wish))
+		problems = append(problems, diskErr)
 	}
 
 	known := wishErr == nil && seen.Disk.Known
@@ -123,19 +123,6 @@ func (o *observer) settled(known bool, id actions.ClusterID) bool {
 		}
 	}
 	return known && now-s.since >= settleTime
-}
-
-// drift reports a change to a member's parameters that etcd or k3s cannot follow.
-func (o *observer) drift(wish pillar.Join) error {
-	m := o.Memory()
-	if wish.ID == "" || wish.ID != m.Cluster.ID || m.Stage != actions.StageMember || !m.JoinedAs.IsValid() {
-		return nil
-	}
-	if address := wish.Address.Addr(); address != m.JoinedAs {
-		return input.Unusable(actions.ClusterStatusTopic, "the cluster address is now %v, but etcd knows this member as %v: "+
-			"give it the old address back, or remove the member and join again", address, m.JoinedAs)
-	}
-	return nil
 }
 
 // readDisk fails rather than take anything unreadable for absent.

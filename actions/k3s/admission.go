@@ -21,8 +21,10 @@ func (o obstacle) Unwrap() error { return o.error }
 // admission is what a server has said of the cluster that this node is to join.
 type admission struct {
 	config
-	admin k3sapi.Admin
-	// selves are this device's Nodes, and orphans its etcd members that have none.
+	admin   k3sapi.Admin
+	members []k3sapi.Member
+	reset   actions.Reset
+	// selves are this device's Nodes. orphans are the members to remove that have none.
 	selves  []k3sapi.Node
 	orphans []k3sapi.Member
 	// release is the one to install first, if any.
@@ -59,6 +61,11 @@ func (s *Steps) enter(ctx context.Context) (config, error) {
 			return config{}, err
 		}
 		if err := s.switchTo(ctx, a.release); err != nil {
+			return config{}, err
+		}
+	}
+	if !a.reset.Time.Equal(s.Memory().Reset.Time) { // the member is to have that cluster's history
+		if err := s.Amend(func(m actions.Memory) actions.Memory { m.Reset = a.reset; return m }); err != nil {
 			return config{}, err
 		}
 	}
@@ -141,14 +148,14 @@ func (s *Steps) askAdmission(ctx context.Context, address netip.Addr) (a admissi
 	if err != nil {
 		return a, err
 	}
-	members, err := server.Members(ctx)
-	if err != nil {
+	if a.members, err = server.Members(ctx); err != nil {
 		return a, err
 	}
-	if err := s.findSelves(&a, nodes, members); err != nil {
+	a.reset = resetOf(nodes)
+	if err := s.findSelves(ctx, &a, nodes); err != nil {
 		return a, err
 	}
-	return a, s.checkRelease(ctx, &a, nodes, members)
+	return a, s.checkRelease(ctx, &a, nodes)
 }
 
 // joinOverride returns the override that the start which joins will have.

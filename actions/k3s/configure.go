@@ -3,20 +3,20 @@ package k3s
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/input"
-	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
 )
 
 // configure decides between resuming, founding, joining and standing alone.
 func (s *Steps) configure(ctx context.Context) (c config, err error) {
 	if err := s.reopenMigration(); err != nil {
 		return c, err
+	}
+	if damage, found := errors.AsType[actions.Damage](s.checkEtcdFiles(ctx)); found {
+		return c, damage // the chore that watches the quorum finds a cure
 	}
 	stage := s.Memory().Stage
 	store, err := s.datastore()
@@ -39,12 +39,6 @@ func (s *Steps) configure(ctx context.Context) (c config, err error) {
 		err = s.prepareMigration(ctx, store)
 	case !store.Member || store.Removed:
 		return s.enter(ctx)
-	case stage == actions.StageJoining && s.disowned(ctx):
-		entry := actions.Aside{Kind: actions.AsideRepair, About: "an etcd whose cluster ended before the join did", Damaged: true}
-		if err := s.Aside.Put(ctx, aside.Order{Aside: entry, Move: []string{TLSDir, CredDir, EtcdDir}}); err != nil {
-			return c, err
-		}
-		return s.enter(ctx)
 	}
 	if err != nil {
 		return c, err
@@ -59,26 +53,6 @@ func (s *Steps) configure(ctx context.Context) (c config, err error) {
 		c.taken, err = s.stillTaken(ctx, c)
 	}
 	return c, err
-}
-
-// disowned reports whether a server of the node's cluster has no member for it. That
-// is so if the founder left in mid-join, and has founded the cluster again.
-func (s *Steps) disowned(ctx context.Context) bool {
-	ctx, cancel := actions.WithTimeout(actions.WithReporter(ctx, nil), s.Clock, 3*time.Second)
-	defer cancel()
-	join, joinErr := s.Cluster.Join()
-	address, err := s.Cluster.AwaitServer(ctx)
-	if joinErr != nil || err != nil {
-		return false
-	}
-	server, err := s.meet(ctx, address, join.Token)
-	if err != nil {
-		return false
-	}
-	members, _ := server.Members(ctx) // a silent server disowns nobody
-	return len(members) > 0 && !slices.ContainsFunc(members, func(m k3sapi.Member) bool {
-		return m.Address() == join.Address.Addr() || m.Node() == s.Owner.NodeName()
-	})
 }
 
 // prepareMigration lets k3s migrate again if it was cut short: it never retries,

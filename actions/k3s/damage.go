@@ -28,6 +28,7 @@ func (s *Steps) checks() map[actions.Part]check {
 		actions.PartBinary:    s.checkBinary,
 		actions.PartDatastore: s.checkDatastore,
 		actions.PartToken:     s.checkToken,
+		actions.PartEtcd:      s.checkEtcd, actions.PartPeerAddress: s.checkPeerAddress, actions.PartHistory: s.checkHistory,
 	}
 }
 

@@ -66,7 +66,7 @@ func explain(line, node string, terms Terms) cause {
 	case has("duplicate node name found"):
 		return cause{lasting: true, remedy: terms.fill(duplicateName), text: "duplicate node name: the cluster has another member called " + node}
 	case has("not a member of the etcd cluster"):
-		return cause{lasting: true, text: "etcd knows this member by another address; remove the member and join again: " + said(line)}
+		return cause{lasting: true, text: "etcd knows this member by another address: " + said(line)}
 	case has("critical configuration value"):
 		return cause{lasting: true, remedy: terms.fill(settingDiffers), text: "a k3s setting differs from the cluster's: " + said(line)}
 	case has("encrypted with different token"), has("token CA hash does not match"), has("failed to bootstrap cluster data: not authorized"):

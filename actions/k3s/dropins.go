@@ -143,10 +143,12 @@ func (s *Steps) inputs() string {
 
 // configuredToken returns the token that k3s was last started with, or "" if it
 // was left to use its token file.
-func configuredToken(fsys actions.FS) Token {
-	var s settings
+func configuredToken(fsys actions.FS) Token { return clusterSettings(fsys).Token.Password() }
+
+// clusterSettings returns those that k3s was last started with, as far as they can be read.
+func clusterSettings(fsys actions.FS) (s settings) {
 	if content, err := files.Read(fsys, clusterDropIn, ConfigLimit); err != nil || yaml.Unmarshal(content, &s) != nil {
-		return ""
+		return settings{}
 	}
-	return s.Token.Password()
+	return s
 }

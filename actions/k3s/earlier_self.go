@@ -1,22 +1,28 @@
 package k3s
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
 )
 
 // uuidLabel says whose a Node is.
 const uuidLabel = "node-uuid"
 
+// strayPatience outlasts the reboots of a join.
+const strayPatience = 15 * time.Minute
+
 // findSelves fails if another device has this one's name or address. A Node gets
 // its label only after its join; until then it is known by its name and address.
-func (s *Steps) findSelves(a *admission, nodes []k3sapi.Node, members []k3sapi.Member) error {
+func (s *Steps) findSelves(ctx context.Context, a *admission, nodes []k3sapi.Node) error {
 	own, address := s.Owner.NodeName(), a.join.Address.Addr()
 	for _, node := range nodes {
 		switch name, owner := node.Metadata.Name, node.Metadata.Labels[uuidLabel]; {
@@ -26,10 +32,8 @@ func (s *Steps) findSelves(a *admission, nodes []k3sapi.Node, members []k3sapi.M
 			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node name: the cluster's Node %s is another device's (%s=%.40q)", name, uuidLabel, owner)}
 		}
 	}
-	for _, m := range members {
-		isItsNode := func(n k3sapi.Node) bool {
-			return n.Metadata.Name == m.Node() || n.Metadata.Annotations[memberAnnotation] == m.Name // a member keeps its first name
-		}
+	for _, m := range a.members {
+		isItsNode := func(n k3sapi.Node) bool { return n.Has(m) }
 		switch here := m.Address() == address; {
 		case m.Node() == "", slices.ContainsFunc(a.selves, isItsNode): // k3s itself takes over a member that never started
 		case here && m.Node() == own:
@@ -38,29 +42,51 @@ func (s *Steps) findSelves(a *admission, nodes []k3sapi.Node, members []k3sapi.M
 			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node address: etcd's member %s, of another device, has %v", m.Name, address)}
 		case m.Node() == own:
 			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node name: etcd's member %s, at %v, has no Node that says whose it is", m.Name, m.Address())}
+		case !slices.ContainsFunc(nodes, isItsNode) && s.strayed(ctx, m):
+			a.orphans = append(a.orphans, m)
 		}
 	}
 	return nil
 }
 
+// strayed reports whether a member that has no Node has been silent for long. It has died in
+// its join, and etcd admits nobody while it is listed. If it returns, it joins again.
+func (s *Steps) strayed(ctx context.Context, m k3sapi.Member) bool {
+	_, silence := k3sapi.Authority(ctx, s.Host, m.Address())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.strays == nil {
+		s.strays = map[string]time.Duration{}
+	}
+	if _, known := s.strays[m.Name]; !known || silence == nil {
+		s.strays[m.Name] = s.Clock.Uptime()
+	}
+	return s.Clock.Uptime()-s.strays[m.Name] >= strayPatience
+}
+
 // removeEarlierSelf takes one step, and returns nil once there is nothing left.
 func (s *Steps) removeEarlierSelf(ctx context.Context, a admission) error {
-	if len(a.selves)+len(a.orphans) == 0 {
-		return nil
-	}
+	var errs []error // one for each thing that is left
 	for _, m := range a.orphans {
-		if err := a.admin.Represent(ctx, m, uuidLabel, a.join.DeviceID); err != nil {
-			return err
-		}
+		errs = append(errs, a.admin.Represent(ctx, m, uuidLabel, a.join.DeviceID))
 	}
 	for _, node := range a.selves {
-		if node.Metadata.DeletionTimestamp != "" {
-			continue
-		}
-		s.Log.Warn("deleting this device's earlier Node, to join again", zap.String("node", node.Metadata.Name))
-		if err := a.admin.Delete(ctx, node); err != nil {
-			return err
+		name := node.Metadata.Name
+		// A member that is only mending its etcd keeps its Node, with its labels, pods and volumes.
+		keeps := s.Memory().Stage == actions.StageMember && name == s.Owner.NodeName() && node.Status.NodeInfo.KubeletVersion != ""
+		switch i := slices.IndexFunc(a.members, node.Has); {
+		case node.Metadata.DeletionTimestamp != "", keeps && node.Dismissing():
+			errs = append(errs, nil)
+		case !keeps:
+			s.Log.Warn("deleting an earlier Node, to join", zap.String("node", name))
+			errs = append(errs, a.admin.Delete(ctx, node))
+		case i >= 0:
+			s.Log.Warn("removing this node's earlier etcd member, to join again", zap.String("member", a.members[i].Name))
+			errs = append(errs, a.admin.Dismiss(ctx, node, a.members[i]))
 		}
 	}
-	return obstacle{errors.New("the cluster has yet to remove this device's earlier Node and etcd member")}
+	if len(errs) == 0 {
+		return nil
+	}
+	return cmp.Or[error](errors.Join(errs...), obstacle{errors.New("the cluster has yet to remove this device's earlier Node or etcd member")})
 }

@@ -20,12 +20,18 @@ func (s *Steps) health(ctx context.Context) error {
 		s.checkRemoved()
 		return err
 	}
+	if err := s.checkNodeIP(); err != nil {
+		return err
+	}
+	s.noteContact()
 	if !s.last().served {
 		// k3s has just rewritten it in place, and a snapshot must not get what a cut leaves of that.
 		s.tolerate("syncing the token", errors.Join(files.Sync(s.FS, TokenFile), files.Sync(s.FS, ServerDir)))
 		s.tolerate("noting the secrets", s.rememberSecrets())
 	}
-	s.noteStart(func(last *start) { last.served, last.cause, last.oldTombstone = true, cause{}, false })
+	s.noteStart(func(last *start) {
+		last.served, last.cause, last.oldTombstone, last.etcd.refusals = true, cause{}, false, 0
+	})
 	if s.last().kubeletHangs {
 		return KubeletStuck.Errorf("its kubelet has not answered for %v", kubeletPatience)
 	}

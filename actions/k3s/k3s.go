@@ -86,6 +86,8 @@ type Steps struct {
 	toRotate bool
 	losses   []string
 	lastLook actions.Readiness
+	contact  contact
+	strays   map[string]time.Duration // see strayed
 	// setbacks counts the failures of slow work, see patiently.
 	setbacks int
 }
@@ -120,7 +122,7 @@ func (s *Steps) Observe() (actions.K3sObservation, []actions.Problem) {
 	}
 	return actions.K3sObservation{
 		WantedK3s: string(wanted), StagedK3s: string(staged), Override: override, Fitness: s.fitness(), Hindered: s.hindered(),
-		Readiness: s.readiness(), Damage: s.Damage(), Restore: s.requestedRestore(), Restarts: s.wantedRestarts(),
+		Readiness: s.readiness(), Damage: s.Damage(), Quorum: s.Quorum(), Restore: s.requestedRestore(), Restarts: s.wantedRestarts(),
 		Round: s.round(), Fragmented: s.spaceSeen().fragmented, Token: s.tokenChange(),
 	}, problems
 }

@@ -12,8 +12,8 @@ import (
 
 const (
 	nameDropIn = DropInDir + "/00-nodename.yaml"
-	// By these, k3s knows whose etcd member to remove with a Node.
-	etcdLabel, memberAnnotation = "node-role.kubernetes.io/etcd", "etcd.k3s.cattle.io/node-name"
+	// By this, k3s knows that a Node has an etcd member to remove with it.
+	etcdLabel = "node-role.kubernetes.io/etcd"
 )
 
 // firstName is an [Owner] whose Node keeps the name with which k3s was last started.

@@ -3,6 +3,7 @@ package k3s
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -14,15 +15,15 @@ import (
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
-// RememberPeers keeps the members' addresses in the node's memory, and tells noted of
-// them, if that is set. It follows the Nodes until ctx ends, since a founder that misses
-// a peer could found its cluster a second time.
-func (s *Steps) RememberPeers(ctx context.Context, noted func(own netip.Addr, peers []netip.Addr) error) error {
+// RememberPeers keeps the members in the node's memory, and tells noted of their addresses,
+// if that is set. It follows the Nodes until ctx ends, since a founder that misses a peer
+// could found its cluster a second time. [Cluster.Wanted] changes only with the wishFiles.
+func (s *Steps) RememberPeers(ctx context.Context, wishFiles []string, noted func(own netip.Addr, peers []netip.Addr) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var changed actions.Signal
 	s.Kubernetes.Watch(ctx, actions.Query{Kind: kube.NodeKind}, &changed)
-	s.Clock.Go(func() { s.notifyOfWish(ctx, &changed) })
+	s.tolerate("prompt news of the cluster wish", s.Watcher.Watch(ctx, wishFiles, &changed))
 	for unproven := errors.New("not yet"); ctx.Err() == nil; {
 		wake, pause, wanted := changed.Next(), time.Minute, s.Cluster.Wanted()
 		if unproven != nil {
@@ -42,64 +43,90 @@ func (s *Steps) notePeers(ctx context.Context, wanted bool, noted func(netip.Add
 	if err != nil {
 		return err
 	}
-	var own netip.Addr
-	var peers []netip.Addr
+	before := s.Memory()
+	var own kube.Node
+	var peers []actions.Peer
+	reset := before.Reset
 	for _, node := range nodes {
+		reset = laterReset(reset, node.Annotations)
 		if _, server := node.Labels["node-role.kubernetes.io/control-plane"]; node.Name == s.Owner.NodeName() {
-			own = node.InternalIP
+			own = node
 		} else if server && node.InternalIP.IsValid() {
-			peers = append(peers, node.InternalIP)
+			peers = append(peers, actions.Peer{Name: node.Name, Address: node.InternalIP, LastSeen: s.lastSeen(ctx, node)})
 		}
 	}
+	absent := slices.ContainsFunc(peers, func(p actions.Peer) bool { return !p.LastSeen.IsZero() })
+	if absent || !wanted {
+		peers = s.compareWithEtcd(ctx, peers, !wanted)
+	}
+	var addresses []netip.Addr
+	for _, peer := range peers {
+		addresses = append(addresses, peer.Address)
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	addresses = slices.Compact(addresses)
+
 	join, err := s.Cluster.Join()
-	if !wanted { // a joiner may go on alone before this member has seen its Node
-		peers = append(peers, s.otherMembers(ctx, join)...)
-	}
-	slices.SortFunc(peers, netip.Addr.Compare)
-	peers = slices.Compact(peers)
-	m, address := s.Memory(), own
-	if err != nil || own != join.Address.Addr() {
+	address := own.InternalIP
+	if err != nil || address != join.Address.Addr() {
 		// As when the Node is deleted on the way out. The peers matter all the more then.
-		address, err = m.JoinedAs, errors.Join(fmt.Errorf("the Node is not at its cluster address, but at %v", own), err)
+		address, err = before.JoinedAs, errors.Join(fmt.Errorf("the Node is not at its cluster address, but at %v", own.InternalIP), err)
 	}
-	if m.JoinedAs != address || !slices.Equal(m.Peers, peers) {
+	if before.JoinedAs != address || !slices.Equal(before.Peers, addresses) || !slices.Equal(before.Roll, peers) || reset.After(before.Reset) || !before.QuorumLost.IsZero() {
 		err = errors.Join(err, s.Amend(func(m actions.Memory) actions.Memory {
 			if m.Stage == actions.StageMember {
-				m.JoinedAs, m.Peers = address, peers
+				m.JoinedAs, m.Peers, m.Roll, m.Reset, m.QuorumLost = address, addresses, peers, reset, time.Time{}
 			}
 			return m
 		}))
 	}
+	if reset.After(laterReset(actions.Reset{}, own.Annotations)) { // each member shows it, so that it outlasts any one
+		value, _ := json.Marshal(reset) // times always encode
+		err = errors.Join(err, kube.Set(ctx, s.Kubernetes, kube.NodeRef(s.Owner.NodeName()), string(value), "metadata", "annotations", resetAnnotation))
+	}
+	if absent { // it may have become the cluster meanwhile
+		_ = s.Examine(ctx, actions.PartEtcd) // what it finds is a fact
+	}
 	if err != nil || noted == nil {
 		return err
 	}
-	return noted(own, peers)
+	return noted(own.InternalIP, addresses)
 }
 
-// otherMembers returns those that etcd lists, learners too, or those known before if etcd does not say.
-func (s *Steps) otherMembers(ctx context.Context, join Join) (others []netip.Addr) {
-	ctx, cancel := actions.WithTimeout(ctx, s.Clock, 3*time.Second)
-	defer cancel()
-	members, err := s.ownCluster(netip.AddrFrom4([4]byte{127, 0, 0, 1}), join.Token).Members(ctx)
-	if err != nil {
-		return s.Memory().Peers
+// lastSeen is zero for a Node that is Ready. It reads the Lease of one that is not only once.
+func (s *Steps) lastSeen(ctx context.Context, node kube.Node) time.Time {
+	if node.Ready {
+		return time.Time{}
+	} else if known := remembered(s.Memory(), node.InternalIP).LastSeen; !known.IsZero() {
+		return known
 	}
-	for _, m := range members {
-		if m.Address().IsValid() && m.Address() != join.Address.Addr() {
-			others = append(others, m.Address())
-		}
-	}
-	return others
+	ref := actions.Ref{Kind: "coordination.k8s.io/v1/Lease", Namespace: "kube-node-lease", Name: node.Name}
+	lease, _ := kube.Get[struct{ Spec struct{ RenewTime time.Time } }](ctx, s.Kubernetes, ref) // the Node itself tells it less exactly
+	return cmp.Or(lease.Spec.RenewTime, node.Heartbeat, s.Clock.Now()).UTC()
 }
 
-// notifyOfWish tells of each change in whether the cluster is wanted, until ctx ends.
-func (s *Steps) notifyOfWish(ctx context.Context, changed *actions.Signal) {
-	for wanted := true; ctx.Err() == nil; {
-		wake := s.Changes.Next()
-		if s.Cluster.Wanted() != wanted {
-			wanted = !wanted
-			changed.Notify()
+// compareWithEtcd marks the absent peers that etcd does not list. On the way out it also adds
+// those that have no Node, since a joiner may go on alone before this member has seen one.
+// If etcd does not say, what was known before stands.
+func (s *Steps) compareWithEtcd(ctx context.Context, peers []actions.Peer, all bool) []actions.Peer {
+	m := s.Memory()
+	others := knownPeers(m)
+	if members, err := s.Etcd.Members(ctx); err == nil {
+		others = nil
+		for _, member := range members {
+			if member.Address.IsValid() && member.Address != m.JoinedAs && !s.ownsMember(member.Name) {
+				others = append(others, actions.Peer{Name: member.Node(), Address: member.Address})
+			}
 		}
-		s.Clock.Wait(ctx, actions.Forever, wake)
 	}
+	for i, peer := range peers {
+		peers[i].Former = !peer.LastSeen.IsZero() &&
+			!slices.ContainsFunc(others, func(o actions.Peer) bool { return !o.Former && (o.Address == peer.Address || o.Name == peer.Name) })
+	}
+	for _, other := range others {
+		if all && !slices.ContainsFunc(peers, func(p actions.Peer) bool { return p.Address == other.Address }) {
+			peers = append(peers, other)
+		}
+	}
+	return peers
 }

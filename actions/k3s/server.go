@@ -44,6 +44,7 @@ type start struct {
 	// outdated says that k3s is to be restarted, and rescued for which certificates it last was.
 	outdated bool
 	rescued  string
+	etcd     etcdDoubt
 }
 
 // Server declares k3s itself. A host may add to the result, or wrap its Prepare.
@@ -52,7 +53,7 @@ func (s *Steps) Server() actions.Program {
 		Name: "k3s", Grace: 15 * time.Second,
 		Prepare: s.prepare, Health: s.health, Config: s.inputs, Diagnose: s.diagnose,
 		Stale:   func() bool { return s.last().outdated },
-		Crashed: func(restarts int) { s.saveCrashLog(restarts); s.suspectOverride() },
+		Crashed: func(restarts int) { s.saveCrashLog(restarts); s.suspectOverride(); s.suspectEtcd() },
 	}
 }
 

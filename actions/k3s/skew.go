@@ -20,7 +20,7 @@ const releaseStands = 4 * time.Minute
 //
 // A standalone node is updated as any other. One that has given up its own data has
 // none to migrate and no k3s to try a release on, so it just takes the wanted one.
-func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.Node, members []k3sapi.Member) error {
+func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.Node) error {
 	var oldest actions.K3sVersion
 	for _, node := range nodes {
 		isSelf := slices.ContainsFunc(a.selves, func(self k3sapi.Node) bool { return self.Metadata.Name == node.Metadata.Name })
@@ -34,7 +34,7 @@ func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.N
 		return err
 	}
 	if oldest.MayBecome(own) {
-		return a.checkJoiners(oldest != "" && own.Minor() > oldest.Minor(), nodes, members)
+		return a.checkJoiners(oldest != "" && own.Minor() > oldest.Minor(), nodes)
 	}
 	committed := s.Memory().Committed
 	if wish, err := s.releaseWish(); committed && err == nil && oldest.MayBecome(wish.from(own)) {
@@ -51,10 +51,11 @@ func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.N
 }
 
 // checkJoiners keeps a node that is ahead from joining beside a member whose release no Node tells yet.
-func (a *admission) checkJoiners(ahead bool, nodes []k3sapi.Node, members []k3sapi.Member) error {
-	for _, m := range members {
-		known := slices.ContainsFunc(nodes, func(n k3sapi.Node) bool { return n.Metadata.Name == m.Node() })
-		if ahead && !known && m.Address() != a.join.Address.Addr() {
+func (a *admission) checkJoiners(ahead bool, nodes []k3sapi.Node) error {
+	for _, m := range a.members {
+		known := slices.ContainsFunc(nodes, func(n k3sapi.Node) bool { return n.Has(m) })
+		going := slices.ContainsFunc(a.orphans, func(o k3sapi.Member) bool { return o.Name == m.Name })
+		if ahead && !known && !going && m.Address() != a.join.Address.Addr() {
 			return obstacle{fmt.Errorf("the member at %v has yet to finish its join", m.Address())}
 		}
 	}

@@ -56,7 +56,7 @@ func newRoot(s site) *cobra.Command {
 	}
 	add("Run a node:", append([]*cobra.Command{runCommand(s), configCommand(s)}, s.fileCommands()...)...)
 	add("See where it stands:", statusCommand(s), waitCommand(s), historyCommand(s), planCommand(s), doctorCommand(s), bundleCommand(s), diagramCommand(s))
-	add("Step in:", retryCommand(s), pauseCommand(s), resumeCommand(s), k3sCommand(s), backupCommand(s), restoreCommand(s))
+	add("Step in:", retryCommand(s), pauseCommand(s), resumeCommand(s), k3sCommand(s), backupCommand(s), restoreCommand(s), recoverCommand(s))
 	return root
 }
 

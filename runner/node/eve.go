@@ -100,6 +100,7 @@ func (n *eveNode) describe(status *Status) {
 	status.Degraded, status.Lost = append(append(status.Degraded, s.Lost...), s.Degraded...), s.Lost
 	status.Problems = append(status.Problems, s.Problems...)
 	status.describeK3s(s.K3sObservation, s.Memory.Cures)
+	status.tellQuorum(s.Quorum)
 }
 
 func (n *eveNode) forgiveTrials() error {

@@ -51,6 +51,7 @@ func K3sParts[E actions.K3s](env Env[actions.Memory], steps E, server *k3s.Steps
 			status.RestoreByHand = len(v.lost) > 0
 			status.Problems = append(status.Problems, v.problems...)
 			status.describeK3s(v.K3sObservation, v.Memory.Cures)
+			status.tellQuorum(v.Quorum)
 		},
 		Forgive: func() error {
 			if env.Node.State() != Running {

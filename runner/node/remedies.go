@@ -33,6 +33,7 @@ func (s Status) Remedies() (remedies []actions.Remedy) {
 		}
 	}
 	add(s.Stalled, RunnerStalled)
+	add(s.Quorum.Lost(), actions.QuorumLost)
 	add(!s.Stalled, s.Remedy)
 	for _, name := range slices.Sorted(maps.Keys(s.Services)) {
 		add(true, s.Services[name].Remedy)

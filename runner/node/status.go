@@ -34,6 +34,8 @@ type Status struct {
 	Degraded []string `json:"degraded"`
 	// Lost repeats those sentences of Degraded that tell of lost writes.
 	Lost []string `json:"lost,omitempty"`
+	// Quorum is what a member knows of its cluster's.
+	Quorum actions.Quorum `json:"quorum,omitzero"`
 	// RestoreByHand says that writes are lost, and that "noderunner restore" refuses on this kind of node.
 	RestoreByHand bool `json:"restoreByHand,omitempty"`
 	// Cures are the latest that have been used, oldest first.
@@ -162,4 +164,11 @@ func words(err error) string {
 		return ""
 	}
 	return err.Error()
+}
+
+// tellQuorum is for a profile whose k3s may be a member of a cluster.
+func (s *Status) tellQuorum(q actions.Quorum) {
+	if s.Quorum = q; q.Lost() {
+		s.Degraded = append(s.Degraded, q.Loss())
+	}
 }

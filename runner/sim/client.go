@@ -129,6 +129,11 @@ func (n *Node) auditWrites() {
 		}
 		switch {
 		case written.givenUp:
+		case written.cluster != nil && w.superseded(written.cluster):
+			if !slices.ContainsFunc(w.Nodes, func(peer *Node) bool { return peer.retired || peer.runner != nil && peer.admitsLoss(written) }) {
+				n.violate("I10", "has lost ConfigMap %s of %s in a reset, and no status says so", written.name, written.wall.Format(time.RFC3339))
+			}
+			return true
 		case written.cluster != nil && !written.onTrial:
 			n.violate("I10", "has lost ConfigMap %s, which its cluster acknowledged", written.name)
 		case !written.onTrial && !harmed:

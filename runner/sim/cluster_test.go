@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -254,29 +253,6 @@ func TestLeave_RestoreLeavesNothingOfTheClusterAndKeepsTimes(t *testing.T) {
 			assert.NotContains(t, n.Text("/persist/kubelog/k3s.log"), "malformed")
 		})
 	}
-}
-
-func TestMember_ItsAddressChanges(t *testing.T) {
-	w := started(t, sim.Cluster(3))
-	n := w.Nodes[1]
-	pass(t, w, time.Minute)
-	old := n.ClusterAddress
-	_, member := w.Fleet.ClusterOnDisk(n.Files)
-	n.ClusterAddress = netip.MustParsePrefix("198.51.100.12/28")
-	n.Cut(actionstest.LoseAll())
-	pass(t, w, time.Minute)
-	boots := n.Boots
-	pass(t, w, 25*time.Minute)
-	for _, text := range []string{"198.51.100.2", "198.51.100.12", "remove the member and join again"} {
-		assert.Contains(t, fmt.Sprint(n.Report().Problems), text)
-	}
-	assert.Equal(t, boots, n.Boots)
-
-	n.ClusterAddress = old
-	n.Follow()
-	settle(t, w)
-	_, after := w.Fleet.ClusterOnDisk(n.Files)
-	assert.Equal(t, member, after)
 }
 
 func TestJoin_WipedMemberComesBackUnderItsName(t *testing.T) {

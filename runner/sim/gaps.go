@@ -126,7 +126,7 @@ func takes(e actionstest.Effect, name string) bool {
 // checkLeaving follows a node out of its cluster by what it does to its disks (I2).
 func (n *Node) checkLeaving(e actionstest.Effect) {
 	l := &n.ledger
-	member := takes(e, k3s.EtcdDir+"/member/wal/0.wal")
+	member := takes(e, k3s.EtcdLog)
 	switch {
 	case e.Path == leavingMarker && e.Op != "remove" && l.markedIn == 0:
 		l.markedIn = n.Boots
@@ -137,8 +137,8 @@ func (n *Node) checkLeaving(e actionstest.Effect) {
 	case l.mayLeave() && (l.begun || n.Exists(leavingMarker)):
 		l.begun = true
 		n.giveUpWrites()
-	case member && l.member != "" && n.world.holds(n) != nil && !n.aloneOnTrial(n.world.holds(n)):
-		n.violate("I2", "removes its etcd member, though its cluster %s is wanted", l.member)
+	case member && l.member != "":
+		n.checkShedding()
 	}
 }
 
@@ -155,7 +155,10 @@ func (n *Node) noteRest() {
 		n.plantReplica()
 		l.left = true
 	}
-	l.markedIn, l.confirmed, l.begun, l.member = 0, false, false, ""
+	if l.begun || !n.Exists(clusterMarker) { // a member that is mending its etcd stays one
+		l.member = ""
+	}
+	l.markedIn, l.confirmed, l.begun = 0, false, false
 	if c := n.world.holds(n); c != nil {
 		l.member = n.world.clusterID(c)
 	}

@@ -26,7 +26,10 @@ func (w *World) Settle() {
 	w.run(actions.Forever, func() bool { return w.disturbances == 0 })
 	if w.awaitGoal(); slices.ContainsFunc(w.Nodes, (*Node).stranded) {
 		w.Pass(strandedWatch)
-		w.awaitGoal()
+		if w.awaitGoal(); w.violation == nil && w.rescue() {
+			w.Await("the recovery to end", func() bool { return !slices.ContainsFunc(w.Nodes, (*Node).resetting) })
+			w.awaitGoal()
+		}
 	}
 	for _, n := range w.Nodes {
 		if w.violation != nil || !n.On() {
@@ -163,6 +166,9 @@ func (n *Node) memberShortfall(api *k3s.Datastore) string {
 	s := n.Server()
 	if s.Cluster == nil || n.world.clusterID(s.Cluster) != n.Wish.ID {
 		return "is no member of cluster " + n.Wish.ID
+	}
+	if n.world.superseded(s.Cluster) {
+		return "goes on with the history from before a reset"
 	}
 	// The lease of a server that has left expires. One that came from SQLite does not.
 	stale := slices.ContainsFunc(api.Keys(k3s.MasterLeases), func(key string) bool {

@@ -157,7 +157,7 @@ func Histories() []Scenario {
 				w.wishAtRandom()
 			}
 		},
-	}}, upkeepHistory(3), upkeepHistory(5))
+	}}, upkeepHistory(3), upkeepHistory(5), mendingHistory(3), mendingHistory(5))
 }
 
 // askAtRandom changes the controller's settings up to three times, each time for

@@ -40,6 +40,7 @@ type ledger struct {
 	left bool
 	leaving
 	releases
+	membership
 
 	objects  []string // the user's ConfigMaps
 	replicas []string // the user's files
@@ -145,6 +146,7 @@ func (n *Node) auditData(api *k3s.Datastore) {
 		}
 	}
 	n.auditReplicas(n.Files)
+	l.membership = membership{}
 	l.released, l.doubted, l.answered, l.bringingBack, l.invited = false, false, false, false, n.Wish != nil
 	if len(l.replicas) == 0 {
 		n.plantReplica()
@@ -236,7 +238,10 @@ func (n *Node) checkReboot() {
 }
 
 // founding is why an etcd cluster came to be.
-type founding struct{ id, node string }
+type founding struct {
+	id, node string
+	reset    bool
+}
 
 // k3sChecker checks what k3s is made to do.
 type k3sChecker struct{ *World }
@@ -293,7 +298,7 @@ func (w k3sChecker) Founded(s *k3s.Server, founded *k3s.Cluster) {
 	if wish.ID == "" {
 		n.violate("I5", "founds a cluster that it was not told to found")
 	}
-	w.founded = append(w.founded, founding{wish.ID, n.Name})
+	w.founded = append(w.founded, founding{id: wish.ID, node: n.Name})
 	n.checkOneCluster(founded, "founds")
 	n.checkSnapshot("I3", "founds a cluster")
 }

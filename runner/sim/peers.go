@@ -61,7 +61,7 @@ func (n *Node) checkOneCluster(c *k3s.Cluster, doing string) {
 	w := n.world
 	id := w.clusterID(c)
 	for _, rival := range w.Fleet.Clusters {
-		if rival == c || w.clusterID(rival) != id || w.stillborn(c) || w.stillborn(rival) {
+		if rival == c || w.clusterID(rival) != id || w.superseded(c) || w.superseded(rival) || w.stillborn(c) || w.stillborn(rival) {
 			continue
 		}
 		for _, peer := range w.Nodes {
@@ -91,35 +91,51 @@ func (n *Node) stranded() bool {
 		return false
 	}
 	own := w.holds(n)
-	if own != nil && w.clusterID(own) == n.Wish.ID && n.ledger.member == n.Wish.ID {
+	if own != nil && w.clusterID(own) == n.Wish.ID && n.ledger.member == n.Wish.ID && !w.superseded(own) {
 		return w.lostQuorum(own)
 	}
 	if own != nil && w.stillborn(own) && !slices.ContainsFunc(w.Nodes, func(peer *Node) bool { return w.holds(peer) != nil && w.holds(peer) != own }) {
 		return true // its founder knew of it after all, and so founds no other
 	}
-	return slices.ContainsFunc(w.Nodes, func(peer *Node) bool {
+	var c *k3s.Cluster
+	for _, each := range w.Fleet.Clusters {
+		if w.clusterID(each) == n.Wish.ID && !w.superseded(each) && slices.ContainsFunc(w.Nodes, func(peer *Node) bool { return w.holds(peer) == each }) {
+			c = each
+		}
+	}
+	return c != nil && w.lostQuorum(c) || slices.ContainsFunc(w.Nodes, func(peer *Node) bool {
 		if peer == n || peer.Wish == nil || peer.Wish.ID != n.Wish.ID {
 			return false
+		} else if c == nil || w.holds(peer) != c {
+			return c == nil && peer.retired
 		}
-		c := w.holds(peer)
-		return peer.retired || c != nil && w.clusterID(c) == n.Wish.ID && (w.lostQuorum(c) || own != c && n.skewedFrom(peer))
+		// etcd admits nobody while a voter is silent, and only a person removes one that has a Node.
+		return peer.retired && c.Find(kube.Node, peer.Name) != nil || !peer.retired && own != c && n.skewedFrom(peer)
 	})
 }
 
-// lostQuorum reports whether half of a cluster's voters are gone for good: they
-// are off, or have left without its knowing.
+// lostQuorum reports whether half of a cluster's voters are gone for good, or if all that
+// are left have moved.
 func (w *World) lostQuorum(c *k3s.Cluster) bool {
-	gone, voters := 0, 0
+	left, voters, inPlace := 0, 0, false
 	for _, m := range c.Members {
 		if m.Learner {
 			continue
 		}
 		voters++
-		if n := w.named(m.Node); n.retired || n.ledger.left && w.holds(n) != c {
-			gone++
+		if n := w.named(m.Node); !w.gone(n, c) {
+			left++
+			inPlace = inPlace || !n.moved(c)
 		}
 	}
-	return 2*gone >= voters
+	return 2*left <= voters || voters > 1 && !inPlace
+}
+
+// gone reports whether a member is off for good, has left without its cluster's knowing, or
+// has a damaged etcd that only the others could mend.
+func (w *World) gone(n *Node, c *k3s.Cluster) bool {
+	hurt := n.ledger.member != "" && (w.holds(n) != c || n.ledger.corrupt || k3s.EtcdFlaw(n.disks()) != nil)
+	return n.retired || n.ledger.left && w.holds(n) != c || hurt && len(c.Members) > 1
 }
 
 func (w *World) named(name string) *Node {
@@ -130,5 +146,7 @@ func (w *World) named(name string) *Node {
 // cluster, whose add-ons then cannot be ready everywhere.
 func (n *Node) mourns() bool {
 	c := n.Server().Cluster
-	return c != nil && slices.ContainsFunc(c.Members, func(m k3s.Member) bool { return n.world.named(m.Node).retired })
+	return c != nil && slices.ContainsFunc(n.world.Nodes, func(peer *Node) bool {
+		return (peer.retired || peer.stranded()) && (c.Find(kube.Node, peer.Name) != nil || n.world.holds(peer) == c)
+	})
 }

@@ -1,6 +1,7 @@
 package k3sflow
 
 import (
+	"math"
 	"slices"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -51,10 +52,13 @@ type rung struct {
 func ladder() []rung {
 	return []rung{
 		{state: ReinstallK3s, heals: actions.PartBinary, budget: 3},
+		{state: KeepEtcd, heals: actions.PartHistory, budget: math.MaxInt}, // a person has asked for it
+		{state: ReaddressMember, heals: actions.PartPeerAddress, budget: 5},
 		{state: ResetKubelet, heals: actions.PartKubelet, budget: 3},
 		{state: MendImages, heals: actions.PartImages, budget: 3},
 		{state: ResetRuntime, heals: actions.PartRuntime, alsoHeals: actions.PartImages, budget: 2},
 		{state: FreeSpace, heals: actions.PartEtcdSpace, budget: 5},
+		{state: SetEtcdAside, heals: actions.PartEtcd, budget: 5, fits: func(s Situation) bool { return s.Quorum.Elsewhere }},
 		{state: RestoreToken, heals: actions.PartToken, budget: datastoreBudget},
 		{state: RebuildDatastore, heals: actions.PartDatastore, budget: datastoreBudget, fits: Situation.trustsRelease},
 		{state: DropDatastoreLog, heals: actions.PartDatastore, budget: datastoreBudget, fits: Situation.trustsRelease},
@@ -99,6 +103,7 @@ func (f Flows[E]) Recovers(b *fsm.Builder[E]) {
 	f.runtimeCures(b)
 	f.freeSpace(b)
 	f.datastoreCures(b)
+	f.memberCures(b)
 
 	b.State(EndCure).In(Recovery).Do(E.EndCure).
 		Doc("Note the cure as done.").

@@ -62,7 +62,7 @@ func (s Situation) stageFits() bool {
 	}
 	switch s.Memory.Stage {
 	case actions.StageMember:
-		return d.Etcd && d.Cluster && sameCluster
+		return d.Cluster && sameCluster // one that has lost its etcd mends that as a member
 	case actions.StageFounding, actions.StageJoining:
 		return sameCluster
 	case actions.StagePending:

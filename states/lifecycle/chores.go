@@ -46,6 +46,8 @@ func clusterChores(b *builder) {
 	b.Chore("peers", do.RememberPeers).If(fsm.Not(k3sflow.PhaseStarting, k3sflow.PhaseLeaving), fsm.Is(Cluster), fsm.Is(k3sflow.K3sHealthy)).
 		With(k3sflow.NeedsNoSettings{}).Doc("Remember the other members, and this node's place in the start-up order.")
 
+	shared().MemberChores(b, fsm.Is(Cluster))
+
 	b.Chore("master-leases", do.DropStaleLeases).If(serving...).Deadline(time.Minute).
 		With(k3sflow.NeedsNoSettings{}).Doc("Delete the lease of the address that a founder had while standalone.")
 }

@@ -24,7 +24,7 @@ func flows() []fsmtest.Paths {
 		restores(), backups(), updates(), overrides(), reboots(), componentUpdates(), tieBreakers(), putBacks(),
 		plannedRestarts(), renames(),
 		turns(),
-		recoveries(), runtimeCures(),
+		recoveries(), memberCures(), runtimeCures(),
 	}
 }
 

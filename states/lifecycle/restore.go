@@ -51,7 +51,9 @@ func restoreEntry(b *builder) {
 
 	b.State(BringBack).In(RestoreEntry).Stops(K3s, Containerd).Do(do.BringBack).
 		Doc("Move the entry's files back to their places.").
-		With(storesStage(actions.StageStandalone), Stores(func(m *actions.Memory, _ Passage) { m.Committed, m.JoinedAs = false, netip.Addr{} })).
+		With(storesStage(actions.StageStandalone), Stores(func(m *actions.Memory, _ Passage) {
+			m.Committed, m.JoinedAs, m.Reset = false, netip.Addr{}, actions.Reset{}
+		})).
 		On(fsm.Done).To(Adopt)
 
 	shared().AsideChore(b)

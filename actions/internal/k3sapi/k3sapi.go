@@ -92,6 +92,9 @@ func (s Server) call(ctx context.Context, method, path, user string, body []byte
 		Method: method, URL: s.URL() + path, Body: body, Header: map[string]string{"Content-Type": "application/json"},
 		TLS: actions.TLS{Authority: s.Authority, Certificate: s.client.Certificate, Key: s.client.Key},
 	}
+	if method == http.MethodPatch {
+		r.Header["Content-Type"] = "application/merge-patch+json"
+	}
 	if user != "" {
 		r.Header["Authorization"] = "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+s.Password))
 	}

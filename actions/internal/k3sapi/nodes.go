@@ -14,6 +14,12 @@ import (
 
 const nodesPath = "/api/v1/nodes"
 
+// k3s ties a Node to its member, and removes that, by these annotations.
+const (
+	nameAnnotation, addressAnnotation   = "etcd.k3s.cattle.io/node-name", "etcd.k3s.cattle.io/node-address"
+	removeAnnotation, removedAnnotation = "etcd.k3s.cattle.io/remove", "etcd.k3s.cattle.io/removed-node-name"
+)
+
 // Admin reaches the Nodes of a server's cluster.
 type Admin struct{ server Server }
 
@@ -61,6 +67,11 @@ func (n Node) IsServer() bool {
 	return n.Metadata.Labels["node-role.kubernetes.io/control-plane"] != ""
 }
 
+// Has reports whether a member is the Node's. A member keeps the name that its Node had at first.
+func (n Node) Has(m Member) bool {
+	return m.Name != "" && (n.Metadata.Name == m.Node() || n.Metadata.Annotations[nameAnnotation] == m.Name)
+}
+
 // At reports whether the Node has an internal address.
 func (n Node) At(address netip.Addr) bool {
 	return slices.Contains(n.Status.Addresses, nodeAddress{"InternalIP", address.String()})
@@ -80,13 +91,27 @@ func (a Admin) Delete(ctx context.Context, n Node) error {
 	return err
 }
 
+// Dismiss has k3s remove a member, and keep its Node.
+func (a Admin) Dismiss(ctx context.Context, n Node, m Member) error {
+	annotations := map[string]*string{nameAnnotation: &m.Name, addressAnnotation: new(m.Address().String()), removeAnnotation: new("true"), removedAnnotation: nil}
+	patch := map[string]map[string]map[string]*string{"metadata": {"annotations": annotations}}
+	_, err := a.server.call(ctx, http.MethodPatch, nodesPath+"/"+n.Metadata.Name, "", encode(patch))
+	return err
+}
+
+// Dismissing reports whether k3s has yet to finish that. It would remove the Node's next member too.
+func (n Node) Dismissing() bool {
+	noted := n.Metadata.Annotations
+	return noted[removeAnnotation] == "true" && noted[removedAnnotation] == "" && noted[nameAnnotation] != ""
+}
+
 // Represent makes a Node, with one further label, for a member that has none.
-// Deleting a Node is the only way to have k3s remove a member that votes.
+// k3s removes a member that votes only by way of a Node.
 func (a Admin) Represent(ctx context.Context, m Member, label, value string) error {
 	_, err := a.server.call(ctx, http.MethodPost, nodesPath, "", encode(map[string]metadata{"metadata": {
 		Name:        m.Node(),
 		Labels:      map[string]string{"node-role.kubernetes.io/etcd": "true", label: value},
-		Annotations: map[string]string{"etcd.k3s.cattle.io/node-name": m.Name, "etcd.k3s.cattle.io/node-address": m.Address().String()},
+		Annotations: map[string]string{nameAnnotation: m.Name, addressAnnotation: m.Address().String()},
 		Finalizers:  []string{"wrangler.cattle.io/managed-etcd-controller"},
 	}}))
 	return err

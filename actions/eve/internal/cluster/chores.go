@@ -19,6 +19,11 @@ func (s Steps) KeepJoinParameters(context.Context) error {
 	if err != nil {
 		return err
 	}
+	if saved, err := s.SavedJoin(); err == nil && saved.Address.Masked() != join.Address.Masked() {
+		if err := s.Unmark(device.MultusDone); err != nil { // its chore then applies it with the new prefix
+			return err
+		}
+	}
 	if err := s.SaveJoin(join); err != nil || s.Memory().Cluster.Role != "" {
 		return err
 	}
@@ -31,7 +36,9 @@ func (s Steps) KeepJoinParameters(context.Context) error {
 }
 
 // RememberPeers implements [actions.ClusterChores].
-func (s Steps) RememberPeers(ctx context.Context) error { return s.K3s.RememberPeers(ctx, s.noteRank) }
+func (s Steps) RememberPeers(ctx context.Context) error {
+	return s.K3s.RememberPeers(ctx, []string{actions.ClusterStatusTopic, actions.ClusterConfigTopic, actions.LaterClusterConfigTopic}, s.noteRank)
+}
 
 // noteRank is for the later releases, which stagger the starts of their members.
 func (s Steps) noteRank(own netip.Addr, peers []netip.Addr) error {

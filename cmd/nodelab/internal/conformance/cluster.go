@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -145,4 +146,20 @@ func members(founder, second, third server) {
 	founder.removeMember(earlier, third.Address())
 	third.serve()
 	founder.awaitVoter(third.name)
+
+	// An annotation removes a member and leaves its Node, which then takes the next.
+	third.stop()
+	third.RemoveAll(serverDir + "/db")
+	request := founder.adminRequest(http.MethodPatch, "/api/v1/nodes/"+third.name, `{"metadata": {"annotations": {"etcd.k3s.cattle.io/remove": "true"}}}`)
+	request.Header["Content-Type"] = "application/merge-patch+json"
+	_, err := founder.Ask(request)
+	require.NoError(founder.t, err)
+	founder.await("the removal to be noted", func() bool {
+		node, _ := founder.Get(nodeRef(third.name))
+		return strings.Contains(node, "etcd.k3s.cattle.io/removed-node-name")
+	})
+	assert.Len(founder.t, founder.members(), 2)
+	third.serve()
+	third.Sleep(10 * time.Second)
+	assert.Len(founder.t, founder.members(), 3)
 }

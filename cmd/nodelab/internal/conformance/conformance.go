@@ -27,6 +27,8 @@ type Node interface {
 	API
 	// Address is the one at which the other nodes reach it.
 	Address() string
+	// AddAddress gives it a second one, and returns that.
+	AddAddress() string
 	// Sleep lets time pass on all nodes.
 	Sleep(d time.Duration)
 }
@@ -72,6 +74,10 @@ type API interface {
 	EtcdKeys(prefix string) ([]string, error)
 	// OverfillEtcd rewrites one key until etcd refuses, and then compacts the history.
 	OverfillEtcd()
+	// EtcdMove tells etcd another address for the node's own member.
+	EtcdMove(address string) error
+	// EtcdSnapshot saves what etcd's call of that name gives.
+	EtcdSnapshot(file string) error
 	// Ask makes a request from the node. Status 401 is [actions.ErrUnauthorized].
 	Ask(r actions.Request) (string, error)
 }
@@ -109,6 +115,9 @@ func Cases() []Case {
 		alone("alarms", alarms, "pkg/etcd/etcd.go"),
 		{"a cluster's token", 3, []string{"pkg/server/handlers/token.go", "pkg/cluster/bootstrap.go", "pkg/cluster/storage.go", "pkg/cluster/encrypt.go"},
 			func(s ...server) { rotation(s[0], s[1], s[2]) }},
+		alone("snapshots", snapshots, "pkg/etcd/etcd.go", "pkg/cluster/managed.go"),
+		{"resetting", 2, []string{"pkg/cli/server/server.go", "pkg/cluster/managed.go", "pkg/etcd/etcd.go"},
+			func(s ...server) { resetting(s[0], s[1]) }},
 		{"joining", 2, []string{"pkg/cluster/bootstrap.go", "pkg/clientaccess/token.go", "pkg/daemons/config/types.go"},
 			func(s ...server) { joining(s[0], s[1]) }},
 		{"members", 3, []string{"pkg/etcd/etcd.go", "pkg/etcd/member_controller.go", "pkg/executor/embed/etcd/etcd.go"},

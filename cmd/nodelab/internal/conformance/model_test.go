@@ -200,3 +200,20 @@ func (n model) OverfillEtcd() {
 	n.fleet.Server(n.m).Cluster.Grow(k3s.Space{History: 64 << 20})
 	require.NoError(n.t, n.api.Etcd().Compact(n.t.Context(), 1))
 }
+
+func (n model) AddAddress() string {
+	address := n.m.Address.As4()
+	address[3] += 100
+	n.m.Addresses = []netip.Addr{netip.AddrFrom4(address)}
+	return n.m.Addresses[0].String()
+}
+
+func (n model) EtcdMove(address string) error {
+	status, err := n.api.Etcd().Status(n.t.Context())
+	return errors.Join(err, n.api.Etcd().Move(n.t.Context(), status.Self, netip.MustParseAddr(address)))
+}
+
+func (n model) EtcdSnapshot(file string) error {
+	var content bytes.Buffer
+	return errors.Join(n.api.Etcd().Snapshot(n.t.Context(), &content), n.m.Write(file, content.String(), 0o600))
+}

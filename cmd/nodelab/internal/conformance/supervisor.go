@@ -29,9 +29,13 @@ func (s server) as(credentials, method, path, body string) (string, error) {
 }
 
 func (s server) asAdmin(method, path, body string) (string, error) {
+	return s.Ask(s.adminRequest(method, path, body))
+}
+
+func (s server) adminRequest(method, path, body string) actions.Request {
 	r := s.request(method, path, body)
 	r.TLS.Certificate, r.TLS.Key = []byte(s.Read(tlsDir+"/client-admin.crt")), []byte(s.Read(tlsDir+"/client-admin.key"))
-	return s.Ask(r)
+	return r
 }
 
 func decode[T any](s server, credentials, path string) (answer T) {

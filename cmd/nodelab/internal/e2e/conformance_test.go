@@ -166,3 +166,17 @@ func (n node) overfillEtcd() {
 	n.sh(etcdctl + `head -c 1000000 /dev/zero | tr '\0' x >/run/ballast
 		for _ in $(seq 200); do ctl put /ballast </run/ballast >/dev/null 2>&1 || ! ctl alarm list | grep NOSPACE || exit 0; done; exit 1`)
 }
+
+func (n bare) EtcdSnapshot(file string) error {
+	return n.with("", etcdctl+`ctl snapshot save "$1"`, file).err
+}
+
+func (n bare) EtcdMove(address string) error {
+	return n.with("", etcdctl+`id=$(ctl endpoint status | cut -d, -f2); ctl member update $id --peer-urls "https://$1:2380"`, address).err
+}
+
+func (n bare) AddAddress() string {
+	address := strings.Replace(n.address, ".0.", ".0.1", 1)
+	n.sh("ip address add " + address + "/24 dev eth0")
+	return address
+}

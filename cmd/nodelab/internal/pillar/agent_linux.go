@@ -38,12 +38,25 @@ type Agent struct {
 func (a *Agent) Run() {
 	var last string
 	for tick := time.Tick(pollInterval); ; <-tick {
-		err := errors.Join(a.followProxy(), a.followController(), a.followStatus())
+		err := errors.Join(a.followProxy(), a.followAddress(), a.followController(), a.followStatus())
 		if err != nil && err.Error() != last {
 			log.Print(err)
 		}
 		last = fmt.Sprint(err)
 	}
+}
+
+// followAddress drops a cluster address that the controller has replaced, and has the cluster published again.
+func (a *Agent) followAddress() error {
+	address := a.Device.ClusterAddress
+	if err := readIfPresent(Controller(ControllerDir).addressFile(a.Device.Name), &address); err != nil || address == a.Device.ClusterAddress {
+		return err
+	}
+	if err := a.changeAddress(netlink.AddrDel); err != nil {
+		return err
+	}
+	a.Device.ClusterAddress, a.published = address, ""
+	return nil
 }
 
 func (a *Agent) followController() error {

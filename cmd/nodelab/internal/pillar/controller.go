@@ -86,6 +86,13 @@ func (c Controller) DeleteCluster() error {
 	return err
 }
 
+// Readdress gives a node other than the founder another cluster address.
+func (c Controller) Readdress(node string, address netip.Prefix) error {
+	return publish(c.addressFile(node), address)
+}
+
+func (c Controller) addressFile(node string) string { return filepath.Join(string(c), node+".address") }
+
 // Seal decides whether vaultmgr keeps a node waiting for its vault. Sealing
 // does not affect a caller that is already past the wait.
 func (c Controller) Seal(node string, sealed bool) error { return setFlag(c.sealFile(node), sealed) }

@@ -105,8 +105,8 @@ func (d *Datastore) control() {
 // monitor keeps a Node's Ready condition, which stays true for a while after
 // its kubelet has gone.
 func (d *Datastore) monitor(node *kube.Object, leader *Server) {
-	if d.cluster != nil && kube.Field[string](node, "metadata", "annotations", "etcd.k3s.cattle.io/remove") == "true" {
-		d.cluster.release(node)
+	if d.cluster != nil {
+		d.cluster.dismiss(node)
 	}
 	if node.Deleting() && slices.Contains(kube.Field[[]any](node, "metadata", "finalizers"), any(memberFinalizer)) {
 		d.Remove(node.Ref)

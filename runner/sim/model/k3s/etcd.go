@@ -18,12 +18,13 @@ const (
 	nameFile  = EtcdDir + "/name"
 	tombstone = EtcdDir + "/tombstone"
 	walDir    = EtcdDir + "/member/wal"
-	walFile   = walDir + "/0.wal"
 	walFormat = "cluster %d member %s\n"
 
 	etcdRole          = "node-role.kubernetes.io/etcd"
 	memberAnnotation  = "etcd.k3s.cattle.io/node-name"
 	addressAnnotation = "etcd.k3s.cattle.io/node-address"
+	removeAnnotation  = "etcd.k3s.cattle.io/remove"
+	removedAnnotation = "etcd.k3s.cattle.io/removed-node-name"
 	memberFinalizer   = "wrangler.cattle.io/managed-etcd-controller"
 
 	catchUp      = 3 * time.Second
@@ -67,7 +68,7 @@ func (f *Fleet) newCluster(head *kube.Revision, members []Member) *Cluster {
 // directory belongs to, or nil.
 func (f *Fleet) ClusterOnDisk(files machine.Files) (c *Cluster, member string) {
 	var i int
-	if _, err := fmt.Sscanf(files.Text(walFile), walFormat, &i, &member); err != nil || i >= len(f.Clusters) {
+	if _, err := fmt.Sscanf(files.Text(EtcdLog), walFormat, &i, &member); err != nil || i >= len(f.Clusters) {
 		return nil, ""
 	}
 	return f.Clusters[i], member
@@ -92,11 +93,19 @@ func (c *Cluster) voters(s *Server) (reached, all int) {
 			continue
 		}
 		all++
-		if slices.ContainsFunc(c.servers, func(other *Server) bool { return other.member == m.Name && s.Reaches(other.Machine) }) {
+		if slices.ContainsFunc(c.servers, func(other *Server) bool { return other.member == m.Name && s.talksTo(other) }) {
 			reached++
 		}
 	}
 	return reached, all
+}
+
+// talksTo reports whether two members exchange messages. For that it is enough that one
+// can dial the other, as in etcd's rafthttp, from the address that its certificate has.
+func (s *Server) talksTo(other *Server) bool {
+	displaced := func(s *Server) bool { return len(s.Addresses) > 0 && !s.Has(s.NodeIP) }
+	listed := func(s *Server) bool { m := s.Cluster.find(s.member); return m != nil && m.Address == s.NodeIP }
+	return s.Reaches(other.Machine) && (s == other || !displaced(s) && !displaced(other) && (listed(s) || listed(other)))
 }
 
 // quorate reports whether the server's datastore can commit.
@@ -130,24 +139,33 @@ func (s *Server) found() (err error) {
 	return s.startMember()
 }
 
-// startMember makes the member's directory, which etcd syncs.
 func (s *Server) startMember() error {
-	staged := walDir + ".tmp"
-	err := s.Publish(staged+"/0.wal", fmt.Sprintf(walFormat, slices.Index(s.fleet.Clusters, s.Cluster), s.member))
-	if err == nil {
-		err = cmp.Or(s.Rename(staged, walDir), s.SyncPath(walFile), s.Publish(backendFile, s.fleet.random(s.Machine)))
-	}
-	if err != nil {
-		return fmt.Errorf("starting etcd: %w", err)
+	if err := s.writeMember(s.Cluster); err != nil {
+		return err
 	}
 	return s.resume()
 }
 
-func (s *Server) openEtcd() error {
-	c, member := s.fleet.ClusterOnDisk(s.Files)
-	if c == nil {
-		return errors.New("starting etcd: wal: file not found")
+// writeMember makes the member's directory, which etcd syncs.
+func (s *Server) writeMember(c *Cluster) error {
+	staged, log := walDir+".tmp", fmt.Sprintf(walFormat, slices.Index(s.fleet.Clusters, c), s.member)
+	err := s.renewBackend()
+	if err == nil && s.Exists(walDir) {
+		err = s.Publish(EtcdLog, log)
+	} else if err == nil {
+		err = cmp.Or(s.Publish(staged+"/0.wal", log), s.Rename(staged, walDir), s.SyncPath(EtcdLog))
 	}
+	if err != nil {
+		return fmt.Errorf("starting etcd: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) openEtcd() error {
+	if err := EtcdFlaw(s.Files); err != nil {
+		return fmt.Errorf("starting etcd: %w", err)
+	}
+	c, member := s.fleet.ClusterOnDisk(s.Files)
 	s.Cluster, s.member = c, member
 	if err := s.followDisk(); err != nil {
 		return err
@@ -157,13 +175,9 @@ func (s *Server) openEtcd() error {
 
 func (s *Server) resume() error {
 	m := s.Cluster.find(s.member)
-	switch {
-	case m == nil:
+	if m == nil {
 		s.removed()
 		return hang{}
-	case m.Address != s.NodeIP:
-		return hang{fmt.Errorf("Failed to test etcd connection: this server is a not a member of the etcd cluster. Found [%s=https://%v], expect: %s=https://%v", //nolint:staticcheck // k3s's words
-			m.Name, netip.AddrPortFrom(m.Address, 2380), m.Name, netip.AddrPortFrom(s.NodeIP, 2380))}
 	}
 	if err := s.checkDowngrade(); err != nil {
 		return err
@@ -173,6 +187,19 @@ func (s *Server) resume() error {
 	s.Cluster.attach(s)
 	s.Cluster.raiseVersion()
 	s.fleet.notifyAll()
+	return nil
+}
+
+// testMember is Test in k3s's pkg/etcd/etcd.go, which holds up the start while etcd runs.
+func (s *Server) testMember() error {
+	switch m := s.Cluster.find(s.member); {
+	case m == nil:
+		return hang{}
+	case m.Address != s.NodeIP:
+		s.log("info", fmt.Sprintf("Failed to test etcd connection: this server is a not a member of the etcd cluster. Found [%s=https://%v], expect: %s=https://%v",
+			m.Name, netip.AddrPortFrom(m.Address, 2380), m.Name, netip.AddrPortFrom(s.NodeIP, 2380)))
+		return errPending
+	}
 	return nil
 }
 
@@ -290,6 +317,21 @@ func (c *Cluster) release(node *kube.Object) {
 	}
 }
 
+// dismiss is sync in k3s's pkg/etcd/member_controller.go. It removes the member of a Node
+// that is annotated for that, and takes the annotation back once the Node has another.
+func (c *Cluster) dismiss(node *kube.Object) {
+	annotation := func(key string) string { return kube.Field[string](node, "metadata", "annotations", key) }
+	name, removed := annotation(memberAnnotation), annotation(removedAnnotation)
+	switch {
+	case annotation(removeAnnotation) != "true", name == "", name == removed:
+	case removed != "":
+		_ = c.Patch(node.Ref, kube.At(kube.Doc{removeAnnotation: "false", removedAnnotation: nil}, "metadata", "annotations"))
+	default:
+		c.release(node)
+		_ = c.Patch(node.Ref, kube.At(kube.Doc{removedAnnotation: name, memberAnnotation: nil, addressAnnotation: nil}, "metadata", "annotations"))
+	}
+}
+
 // remove takes a node's member out, unless it is the only one.
 func (c *Cluster) remove(node string) {
 	if len(c.Members) == 1 {
@@ -301,5 +343,6 @@ func (c *Cluster) remove(node string) {
 			s.removed()
 		}
 	}
+	c.expireLeases()
 	c.fleet.notifyAll()
 }

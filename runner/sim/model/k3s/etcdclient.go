@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"io"
 	"net/netip"
 	"slices"
 	"time"
@@ -134,6 +135,14 @@ func (c etcdClient) Alarms(ctx context.Context) (alarms []actions.EtcdAlarm, err
 	return alarms, err
 }
 
+func (c etcdClient) Snapshot(ctx context.Context, w io.Writer) error {
+	s, err := c.server(ctx)
+	if err == nil {
+		_, err = io.WriteString(w, s.Cluster.snapshot())
+	}
+	return err
+}
+
 // Compact drops all history, whatever the revision.
 func (c etcdClient) Compact(ctx context.Context, _ int64) error {
 	return c.quorate(ctx, "compact etcd", func(s *Server) { s.Cluster.compact() })
@@ -157,6 +166,17 @@ func (c etcdClient) Disarm(ctx context.Context, alarm actions.EtcdAlarm) error {
 				s.Cluster.Members[i].Alarm = 0
 			}
 		}
+	})
+}
+
+func (c etcdClient) Move(ctx context.Context, member actions.MemberID, to netip.Addr) error {
+	return c.quorate(ctx, "change an address in etcd", func(s *Server) {
+		for i, m := range s.Cluster.Members {
+			if m.ID() == member {
+				s.Cluster.Members[i].Address = to
+			}
+		}
+		s.Cluster.expireLeases()
 	})
 }
 

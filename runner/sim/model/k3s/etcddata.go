@@ -1,16 +1,76 @@
 package k3s
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"regexp"
 	"slices"
 
 	"golang.org/x/mod/semver"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
+	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
 
-// backendFile names the run of the member that last wrote its directory.
-const backendFile = EtcdDir + "/member/snap/db"
+const (
+	// EtcdLog says which member of which cluster a directory is.
+	EtcdLog = walDir + "/0.wal"
+	// EtcdBackend names the run of the member that last wrote its directory.
+	EtcdBackend = EtcdDir + "/member/snap/db"
+)
+
+var (
+	errWALLost = errors.New("wal: file not found")
+	wholeLog   = regexp.MustCompile(`^cluster \d+ member \S+\n$`)
+	// Stored worlds have the run's name alone in the file.
+	runName = regexp.MustCompile(`^[0-9a-f]{32}$|run ([0-9a-f]{32})`)
+)
+
+func backend(run string) string { return boltFile(map[string]string{"data": "run " + run}) }
+
+func (s *Server) renewBackend() error {
+	return s.Publish(EtcdBackend, backend(s.fleet.random(s.Machine)))
+}
+
+// EtcdFlaw returns what etcd would end with on a member's files, or nil.
+func EtcdFlaw(files machine.Files) error {
+	log, logErr := files.Read(EtcdLog)
+	db, dbErr := files.Read(EtcdBackend)
+	for _, err := range []error{logErr, dbErr} {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	switch run := runName.FindStringSubmatch(db); {
+	case log == "":
+		return errWALLost
+	case !wholeLog.MatchString(log):
+		return errors.New("walpb: crc mismatch")
+	case db == "":
+		return errors.New("failed to find database snapshot file (snap: snapshot file doesn't exist)")
+	case run == nil || run[1] != "" && db != backend(run[1]):
+		return errors.New("failed to open database: invalid database")
+	}
+	return nil
+}
+
+// RaiseCorrupt is etcd's check of its members' hashes, which finds this one to differ. It
+// reports whether there was a quorum to raise the alarm in.
+func (s *Server) RaiseCorrupt() bool {
+	if s.Cluster == nil || s.Ready() != nil {
+		return false
+	}
+	s.Cluster.find(s.member).Alarm = actions.Corrupt
+	s.fleet.notifyAll()
+	return true
+}
+
+// corrupt reports whether an alarm makes etcd refuse reads too.
+func (c *Cluster) corrupt() bool {
+	return c != nil && slices.ContainsFunc(c.Members, func(m Member) bool { return m.Alarm == actions.Corrupt })
+}
 
 // etcdMinor is the version of the etcd in a release, by k3s's release notes.
 func etcdMinor(release string) string {
@@ -48,15 +108,15 @@ func (c *Cluster) raiseVersion() {
 // the data that the run which wrote the copy had at its end.
 func (s *Server) followDisk() error {
 	c := s.Cluster
-	if len(c.Members) > 1 {
+	run := s.Text(EtcdBackend)
+	if len(c.Members) > 1 && len(run) > 32 {
 		return nil
 	}
-	run := s.Text(backendFile)
-	if head, earlier := s.fleet.runEnds[run]; earlier && run != "" {
+	if head, earlier := s.fleet.runEnds[run]; earlier && len(c.Members) == 1 {
 		c.Datastore = s.fleet.newDatastore(kube.Open(head), func() {})
 		c.cluster = c
 	}
-	if err := s.Publish(backendFile, s.fleet.random(s.Machine)); err != nil {
+	if err := s.renewBackend(); err != nil {
 		return fmt.Errorf("starting etcd: %w", err)
 	}
 	s.fleet.runEnds[run] = c.Head

@@ -56,6 +56,8 @@ type Observer interface {
 	Founded(s *Server, c *Cluster)
 	// Joined is called when a cluster has taken a server as a learner.
 	Joined(s *Server, c *Cluster)
+	// Reset is called when a server makes a cluster of its own from the data of another.
+	Reset(s *Server, from, made *Cluster)
 }
 
 // Fleet is every k3s of one site.
@@ -87,6 +89,7 @@ type Fleet struct {
 	revisions []*kube.Revision // SQLite files hold indexes into this
 	secrets   []string
 	runEnds   map[string]*kube.Revision // see followDisk
+	heard     map[string]*kube.Revision // by member, the last write that it has
 	served    map[string]served         // by machine
 	draws     map[string]int            // how many random values each machine has made
 }
@@ -96,7 +99,7 @@ func NewFleet(site *machine.Site, cache *Cache) *Fleet {
 	f := &Fleet{
 		Defects: map[string]Defect{}, site: site, cache: cache,
 		servers: map[*machine.Machine]*Server{}, revisions: []*kube.Revision{nil}, draws: map[string]int{},
-		runEnds: map[string]*kube.Revision{}, served: map[string]served{},
+		runEnds: map[string]*kube.Revision{}, heard: map[string]*kube.Revision{}, served: map[string]served{},
 	}
 	site.Programs["k3s"] = f.launch
 	site.Programs["containerd"], site.Programs["runc"], site.Programs["umount"] = f.containerd, runc, umount
@@ -107,7 +110,7 @@ func NewFleet(site *machine.Site, cache *Cache) *Fleet {
 func (f *Fleet) Clone(site *machine.Site) *Fleet {
 	c := NewFleet(site, f.cache)
 	c.Defects, c.draws = maps.Clone(f.Defects), maps.Clone(f.draws)
-	c.runEnds = maps.Clone(f.runEnds)
+	c.runEnds, c.heard = maps.Clone(f.runEnds), maps.Clone(f.heard)
 	c.revisions, c.secrets = slices.Clip(f.revisions), slices.Clip(f.secrets)
 	for _, cluster := range f.Clusters {
 		copied := c.newCluster(cluster.Head, slices.Clone(cluster.Members))

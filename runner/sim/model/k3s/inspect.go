@@ -25,7 +25,7 @@ func (f *Fleet) StoresBelow(files machine.Files, dir string) (found []*kube.Stor
 			if store, err := f.ReadSQLite(files, name); err == nil {
 				found = append(found, store)
 			}
-		} else if !strings.HasSuffix(name, strings.TrimPrefix(walFile, EtcdDir)) {
+		} else if !strings.HasSuffix(name, strings.TrimPrefix(EtcdLog, EtcdDir)) {
 			return
 		} else if _, err := fmt.Sscanf(files.Text(name), walFormat, &cluster, &member); err == nil {
 			found = append(found, f.Clusters[cluster].Store)

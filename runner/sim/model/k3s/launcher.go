@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -63,6 +64,10 @@ func (f *Fleet) launch(p *machine.Process) {
 	command := func() {
 		switch args[0] {
 		case "server":
+			for _, arg := range args[1:] {
+				key, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+				config[key] = []string{cmp.Or(value, "true")}
+			}
 			f.serve(p, config)
 		case "token":
 			f.rotateToken(p, args[1:])

@@ -107,7 +107,7 @@ func (s *Server) preflight() error {
 	if now := s.Now(); now.Year() < 1980 {
 		return fmt.Errorf("server time isn't set properly: %v", now)
 	}
-	if _, stale := s.Links["flannel.1"]; stale {
+	if _, stale := s.Links["flannel.1"]; stale && s.Config.Get("cluster-reset") == "" { // a reset runs no agent
 		return errors.New("flannel exited: failed to register flannel network: link flannel.1 already exists")
 	}
 	if !s.Routed() && (s.Config.Get("node-ip") == "" || s.Config.Get("flannel-iface") == "") {
@@ -131,11 +131,15 @@ func (s *Server) chooseDatastore() error {
 			return err
 		}
 	}
+	if s.Config.Get("cluster-reset") == "true" {
+		return s.reset()
+	}
+	_ = s.Remove(resetFlag)
 	certificates := step{"k3s writes its certificates", s.generate}
 	var list []step
 	switch founds := s.Config.Get("cluster-init") == "true"; {
 	case s.Exists(walDir):
-		list = []step{{do: s.openEtcd}, certificates, {do: s.resume}}
+		list = []step{{do: s.openEtcd}, certificates, {do: s.resume}, {do: s.testMember}}
 	case s.Config.Get("datastore-endpoint") != "": // taken to name state.db
 		list = []step{{do: s.openSQLite}, certificates}
 	case s.Config.Get("server") != "" && (s.Config.Get("token") != "" || founds):
@@ -238,6 +242,8 @@ func (s *Server) Ready() error {
 		return errors.New("the server is currently unable to handle the request")
 	case !s.quorate() || s.defragmenting:
 		return errors.New("etcdserver: request timed out")
+	case s.Cluster.corrupt():
+		return errors.New("etcdserver: corrupt cluster")
 	}
 	return cmp.Or(s.serving.validAt(s.Now()), s.front.validAt(s.Now()))
 }
@@ -281,6 +287,9 @@ func (s *Server) closed() {
 	s.noteServed()
 	if s.Datastore != nil {
 		s.catchUp()
+	}
+	if s.apiUp && s.Cluster != nil {
+		s.fleet.heard[s.member] = s.Cluster.Head
 	}
 	if s.fleet.servers[s.Machine] == s {
 		delete(s.fleet.servers, s.Machine)

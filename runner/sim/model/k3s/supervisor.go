@@ -163,6 +163,8 @@ func (s *Server) serveNodes(r actions.Request, name string) (string, error) {
 		}
 		s.Datastore.Create(ref, noOwner(), sent.Doc)
 		return "", nil
+	case http.MethodPatch:
+		return "", s.Datastore.Patch(kube.Ref(kube.Node, name), sent.Doc)
 	case http.MethodDelete:
 		node, err := s.Datastore.Lookup(kube.Ref(kube.Node, name))
 		if err != nil {

@@ -168,7 +168,7 @@ func (c critical) mismatches(other critical) (keys []string) {
 
 // unknown returns the keys that the stand-in has never heard of.
 func (c config) unknown() []string {
-	known := strings.Fields(`cluster-init container-runtime-endpoint datastore-endpoint debug default-local-storage-path disable
+	known := strings.Fields(`cluster-init cluster-reset cluster-reset-restore-path container-runtime-endpoint datastore-endpoint debug default-local-storage-path disable
 		disable-kube-proxy etcd-arg etcd-expose-metrics flannel-iface kube-apiserver-arg kube-controller-arg
 		kube-controller-manager-arg kube-proxy-arg kube-scheduler-arg kubelet-arg log node-ip node-label node-name
 		node-taint server tls-san token write-kubeconfig-mode`)

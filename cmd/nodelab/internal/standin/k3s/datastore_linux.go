@@ -42,6 +42,7 @@ func (s *server) openDatastore(ctx context.Context) error {
 			return err
 		}
 	}
+	_ = os.Remove(resetFlag) // there is seldom one
 	var steps []step
 	switch founds := s.config.isSet("cluster-init"); {
 	case exists(etcdDir + "/member/wal"):

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"os"
@@ -136,26 +137,36 @@ func (s *server) resume(ctx context.Context) error {
 }
 
 // startMember returns once the member votes and the cluster has a quorum.
-func (s *server) startMember(ctx context.Context, state, initial string) (err error) {
+func (s *server) startMember(ctx context.Context, state, initial string) error {
+	if err := s.spawnMember(flags{"initial-cluster": initial, "initial-cluster-state": state}); err != nil {
+		return err
+	}
+	return kube.Until(ctx, 3*briefly, waiting("Failed to test etcd connection"), s.checkMembership)
+}
+
+// spawnMember starts etcd, with further flags that win over the usual ones.
+func (s *server) spawnMember(further flags) (err error) {
 	if s.store, err = memberClient(etcdURL); err != nil {
 		return err
 	}
 	logf("info", "Starting etcd as %s", s.member)
 	watch := &removalWatch{started: make(chan *child, 1)}
-	process, err := s.spawn(ToolsDir+"/etcd", watch, flags{
-		"name": s.member, "data-dir": etcdDir, "initial-cluster": initial, "initial-cluster-state": state,
+	own := flags{
+		"name": s.member, "data-dir": etcdDir,
 		"listen-client-urls": etcdURL + "," + s.urlOf("2379"), "advertise-client-urls": s.urlOf("2379"),
 		"listen-peer-urls": s.peerURL(), "initial-advertise-peer-urls": s.peerURL(),
 		"client-cert-auth": "true", "trusted-ca-file": etcdServerCA.cert(), "cert-file": etcdServing.cert(), "key-file": etcdServing.key(),
 		"peer-client-cert-auth": "true", "peer-trusted-ca-file": etcdPeerCA.cert(), "peer-cert-file": etcdPeer.cert(), "peer-key-file": etcdPeer.key(),
 		"heartbeat-interval": "200", "election-timeout": "2000", "logger": "zap", "log-level": "warn",
-	}.with(s.config, "etcd-arg"))
+	}
+	maps.Copy(own, further)
+	process, err := s.spawn(ToolsDir+"/etcd", watch, own.with(s.config, "etcd-arg"))
 	if err != nil {
 		return err
 	}
 	watch.started <- process
 	process.grace = shutdownTime // to hand over the leadership
-	return kube.Until(ctx, 3*briefly, waiting("Failed to test etcd connection"), s.checkMembership)
+	return nil
 }
 
 func (s *server) checkMembership(ctx context.Context) error {

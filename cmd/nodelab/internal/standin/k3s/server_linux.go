@@ -79,7 +79,11 @@ func runServer() error {
 	s := &server{release: release, config: settings, end: end}
 	s.handleSignals()
 	logf("info", "Starting k3s %s", release)
-	if err := runSteps(ctx, s.identify, s.startContainerd, s.openDatastore, s.startKubernetes); err != nil {
+	steps := []step{s.identify, s.startContainerd, s.openDatastore, s.startKubernetes}
+	if settings.isSet("cluster-reset") {
+		steps = []step{s.identify, s.reset}
+	}
+	if err := runSteps(ctx, steps...); err != nil {
 		end(err)
 	}
 	<-ctx.Done()

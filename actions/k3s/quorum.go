@@ -1,0 +1,193 @@
+package k3s
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
+)
+
+const (
+	// quorumPatience outlasts an election, and a restart of the other members.
+	quorumPatience = time.Minute
+	// strangerPatience is what a member gets to find its own way back into a cluster that does not list it.
+	strangerPatience = 3 * time.Minute
+)
+
+// contact is how a member stands with its cluster.
+type contact struct {
+	// uptime is when k3s last served, or was first found not to. wall is when it last did.
+	uptime time.Duration
+	wall   time.Time
+	quorum actions.Quorum
+	// rival says that a peer which is not known for a member may be one by now.
+	rival bool
+}
+
+// Quorum gives [actions.K3sObservation.Quorum].
+func (s *Steps) Quorum() actions.Quorum {
+	m := s.Memory()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !m.Stage.Clustered() {
+		return actions.Quorum{}
+	}
+	q := s.contact.quorum
+	q.Alone = lastMember(m) && !s.contact.rival
+	return q
+}
+
+// noteContact is called whenever k3s is seen to serve.
+func (s *Steps) noteContact() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Only a peer that serves another history keeps a healthy member looking.
+	superseded := slices.ContainsFunc(s.damage, func(d actions.Damage) bool { return d.Part == actions.PartEtcd })
+	s.contact = contact{uptime: s.Clock.Uptime(), wall: s.Clock.Now(), quorum: actions.Quorum{Elsewhere: superseded && s.contact.quorum.Elsewhere}}
+}
+
+// lastContact returns for how long k3s has not served, and when it last did. From before
+// this runner's time, only etcd's log tells that.
+func (s *Steps) lastContact() (ago time.Duration, at time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := &s.contact; c.wall.IsZero() {
+		c.uptime = s.Clock.Uptime()
+		segments, _ := files.List(s.FS, EtcdWAL) // with none, it is now
+		for _, segment := range segments {
+			if info, err := s.FS.Stat(segment); err == nil && info.ModTime().After(c.wall) {
+				c.wall = info.ModTime()
+			}
+		}
+		c.wall = cmp.Or(c.wall, s.Clock.Now())
+	}
+	return s.Clock.Uptime() - s.contact.uptime, s.contact.wall
+}
+
+// WatchQuorum implements [actions.MemberHealer].
+func (s *Steps) WatchQuorum(ctx context.Context) error {
+	for began := s.Clock.Uptime(); ctx.Err() == nil; {
+		_ = s.Examine(ctx, actions.PartEtcd) // what it finds is a fact, and what it cannot tell is asked again
+		_ = s.Examine(ctx, actions.PartPeerAddress)
+		s.Clock.Wait(ctx, min(2*time.Second+(s.Clock.Uptime()-began)/20, time.Minute), nil)
+	}
+	return context.Cause(ctx)
+}
+
+// checkEtcd looks at the member's files, asks its etcd and its peers, and notes the [actions.Quorum].
+func (s *Steps) checkEtcd(ctx context.Context) error {
+	m := s.Memory()
+	if m.Stage != actions.StageMember && m.Stage != actions.StageJoining {
+		return nil
+	}
+	join, err := s.Cluster.Join()
+	if err != nil {
+		return err
+	}
+	ago, _ := s.lastContact()
+	flaw, hasMember := s.checkEtcdFiles(ctx), files.Present(s.FS, EtcdWAL)
+	own, _ := s.Etcd.Status(ctx) // one that does not answer has no leader
+	corrupt := own.Alarmed && len(s.ownCorruption(ctx, s.Etcd)) > 0
+	if corrupt {
+		flaw = actions.Damage{Path: etcdBackend, Why: "etcd has raised the alarm CORRUPT for this member"}
+	}
+	_, damaged := errors.AsType[actions.Damage](flaw)
+	witnesses := s.canvass(ctx, join, damaged || ago >= quorumPatience)
+	best := s.bestWitness(witnesses)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+
+	q := actions.Quorum{Elsewhere: best.serves || corrupt && s.othersLead(ctx)}
+	if damaged {
+		q.Flaw = s.Redact(flaw.Error())
+	} else if !hasMember {
+		q.Flaw = "this node has no etcd"
+	}
+	if m.Stage == actions.StageMember && !q.Elsewhere && own.Leader == 0 && ago >= quorumPatience {
+		q = s.countMembers(q, witnesses, m.JoinedAs.IsValid() && m.JoinedAs != join.Address.Addr())
+	}
+	s.noteQuorum(q, slices.ContainsFunc(witnesses, func(w witness) bool { return w.alive && !(w.serves && m.Reset.After(w.reset)) }))
+
+	stranger := actions.Damage{Path: EtcdDir}
+	switch {
+	case damaged, !hasMember, !best.serves, best.lists:
+		return flaw
+	case best.reset.After(m.Reset):
+		stranger.Why = fmt.Sprintf("it is the history from before the cluster was recovered at %s", best.reset.Time.UTC().Format(time.RFC3339))
+	case s.Cluster.Wanted() && (m.Stage == actions.StageJoining || best.kin && own.Leader == 0 && ago >= strangerPatience):
+		stranger.Why = fmt.Sprintf("the cluster, as %v serves it, has no such member at %v", best.Peer, join.Address.Addr())
+	default:
+		return flaw
+	}
+	return stranger
+}
+
+// countMembers is for a member that sees nobody serve. It tells a lost quorum from other trouble.
+func (s *Steps) countMembers(q actions.Quorum, witnesses []witness, moved bool) actions.Quorum {
+	ago, at := s.lastContact()
+	lost := actions.Quorum{LostSince: cmp.Or(s.Memory().QuorumLost, at), Flaw: q.Flaw}
+	for _, w := range witnesses {
+		switch w.LastSeen = cmp.Or(w.LastSeen, lost.LostSince); {
+		case w.Former:
+		case w.alive:
+			lost.Waiting = append(lost.Waiting, w.Peer)
+		default:
+			lost.Missing = append(lost.Missing, w.Peer)
+		}
+	}
+	able := len(lost.Waiting)
+	if q.Flaw == "" {
+		able++
+	}
+	peers := len(lost.Waiting) + len(lost.Missing)
+	// A joiner that has died before it had a Node is a voter that nobody has noted.
+	unexplained := ago >= brokenAfter && q.Flaw == "" && s.last().cause.text == "" && s.Launcher.Daemon("k3s").Process().PID != 0
+	if peers > 0 && (2*able <= peers+1 || moved) || unexplained {
+		return lost
+	}
+	return q
+}
+
+func (s *Steps) noteQuorum(q actions.Quorum, rival bool) {
+	if q.Lost() && s.Memory().QuorumLost.IsZero() {
+		s.tolerate("noting when quorum was lost", s.Amend(func(m actions.Memory) actions.Memory { m.QuorumLost = q.LostSince; return m }))
+	}
+	s.mu.Lock()
+	news := s.contact.rival != rival || !reflect.DeepEqual(s.contact.quorum, q)
+	s.contact.quorum, s.contact.rival = q, rival
+	s.mu.Unlock()
+	if news {
+		s.Changes.Notify()
+	}
+}
+
+// ownCorruption returns the alarms that name this node's member, as some member lists them.
+func (s *Steps) ownCorruption(ctx context.Context, etcd actions.Etcd) []actions.EtcdAlarm {
+	members, _ := etcd.Members(ctx) // a silent one tells of none
+	alarms, _ := etcd.Alarms(ctx)
+	return slices.DeleteFunc(alarms, func(a actions.EtcdAlarm) bool {
+		return a.Kind != actions.Corrupt ||
+			!slices.ContainsFunc(members, func(m actions.EtcdMember) bool { return m.ID == a.Member && s.ownsMember(m.Name) })
+	})
+}
+
+// othersLead reports whether the other voters are a majority that has a leader. It asks
+// etcd, since no API answers during an alarm.
+func (s *Steps) othersLead(ctx context.Context) bool {
+	members, _ := s.Etcd.Members(ctx) // with none, there is no majority
+	voters := slices.DeleteFunc(members, func(m actions.EtcdMember) bool { return m.Learner })
+	led := 0
+	for _, m := range voters {
+		if status, _ := s.Etcd.At(m.Address).Status(ctx); status.Leader != 0 && !s.ownsMember(m.Name) {
+			led++
+		}
+	}
+	return 2*led > len(voters)
+}

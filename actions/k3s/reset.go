@@ -1,0 +1,126 @@
+package k3s
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/aside"
+	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/internal/input"
+)
+
+const (
+	// resetFlag makes k3s refuse a second reset, though it is written before the first has worked.
+	resetFlag = DBDir + "/reset-flag"
+	// resetDone is logged once k3s has seen that it is the only member. It may exit with 0 without.
+	resetDone = "restart without --cluster-reset flag now"
+	// k3s sets itself no limit.
+	resetLimit = 15 * time.Minute
+)
+
+// HeedRecovery implements [actions.MemberHealer].
+func (s *Steps) HeedRecovery(ctx context.Context) error {
+	if err := s.Examine(ctx, actions.PartHistory); !errors.As(err, new(actions.Damage)) {
+		s.tolerate("the recovery that was asked for", err)
+	}
+	return nil
+}
+
+// checkHistory asks the peers afresh, since the cluster may have come back after the operator looked.
+func (s *Steps) checkHistory(ctx context.Context) error {
+	request, err := s.FS.Stat(actions.RecoveryRequest)
+	if err != nil || s.Clock.Now().Sub(request.ModTime()).Abs() > actions.RestorePatience || s.Memory().Stage != actions.StageMember {
+		return files.IgnoreMissing(err)
+	}
+	_ = s.Examine(ctx, actions.PartEtcd) // the quorum tells of it
+	if refusal := s.Quorum().Refusal(false); refusal != "" {
+		return errors.New(refusal)
+	}
+	return actions.Damage{Path: EtcdDir, Why: "it has lost its quorum, and an operator has chosen this member to be the cluster"}
+}
+
+// KeepEtcd implements [actions.MemberHealer].
+func (s *Steps) KeepEtcd(ctx context.Context) error {
+	m := s.Memory()
+	order := aside.Order{Aside: s.Past.Holding(actions.AsideRecover, "this member's etcd from before it became the whole cluster"), Copy: []string{EtcdDir}}
+	if order.LostSince = m.QuorumLost; order.LostSince.IsZero() {
+		_, order.LostSince = s.lastContact()
+	}
+	actions.Waiting(ctx, "a copy of this member's etcd")
+	if err := errors.Join(s.Aside.Put(ctx, order), files.Remove(s.FS, actions.RecoveryRequest)); err != nil {
+		return err
+	}
+	reset := actions.Reset{Time: s.Clock.Now().UTC(), LostSince: order.LostSince.UTC()}
+	if !reset.After(m.Reset) { // a clock that is behind must not undo the choice
+		reset.Time = m.Reset.Time.Add(time.Second)
+	}
+	return s.Amend(func(m actions.Memory) actions.Memory { m.Reset = reset; return m })
+}
+
+// ResetEtcd implements [actions.MemberHealer].
+func (s *Steps) ResetEtcd(ctx context.Context) error {
+	if !files.Present(s.FS, EtcdWAL) {
+		return fmt.Errorf("%s is missing, so a reset would make an empty cluster", EtcdWAL)
+	}
+	if err := s.runReset(ctx); err != nil {
+		return err
+	}
+	s.noteStart(func(last *start) { last.etcd = etcdDoubt{} })
+	s.noteContact()
+	if err := s.sync(); err != nil {
+		return err
+	}
+	return s.Amend(func(m actions.Memory) actions.Memory {
+		m.Roll, m.QuorumLost = knownPeers(m), time.Time{}
+		for i := range m.Roll {
+			m.Roll[i].Former = true
+		}
+		return m
+	})
+}
+
+// runReset runs k3s once, with no server to join, which it would refuse.
+func (s *Steps) runReset(ctx context.Context, args ...string) (err error) {
+	var c config
+	if err := s.await(ctx, 5*time.Second, func() string {
+		if taken, _ := s.Network.Listening(apiPort); taken {
+			return "port 6443, which an earlier reset may still hold"
+		}
+		if c.join, err = s.Cluster.Join(); err != nil {
+			return input.Missing("the join parameters", err)
+		}
+		return actions.Obstacle(ctx, s.ClockFault())
+	}); err != nil {
+		return err
+	}
+	if c.override, err = s.override(); err == nil {
+		c.taken, err = s.stillTaken(ctx, c)
+	}
+	if err != nil {
+		return err
+	}
+	s.tolerate("repairs", s.repair())
+	if err := errors.Join(s.writeDropIns(c), files.Remove(s.FS, resetFlag), files.MakeDir(s.FS, path.Dir(s.Layout.Log))); err != nil {
+		return err
+	}
+	actions.Waiting(ctx, "k3s to make this member the only one")
+	before := s.sizeOf(s.Layout.Log)
+	args = append([]string{"server", "--log=" + s.Layout.Log, "--cluster-reset"}, args...)
+	_, err = s.run(ctx, resetLimit, actions.Command{Path: s.Layout.Binary, Args: args, UrgentIO: true})
+	length := s.sizeOf(s.Layout.Log)
+	if length >= before { // or it has been rotated
+		length -= before
+	}
+	log, logErr := files.Tail(s.FS, s.Layout.Log, min(length, diagnosisLimit))
+	if err == nil && bytes.Contains(log, []byte(resetDone)) {
+		return nil
+	}
+	why := strings.TrimSpace(s.Redact(causeIn(log, s.Owner.NodeName(), s.Terms).text))
+	return errors.Join(fmt.Errorf("k3s has not reset its etcd: %.400s", why), err, logErr)
+}

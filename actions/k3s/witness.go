@@ -1,0 +1,127 @@
+package k3s
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
+)
+
+// resetAnnotation has a member's [actions.Memory.Reset], on its Node.
+const resetAnnotation = "nodefsm.github.io/reset"
+
+// canvassLimit is how long a peer gets to answer all questions.
+const canvassLimit = 10 * time.Second
+
+// witness is what one peer says of the cluster.
+type witness struct {
+	actions.Peer
+	// alive says that its k3s answers and holds the token, and kin that it has this node's CA.
+	alive, kin bool
+	// lists says that its etcd has this node, at its present address.
+	lists bool
+	// serves says that it has quorum, in the history that began with reset.
+	serves bool
+	reset  actions.Reset
+}
+
+// canvass asks every peer at once. One that lists this node is asked whether it serves
+// only if that is insisted on, since that costs it more.
+func (s *Steps) canvass(ctx context.Context, join Join, insist bool) []witness {
+	ctx, cancel := actions.WithTimeout(ctx, s.Clock, canvassLimit)
+	defer cancel()
+	peers := knownPeers(s.Memory())
+	if !slices.Contains(s.Memory().Peers, join.JoinServer) && join.JoinServer != join.Address.Addr() {
+		peers = append(peers, actions.Peer{Address: join.JoinServer, Former: true}) // it has moved, or is yet to be noted
+	}
+	witnesses, heard := make([]witness, len(peers)), make([]chan struct{}, len(peers))
+	for i, peer := range peers {
+		heard[i] = make(chan struct{})
+		s.Clock.Go(func() {
+			defer close(heard[i])
+			witnesses[i] = s.question(ctx, peer, join, insist)
+		})
+	}
+	for _, done := range heard {
+		s.Clock.Wait(context.WithoutCancel(ctx), actions.Forever, done)
+	}
+	return witnesses
+}
+
+func (s *Steps) question(ctx context.Context, peer actions.Peer, join Join, insist bool) witness {
+	w := witness{Peer: peer}
+	server, err := s.meet(ctx, peer.Address, join.Token)
+	if err != nil || peer.Address == join.Address.Addr() {
+		return w
+	}
+	w.alive, w.kin = true, bytes.Equal(server.Authority, s.ownAuthority())
+	members, err := server.Members(ctx)
+	w.lists = slices.ContainsFunc(members, func(m k3sapi.Member) bool {
+		return m.Address() == join.Address.Addr() && (m.Name == "" || s.ownsMember(m.Name))
+	})
+	if err != nil || w.lists && !insist || !s.Cluster.Serves(ctx, peer.Address) {
+		return w
+	}
+	admin, err := server.Admin(ctx)
+	if err != nil {
+		return w
+	}
+	nodes, err := admin.Nodes(ctx) // a read that takes quorum
+	w.serves, w.reset = err == nil, resetOf(nodes)
+	return w
+}
+
+// ownsMember knows this node's by its name, which a renamed node keeps.
+func (s *Steps) ownsMember(name string) bool {
+	return name != "" && (k3sapi.Member{Name: name}.Node() == s.Owner.NodeName() || name == text(s.FS, EtcdDir+"/name"))
+}
+
+// bestWitness returns a peer that serves this member's history or the latest after it.
+func (s *Steps) bestWitness(witnesses []witness) (best witness) {
+	for _, w := range witnesses {
+		if w.serves && !s.Memory().Reset.After(w.reset) && (!best.serves || w.reset.After(best.reset)) {
+			best = w
+		}
+	}
+	return best
+}
+
+func resetOf(nodes []k3sapi.Node) (reset actions.Reset) {
+	for _, node := range nodes {
+		reset = laterReset(reset, node.Metadata.Annotations)
+	}
+	return reset
+}
+
+func laterReset(known actions.Reset, annotations map[string]string) actions.Reset {
+	var noted actions.Reset
+	if json.Unmarshal([]byte(annotations[resetAnnotation]), &noted) == nil && noted.After(known) {
+		return noted
+	}
+	return known
+}
+
+// knownPeers returns all that is remembered of each peer.
+func knownPeers(m actions.Memory) (peers []actions.Peer) {
+	for _, address := range m.Peers {
+		peers = append(peers, remembered(m, address))
+	}
+	return peers
+}
+
+func remembered(m actions.Memory, address netip.Addr) actions.Peer {
+	if i := slices.IndexFunc(m.Roll, func(p actions.Peer) bool { return p.Address == address }); i >= 0 {
+		return m.Roll[i]
+	}
+	return actions.Peer{Address: address}
+}
+
+// lastMember reports whether the node is known to be the only member of its etcd.
+func lastMember(m actions.Memory) bool {
+	return m.Stage == actions.StageMember && m.JoinedAs.IsValid() && !slices.ContainsFunc(knownPeers(m), func(p actions.Peer) bool { return !p.Former })
+}

@@ -1,0 +1,73 @@
+package conformance
+
+import (
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const resetFlag = serverDir + "/db/reset-flag"
+
+// reset runs "k3s server --cluster-reset", and requires the words in its log.
+func (s server) reset(works bool, words string, args ...string) {
+	s.t.Helper()
+	s.Write(LogFile, "")
+	if _, err := s.Run(append([]string{"server", "--cluster-reset"}, args...)...); (err == nil) != works || !s.logged(words) {
+		s.fail("a reset should log " + words)
+	}
+}
+
+const resetDone = "restart without --cluster-reset flag now"
+
+func resetting(founder, joiner server) {
+	founder.configure(founds, clusterToken, founder.ownAddress())
+	joiner.configure(founder.asServer(), clusterToken, joiner.ownAddress())
+	for _, s := range []server{founder, joiner} {
+		s.prepare()
+		s.serve()
+		founder.awaitVoter(s.name)
+	}
+	require.NoError(joiner.t, joiner.Create(configMap("before")))
+
+	// A member at another address still reaches its peer, and serves once etcd is told.
+	joiner.stop()
+	moved := joiner.AddAddress()
+	joiner.configure(founder.asServer(), clusterToken, "node-ip: "+moved)
+	joiner.stall("this server is a not a member of the etcd cluster")
+	joiner.await("etcd to take the address", func() bool { return joiner.EtcdMove(moved) == nil })
+	joiner.await("k3s to serve", joiner.Ready)
+
+	joiner.stop()
+	founder.stop()
+	name := joiner.Read(memberName)
+	joiner.reset(false, "cannot perform cluster-reset while server URL is set")
+	joiner.configure(clusterToken, joiner.ownAddress())
+	joiner.reset(true, resetDone)
+	joiner.reset(false, "cluster-reset was successfully performed")
+	joiner.serve()
+	assert.False(joiner.t, joiner.Exists(resetFlag))
+	assert.NotEqual(joiner.t, name, joiner.Read(memberName))
+	assert.Equal(joiner.t, []member{{joiner.Read(memberName), []string{"https://" + joiner.Address() + ":2380"}}}, joiner.members())
+	assert.True(joiner.t, joiner.has(configMap("before")))
+}
+
+func snapshots(s server) {
+	const good, bad = "/persist/snapshot", "/persist/noise"
+	s.configure(founds, clusterToken, s.ownAddress())
+	s.prepare()
+	s.serve()
+	require.NoError(s.t, s.Create(configMap("before")))
+	require.NoError(s.t, s.EtcdSnapshot(good))
+	require.NoError(s.t, s.Create(configMap("after")))
+	s.stop()
+
+	s.Write(etcdDir+"/member/snap/db", "noise")
+	s.refuse(1, "")
+
+	s.Write(bad, "noise")
+	s.reset(false, "", "--cluster-reset-restore-path="+bad)
+	assert.False(s.t, s.Exists(etcdLog), "the member goes before the file is checked")
+	s.reset(true, resetDone, "--cluster-reset-restore-path="+good)
+	s.serve()
+	assert.True(s.t, s.has(configMap("before")))
+	assert.False(s.t, s.has(configMap("after")))
+}

@@ -1,0 +1,177 @@
+package sim
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
+	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
+	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
+)
+
+// membership is what has been done to a node's etcd member, and asked of it.
+type membership struct {
+	// corrupt says that etcd has raised an alarm over it.
+	corrupt bool
+	// chosen says that an operator has asked it to become the cluster, and needless that
+	// the cluster had quorum then.
+	chosen, needless bool
+}
+
+// SpoilEtcd cuts the power, and leaves one of the files of the node's etcd with other content.
+func (n *Node) SpoilEtcd(file, content string) {
+	n.Disks.Sync()
+	n.Cut(actionstest.LoseAll())
+	if disk := n.Offline(); disk.Exists(file) && disk.Write(file, content, 0o600) == nil {
+		n.Disks.Sync()
+		n.world.Say(n.Name, "%s is spoiled", file)
+	}
+}
+
+// CorruptEtcd has etcd find that the node's member differs from the others.
+func (n *Node) CorruptEtcd() {
+	if s := n.Server(); s != nil && s.RaiseCorrupt() {
+		n.world.Say(n.Name, "etcd raises the alarm CORRUPT")
+		n.ledger.corrupt = true
+	}
+}
+
+// Readdress makes the controller give the node another cluster address. If that was the
+// one to join at, it tells every node.
+func (n *Node) Readdress(to netip.Prefix) {
+	w, old := n.world, n.Wish
+	w.Say(n.Name, "the controller gives it the address %v", to)
+	founds := old != nil && n.Founds(old)
+	n.ClusterAddress = to
+	if n.Follow(); founds {
+		changed := *old
+		changed.Founder = to.Addr()
+		for _, peer := range w.Nodes {
+			if peer.Wish == old {
+				peer.Want(&changed)
+			}
+		}
+	}
+}
+
+// AskRecovery does what "noderunner recover --yes" does, but for that command's own checks.
+func (n *Node) AskRecovery(snapshot string) {
+	n.world.Say(n.Name, "an operator asks it to become the cluster")
+	c := n.world.listing(n)
+	n.ledger.chosen, n.ledger.needless = true, c != nil && len(c.Members) > 1 && n.world.serves(c)
+	machine.Must(n.Write(actions.RecoveryRequest, snapshot, 0o600))
+}
+
+// Recover is an operator who waits until the node would agree to become the cluster, and asks
+// until it has begun. It reports whether that came about.
+func (n *Node) Recover(snapshot string) bool {
+	w, before := n.world, n.Entered(k3sflow.KeepEtcd)
+	for end := w.Site.Elapsed() + strandedWatch; n.Entered(k3sflow.KeepEtcd) == before; w.Pass(5 * time.Second) {
+		if w.violation != nil || w.Site.Elapsed() > end {
+			return false
+		}
+		if n.runner != nil && n.State() != "" && n.Report().Quorum.Refusal(snapshot != "") == "" {
+			n.AskRecovery(snapshot)
+		}
+	}
+	return true
+}
+
+// rescue is the operator whom a lost quorum calls for. A node that is left must say so, and
+// must agree to be recovered if its data is whole (I1). It reports whether one was.
+func (w *World) rescue() bool {
+	for _, n := range w.Nodes {
+		c := w.holds(n)
+		if c == nil || n.retired || !n.On() || n.Wish == nil || n.ledger.member != n.Wish.ID || w.superseded(c) || !w.lostQuorum(c) || w.gone(n, c) {
+			continue
+		}
+		if !slices.ContainsFunc(n.Report().Degraded, func(sentence string) bool { return strings.HasPrefix(sentence, "Quorum lost") }) {
+			n.violate("I1", "does not say that its cluster has lost its quorum%s", w.describe())
+		} else if !n.Recover("") {
+			n.violate("I1", "cannot be recovered%s", w.describe())
+		}
+		return true
+	}
+	return false
+}
+
+// superseded reports whether a cluster's history has been ended by a later reset.
+func (w *World) superseded(c *k3s.Cluster) bool {
+	i := slices.Index(w.Fleet.Clusters, c)
+	return i >= 0 && i < len(w.founded) &&
+		slices.ContainsFunc(w.founded[i+1:], func(f founding) bool { return f.reset && f.id == w.founded[i].id })
+}
+
+// listing returns the cluster that the node has been at rest in, if that still lists it.
+func (w *World) listing(n *Node) *k3s.Cluster {
+	for _, c := range slices.Backward(w.Fleet.Clusters) {
+		if w.clusterID(c) == n.ledger.member && !w.superseded(c) && slices.ContainsFunc(c.Members, func(m k3s.Member) bool { return m.Node == n.Name }) {
+			return c
+		}
+	}
+	return nil
+}
+
+func (w *World) serves(c *k3s.Cluster) bool {
+	return slices.ContainsFunc(w.Nodes, func(n *Node) bool { s := n.Server(); return s != nil && s.Cluster == c && s.Ready() == nil })
+}
+
+// moved reports whether a cluster lists the node at an address that it no longer has.
+func (n *Node) moved(c *k3s.Cluster) bool {
+	return slices.ContainsFunc(c.Members, func(m k3s.Member) bool { return m.Node == n.Name && m.Address != n.ClusterAddress.Addr() })
+}
+
+// Reset implements [k3s.Observer] (I11). Only a person makes a cluster of a part of one.
+func (w k3sChecker) Reset(s *k3s.Server, from, made *k3s.Cluster) {
+	n := w.node(s.Machine)
+	if c := w.listing(n); c != nil {
+		others := slices.ContainsFunc(c.Members, func(m k3s.Member) bool { return m.Node != n.Name && !m.Learner && c.Find(kube.Node, m.Node) != nil })
+		if others && !n.ledger.chosen {
+			n.violate("I11", "makes itself the cluster, which has other members, and nobody has asked for that")
+		} else if n.ledger.needless && w.serves(c) {
+			n.violate("I11", "makes itself the cluster, though that has quorum")
+		}
+	} else if !n.ledger.chosen {
+		n.violate("I11", "makes itself a cluster that it is no member of")
+	}
+	w.founded = append(w.founded, founding{id: w.clusterID(from), node: n.Name, reset: true})
+	for _, peer := range w.Nodes { // their loss is I10's to judge
+		peer.ledger.objects = slices.DeleteFunc(slices.Clone(peer.ledger.objects), func(name string) bool {
+			return peer.ledger.member == n.ledger.member && made.Find(kube.ConfigMap, name) == nil
+		})
+	}
+}
+
+// checkShedding checks a member that takes its etcd away while it stays in its cluster (I2).
+func (n *Node) checkShedding() {
+	w, l := n.world, &n.ledger
+	c := w.listing(n)
+	if c == nil || l.chosen || n.aloneOnTrial(c) {
+		return
+	}
+	own, name := w.Fleet.ClusterOnDisk(n.Files)
+	listed := own == c && slices.ContainsFunc(c.Members, func(m k3s.Member) bool { return m.Name == name })
+	voters, holders := 0, 0
+	for _, m := range c.Members {
+		if peer := w.named(m.Node); !m.Learner {
+			voters++
+			holders += choose(peer != n && w.holds(peer) == c, 1, 0)
+		}
+	}
+	switch {
+	case listed && k3s.EtcdFlaw(n.Files) == nil && !l.corrupt && !n.moved(c):
+		n.violate("I2", "removes its etcd member, though its cluster %s is wanted", l.member)
+	case own != nil && !listed, len(c.Members) == 1:
+	case 2*holders <= voters && !w.serves(c):
+		n.violate("I2", "removes its etcd member, though the others have no quorum")
+	}
+}
+
+func (n *Node) resetting() bool {
+	return n.State() == k3sflow.KeepEtcd || n.State() == k3sflow.ResetEtcd
+}
