@@ -51,7 +51,7 @@ func (n node) awaitAddress(address string) {
 	n.t.Helper()
 	n.await(apiEndpoint, address)
 	n.await(multusIP, address+"/32")
-	n.await("busybox nc -z -w 2 10.43.0.1 443 && echo open", "open")
+	n.await("kubectl --request-timeout 3s -s https://10.43.0.1 get --raw /readyz", "ok")
 }
 
 func TestDrift(t *testing.T) {
