@@ -81,7 +81,11 @@ type Request struct {
 	Tunnel bool
 	// Socket is the path of a Unix socket to reach in place of the URL's host, over
 	// HTTP/2 without TLS. That is how a gRPC server such as containerd is called.
+	// It may stay silent for as long as the request's context lasts.
 	Socket string
+	// From is how many bytes to leave out at the start of a download. The body is empty
+	// if the file has no more.
+	From int64
 	// Header holds further header fields.
 	Header map[string]string
 }

@@ -20,6 +20,7 @@ const (
 	releasesDir = home + "/releases"
 	// The machine and its chore can download at once, each in a place of its own.
 	bootScratch, pushScratch = home + "/.boot", home + "/.push"
+	packedName               = "/archive.tar.gz"
 
 	archiveLimit, unpackedLimit = 4 << 30, 16 << 30
 )
@@ -50,9 +51,13 @@ func (n *instance) stage(ctx context.Context, env *kubeenv.Env, scratch string) 
 		if len(archive.URLs) == 0 || files.Present(n.host.FS, releaseDir(archive)) {
 			continue
 		}
-		err := files.Remove(n.host.FS, scratch)
+		arrived := fetch.Part(scratch + packedName)
+		err := files.Empty(n.host.FS, scratch, arrived)
 		if err == nil {
 			err = n.unpack(ctx, archive, scratch)
+		}
+		if files.Present(n.host.FS, arrived) { // the next try goes on from there
+			return err
 		}
 		if err := errors.Join(err, files.Remove(n.host.FS, scratch)); err != nil {
 			return err
@@ -94,7 +99,7 @@ func (n *instance) fetchArchive(ctx context.Context, archive kubeenv.Archive, ta
 }
 
 func (n *instance) unpack(ctx context.Context, archive kubeenv.Archive, scratch string) error {
-	packed, tree := scratch+"/archive.tar.gz", scratch+"/tree"
+	packed, tree := scratch+packedName, scratch+"/tree"
 	mirror, err := n.fetchArchive(ctx, archive, packed)
 	if err != nil {
 		return err

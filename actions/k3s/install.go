@@ -98,14 +98,14 @@ func (s *Steps) download(ctx context.Context, version actions.K3sVersion) error 
 	if staged, _ := s.AskVersion(ctx, s.stagedBinary(version)); staged == version || ctx.Err() != nil { // else it is missing or damaged
 		return context.Cause(ctx)
 	}
-	if err := files.Remove(s.FS, s.stagedDir()); err != nil {
+	incomingDir := path.Join(s.stagedDir(), "incoming")
+	if err := files.Empty(s.FS, s.stagedDir(), incomingDir); err != nil {
 		return err
 	}
 	asset, release := "k3s", strings.TrimSuffix(s.Source.URL, "/")+"/"+url.QueryEscape(string(version))+"/"
 	if s.Arch != "amd64" {
 		asset += "-" + s.Arch
 	}
-	incomingDir := path.Join(s.stagedDir(), "incoming")
 	binary := fetch.File{URL: release + asset, Limit: binaryLimit, Path: incomingDir + "/k3s", Mode: 0o755}
 	if _, err := s.Source.Fetcher.Read(ctx, release+"sha256sum-"+s.Arch+".txt", sumsLimit, func(sums []byte) (err error) {
 		binary.Digest, err = digestOf(sums, asset)

@@ -45,15 +45,20 @@ func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, e
 	}
 	d.watchdog = time.AfterFunc(n.stall, func() { cancel(fmt.Errorf("nothing received for %v", n.stall)) })
 	defer d.watchdog.Stop()
-	var err error
-	if d.body, err = n.get(ctx, r, d.watchdog); err != nil {
+	body, surplus, err := n.get(ctx, r, d.watchdog)
+	if err != nil {
 		cancel(nil)
 		return nil, d.failure(err)
+	}
+	d.body = body
+	if _, err := io.CopyN(io.Discard, d, surplus); err != nil && !errors.Is(err, io.EOF) {
+		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
 }
 
-func (n network) get(ctx context.Context, r actions.Request, watchdog *time.Timer) (io.ReadCloser, error) {
+// get also returns how many bytes of the body were not asked for, since not every server knows of ranges.
+func (n network) get(ctx context.Context, r actions.Request, watchdog *time.Timer) (body io.ReadCloser, surplus int64, err error) {
 	var tunnels *url.URL
 	// The system's certificate authorities are read at the first TLS handshake.
 	transport := &http.Transport{
@@ -70,6 +75,7 @@ func (n network) get(ctx context.Context, r actions.Request, watchdog *time.Time
 		},
 	}
 	if r.Socket != "" {
+		watchdog.Stop()
 		transport.Protocols = new(http.Protocols)
 		transport.Protocols.SetUnencryptedHTTP2(true)
 		transport.DialContext = func(context.Context, string, string) (net.Conn, error) {
@@ -81,34 +87,40 @@ func (n network) get(ctx context.Context, r actions.Request, watchdog *time.Time
 		switch {
 		case err != nil || proxy.Host == "":
 			// The proxy is not quoted, since it may hold a password.
-			return nil, errors.New("the proxy is not a URL like http://host:port")
+			return nil, 0, errors.New("the proxy is not a URL like http://host:port")
 		case r.Tunnel:
 			tunnels = proxy
 		default:
 			transport.Proxy = http.ProxyURL(proxy)
 		}
 	}
-	var err error
 	if transport.TLSClientConfig, err = tlsConfig(r.TLS); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	request, err := http.NewRequestWithContext(ctx, r.Method, r.URL, bytes.NewReader(r.Body))
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	for name, value := range r.Header {
 		request.Header.Set(name, value)
 	}
+	if r.From > 0 {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", r.From))
+	}
 	response, err := (&http.Client{Transport: transport, CheckRedirect: checkRedirect}).Do(request)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	// A part of a file, or none, is no download.
-	if code := response.StatusCode; code != http.StatusOK && (request.Method == http.MethodGet || code/100 != 2) {
-		response.Body.Close()
-		return nil, statusError(response.StatusCode)
+	switch code := response.StatusCode; {
+	case code == http.StatusOK, code/100 == 2 && request.Method != http.MethodGet:
+		return response.Body, r.From, nil
+	case code == http.StatusPartialContent && r.From > 0 && strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", r.From)):
+		return response.Body, 0, nil
+	case code == http.StatusRequestedRangeNotSatisfiable && r.From > 0:
+		return http.NoBody, 0, response.Body.Close()
 	}
-	return response.Body, nil
+	response.Body.Close()
+	return nil, 0, statusError(response.StatusCode)
 }
 
 type statusError int

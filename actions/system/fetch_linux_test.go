@@ -134,3 +134,26 @@ func TestFetch_OverAUnixSocketSpeaksHTTP2(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "HTTP/2.0", string(answer))
 }
+
+func TestFetch_FromAnOffset(t *testing.T) {
+	const content = "0123456789"
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/ignores-ranges":
+			r.Header.Del("Range")
+		case "/mistakes-ranges":
+			r.Header.Set("Range", "bytes=1-")
+		}
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
+	}))
+	defer server.Close()
+	for _, name := range []string{"/knows-ranges", "/ignores-ranges"} {
+		for from, want := range map[int64]string{0: content, 4: "456789", 10: "", 11: ""} {
+			got, err := fetch(t.Context(), patience, actions.Request{URL: server.URL + name, From: from})
+			require.NoError(t, err)
+			assert.Equal(t, want, got, "%s from %d", name, from)
+		}
+	}
+	_, err := fetch(t.Context(), patience, actions.Request{URL: server.URL + "/mistakes-ranges", From: 4})
+	assert.ErrorContains(t, err, "206 Partial Content")
+}

@@ -202,7 +202,7 @@ func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, e
 	if err != nil {
 		return nil, fmt.Errorf("get %s: %w", r.URL, err)
 	}
-	return io.NopCloser(strings.NewReader(body)), nil
+	return io.NopCloser(strings.NewReader(body[min(int(r.From), len(body)):])), nil
 }
 
 // askContainerd gives an empty message, or none for a call that fails.
