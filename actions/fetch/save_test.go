@@ -40,7 +40,7 @@ func (l *link) Fetch(_ context.Context, r actions.Request) (io.ReadCloser, error
 }
 
 func rig(t *testing.T, l *link) (save func() error, fsys *actionstest.FS) {
-	fsys = actionstest.NewFS(actionstest.NewClock(), actionstest.NewVolume())
+	fsys = actionstest.NewFS(actions.NewSystemClock(), actionstest.NewDisk())
 	file := fetch.File{URL: "https://releases.test/file", Digest: fmt.Sprintf("%x", sha256.Sum256([]byte(content))), Limit: 20, Path: target, Mode: 0o644}
 	return func() error { return fetch.Fetcher{Host: actions.Host{FS: fsys, Network: l}}.Save(t.Context(), file) }, fsys
 }

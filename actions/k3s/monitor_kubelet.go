@@ -1,13 +1,8 @@
 package k3s
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -32,19 +27,13 @@ func (s *Steps) askKubelet(ctx context.Context) error {
 	if open, _ := s.Network.Listening(kubeletPort); !open { // its configuration may have moved the port
 		return nil
 	}
-	_, err := s.askDaemon(ctx, actions.Request{URL: fmt.Sprintf("http://127.0.0.1:%d/healthz", kubeletPort)})
-	return err
-}
-
-func (s *Steps) askDaemon(ctx context.Context, r actions.Request) ([]byte, error) {
 	ctx, cancel := actions.WithTimeout(ctx, s.Clock, answerLimit)
 	defer cancel()
-	body, err := s.Network.Fetch(ctx, r)
+	body, err := s.Network.Fetch(ctx, actions.Request{URL: fmt.Sprintf("http://127.0.0.1:%d/healthz", kubeletPort)})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer body.Close()
-	return io.ReadAll(io.LimitReader(body, 16<<20))
+	return body.Close()
 }
 
 type reportedPod struct {
@@ -64,9 +53,9 @@ type reportedContainer struct {
 // ended with an earlier boot. It goes by the containers' IDs, since clocks jump at boot.
 func (s *Steps) checkPods(ctx context.Context, node string) []actions.Fault {
 	pods, err := kube.List[reportedPod](ctx, s.Kubernetes, kube.PodsOn(node, "", ""))
-	var running []byte
+	var runs func(id string) bool
 	if err == nil {
-		running, err = s.runningContainers(ctx)
+		runs, err = s.runtime().Running(ctx)
 	}
 	if err != nil {
 		return []actions.Fault{kube.NodeNotReady.Faultf("The node's pods cannot be checked: %v", err)}
@@ -75,7 +64,7 @@ func (s *Steps) checkPods(ctx context.Context, node string) []actions.Fault {
 	for _, pod := range pods {
 		if pod.Status.Conditions.Hold("Ready") && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c reportedContainer) bool {
 			_, id, _ := strings.Cut(c.ContainerID, "://")
-			return c.Ready && !bytes.Contains(running, []byte(id))
+			return c.Ready && !runs(id)
 		}) {
 			stale = append(stale, pod.Metadata.Namespace+"/"+pod.Metadata.Name)
 		}
@@ -84,19 +73,4 @@ func (s *Steps) checkPods(ctx context.Context, node string) []actions.Fault {
 		return nil
 	}
 	return []actions.Fault{kube.NodeNotReady.Faultf("The kubelet has yet to report that these pods no longer run: %s", kube.All(stale...))}
-}
-
-// runningContainers returns the runtime's list of them, undecoded. It holds each ID as text.
-func (s *Steps) runningContainers(ctx context.Context) ([]byte, error) {
-	// A gRPC frame with the ListContainersRequest {filter: {state: {state: CONTAINER_RUNNING}}}.
-	const request = "\x00\x00\x00\x00\x06" + "\x0a\x04\x12\x02\x08\x01"
-	list, err := s.askDaemon(ctx, actions.Request{
-		Method: http.MethodPost, URL: "http://containerd/runtime.v1.RuntimeService/ListContainers",
-		Socket: cmp.Or(s.Layout.RuntimeSocket, "/run/k3s/containerd/containerd.sock"),
-		Header: map[string]string{"Content-Type": "application/grpc", "TE": "trailers"}, Body: []byte(request),
-	})
-	if err == nil && len(list) == 0 {
-		err = errors.New("the container runtime does not list its containers")
-	}
-	return list, err
 }

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
 )
 
 func FuzzDigestOf(f *testing.F) {
@@ -93,7 +94,7 @@ func TestClusterDropIn_ATokenStaysText(t *testing.T) {
 	}
 	var got map[string]string
 	require.NoError(t, yaml.Unmarshal(c.cluster().encode(), &got))
-	assert.Equal(t, map[string]string{"server": "https://[2001:db8::1]:6443", "token": token, "flannel-iface": "no", "node-ip": "2001:db8::2"}, got)
+	assert.Equal(t, map[string]string{"server": "https://[2001:db8::1]:6443", "token": k3sapi.FullToken(nil, token), "flannel-iface": "no", "node-ip": "2001:db8::2"}, got)
 	assert.Contains(t, string(c.cluster().encode()), `flannel-iface: "no"`, "k3s reads YAML 1.1, where a bare no is false")
 }
 

@@ -109,8 +109,8 @@ func TestTypoInTheConfiguration_AStepThatKeepsK3sDownIsFinished(t *testing.T) {
 		r.write(config.DefaultFile, typo)
 		r.start()
 		status := decode[look](t, r.ok("noderunner status --json"))
-		assert.True(t, status.Ready)
 		assert.NotZero(t, status.Services["k3s"].PID)
+		assert.Regexp(t, `k3s +healthy`, r.ok("noderunner status"))
 		assert.Contains(t, r.ok("noderunner history"), "held in verify-override")
 	})
 }

@@ -18,7 +18,7 @@ import (
 
 func TestWait_ForAnEmbeddersState(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.profiles = []profile{{node.EVE().With(node.AddOn{Name: "tunnel", Doc: "Make a tunnel."}).Kind()}}
+		r.profiles = []profile{{bareEVE().With(node.AddOn{Name: "tunnel", Doc: "Make a tunnel."}).Kind()}}
 		r.after(time.Second, r.launch)
 		r.ok("noderunner wait --for add-tunnel --timeout 1m")
 	})

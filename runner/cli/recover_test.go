@@ -33,7 +33,7 @@ func TestRecover_BeginsOnlyWithYesAndWithoutQuorum(t *testing.T) {
 
 		seen := time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
 		status.Quorum = actions.Quorum{LostSince: seen, Missing: []actions.Peer{{Name: "node2", Address: netip.MustParseAddr("192.0.2.2"), LastSeen: seen}}}
-		assert.Regexp(t, `(?s)node2 \(192.0.2.2\) +last seen 2026-03-01 12:00.*Add --yes`, run("noderunner recover").output)
+		assert.Regexp(t, `(?s)node2 \(192.0.2.2\) +last seen 2026-03-01 12:00.*Add --yes`, run("noderunner recover").out)
 		assert.False(t, asked())
 
 		assert.Contains(t, run("noderunner recover --yes").errors, "has not begun")

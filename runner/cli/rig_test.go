@@ -18,6 +18,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/kube"
 	"github.com/nodefsm/nodefsm/actions/system"
 	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 	"github.com/nodefsm/nodefsm/runner/control"
@@ -30,6 +31,7 @@ const (
 	serverDir = "/var/lib/rancher/k3s/server"
 	savedDir  = "/persist/vault/kube-save-var-lib"
 	clusterID = "7c1e5a42-93b6-4d0f-8a27-5e6f1b2c3d40"
+	bootID    = "b0070001-0000-4000-8000-000000000000"
 	pillarBin = "/hostfs/containers/services/pillar/rootfs/opt/zededa/bin/"
 )
 
@@ -54,8 +56,13 @@ type rig struct {
 }
 
 var stockProfiles = sync.OnceValue(func() []profile { //nolint:gochecknoglobals // a cache that changes no result
-	return []profile{{node.EVE().Kind()}, {node.Cloud(node.CloudOptions{}).Kind()}}
+	return []profile{{bareEVE().Kind()}, {node.Cloud(node.CloudOptions{}).Kind()}}
 })
+
+// bareEVE does not look for its add-ons, since no controller runs them in the rig's API.
+func bareEVE() node.Profile[actions.EVE, actions.Memory] {
+	return node.EVE().With(node.Extension[actions.EVE]{Replace: func(steps *actions.EVE) { steps.Monitor = steps.Healer.(actions.Monitor) }})
+}
 
 func withRig(t testing.TB, test func(r *rig)) {
 	actionstest.Run(t, func(ctx context.Context, clock *actionstest.Clock) {
@@ -65,7 +72,7 @@ func withRig(t testing.TB, test func(r *rig)) {
 			FS: fsys, Clock: clock, Launcher: r, Network: fakeNetwork{r: r}, Kubernetes: r.api, Changes: &actions.Signal{}, Watcher: fsys, Arch: "amd64",
 		}
 		r.write(nodeInfo, `{"DeviceName":"Edge_1"}`, "/run/eve.persist_type", "ext4\n", "/run/eve-release", "16.0.0-k\n",
-			"/proc/sys/kernel/hostname", "3f8a2b10-6c4d-4e59-9a71-0b2c4d6e8f01\n", "/proc/sys/kernel/random/boot_id", "b0070001-0000-4000-8000-000000000000\n")
+			"/proc/sys/kernel/hostname", "3f8a2b10-6c4d-4e59-9a71-0b2c4d6e8f01\n", "/proc/sys/kernel/random/boot_id", bootID+"\n")
 		r.touch("/dev/null", pillarBin+"vaultmgr", actions.EVEK3sBinary, actions.K3sBundleBin+"/containerd", "/usr/libexec/cni/dhcp", "/usr/bin/eve-bridge",
 			serverDir+"/db/state.db", savedDir+"/rancher/k3s/server/db/state.db")
 		for _, marker := range []string{
@@ -74,6 +81,9 @@ func withRig(t testing.TB, test func(r *rig)) {
 		} {
 			r.write("/var/lib/"+marker, "")
 		}
+		require.NoError(t, r.api.Put(kube.NodeRef("edge-1"),
+			`{"status": {"conditions": [{"type": "Ready", "status": "True"}], "nodeInfo": {"bootID": "`+bootID+`"}}}`))
+		require.NoError(t, r.api.Put(kube.NodeLease("edge-1"), `{"spec": {"renewTime": "2026-03-01T12:00:00Z", "leaseDurationSeconds": 1000000000}}`))
 		test(r)
 	})
 }
@@ -113,7 +123,7 @@ func (r *rig) start() {
 func (r *rig) launch() {
 	p := r.profiles[0]
 	if r.replace != nil {
-		p = profile{node.EVE().With(node.Extension[actions.EVE]{Replace: r.replace}).Kind()}
+		p = profile{bareEVE().With(node.Extension[actions.EVE]{Replace: r.replace}).Kind()}
 	}
 	d, err := newDaemon(r.site(), p, configFlags{}, node.Options{}, outputs{controller: &r.told, logs: []io.Writer{&r.log}})
 	require.NoError(r.t, err)
@@ -146,7 +156,7 @@ type result struct {
 
 // run runs a command line, whose first word is the program's name.
 func (r *rig) run(line string, more ...string) result {
-	ctx, cancel := context.WithCancel(r.ctx)
+	ctx, cancel := actions.WithTimeout(r.ctx, r.clock, time.Hour)
 	defer cancel()
 	if strings.HasPrefix(line, "noderunner run") {
 		cancel() // if it fails to refuse, it must start no runner on this machine

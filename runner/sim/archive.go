@@ -184,5 +184,6 @@ func (n *Node) load(saved savedNode, texts []string) error {
 			return fmt.Errorf("%s: %w", n.Name, err)
 		}
 	}
-	return nil
+	defer n.Disks.Sync()
+	return k3s.CompleteMember(n.Offline())
 }

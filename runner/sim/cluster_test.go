@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/runner/node"
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
@@ -284,6 +285,8 @@ func TestBaseMode_KubeVirtIsRemovedWithoutItsOperator(t *testing.T) {
 	n := w.Nodes[0]
 	api := n.Server().Datastore
 	require.NotEmpty(t, api.Of(kube.APIService))
+	_, err := n.Runner().Answer(node.AskPause) // or it would put KubeVirt back
+	require.NoError(t, err)
 	require.NoError(t, api.Delete(kube.Ref(kube.Namespace, "kubevirt")))
 	pass(t, w, 5*time.Minute)
 	require.True(t, api.Find(kube.Namespace, "kubevirt").Deleting())
@@ -293,6 +296,9 @@ func TestBaseMode_KubeVirtIsRemovedWithoutItsOperator(t *testing.T) {
 
 	began := w.Site.Elapsed()
 	w.CreateCluster(eve.Base)
+	pass(t, w, time.Minute)
+	_, err = n.Runner().Answer(node.AskResume)
+	require.NoError(t, err)
 	pass(t, w, 4*time.Minute)
 	assert.Contains(t, n.Report().WaitingFor, "Namespace longhorn-system to go", "no namespace goes while discovery fails")
 	settle(t, w) // which in base mode needs the namespace gone

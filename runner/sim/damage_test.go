@@ -1,7 +1,6 @@
 package sim_test
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -49,7 +48,7 @@ func TestSweepDamage_TakesAUsersProfile(t *testing.T) {
 	sim.SweepDamage(t, "rest", node.EVE(), damageTo("/var/lib/k3s-node-password"))
 }
 
-// stubborn is a file system that only pretends to remove one file, so that nothing can heal it.
+// stubborn is a file system that only pretends to remove or replace one file, so that nothing can heal it.
 type stubborn struct {
 	actions.FS
 	file string
@@ -60,6 +59,13 @@ func (s stubborn) Remove(name string) error {
 		return nil
 	}
 	return s.FS.Remove(name)
+}
+
+func (s stubborn) Rename(from, to string) error {
+	if to == s.file {
+		return s.FS.Remove(from)
+	}
+	return s.FS.Rename(from, to)
 }
 
 func unhealable(file string, more ...func(*sim.Node, *sim.Assembly)) sim.Effort {
@@ -108,13 +114,6 @@ func TestDamageSweep_CatchesANamedFileWithSomethingDestroyed(t *testing.T) {
 	}), "I2", "has lost /persist/vault/volumes/replicas")
 }
 
-// credulous takes every API server for ready.
-type credulous struct{ actions.Kubernetes }
-
-func (credulous) Ready(context.Context) error { return nil }
-
 func TestDamageSweep_CatchesANodeThatSaysReadyFalsely(t *testing.T) {
-	requireFails(t, unhealable(k3s.TLSDir+"/dynamic-cert.json", func(_ *sim.Node, a *sim.Assembly) {
-		a.Host.Kubernetes = credulous{a.Host.Kubernetes}
-	}), "I9", "says that it is ready")
+	requireFails(t, unhealable("/var/lib/cni/bin/eve-bridge"), "I9", "says that it is ready, but lacks a CNI program")
 }

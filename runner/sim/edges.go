@@ -175,9 +175,6 @@ func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, e
 	if err != nil {
 		return nil, err
 	}
-	if path.Base(u.Path) == "ListContainers" {
-		return n.listContainers(r.Socket)
-	}
 	latency := fetchLatency
 	peer, notPeer := netip.ParseAddr(u.Hostname())
 	if notPeer == nil {
@@ -205,15 +202,18 @@ func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, e
 	return io.NopCloser(strings.NewReader(body[min(int(r.From), len(body)):])), nil
 }
 
-// askContainerd gives an empty message, or none for a call that fails.
+// askContainerd gives a message, or none for a call that fails. The ID of each container is that of the boot.
 func (n network) askContainerd(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
-	if err := n.Accepts(ctx, r.Socket); err != nil {
+	answer := "\x00\x00\x00\x00\x00"
+	switch err := n.Accepts(ctx, r.Socket); {
+	case err != nil:
 		return nil, err
+	case strings.Contains(r.URL, "RuntimeService") && n.node.Listener(k3s.CRI) == nil:
+		answer = ""
+	case path.Base(r.URL) == "ListContainers":
+		answer += n.node.ID
 	}
-	if strings.Contains(r.URL, "RuntimeService") && n.node.Listener(k3s.CRI) == nil {
-		return io.NopCloser(strings.NewReader("")), nil
-	}
-	return io.NopCloser(strings.NewReader("\x00\x00\x00\x00\x00")), nil
+	return io.NopCloser(strings.NewReader(answer)), nil
 }
 
 func (n network) Accepts(_ context.Context, socket string) error {

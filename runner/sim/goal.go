@@ -118,7 +118,7 @@ func (n *Node) deviceShortfall() string {
 	if err != nil {
 		return "has no API: " + err.Error()
 	}
-	if n.Wish != nil && n.mourns() {
+	if n.Wish != nil && (n.mourns() || n.world.superseded(n.Server().Cluster)) {
 		return n.memberShortfall(api)
 	}
 	if flaw := n.nodeShortfall(api); flaw != "" {

@@ -185,7 +185,7 @@ func TestStranded_OnlyNodesThatNoProgramCouldHelpAreExcused(t *testing.T) {
 	w = started(t, sim.Cluster(3))
 	w.Nodes[1].Retire(actionstest.LoseAll())
 	w.Nodes[2].Retire(actionstest.LoseAll())
-	settle(t, w)
+	pass(t, w, 10*time.Minute)
 	assert.Contains(t, w.Nodes[0].Shortfall(), "has no API")
 	w.DeleteCluster()
 	settle(t, w)

@@ -3,7 +3,6 @@ package sim
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"strings"
 	"time"
@@ -95,13 +94,4 @@ func (n network) askKubelet(ctx context.Context) (io.ReadCloser, error) {
 		return nil, actions.Sleep(ctx, n.clock, actions.Forever)
 	}
 	return io.NopCloser(strings.NewReader("ok")), nil
-}
-
-// listContainers is the runtime's answer to that call of the CRI. In the model, each
-// container has its boot's ID.
-func (n network) listContainers(socket string) (io.ReadCloser, error) {
-	if socket == k3s.ContainerdSocket && n.node.Listener(socket) == nil {
-		return nil, errors.New("dial unix " + socket + ": connect: connection refused")
-	}
-	return io.NopCloser(strings.NewReader(n.node.ID)), nil
 }

@@ -121,7 +121,7 @@ func (s *Steps) FinishRename(ctx context.Context) error {
 		return move.End(ctx)
 	})
 	if err == nil {
-		s.rename.finish(s.d.Clock)
+		s.rename.finish(s.d.Clock, jobRest)
 	}
 	return err
 }

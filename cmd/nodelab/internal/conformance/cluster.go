@@ -148,6 +148,10 @@ func members(founder, second, third server) {
 	founder.awaitVoter(third.name)
 
 	// An annotation removes a member and leaves its Node, which then takes the next.
+	founder.await("the Node to name its new member", func() bool {
+		node, _ := founder.Get(nodeRef(third.name))
+		return strings.Contains(node, third.Read(memberName))
+	})
 	third.stop()
 	third.RemoveAll(serverDir + "/db")
 	request := founder.adminRequest(http.MethodPatch, "/api/v1/nodes/"+third.name, `{"metadata": {"annotations": {"etcd.k3s.cattle.io/remove": "true"}}}`)

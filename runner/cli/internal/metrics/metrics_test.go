@@ -38,6 +38,7 @@ func get(path string, s node.Status) *httptest.ResponseRecorder {
 	for _, machine := range []string{"lifecycle", "lifecycle", "k3s"} {
 		x.Observe(runner.Entry{Machine: machine, Step: fsm.Step{From: "join", On: fsm.Done, To: "rewire"}, Took: 1500 * time.Millisecond})
 	}
+	x.Observe(runner.Entry{Machine: "lifecycle", Deed: actions.Cured})
 	reply := httptest.NewRecorder()
 	x.Handler(func() node.Status { return s }).ServeHTTP(reply, httptest.NewRequest(http.MethodGet, path, nil))
 	return reply
@@ -48,8 +49,10 @@ func TestMetrics_AreWhatPrometheusReadsAndTheDocsName(t *testing.T) {
 	text := get("/metrics", node.Status{
 		Status:   runner.Status{State: "rewire", Since: time.Unix(940, 0), Failures: 2, Chores: map[string]runner.ChoreStatus{"logs": {OK: true}, odd: {}}},
 		Services: map[string]node.ServiceStatus{"k3s": {State: "back-off", Restarts: 3}, "vnc": {State: "stopped"}},
+		Cures:    actions.Cures{{Name: "restore-datastore", For: actions.Damage{Part: actions.PartDatastore}, Time: time.Unix(900, 0)}},
 	}).Body.String()
 	assert.Subset(t, strings.Split(text, "\n"), []string{
+		`nodefsm_last_cure_timestamp_seconds{cure="restore-datastore",part="datastore"} 900`, `nodefsm_deeds_total{deed="Cured"} 1`,
 		`nodefsm_ready 0`, `nodefsm_state_age_seconds{state="rewire"} 60`, `nodefsm_state_failures{state="rewire"} 2`,
 		`nodefsm_transitions_total{from="join",on="done",to="rewire"} 2`, `nodefsm_state_seconds_total{state="join"} 3`,
 		`nodefsm_service_healthy{service="k3s"} 0`, `nodefsm_service_restarts_total{service="k3s"} 3`, `nodefsm_chore_failing{chore="logs"} 0`,

@@ -139,6 +139,12 @@ func (d *Datastore) kubelet(node string) *Server {
 	return nil
 }
 
+// Abandoned implements [kube.Kubelets]. The API server gives each pod five minutes.
+func (d *Datastore) Abandoned(node string) bool {
+	since, silent := d.silent[node]
+	return silent && d.fleet.site.Elapsed()-since >= nodeGrace+5*time.Minute
+}
+
 // Runs implements [kube.Kubelets].
 func (d *Datastore) Runs(node string, pod *kube.Object) bool {
 	s := d.kubelet(node)

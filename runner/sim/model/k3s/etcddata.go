@@ -34,6 +34,14 @@ func (s *Server) renewBackend() error {
 	return s.Publish(EtcdBackend, backend(s.fleet.random(s.Machine)))
 }
 
+// CompleteMember gives a database to a member in a stored world that has only its log.
+func CompleteMember(files machine.Files) error {
+	if !files.Exists(EtcdLog) || files.Exists(EtcdBackend) {
+		return nil
+	}
+	return files.Write(EtcdBackend, backend(digest(files.Text(EtcdLog))[:32]), 0o600)
+}
+
 // EtcdFlaw returns what etcd would end with on a member's files, or nil.
 func EtcdFlaw(files machine.Files) error {
 	log, logErr := files.Read(EtcdLog)

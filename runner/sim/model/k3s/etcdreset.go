@@ -59,7 +59,7 @@ func (s *Server) reset() error {
 				return errWALLost
 			}
 			head = cmp.Or(s.fleet.heard[s.member], from.Head)
-			return cmp.Or(EtcdFlaw(s.Files), s.unlock(from.Store))
+			return cmp.Or(EtcdFlaw(s.Files), s.unlock(storedBootstrap(from.Store)))
 		}}}
 	} else {
 		list = []step{
@@ -90,7 +90,7 @@ func (s *Server) reset() error {
 			}
 			return s.writeMember(made)
 		}},
-		step{"k3s rewrites its keys from etcd", func() error { return cmp.Or(s.unlock(made.Store), s.generate()) }},
+		step{"k3s rewrites its keys from etcd", func() error { return cmp.Or(s.unlock(storedBootstrap(made.Store)), s.generate()) }},
 		step{do: func() error {
 			s.log("info", "Managed etcd cluster membership has been reset, restart without --cluster-reset flag now")
 			s.Exit(nil)

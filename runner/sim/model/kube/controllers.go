@@ -16,6 +16,8 @@ type Kubelets interface {
 	Pulls(pod *Object) bool
 	// Boot returns the ID of the boot that a node's kubelet runs in, or "" if it does not.
 	Boot(node string) string
+	// Abandoned reports whether a node has been silent for longer than a pod tolerates.
+	Abandoned(node string) bool
 }
 
 // Reconcile lets every controller and operator take one step. Work of several
@@ -108,7 +110,7 @@ func (s *Store) runPods(kubelets Kubelets) {
 		name := Field[string](pod, "spec", "nodeName")
 		node, phase := s.Find(Node, name), Field[string](pod, "status", "phase")
 		switch {
-		case node == nil:
+		case node == nil, pod.Owner.Kind == Deployment && kubelets.Abandoned(name):
 			s.delete(pod.Ref)
 		case phase == "Succeeded":
 		case !node.Condition("Ready"):

@@ -96,4 +96,6 @@ func TestApply_DropsItsOwnFieldsAndKeepsOthers(t *testing.T) {
 	assert.Equal(t, "1", kube.Open(before).Get(ref).Label("applied"), "an earlier revision does not change")
 }
 
+func (healthy) Abandoned(string) bool { return false }
+
 func (healthy) Boot(string) string { return "boot" }
