@@ -71,8 +71,11 @@ func (p *Place) read(dir string) (e actions.Aside, err error) {
 	if err != nil || !info.IsDir() {
 		return e, files.IgnoreMissing(err)
 	}
-	content, err := files.Read(p.FS, path.Join(dir, entryFile), entryLimit)
-	if json.Unmarshal(content, &e) != nil && !p.readSpare(dir, &e) {
+	e, found, err := p.readDescription(path.Join(dir, entryFile))
+	if !found {
+		e, found, _ = p.readDescription(path.Join(dir, spareFile)) // the first error says enough
+	}
+	if !found {
 		if files.IgnoreMissing(err) != nil && !errors.Is(err, files.ErrTooLarge) {
 			return actions.Aside{}, err
 		}
@@ -86,9 +89,15 @@ func (p *Place) read(dir string) (e actions.Aside, err error) {
 	return e, nil
 }
 
-func (p *Place) readSpare(dir string, e *actions.Aside) bool {
-	content, _ := files.Read(p.FS, path.Join(dir, spareFile), entryLimit) // nothing is no JSON
-	return json.Unmarshal(content, e) == nil
+// readDescription gives an error only if the file cannot be read.
+func (p *Place) readDescription(name string) (e actions.Aside, found bool, err error) {
+	content, err := files.Read(p.FS, name, entryLimit)
+	e, invalid := files.Decode(p.FS, content, func(content []byte) (e actions.Aside, err error) {
+		err = json.Unmarshal(content, &e)
+		return e, err
+	})
+	e.Paths, e.Pending = slices.Clone(e.Paths), slices.Clone(e.Pending)
+	return e, invalid == nil, err
 }
 
 func byTime(a, b actions.Aside) int { return a.Time.Compare(b.Time) }

@@ -100,8 +100,7 @@ func (s *Steps) lastSeen(ctx context.Context, node kube.Node) time.Time {
 	} else if known := remembered(s.Memory(), node.InternalIP).LastSeen; !known.IsZero() {
 		return known
 	}
-	ref := actions.Ref{Kind: "coordination.k8s.io/v1/Lease", Namespace: "kube-node-lease", Name: node.Name}
-	lease, _ := kube.Get[struct{ Spec struct{ RenewTime time.Time } }](ctx, s.Kubernetes, ref) // the Node itself tells it less exactly
+	lease, _ := kube.Get[struct{ Spec struct{ RenewTime time.Time } }](ctx, s.Kubernetes, kube.NodeLease(node.Name)) // the Node itself tells it less exactly
 	return cmp.Or(lease.Spec.RenewTime, node.Heartbeat, s.Clock.Now()).UTC()
 }
 

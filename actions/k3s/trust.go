@@ -26,5 +26,5 @@ func (s *Steps) meet(ctx context.Context, address netip.Addr, token Token) (k3sa
 
 // publishProof has the running k3s show that it holds the token which it accepts.
 func (s *Steps) publishProof() error {
-	return files.Update(s.FS, ServerDir+k3sapi.ProofPath, k3sapi.Proof(s.ownAuthority(), string(configuredToken(s.FS))), 0o644)
+	return files.Update(s.FS, ServerDir+k3sapi.ProofPath, k3sapi.Proof(s.FS, s.ownAuthority(), string(configuredToken(s.FS))), 0o644)
 }

@@ -46,6 +46,13 @@ func Problems(errs ...error) (found []actions.Problem) {
 // ReadJSON decodes a file that holds one object. Its error is [fs.ErrNotExist]
 // or an [*Error].
 func ReadJSON[T any](fsys actions.FS, path string) (T, error) {
+	return readJSON[T](fsys, path, reflect.TypeFor[T]().Comparable())
+}
+
+// ReadShared is [ReadJSON] for a caller that changes no map or slice in the result.
+func ReadShared[T any](fsys actions.FS, path string) (T, error) { return readJSON[T](fsys, path, true) }
+
+func readJSON[T any](fsys actions.FS, path string, shared bool) (T, error) {
 	var value T
 	content, err := files.Read(fsys, path, jsonLimit)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -61,9 +68,9 @@ func ReadJSON[T any](fsys actions.FS, path string) (T, error) {
 	} else if content[0] != '{' {
 		return value, Unusable(path, "is not a JSON object in UTF-8")
 	}
-	if reflect.TypeFor[T]().Comparable() {
+	if shared {
 		value, err = files.Decode(fsys, content, unmarshal[T])
-	} else { // its caller may change its maps and slices
+	} else {
 		value, err = unmarshal[T](content)
 	}
 	if err != nil {

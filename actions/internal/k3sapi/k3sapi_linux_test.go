@@ -87,7 +87,7 @@ func TestServer_GetsThePasswordOnlyIfItHasTheTokensCA(t *testing.T) {
 	root, _ := pem.Decode(ours.Certificate)
 	full := fmt.Sprintf("K10%x::server:right", sha256.Sum256(ours.Certificate))
 	ofRoot := fmt.Sprintf("K10%x::server:right", sha256.Sum256(root.Bytes))
-	proof, both := k3sapi.Proof(ours.Certificate, "right"), slices.Concat(ours.Certificate, other.Certificate)
+	proof, both := k3sapi.Proof(nil, ours.Certificate, "right"), slices.Concat(ours.Certificate, other.Certificate)
 	for name, c := range map[string]struct {
 		has                  pki.Pair
 		claims, proof, known []byte

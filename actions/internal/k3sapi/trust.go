@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
 )
 
 // ProofPath is where a server shows its [Proof]. k3s gives anyone the files that lie
@@ -58,7 +59,7 @@ func Meet(ctx context.Context, host actions.Host, address netip.Addr, token stri
 		return Server{}, ErrUnproven
 	case err != nil:
 		return Server{}, err
-	case !bytes.Equal(proof, Proof(s.Authority, s.Password)):
+	case !bytes.Equal(proof, Proof(host.FS, s.Authority, s.Password)):
 		return Server{}, ErrWrongToken
 	}
 	return s, nil
@@ -66,9 +67,13 @@ func Meet(ctx context.Context, host actions.Host, address netip.Addr, token stri
 
 // Proof ties a CA to a password, and only one who has that can make it. A copy is of no
 // use to a server that lacks the CA's key.
-func Proof(authority []byte, password string) []byte {
-	key, _ := pbkdf2.Key(sha256.New, password, []byte(ProofPath+fingerprint(authority)), proofRounds, sha256.Size) // the length is valid
-	return fmt.Appendf(nil, "%x\n", key)
+func Proof(fsys actions.FS, authority []byte, password string) []byte {
+	type proof string
+	derived, _ := files.Decode(fsys, fmt.Appendf(nil, "%q %s", password, authority), func([]byte) (proof, error) {
+		key, err := pbkdf2.Key(sha256.New, password, []byte(ProofPath+fingerprint(authority)), proofRounds, sha256.Size)
+		return proof(fmt.Sprintf("%x\n", key)), err // only for an invalid length
+	})
+	return []byte(derived)
 }
 
 // FullToken returns the form of a token with which k3s trusts that CA alone.

@@ -134,7 +134,7 @@ func ReadJoin(fsys actions.FS, expectLater bool) (Join, error) {
 }
 
 func readCluster[T any](fsys actions.FS, path string, idOf func(T) identifier) (T, actions.ClusterID, error) {
-	topic, err := input.ReadJSON[T](fsys, path)
+	topic, err := input.ReadShared[T](fsys, path)
 	if err != nil {
 		return topic, "", err
 	}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
+	"strings"
 
 	"golang.org/x/mod/semver"
 
@@ -19,13 +20,13 @@ const (
 	EtcdLog = walDir + "/0.wal"
 	// EtcdBackend names the run of the member that last wrote its directory.
 	EtcdBackend = EtcdDir + "/member/snap/db"
+	// runLength is that of a run's name.
+	runLength = 32
 )
 
 var (
 	errWALLost = errors.New("wal: file not found")
 	wholeLog   = regexp.MustCompile(`^cluster \d+ member \S+\n$`)
-	// Stored worlds have the run's name alone in the file.
-	runName = regexp.MustCompile(`^[0-9a-f]{32}$|run ([0-9a-f]{32})`)
 )
 
 func backend(run string) string { return boltFile(map[string]string{"data": "run " + run}) }
@@ -39,7 +40,7 @@ func CompleteMember(files machine.Files) error {
 	if !files.Exists(EtcdLog) || files.Exists(EtcdBackend) {
 		return nil
 	}
-	return files.Write(EtcdBackend, backend(digest(files.Text(EtcdLog))[:32]), 0o600)
+	return files.Write(EtcdBackend, backend(digest(files.Text(EtcdLog))[:runLength]), 0o600)
 }
 
 // EtcdFlaw returns what etcd would end with on a member's files, or nil.
@@ -51,14 +52,15 @@ func EtcdFlaw(files machine.Files) error {
 			return err
 		}
 	}
-	switch run := runName.FindStringSubmatch(db); {
+	_, run, _ := strings.Cut(db, "run ")
+	switch {
 	case log == "":
 		return errWALLost
 	case !wholeLog.MatchString(log):
 		return errors.New("walpb: crc mismatch")
 	case db == "":
 		return errors.New("failed to find database snapshot file (snap: snapshot file doesn't exist)")
-	case run == nil || run[1] != "" && db != backend(run[1]):
+	case len(db) != runLength && db != backend(run[:min(len(run), runLength)]): // stored worlds have the name alone
 		return errors.New("failed to open database: invalid database")
 	}
 	return nil
@@ -117,7 +119,7 @@ func (c *Cluster) raiseVersion() {
 func (s *Server) followDisk() error {
 	c := s.Cluster
 	run := s.Text(EtcdBackend)
-	if len(c.Members) > 1 && len(run) > 32 {
+	if len(c.Members) > 1 && len(run) > runLength {
 		return nil
 	}
 	if head, earlier := s.fleet.runEnds[run]; earlier && len(c.Members) == 1 {
