@@ -1,6 +1,9 @@
 package actions
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Aside describes a backup, or data that a node has set aside in place of deleting it.
 type Aside struct {
@@ -49,6 +52,12 @@ type Aside struct {
 
 // Restorable reports whether nothing is known to be wrong with the entry's files.
 func (e Aside) Restorable() bool { return !e.Damaged && !e.Dropped && len(e.Pending) == 0 }
+
+// SnapshotFile is the path under which a member's backup has its snapshot of etcd.
+const SnapshotFile = "/etcd-snapshot"
+
+// IsSnapshot reports whether the entry is a member's backup.
+func (e Aside) IsSnapshot() bool { return slices.Contains(e.Paths, SnapshotFile) }
 
 // ListedAside is an [Aside] as an operator sees it.
 type ListedAside struct {

@@ -16,7 +16,7 @@ const (
 // BackupRequest exists from when an operator asks for a backup until the runner begins it.
 const BackupRequest = RunDir + "/backup"
 
-// BackupKeeper backs up a standalone node's datastore, and mends or replaces it.
+// BackupKeeper backs up a node's datastore. It mends or replaces that of a standalone node.
 //
 // Its cures are called with k3s stopped. One that is of no use changes no data, notes
 // that in [Cure.InVain], and fails with the reason.

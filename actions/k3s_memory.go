@@ -31,7 +31,7 @@ type Memory struct {
 	BootID string `json:"bootID,omitempty"`
 	// Restoring names the [Aside] that is being brought back.
 	Restoring string `json:"restoring,omitempty"`
-	// Replacing is set while a standalone node's datastore is being replaced.
+	// Replacing is set while the datastore is being replaced.
 	Replacing Replacement `json:"replacing,omitzero"`
 
 	// K3s is about releases, by version, and Override about the operator's k3s

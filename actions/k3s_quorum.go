@@ -14,7 +14,7 @@ type MemberHealer interface {
 	// looks at the member and asks its peers, for [K3sObservation.Quorum] and Damage.
 	WatchQuorum(context.Context) error
 	// HeedRecovery is a chore that runs when [RecoveryRequest] has changed. A request that
-	// nothing speaks against becomes damage to [PartHistory].
+	// nothing speaks against becomes damage to [PartHistory] or [PartPresent].
 	HeedRecovery(context.Context) error
 	// ReaddressMember is called while k3s starts on another address than etcd has for it.
 	// It gives etcd the new one.
@@ -27,6 +27,10 @@ type MemberHealer interface {
 	KeepEtcd(context.Context) error
 	// ResetEtcd follows, with k3s still stopped. It leaves this member the only one of its etcd.
 	ResetEtcd(context.Context) error
+	// RewindEtcd is called with k3s stopped. It sets the member's etcd aside, and makes it the whole
+	// cluster on a snapshot: the one that a person has chosen, or else the newest that checks out.
+	// With none it changes nothing, notes that in [Cure.InVain], and fails.
+	RewindEtcd(context.Context) error
 }
 
 // The parts of a member.
@@ -37,10 +41,13 @@ const (
 	PartPeerAddress Part = "peer-address"
 	// PartHistory is the cluster's past, which only a person can find fault with.
 	PartHistory Part = "history"
+	// PartPresent is the cluster's data, which a person can give up for a snapshot. The
+	// path of its damage is that of the snapshot's entry.
+	PartPresent Part = "present"
 )
 
 // RecoveryRequest is the file by which an operator asks a member to become the whole
-// cluster. It stands for [RestorePatience].
+// cluster. It is empty, or names the snapshot to go back to. It stands for [RestorePatience].
 const RecoveryRequest = RunDir + "/recover"
 
 // QuorumLost is the remedy for a cluster with too few members left.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"time"
@@ -35,6 +36,8 @@ type keeping struct {
 	failed bool
 	// logRead is how much of k3s's log has been searched for complaints.
 	logRead int64
+	// gathered is the time of the last of k3s's own snapshots that has been looked at.
+	gathered time.Time
 }
 
 // keyFiles lists what a backup has beside the database: all that opens it, and all that
@@ -71,16 +74,24 @@ func (s *Steps) exclusively(ctx context.Context, work func() error) error {
 // ends that list, since it has given up all that went before.
 func (s *Steps) backups() (usable []actions.Aside, err error) {
 	entries, err := s.Aside.Newest()
-	installed, _ := s.Layout.Noted(s.FS)
 	for _, e := range entries {
 		if e.Kind == actions.AsideLeave {
 			break
 		}
-		if e.Kind == actions.AsideBackup && e.Restorable() && actions.K3sVersion(e.K3s).MayBecome(installed) {
+		if e.Kind == actions.AsideBackup && s.fits(e) {
 			usable = append(usable, e)
 		}
 	}
 	return usable, err
+}
+
+// fits reports whether the node, as it is, could run on a backup.
+func (s *Steps) fits(backup actions.Aside) bool {
+	if backup.IsSnapshot() {
+		return s.snapshotFlaw(backup) == nil
+	}
+	installed, _ := s.Layout.Noted(s.FS)
+	return !s.onEtcd() && backup.Restorable() && actions.K3sVersion(backup.K3s).MayBecome(installed)
 }
 
 // newestBackup returns the first of those that can be read, or the zero value.
@@ -104,23 +115,18 @@ func (s *Steps) verify(ctx context.Context, backup actions.Aside) (whole bool, e
 	return false, s.Aside.Condemn(backup)
 }
 
-// takeBackup copies the datastore and its keys, whether or not k3s runs.
+// takeBackup copies the datastore and its keys. A standalone k3s need not run for that.
 func (s *Steps) takeBackup(ctx context.Context, why string, like actions.Aside) (backup actions.Aside, err error) {
 	entry := s.Past.Holding(actions.AsideBackup, "the datastore and its keys, "+why)
-	entry.Paths, entry.Asked, entry.Volumes = append(sqliteFiles(), s.keyFiles()...), like.Asked, like.Volumes
+	entry.Asked, entry.Volumes = like.Asked, like.Volumes
 	err = s.exclusively(ctx, func() (err error) {
-		if err := s.glanceAtDatastore(ctx); err != nil {
-			return err
-		}
 		actions.Waiting(ctx, "a backup of the datastore")
 		defer actions.Waiting(ctx, "")
-		backup, err = s.Aside.Publish(ctx, entry, s.sizeOf(SQLiteFile, sqliteLog), func(root string, e *actions.Aside) error {
-			head, err := s.copyDatastore(ctx, SQLiteFile, root+SQLiteFile)
-			if e.Revision, e.Origin = head.Revision, head.Origin; err != nil {
-				return err
-			}
-			return files.CopyBelow(ctx, s.FS, root, s.keyFiles()...)
-		})
+		if s.onEtcd() {
+			backup, err = s.publishSnapshot(ctx, entry, s.sizeOf(etcdBackend), func(w io.Writer) error { return s.Etcd.Snapshot(ctx, w) })
+		} else {
+			backup, err = s.publishSQLite(ctx, entry)
+		}
 		return err
 	})
 	if _, damaged := errors.AsType[actions.Damage](err); damaged || errors.Is(err, actions.ErrMalformed) {
@@ -132,6 +138,20 @@ func (s *Steps) takeBackup(ctx context.Context, why string, like actions.Aside) 
 	s.Log.Info("backed up the datastore", zap.String("name", backup.Name), zap.String("why", why))
 	s.tolerate("thinning the backups", s.Aside.Thin(s.spared()...))
 	return backup, nil
+}
+
+func (s *Steps) publishSQLite(ctx context.Context, entry actions.Aside) (actions.Aside, error) {
+	if err := s.glanceAtDatastore(ctx); err != nil {
+		return entry, err
+	}
+	entry.Paths = append(sqliteFiles(), s.keyFiles()...)
+	return s.Aside.Publish(ctx, entry, s.sizeOf(SQLiteFile, sqliteLog), func(root string, e *actions.Aside) error {
+		head, err := s.copyDatastore(ctx, SQLiteFile, root+SQLiteFile)
+		if e.Revision, e.Origin = head.Revision, head.Origin; err != nil {
+			return err
+		}
+		return files.CopyBelow(ctx, s.FS, root, s.keyFiles()...)
+	})
 }
 
 // copyDatastore makes a copy that has been checked.
@@ -154,6 +174,7 @@ func (s *Steps) copyDatastore(ctx context.Context, source, target string) (head 
 // unbackable says why the node has no datastore to back up, or is nil.
 func (s *Steps) unbackable() error {
 	switch {
+	case s.onEtcd():
 	case s.SQLite == nil:
 		return errors.New("this runner was made without SQLite")
 	case !s.Past.PastFirstBoot():
@@ -164,10 +185,10 @@ func (s *Steps) unbackable() error {
 	return nil
 }
 
-// BackUpBefore takes a backup before a change, which it names, unless the newest has all
-// that the datastore has. A failure is logged, and must not keep the change from being made.
+// BackUpBefore backs up a standalone datastore before a change, which it names, unless the newest
+// backup has all of it. A failure is logged, and must not keep the change from being made.
 func (s *Steps) BackUpBefore(ctx context.Context, change string) {
-	if s.unbackable() != nil {
+	if s.onEtcd() || s.unbackable() != nil {
 		return
 	}
 	ctx, cancel := actions.WithTimeout(ctx, s.Clock, changeWaits)
@@ -187,18 +208,22 @@ func (s *Steps) KeepBackups(ctx context.Context) (err error) {
 	defer func() { s.keeping.failed = err != nil && ctx.Err() == nil }()
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
+	if s.unbackable() != nil {
+		return actions.Sleep(ctx, s.Clock, actions.Forever) // only a change of state alters that
+	}
 	var changed actions.Signal
-	for first := true; ; first = false {
-		if s.unbackable() != nil {
-			return actions.Sleep(ctx, s.Clock, actions.Forever) // only a change of state alters that
-		}
-		for _, q := range volumeQueries() {
-			if first {
-				s.Kubernetes.Watch(watching, q, &changed)
-			}
-		}
+	for _, q := range volumeQueries() {
+		s.Kubernetes.Watch(watching, q, &changed)
+	}
+	if s.onEtcd() {
+		s.tolerate("prompt news of k3s's snapshots", s.Watcher.Watch(watching, []string{snapshotsDir, TokenFile}, &changed))
+	}
+	for s.unbackable() == nil {
 		wake := changed.Next()
 		volumes, err := s.digestVolumes(ctx)
+		if err == nil && s.onEtcd() {
+			err = s.exclusively(ctx, func() error { s.gatherSnapshots(ctx); return nil })
+		}
 		if err != nil {
 			return err
 		}
@@ -214,6 +239,7 @@ func (s *Steps) KeepBackups(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	return nil
 }
 
 // nextBackup says how soon one is due, and why.
@@ -221,13 +247,15 @@ func (s *Steps) nextBackup(volumes string) (wait time.Duration, why string) {
 	newest := s.newestBackup()
 	entries, _ := s.Aside.Newest() // what cannot be read asks for nothing
 	switch {
+	case s.onEtcd() && s.tokenChange() != actions.TokenSettled:
+		return time.Minute, "" // neither token is sure to open it
 	case newest.Name == "":
 		return 0, "as first found"
 	case slices.ContainsFunc(entries, func(e actions.Aside) bool {
 		return e.Serial > newest.Serial && e.Kind != actions.AsideBackup && e.Holds != actions.HoldsNoDatastore
 	}):
 		return 0, "after it was replaced"
-	case volumes != newest.Volumes:
+	case volumes != newest.Volumes && (!s.onEtcd() || lastMember(s.Memory())): // or its peers have them
 		return 0, "after a change to the volumes"
 	}
 	return max(backupEvery-s.Clock.Now().Sub(newest.Time).Abs(), bootRush-s.Clock.Uptime()), "as every 6 hours"

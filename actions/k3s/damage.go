@@ -23,12 +23,17 @@ type check func(context.Context) error
 
 func (s *Steps) checks() map[actions.Part]check {
 	return map[actions.Part]check{
-		actions.PartRuntime: s.runtime().CheckRecords, actions.PartImages: s.checkImages, actions.PartKubelet: s.checkKubelet,
-		actions.PartEtcdSpace: s.checkSpace,
-		actions.PartBinary:    s.checkBinary,
-		actions.PartDatastore: s.checkDatastore,
-		actions.PartToken:     s.checkToken,
-		actions.PartEtcd:      s.checkEtcd, actions.PartPeerAddress: s.checkPeerAddress, actions.PartHistory: s.checkHistory,
+		actions.PartBinary:      s.checkBinary,
+		actions.PartRuntime:     s.runtime().CheckRecords,
+		actions.PartImages:      s.checkImages,
+		actions.PartKubelet:     s.checkKubelet,
+		actions.PartDatastore:   s.checkDatastore,
+		actions.PartToken:       s.checkToken,
+		actions.PartEtcd:        s.checkEtcd,
+		actions.PartEtcdSpace:   s.checkSpace,
+		actions.PartPeerAddress: s.checkPeerAddress,
+		actions.PartHistory:     s.checkHistory,
+		actions.PartPresent:     s.checkPresent,
 	}
 }
 

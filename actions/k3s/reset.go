@@ -26,21 +26,32 @@ const (
 
 // HeedRecovery implements [actions.MemberHealer].
 func (s *Steps) HeedRecovery(ctx context.Context) error {
-	if err := s.Examine(ctx, actions.PartHistory); !errors.As(err, new(actions.Damage)) {
-		s.tolerate("the recovery that was asked for", err)
+	for _, part := range []actions.Part{actions.PartHistory, actions.PartPresent} {
+		if err := s.Examine(ctx, part); !errors.As(err, new(actions.Damage)) {
+			s.tolerate("the recovery that was asked for", err)
+		}
 	}
 	return nil
 }
 
-// checkHistory asks the peers afresh, since the cluster may have come back after the operator looked.
-func (s *Steps) checkHistory(ctx context.Context) error {
+// recoveryAsked reports whether there is a request of one kind, which nothing speaks against. It
+// asks the peers afresh, since the cluster may have come back after the operator looked.
+func (s *Steps) recoveryAsked(ctx context.Context, fromSnapshot bool) (snapshot string, asked bool, err error) {
 	request, err := s.FS.Stat(actions.RecoveryRequest)
-	if err != nil || s.Clock.Now().Sub(request.ModTime()).Abs() > actions.RestorePatience || s.Memory().Stage != actions.StageMember {
-		return files.IgnoreMissing(err)
+	if err != nil || s.Clock.Now().Sub(request.ModTime()).Abs() > actions.RestorePatience || !s.onEtcd() || (request.Size() > 0) != fromSnapshot {
+		return "", false, files.IgnoreMissing(err)
 	}
 	_ = s.Examine(ctx, actions.PartEtcd) // the quorum tells of it
-	if refusal := s.Quorum().Refusal(false); refusal != "" {
-		return errors.New(refusal)
+	if refusal := s.Quorum().Refusal(fromSnapshot); refusal != "" {
+		return "", false, errors.New(refusal)
+	}
+	return text(s.FS, actions.RecoveryRequest), true, nil
+}
+
+// checkHistory is the [check] of [actions.PartHistory].
+func (s *Steps) checkHistory(ctx context.Context) error {
+	if _, asked, err := s.recoveryAsked(ctx, false); !asked {
+		return err
 	}
 	return actions.Damage{Path: EtcdDir, Why: "it has lost its quorum, and an operator has chosen this member to be the cluster"}
 }
@@ -56,11 +67,19 @@ func (s *Steps) KeepEtcd(ctx context.Context) error {
 	if err := errors.Join(s.Aside.Put(ctx, order), files.Remove(s.FS, actions.RecoveryRequest)); err != nil {
 		return err
 	}
-	reset := actions.Reset{Time: s.Clock.Now().UTC(), LostSince: order.LostSince.UTC()}
-	if !reset.After(m.Reset) { // a clock that is behind must not undo the choice
-		reset.Time = m.Reset.Time.Add(time.Second)
-	}
-	return s.Amend(func(m actions.Memory) actions.Memory { m.Reset = reset; return m })
+	return s.noteReset(s.Clock.Now(), order.LostSince)
+}
+
+// noteReset stores the beginning of a new history.
+func (s *Steps) noteReset(at, lostSince time.Time) error {
+	return s.Amend(func(m actions.Memory) actions.Memory {
+		reset := actions.Reset{Time: at.UTC(), LostSince: lostSince.UTC()}
+		if !reset.After(m.Reset) { // a clock that is behind must not undo the choice
+			reset.Time = m.Reset.Time.Add(time.Second)
+		}
+		m.Reset = reset
+		return m
+	})
 }
 
 // ResetEtcd implements [actions.MemberHealer].
@@ -71,6 +90,11 @@ func (s *Steps) ResetEtcd(ctx context.Context) error {
 	if err := s.runReset(ctx); err != nil {
 		return err
 	}
+	return s.standAlone()
+}
+
+// standAlone follows a reset, after which no peer is a member.
+func (s *Steps) standAlone() error {
 	s.noteStart(func(last *start) { last.etcd = etcdDoubt{} })
 	s.noteContact()
 	if err := s.sync(); err != nil {

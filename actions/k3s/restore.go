@@ -78,7 +78,7 @@ func (s *Steps) PruneAside(context.Context) error {
 func (s *Steps) spared() []string {
 	m := s.Memory()
 	names := []string{m.Restoring, m.Replacing.Backup}
-	if !m.Stage.Clustered() {
+	if !m.Stage.Clustered() || s.onEtcd() {
 		names = append(names, s.newestBackup().Name)
 	}
 	return names

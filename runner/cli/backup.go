@@ -74,8 +74,9 @@ func restoreCommand(s site) *cobra.Command {
 		Use: "restore NAME", Short: "Go back to a backup, or to something that was set aside", Args: cobra.ExactArgs(1),
 		Long: `Bring back an entry of "noderunner backup --list". For a backup k3s restarts, and for
 any other entry the node reboots. What the entry replaces is set aside. It refuses
-an entry that the controller's wish would undo at once. Without --yes it only says
-what would be lost.`,
+an entry that the controller's wish would undo at once. A member's backup makes it
+the whole cluster, as "noderunner recover" does. Without --yes it only says what
+would be lost.`,
 		Example: "  noderunner restore backup-20260301-120000 --yes",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			aside, err := s.aside()
@@ -92,6 +93,8 @@ what would be lost.`,
 			switch {
 			case err != nil:
 				return err
+			case entry.IsSnapshot():
+				return s.recover(cmd.Context(), cmd.OutOrStdout(), status, entry, yes)
 			case !yes:
 				return screen(cmd.OutOrStdout(), s.clock().Now()).Restore(cmd.OutOrStdout(), entry)
 			case status.Paused:

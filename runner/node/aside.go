@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -44,6 +45,12 @@ func (a k3sAside) CheckRestore(ctx context.Context, state fsm.State, name string
 	wish, err := a.RestoreWish(name)
 	if err != nil {
 		return actions.Aside{}, err
+	}
+	if wish.Entry.IsSnapshot() {
+		if err := cmp.Or(a.Load(), a.CheckSnapshot(ctx, wish.Entry)); err != nil {
+			return actions.Aside{}, fmt.Errorf("will not restore %s: %w", name, err)
+		}
+		return wish.Entry, nil
 	}
 	if refusal := a.refusal(state, wish); refusal != "" {
 		return actions.Aside{}, fmt.Errorf("will not restore %s: %s", name, refusal)

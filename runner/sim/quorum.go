@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
@@ -70,8 +71,8 @@ func (n *Node) AskRecovery(snapshot string) {
 // Recover is an operator who waits until the node would agree to become the cluster, and asks
 // until it has begun. It reports whether that came about.
 func (n *Node) Recover(snapshot string) bool {
-	w, before := n.world, n.Entered(k3sflow.KeepEtcd)
-	for end := w.Site.Elapsed() + strandedWatch; n.Entered(k3sflow.KeepEtcd) == before; w.Pass(5 * time.Second) {
+	w, first := n.world, choose(snapshot == "", k3sflow.KeepEtcd, k3sflow.ReturnToSnapshot)
+	for before, end := n.Entered(first), w.Site.Elapsed()+strandedWatch; n.Entered(first) == before; w.Pass(5 * time.Second) {
 		if w.violation != nil || w.Site.Elapsed() > end {
 			return false
 		}
@@ -173,5 +174,5 @@ func (n *Node) checkShedding() {
 }
 
 func (n *Node) resetting() bool {
-	return n.State() == k3sflow.KeepEtcd || n.State() == k3sflow.ResetEtcd
+	return slices.Contains([]fsm.State{k3sflow.KeepEtcd, k3sflow.ResetEtcd, k3sflow.ReturnToSnapshot}, n.State())
 }

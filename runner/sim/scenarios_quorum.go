@@ -10,6 +10,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // quorumScenarios are those in which a member mends its etcd, or a cluster its quorum.
@@ -26,8 +27,18 @@ func quorumScenarios() []Scenario {
 		From: Cluster(3), Prepare: startKnowingPeers,
 		Play: keepingItsNode(func(n *Node) { n.Readdress(n.nextAddress()) }),
 	}, {
+		Name: "lone-repair", Doc: "The only member has noise in etcd's file. It goes back to its newest snapshot.",
+		From: Cluster(1), Prepare: startKnowingPeers,
+		Play: func(w *World) {
+			w.Nodes[0].SpoilEtcd(k3s.EtcdBackend, "noise")
+			w.Reach(w.Nodes[0], k3sflow.RewindEtcd)
+		},
+	}, {
+		Name: "restore-etcd", Doc: "An operator takes the last of three members back to a snapshot. The other two return, and join it.",
+		From: Cluster(3), Prepare: startKnowingPeers, Play: recoverAndReturn(func(n *Node) string { return n.Entry("backup") }),
+	}, {
 		Name: "recover", Doc: "An operator recovers the last of three members. The other two return together, and join it.",
-		From: Cluster(3), Prepare: startKnowingPeers, Play: recoverAndReturn,
+		From: Cluster(3), Prepare: startKnowingPeers, Play: recoverAndReturn(func(*Node) string { return "" }),
 	}}
 }
 
@@ -50,20 +61,23 @@ func keepingItsNode(harm func(*Node)) func(*World) {
 	}
 }
 
-func recoverAndReturn(w *World) {
-	survivor := w.Nodes[1]
-	var ends []func()
-	for _, n := range slices.Delete(slices.Clone(w.Nodes), 1, 2) {
-		ends = append(ends, n.KeepOff(actionstest.LoseAll()))
-	}
-	w.Expect(survivor.Recover(""), "the recovery to begin")
-	w.Await("the survivor to serve", func() bool {
-		s := survivor.Server()
-		return s != nil && s.Ready() == nil && len(s.Cluster.Members) == 1
-	})
-	w.Pass(time.Minute)
-	for _, end := range ends {
-		end()
+// recoverAndReturn recovers one member, on the snapshot that it is given, if any.
+func recoverAndReturn(snapshot func(*Node) string) func(*World) {
+	return func(w *World) {
+		survivor := w.Nodes[1]
+		var ends []func()
+		for _, n := range slices.Delete(slices.Clone(w.Nodes), 1, 2) {
+			ends = append(ends, n.KeepOff(actionstest.LoseAll()))
+		}
+		w.Expect(survivor.Recover(snapshot(survivor)), "the recovery to begin")
+		w.Await("the survivor to serve", func() bool {
+			s := survivor.Server()
+			return s != nil && s.Ready() == nil && len(s.Cluster.Members) == 1
+		})
+		w.Pass(time.Minute)
+		for _, end := range ends {
+			end()
+		}
 	}
 }
 

@@ -26,7 +26,7 @@ const Replacing fsm.Flag = "replacing"
 // that while the conditions hold, and none of the rules that it has so far does.
 func (f Flows[E]) Backups(b *fsm.Builder[E], while ...fsm.Cond) {
 	b.Chore("backups", E.KeepBackups).If(fsm.Is(PhaseSteady), fsm.Is(K3sHealthy)).Every(15 * time.Second).
-		With(NeedsNoSettings{}).Doc("Back up a standalone datastore every 6 hours, and soon after a change to its volumes.")
+		With(NeedsNoSettings{}).Doc("Back up the datastore every 6 hours, and soon after a change to its volumes.")
 
 	b.Chore("backup-request", E.AnswerBackupRequest).If(fsm.Is(PhaseSteady)).Files(actions.BackupRequest).
 		With(NeedsNoSettings{}).Doc("Take a backup when an operator asks for one.")
@@ -85,6 +85,8 @@ func (s Situation) BackupRefusal() string {
 		return "this kind of node restores only backups; stop it, and move the files back by hand"
 	case s.State.Name != Running:
 		return fmt.Sprintf("the node is busy in %s", s.State.Name)
+	case s.Restore.Entry.IsSnapshot():
+		return "it is a snapshot of etcd, which takes a recovery"
 	case s.Memory.Stage != actions.StageStandalone:
 		return "it holds a standalone node's data, and this node is a member of a cluster"
 	}

@@ -9,10 +9,12 @@ import (
 
 // The cures for a member's etcd.
 const (
-	ReaddressMember fsm.State = "readdress-member"
-	SetEtcdAside    fsm.State = "set-etcd-aside"
-	KeepEtcd        fsm.State = "keep-etcd"
-	ResetEtcd       fsm.State = "reset-etcd"
+	ReaddressMember  fsm.State = "readdress-member"
+	SetEtcdAside     fsm.State = "set-etcd-aside"
+	KeepEtcd         fsm.State = "keep-etcd"
+	ResetEtcd        fsm.State = "reset-etcd"
+	RewindEtcd       fsm.State = "rewind-etcd"
+	ReturnToSnapshot fsm.State = "return-to-snapshot"
 )
 
 func (f Flows[E]) memberCures(b *fsm.Builder[E]) {
@@ -34,6 +36,15 @@ func (f Flows[E]) memberCures(b *fsm.Builder[E]) {
 		Doc("Make this member the whole cluster. Its former peers join it when they return.").
 		On(fsm.Done).To(EndCure).
 		On(fsm.Timeout).To(EndCure)
+
+	rewinds := func(name fsm.State, doc string) {
+		replacing(b.State(name)).In(Recovery).Destructive().Deadline(time.Hour).Do(E.RewindEtcd).Doc(doc).
+			On(fsm.Done).To(EndCure).
+			On(fsm.Timeout).To(EndCure).
+			On(fsm.Failed).If(CureInVain.Yes()).To(ConfirmDamage)
+	}
+	rewinds(RewindEtcd, "Set the etcd of a cluster of one aside, and restore the newest snapshot that checks out.")
+	rewinds(ReturnToSnapshot, "Make this member the whole cluster, on the snapshot that an operator has chosen.")
 }
 
 // MemberChores declares the chores that find what a member's cures are for. The conditions

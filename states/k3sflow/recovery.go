@@ -53,12 +53,14 @@ func ladder() []rung {
 	return []rung{
 		{state: ReinstallK3s, heals: actions.PartBinary, budget: 3},
 		{state: KeepEtcd, heals: actions.PartHistory, budget: math.MaxInt}, // a person has asked for it
+		{state: ReturnToSnapshot, heals: actions.PartPresent, budget: math.MaxInt},
 		{state: ReaddressMember, heals: actions.PartPeerAddress, budget: 5},
 		{state: ResetKubelet, heals: actions.PartKubelet, budget: 3},
 		{state: MendImages, heals: actions.PartImages, budget: 3},
 		{state: ResetRuntime, heals: actions.PartRuntime, alsoHeals: actions.PartImages, budget: 2},
 		{state: FreeSpace, heals: actions.PartEtcdSpace, budget: 5},
 		{state: SetEtcdAside, heals: actions.PartEtcd, budget: 5, fits: func(s Situation) bool { return s.Quorum.Elsewhere }},
+		{state: RewindEtcd, heals: actions.PartEtcd, budget: 3, fits: func(s Situation) bool { return s.Quorum.Alone }},
 		{state: RestoreToken, heals: actions.PartToken, budget: datastoreBudget},
 		{state: RebuildDatastore, heals: actions.PartDatastore, budget: datastoreBudget, fits: Situation.trustsRelease},
 		{state: DropDatastoreLog, heals: actions.PartDatastore, budget: datastoreBudget, fits: Situation.trustsRelease},
