@@ -36,6 +36,8 @@ type Etcd interface {
 	Disarm(ctx context.Context, alarm EtcdAlarm) error
 	// Move changes the address at which the others reach a member. It needs quorum.
 	Move(ctx context.Context, member MemberID, to netip.Addr) error
+	// Remove takes a member out of the cluster. It needs quorum.
+	Remove(ctx context.Context, member MemberID) error
 	// HandOver makes another voter the leader. This member must be the leader.
 	HandOver(ctx context.Context, to MemberID) error
 }

@@ -19,6 +19,9 @@ type MemberHealer interface {
 	// ReaddressMember is called while k3s starts on another address than etcd has for it.
 	// It gives etcd the new one.
 	ReaddressMember(context.Context) error
+	// ExpelMember is called while an alarm over a silent peer keeps k3s from serving. It has etcd
+	// remove that member, which joins again if it returns, and ends the alarm.
+	ExpelMember(context.Context) error
 	// SetEtcdAside is called with k3s stopped. It sets the member's etcd aside, so that the next
 	// start joins the others. It fails, and changes nothing, unless they have quorum without it.
 	SetEtcdAside(context.Context) error
@@ -39,6 +42,8 @@ const (
 	PartEtcd Part = "etcd"
 	// PartPeerAddress is the address by which etcd knows it.
 	PartPeerAddress Part = "peer-address"
+	// PartAlarm is an alarm that another member has raised, and is not there to end.
+	PartAlarm Part = "alarm"
 	// PartHistory is the cluster's past, which only a person can find fault with.
 	PartHistory Part = "history"
 	// PartPresent is the cluster's data, which a person can give up for a snapshot. The
@@ -107,7 +112,7 @@ func (q Quorum) Loss() string {
 		missing = append(missing, fmt.Sprintf("%v was last seen at %s", p, p.LastSeen.UTC().Format(time.RFC3339)))
 	}
 	if len(missing) == 0 {
-		missing = []string{"no peer that this node knows of is silent, yet etcd has no leader"}
+		missing = []string{"no peer that this node knows of is silent, yet too few are fit to vote"}
 	}
 	return "Quorum lost: " + strings.Join(missing, ", and ") + "."
 }

@@ -106,6 +106,12 @@ func (c Client) Move(ctx context.Context, member actions.MemberID, to netip.Addr
 	return c.failed("change a member's address", err)
 }
 
+// Remove implements [actions.Etcd].
+func (c Client) Remove(ctx context.Context, member actions.MemberID) error {
+	_, err := c.call(ctx, callLimit, "Cluster/MemberRemove", appendNumber(nil, idField, uint64(member)))
+	return c.failed("remove a member", err)
+}
+
 // HandOver implements [actions.Etcd].
 func (c Client) HandOver(ctx context.Context, to actions.MemberID) error {
 	_, err := c.call(ctx, callLimit, "Maintenance/MoveLeader", appendNumber(nil, targetField, uint64(to)))

@@ -82,6 +82,11 @@ func (s *Steps) awaitAdmission(ctx context.Context, then func(context.Context, a
 			return admission{}, err
 		}
 		a, err := s.askAdmission(ctx, server)
+		for _, peer := range s.Memory().Peers { // each takes only the token that it has started with
+			if errors.Is(err, k3sapi.ErrWrongToken) && peer != server && s.Cluster.Serves(ctx, peer) {
+				a, err = s.askAdmission(ctx, peer)
+			}
+		}
 		if err == nil {
 			err = then(ctx, a)
 		}

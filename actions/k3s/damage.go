@@ -32,6 +32,7 @@ func (s *Steps) checks() map[actions.Part]check {
 		actions.PartEtcd:        s.checkEtcd,
 		actions.PartEtcdSpace:   s.checkSpace,
 		actions.PartPeerAddress: s.checkPeerAddress,
+		actions.PartAlarm:       s.checkAlarm,
 		actions.PartHistory:     s.checkHistory,
 		actions.PartPresent:     s.checkPresent,
 	}
@@ -52,6 +53,7 @@ func (s *Steps) Examine(ctx context.Context, part actions.Part) error {
 	}
 	if fault := awaitedDisk(s.provenDiskTrouble(leastRoom)); fault != nil {
 		s.forgetDamage(part)
+		s.unjudged.Store(part, true)
 		return fmt.Errorf("%s cannot be judged without %w", damage.Path, fault)
 	}
 	damage.Part, damage.Why = part, fmt.Sprintf("%.400s", s.Redact(damage.Why))

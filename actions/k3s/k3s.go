@@ -78,6 +78,7 @@ type Steps struct {
 	watch     watch
 	restarts  actions.Restarts
 	damage    []actions.Damage
+	unjudged  sync.Map // the parts that looked damaged while the disk was at fault
 	suspects  suspects
 	keeping   keeping
 	turns     turns

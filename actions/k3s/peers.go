@@ -52,11 +52,14 @@ func (s *Steps) notePeers(ctx context.Context, wanted bool, noted func(netip.Add
 		if _, server := node.Labels["node-role.kubernetes.io/control-plane"]; node.Name == s.Owner.NodeName() {
 			own = node
 		} else if server && node.InternalIP.IsValid() {
+			if moved, err := netip.ParseAddr(node.Annotations[movedAnnotation]); err == nil && !node.Ready {
+				node.InternalIP = moved
+			}
 			peers = append(peers, actions.Peer{Name: node.Name, Address: node.InternalIP, LastSeen: s.lastSeen(ctx, node)})
 		}
 	}
 	absent := slices.ContainsFunc(peers, func(p actions.Peer) bool { return !p.LastSeen.IsZero() })
-	if absent || !wanted {
+	if absent || !wanted || slices.ContainsFunc(before.Roll, func(p actions.Peer) bool { return p.Former }) {
 		peers = s.compareWithEtcd(ctx, peers, !wanted)
 	}
 	var addresses []netip.Addr
@@ -119,7 +122,8 @@ func (s *Steps) compareWithEtcd(ctx context.Context, peers []actions.Peer, all b
 		}
 	}
 	for i, peer := range peers {
-		peers[i].Former = !peer.LastSeen.IsZero() &&
+		// A Node stays Ready for a while after a reset.
+		peers[i].Former = (!peer.LastSeen.IsZero() || remembered(m, peer.Address).Former) &&
 			!slices.ContainsFunc(others, func(o actions.Peer) bool { return !o.Former && (o.Address == peer.Address || o.Name == peer.Name) })
 	}
 	for _, other := range others {

@@ -73,8 +73,9 @@ func (s *Steps) lastContact() (ago time.Duration, at time.Time) {
 // WatchQuorum implements [actions.MemberHealer].
 func (s *Steps) WatchQuorum(ctx context.Context) error {
 	for began := s.Clock.Uptime(); ctx.Err() == nil; {
-		_ = s.Examine(ctx, actions.PartEtcd) // what it finds is a fact, and what it cannot tell is asked again
-		_ = s.Examine(ctx, actions.PartPeerAddress)
+		for _, part := range []actions.Part{actions.PartEtcd, actions.PartPeerAddress, actions.PartAlarm} {
+			_ = s.Examine(ctx, part) // what it finds is a fact, and what it cannot tell is asked again
+		}
 		s.Clock.Wait(ctx, min(2*time.Second+(s.Clock.Uptime()-began)/20, time.Minute), nil)
 	}
 	return context.Cause(ctx)
@@ -110,8 +111,10 @@ func (s *Steps) checkEtcd(ctx context.Context) error {
 	} else if !hasMember {
 		q.Flaw = "this node has no etcd"
 	}
-	if m.Stage == actions.StageMember && !q.Elsewhere && own.Leader == 0 && ago >= quorumPatience {
-		q = s.countMembers(q, witnesses, m.JoinedAs.IsValid() && m.JoinedAs != join.Address.Addr())
+	// A corrupt member stays, and stops all, if the others have no quorum without it.
+	halted := own.Alarmed && ago >= 2*strangerPatience && s.corruptionStands(ctx)
+	if m.Stage == actions.StageMember && !q.Elsewhere && (own.Leader == 0 && ago >= quorumPatience || halted) {
+		q = s.countMembers(q, witnesses, halted || m.JoinedAs.IsValid() && m.JoinedAs != join.Address.Addr())
 	}
 	s.noteQuorum(q, slices.ContainsFunc(witnesses, func(w witness) bool { return w.alive && !(w.serves && m.Reset.After(w.reset)) }))
 
@@ -130,7 +133,8 @@ func (s *Steps) checkEtcd(ctx context.Context) error {
 }
 
 // countMembers is for a member that sees nobody serve. It tells a lost quorum from other trouble.
-func (s *Steps) countMembers(q actions.Quorum, witnesses []witness, moved bool) actions.Quorum {
+// hopeless says that no number of peers that answer makes a quorum.
+func (s *Steps) countMembers(q actions.Quorum, witnesses []witness, hopeless bool) actions.Quorum {
 	ago, at := s.lastContact()
 	lost := actions.Quorum{LostSince: cmp.Or(s.Memory().QuorumLost, at), Flaw: q.Flaw}
 	for _, w := range witnesses {
@@ -149,7 +153,7 @@ func (s *Steps) countMembers(q actions.Quorum, witnesses []witness, moved bool) 
 	peers := len(lost.Waiting) + len(lost.Missing)
 	// A joiner that has died before it had a Node is a voter that nobody has noted.
 	unexplained := ago >= brokenAfter && q.Flaw == "" && s.last().cause.text == "" && s.Launcher.Daemon("k3s").Process().PID != 0
-	if peers > 0 && (2*able <= peers+1 || moved) || unexplained {
+	if peers > 0 && (2*able <= peers+1 || hopeless) || unexplained {
 		return lost
 	}
 	return q
@@ -166,28 +170,4 @@ func (s *Steps) noteQuorum(q actions.Quorum, rival bool) {
 	if news {
 		s.Changes.Notify()
 	}
-}
-
-// ownCorruption returns the alarms that name this node's member, as some member lists them.
-func (s *Steps) ownCorruption(ctx context.Context, etcd actions.Etcd) []actions.EtcdAlarm {
-	members, _ := etcd.Members(ctx) // a silent one tells of none
-	alarms, _ := etcd.Alarms(ctx)
-	return slices.DeleteFunc(alarms, func(a actions.EtcdAlarm) bool {
-		return a.Kind != actions.Corrupt ||
-			!slices.ContainsFunc(members, func(m actions.EtcdMember) bool { return m.ID == a.Member && s.ownsMember(m.Name) })
-	})
-}
-
-// othersLead reports whether the other voters are a majority that has a leader. It asks
-// etcd, since no API answers during an alarm.
-func (s *Steps) othersLead(ctx context.Context) bool {
-	members, _ := s.Etcd.Members(ctx) // with none, there is no majority
-	voters := slices.DeleteFunc(members, func(m actions.EtcdMember) bool { return m.Learner })
-	led := 0
-	for _, m := range voters {
-		if status, _ := s.Etcd.At(m.Address).Status(ctx); status.Leader != 0 && !s.ownsMember(m.Name) {
-			led++
-		}
-	}
-	return 2*led > len(voters)
 }

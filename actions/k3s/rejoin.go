@@ -62,18 +62,6 @@ func withMember(m actions.Memory, peer actions.Peer) actions.Memory {
 	return m
 }
 
-// disarmCorruption lets the others work again, now that the member which differs from them is stopped.
-func (s *Steps) disarmCorruption(ctx context.Context) {
-	for _, peer := range s.Memory().Peers {
-		etcd := s.Etcd.At(peer)
-		if status, _ := etcd.Status(ctx); status.Alarmed { // a silent one is not
-			for _, alarm := range s.ownCorruption(ctx, etcd) {
-				s.tolerate("an end to the alarm", etcd.Disarm(ctx, alarm))
-			}
-		}
-	}
-}
-
 // checkPeerAddress finds a member that etcd knows by another address than the one that it
 // has. Such a member still reaches the others, so it has quorum if they would with it.
 func (s *Steps) checkPeerAddress(ctx context.Context) error {

@@ -187,7 +187,8 @@ func (s *Steps) admitDatastore(ctx context.Context) error {
 func (s *Steps) WatchDatastore(ctx context.Context) error {
 	info, err := s.FS.Stat(SQLiteFile)
 	vanished := (errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0) && !s.Memory().Stage.Clustered() && s.promisesObjects()
-	if !s.complained() && !vanished || !s.startsOnSQLite() {
+	_, unjudged := s.unjudged.LoadAndDelete(actions.PartDatastore)
+	if !s.complained() && !vanished && !unjudged || !s.startsOnSQLite() {
 		return nil
 	}
 	if err := s.Examine(ctx, actions.PartDatastore); err != nil {

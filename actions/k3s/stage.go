@@ -124,7 +124,7 @@ func (s *Steps) endUpdate(ctx context.Context) error {
 // roll-back holds the datastore three times: in use, saved and set aside.
 func (s *Steps) checkRoom() error {
 	need := leastRoom + (1+unpackedFactor)*s.sizeOf(s.Layout.Binary)
-	if len(s.Memory().Peers) == 0 || !s.Memory().Stage.Clustered() {
+	if m := s.Memory(); len(m.Peers) == 0 || lastMember(m) || !m.Stage.Clustered() {
 		need += 2 * s.sizeOf(datastoreFiles()...)
 	}
 	space, err := s.FS.Space(s.Layout.Volume)

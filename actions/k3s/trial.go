@@ -100,7 +100,8 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 	if flaw == "" {
 		behind, unsettled := v.skew(nodes)
 		missing = actions.Obstacle(ctx, cmp.Or(behind, unsettled))
-		return watch{fitness: actions.Fitness{Health: actions.Serving, Alone: len(nodes) == 1, Skewed: missing != ""}, behind: behind}, missing
+		alone := len(nodes) == 1 || lastMember(v.Memory()) // the Nodes of former peers stay
+		return watch{fitness: actions.Fitness{Health: actions.Serving, Alone: alone, Skewed: missing != ""}, behind: behind}, missing
 	}
 
 	v.downSince = downSince

@@ -15,6 +15,10 @@ import (
 // resetAnnotation has a member's [actions.Memory.Reset], on its Node.
 const resetAnnotation = "nodefsm.github.io/reset"
 
+// movedAnnotation has the address of a member that has been recovered and has moved. It puts that
+// on its Node in the history that it has ended, whose members could not find it otherwise.
+const movedAnnotation = "nodefsm.github.io/moved-to"
+
 // canvassLimit is how long a peer gets to answer all questions.
 const canvassLimit = 10 * time.Second
 
@@ -73,6 +77,12 @@ func (s *Steps) question(ctx context.Context, peer actions.Peer, join Join, insi
 	}
 	nodes, err := admin.Nodes(ctx) // a read that takes quorum
 	w.serves, w.reset = err == nil, resetOf(nodes)
+	if own, address := s.Owner.NodeName(), join.Address.Addr().String(); w.serves && !w.lists && s.Memory().Reset.After(w.reset) &&
+		slices.ContainsFunc(nodes, func(n k3sapi.Node) bool {
+			return n.Metadata.Name == own && n.Metadata.Annotations[movedAnnotation] != address
+		}) {
+		s.tolerate("telling the former peers of the new address", admin.Annotate(ctx, own, map[string]*string{movedAnnotation: &address}))
+	}
 	return w
 }
 

@@ -129,7 +129,7 @@ func (n *Node) auditWrites() {
 		}
 		switch {
 		case written.givenUp:
-		case written.cluster != nil && w.superseded(written.cluster):
+		case written.cluster != nil && w.wasReset(written.cluster):
 			if !slices.ContainsFunc(w.Nodes, func(peer *Node) bool { return peer.retired || peer.runner != nil && peer.admitsLoss(written) }) {
 				n.violate("I10", "has lost ConfigMap %s of %s in a reset, and no status says so", written.name, written.wall.Format(time.RFC3339))
 			}

@@ -172,7 +172,8 @@ func (n *Node) memberShortfall(api *k3s.Datastore) string {
 	}
 	// The lease of a server that has left expires. One that came from SQLite does not.
 	stale := slices.ContainsFunc(api.Keys(k3s.MasterLeases), func(key string) bool {
-		return !slices.ContainsFunc(n.world.Nodes, func(peer *Node) bool { return key == k3s.MasterLeases+peer.ClusterAddress.Addr().String() })
+		return !slices.ContainsFunc(n.world.Nodes, func(peer *Node) bool { return key == k3s.MasterLeases+peer.ClusterAddress.Addr().String() }) &&
+			!slices.ContainsFunc(s.Cluster.Members, func(m k3s.Member) bool { return key == k3s.MasterLeases+m.Address.String() })
 	})
 	multusConfig := string(api.Find(kube.ConfigMap, "kube-system/multus-cni-config").JSON())
 	return cmp.Or(

@@ -12,6 +12,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/gce"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
+	"github.com/nodefsm/nodefsm/states/service"
 )
 
 // StoreDir holds a runner's record and journal.
@@ -41,6 +42,7 @@ type Node struct {
 	clock       *actionstest.Clock // the runner's
 	state       fsm.State
 	entered     map[fsm.State]int
+	trueAt      time.Duration // when "ready" could last have been true
 	rebooting   bool
 	keptOff     int // by how many disturbances
 	retired     bool
@@ -106,6 +108,9 @@ func (n *Node) stopRunner() {
 func (n *Node) observe(e runner.Entry) {
 	if n.world.Timeline != nil {
 		n.world.Say(n.Name, "%s", n.describeEntry(e))
+	}
+	if s := n.Server(); e.Machine == n.platform.daemon && e.To == service.Healthy && s != nil && s.Ready() == nil {
+		n.trueAt = n.Site.Elapsed() // if only between two checks
 	}
 	if e.Machine != n.mainMachine || e.To == "" {
 		return

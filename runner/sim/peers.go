@@ -61,7 +61,7 @@ func (n *Node) checkOneCluster(c *k3s.Cluster, doing string) {
 	w := n.world
 	id := w.clusterID(c)
 	for _, rival := range w.Fleet.Clusters {
-		if rival == c || w.clusterID(rival) != id || w.superseded(c) || w.superseded(rival) || w.stillborn(c) || w.stillborn(rival) {
+		if rival == c || w.clusterID(rival) != id || w.wasReset(c) || w.wasReset(rival) || w.stillborn(c) || w.stillborn(rival) {
 			continue
 		}
 		for _, peer := range w.Nodes {
@@ -134,7 +134,7 @@ func (w *World) lostQuorum(c *k3s.Cluster) bool {
 // gone reports whether a member is off for good, has left without its cluster's knowing, or
 // has a damaged etcd that only the others could mend.
 func (w *World) gone(n *Node, c *k3s.Cluster) bool {
-	hurt := n.ledger.member != "" && (w.holds(n) != c || n.ledger.corrupt || k3s.EtcdFlaw(n.disks()) != nil)
+	hurt := n.ledger.member != "" && (w.holds(n) != c || n.corrupt() || k3s.EtcdFlaw(n.disks()) != nil)
 	return n.retired || n.ledger.left && w.holds(n) != c || hurt && len(c.Members) > 1
 }
 

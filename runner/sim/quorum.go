@@ -17,8 +17,8 @@ import (
 
 // membership is what has been done to a node's etcd member, and asked of it.
 type membership struct {
-	// corrupt says that etcd has raised an alarm over it.
-	corrupt bool
+	// corrupt is the name of its member, if etcd has raised an alarm over that.
+	corrupt string
 	// chosen says that an operator has asked it to become the cluster, and needless that
 	// the cluster had quorum then.
 	chosen, needless bool
@@ -38,8 +38,13 @@ func (n *Node) SpoilEtcd(file, content string) {
 func (n *Node) CorruptEtcd() {
 	if s := n.Server(); s != nil && s.RaiseCorrupt() {
 		n.world.Say(n.Name, "etcd raises the alarm CORRUPT")
-		n.ledger.corrupt = true
+		_, n.ledger.corrupt = n.world.Fleet.ClusterOnDisk(n.Files)
 	}
+}
+
+func (n *Node) corrupt() bool {
+	_, member := n.world.Fleet.ClusterOnDisk(n.disks())
+	return member != "" && member == n.ledger.corrupt
 }
 
 // Readdress makes the controller give the node another cluster address. If that was the
@@ -101,11 +106,25 @@ func (w *World) rescue() bool {
 	return false
 }
 
-// superseded reports whether a cluster's history has been ended by a later reset.
-func (w *World) superseded(c *k3s.Cluster) bool {
+// successors lists the clusters that a reset has made of this one's ID since.
+func (w *World) successors(c *k3s.Cluster) (later []*k3s.Cluster) {
 	i := slices.Index(w.Fleet.Clusters, c)
-	return i >= 0 && i < len(w.founded) &&
-		slices.ContainsFunc(w.founded[i+1:], func(f founding) bool { return f.reset && f.id == w.founded[i].id })
+	for j := i + 1; i >= 0 && j < len(w.founded); j++ {
+		if w.founded[j].reset && w.founded[j].id == w.founded[i].id {
+			later = append(later, w.Fleet.Clusters[j])
+		}
+	}
+	return later
+}
+
+// wasReset reports whether a later reset has ended a cluster's history.
+func (w *World) wasReset(c *k3s.Cluster) bool { return len(w.successors(c)) > 0 }
+
+// superseded is wasReset, unless every node that had the later history has left it or is off for good.
+func (w *World) superseded(c *k3s.Cluster) bool {
+	return slices.ContainsFunc(w.successors(c), func(later *k3s.Cluster) bool {
+		return slices.ContainsFunc(w.Nodes, func(n *Node) bool { return !n.retired && w.holds(n) == later })
+	})
 }
 
 // listing returns the cluster that the node has been at rest in, if that still lists it.
@@ -165,7 +184,7 @@ func (n *Node) checkShedding() {
 		}
 	}
 	switch {
-	case listed && k3s.EtcdFlaw(n.Files) == nil && !l.corrupt && !n.moved(c):
+	case listed && k3s.EtcdFlaw(n.Files) == nil && !n.corrupt() && !n.moved(c):
 		n.violate("I2", "removes its etcd member, though its cluster %s is wanted", l.member)
 	case own != nil && !listed, len(c.Members) == 1:
 	case 2*holders <= voters && !w.serves(c):

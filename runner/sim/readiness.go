@@ -23,14 +23,15 @@ const (
 // watchReadiness checks, for the rest of this boot, that a node which says ready is (I9).
 func (n *Node) watchReadiness() {
 	var check func()
-	trueAt, booted, began := n.Site.Elapsed(), false, n.Site.Elapsed()
+	booted, began := false, n.Site.Elapsed()
+	n.trueAt = began
 	check = func() {
 		now := n.Site.Elapsed()
 		flaw, stale := n.unreadiness()
 		switch booted = booted || flaw == ""; {
 		case flaw == "" || n.runner == nil || n.clock.Stopped() || n.Runner().State() != "running":
-			trueAt = now
-		case (stale && !booted || now-trueAt > noticeLimit) && n.Report().Ready:
+			n.trueAt = now
+		case (stale && !booted || now-n.trueAt > noticeLimit) && n.Report().Ready:
 			n.violate("I9", "says that it is ready, but %s", flaw)
 		}
 		if !booted && now-began < time.Minute {

@@ -10,6 +10,7 @@ import (
 // The cures for a member's etcd.
 const (
 	ReaddressMember  fsm.State = "readdress-member"
+	ExpelMember      fsm.State = "expel-member"
 	SetEtcdAside     fsm.State = "set-etcd-aside"
 	KeepEtcd         fsm.State = "keep-etcd"
 	ResetEtcd        fsm.State = "reset-etcd"
@@ -22,6 +23,11 @@ func (f Flows[E]) memberCures(b *fsm.Builder[E]) {
 		Doc("Tell etcd this member's new address.").
 		On(fsm.Done).To(EndCure).
 		On(fsm.Timeout).To(EndCure)
+
+	b.State(ExpelMember).In(Recovery).Wants(f.all()...).Do(E.ExpelMember).
+		Doc("Remove a silent peer that etcd has found corrupt, and end the alarm.").
+		On(fsm.Done).To(EndCure).
+		On(fsm.Failed).To(EndCure)
 
 	b.State(SetEtcdAside).In(Recovery).Stops(K3s).Do(E.SetEtcdAside).
 		Doc("See that the other members have quorum without this one, and set its etcd aside. The next start joins them.").

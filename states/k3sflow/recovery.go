@@ -55,6 +55,7 @@ func ladder() []rung {
 		{state: KeepEtcd, heals: actions.PartHistory, budget: math.MaxInt}, // a person has asked for it
 		{state: ReturnToSnapshot, heals: actions.PartPresent, budget: math.MaxInt},
 		{state: ReaddressMember, heals: actions.PartPeerAddress, budget: 5},
+		{state: ExpelMember, heals: actions.PartAlarm, budget: 5},
 		{state: ResetKubelet, heals: actions.PartKubelet, budget: 3},
 		{state: MendImages, heals: actions.PartImages, budget: 3},
 		{state: ResetRuntime, heals: actions.PartRuntime, alsoHeals: actions.PartImages, budget: 2},

@@ -13,6 +13,8 @@ func memberCures() fsmtest.Paths {
 	return fsmtest.Paths{
 		"a member moves":                 curing(member(), k3sflow.ReaddressMember).To(k3sflow.EndCure, Running),
 		"etcd takes no new address":      curing(member(), k3sflow.ReaddressMember).TimesOut().To(k3sflow.EndCure, Running),
+		"a corrupt peer is silent":       curing(member(), k3sflow.ExpelMember).To(k3sflow.EndCure, Running),
+		"etcd keeps that peer":           curing(member(), k3sflow.ExpelMember).Fails().To(k3sflow.EndCure, Running),
 		"a member gives up its etcd":     curing(member(), k3sflow.SetEtcdAside).To(k3sflow.EndCure, Running),
 		"the others have no quorum":      curing(member(), k3sflow.SetEtcdAside).Fails().To(k3sflow.EndCure, Running),
 		"an operator recovers a member":  curing(member(), k3sflow.KeepEtcd).To(k3sflow.ResetEtcd, k3sflow.EndCure, Running),

@@ -93,9 +93,14 @@ func (a Admin) Delete(ctx context.Context, n Node) error {
 
 // Dismiss has k3s remove a member, and keep its Node.
 func (a Admin) Dismiss(ctx context.Context, n Node, m Member) error {
-	annotations := map[string]*string{nameAnnotation: &m.Name, addressAnnotation: new(m.Address().String()), removeAnnotation: new("true"), removedAnnotation: nil}
+	return a.Annotate(ctx, n.Metadata.Name,
+		map[string]*string{nameAnnotation: &m.Name, addressAnnotation: new(m.Address().String()), removeAnnotation: new("true"), removedAnnotation: nil})
+}
+
+// Annotate sets annotations of a Node, and removes those that are nil.
+func (a Admin) Annotate(ctx context.Context, node string, annotations map[string]*string) error {
 	patch := map[string]map[string]map[string]*string{"metadata": {"annotations": annotations}}
-	_, err := a.server.call(ctx, http.MethodPatch, nodesPath+"/"+n.Metadata.Name, "", encode(patch))
+	_, err := a.server.call(ctx, http.MethodPatch, nodesPath+"/"+node, "", encode(patch))
 	return err
 }
 

@@ -180,6 +180,14 @@ func (c etcdClient) Move(ctx context.Context, member actions.MemberID, to netip.
 	})
 }
 
+func (c etcdClient) Remove(ctx context.Context, member actions.MemberID) error {
+	return c.quorate(ctx, "remove a member of etcd", func(s *Server) {
+		if i := slices.IndexFunc(s.Cluster.Members, func(m Member) bool { return m.ID() == member }); i >= 0 {
+			s.Cluster.remove(s.Cluster.Members[i].Node)
+		}
+	})
+}
+
 func (c etcdClient) HandOver(ctx context.Context, to actions.MemberID) error {
 	var refusal error
 	err := c.quorate(ctx, "hand over etcd's leadership", func(s *Server) {

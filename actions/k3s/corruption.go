@@ -1,0 +1,101 @@
+package k3s
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/nodefsm/nodefsm/actions"
+)
+
+// ownCorruption returns the alarms that name this node's member, as some member lists them.
+func (s *Steps) ownCorruption(ctx context.Context, etcd actions.Etcd) []actions.EtcdAlarm {
+	members, _ := etcd.Members(ctx) // a silent one tells of none
+	alarms, _ := etcd.Alarms(ctx)
+	return slices.DeleteFunc(alarms, func(a actions.EtcdAlarm) bool {
+		return a.Kind != actions.Corrupt ||
+			!slices.ContainsFunc(members, func(m actions.EtcdMember) bool { return m.ID == a.Member && s.ownsMember(m.Name) })
+	})
+}
+
+// corruptionStands reports whether an alarm calls any member corrupt.
+func (s *Steps) corruptionStands(ctx context.Context) bool {
+	alarms, _ := s.Etcd.Alarms(ctx) // a silent member tells of none
+	return slices.ContainsFunc(alarms, func(a actions.EtcdAlarm) bool { return a.Kind == actions.Corrupt })
+}
+
+// othersLead reports whether the other voters are a majority that has a leader. It asks
+// etcd, since no API answers during an alarm.
+func (s *Steps) othersLead(ctx context.Context) bool {
+	members, _ := s.Etcd.Members(ctx) // with none, there is no majority
+	voters := slices.DeleteFunc(members, func(m actions.EtcdMember) bool { return m.Learner })
+	led := 0
+	for _, m := range voters {
+		if status, _ := s.Etcd.At(m.Address).Status(ctx); status.Leader != 0 && !s.ownsMember(m.Name) {
+			led++
+		}
+	}
+	return 2*led > len(voters)
+}
+
+// disarmCorruption lets the others work again, now that the member which differs from them is stopped.
+func (s *Steps) disarmCorruption(ctx context.Context) {
+	for _, peer := range s.Memory().Peers {
+		etcd := s.Etcd.At(peer)
+		if status, _ := etcd.Status(ctx); status.Alarmed { // a silent one is not
+			for _, alarm := range s.ownCorruption(ctx, etcd) {
+				s.tolerate("an end to the alarm", etcd.Disarm(ctx, alarm))
+			}
+		}
+	}
+}
+
+// absentCorrupt returns a member that an alarm calls corrupt, and that is not there to mend
+// itself. It is the zero value unless this member leads, so that only one acts.
+func (s *Steps) absentCorrupt(ctx context.Context) (absent actions.EtcdMember, err error) {
+	own, err := s.Etcd.Status(ctx)
+	if err != nil || !own.Alarmed || own.Leader != own.Self {
+		return absent, err
+	}
+	alarms, err := s.Etcd.Alarms(ctx)
+	members, listErr := s.Etcd.Members(ctx)
+	if err := cmp.Or(err, listErr); err != nil {
+		return absent, err
+	}
+	for _, alarm := range alarms {
+		i := slices.IndexFunc(members, func(m actions.EtcdMember) bool { return m.ID == alarm.Member })
+		if alarm.Kind != actions.Corrupt {
+			continue
+		} else if i < 0 { // an alarm outlasts its member
+			return actions.EtcdMember{ID: alarm.Member}, nil
+		} else if _, silent := s.Etcd.At(members[i].Address).Status(ctx); silent != nil {
+			return members[i], context.Cause(ctx)
+		}
+	}
+	return absent, nil
+}
+
+// checkAlarm is the [check] of [actions.PartAlarm].
+func (s *Steps) checkAlarm(ctx context.Context) error {
+	if ago, _ := s.lastContact(); ago < strangerPatience || !s.onEtcd() {
+		return nil
+	}
+	absent, err := s.absentCorrupt(ctx)
+	if err != nil || absent.ID == 0 {
+		return err
+	}
+	return actions.Damage{Path: EtcdDir, Why: fmt.Sprintf("the alarm CORRUPT stops it, over the silent member %s", cmp.Or(absent.Name, "that it has removed"))}
+}
+
+// ExpelMember implements [actions.MemberHealer].
+func (s *Steps) ExpelMember(ctx context.Context) error {
+	absent, err := s.absentCorrupt(ctx)
+	if err == nil && absent.Address.IsValid() {
+		err = s.Etcd.Remove(ctx, absent.ID) // or it could come back, and serve its data
+	}
+	if err != nil || absent.ID == 0 {
+		return err
+	}
+	return s.Etcd.Disarm(ctx, actions.EtcdAlarm{Member: absent.ID, Kind: actions.Corrupt})
+}
