@@ -29,6 +29,7 @@ type MemberHealer interface {
 	// aside, and stores a new [Memory.Reset] if a person has asked for this.
 	KeepEtcd(context.Context) error
 	// ResetEtcd follows, with k3s still stopped. It leaves this member the only one of its etcd.
+	// If that has been damaged meanwhile, it takes the choice back, notes [Cure.InVain], and fails.
 	ResetEtcd(context.Context) error
 	// RewindEtcd is called with k3s stopped. It sets the member's etcd aside, and makes it the whole
 	// cluster on a snapshot: the one that a person has chosen, or else the newest that checks out.

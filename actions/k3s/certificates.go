@@ -22,7 +22,7 @@ import (
 
 const (
 	// renewBefore leaves a cluster many windows for its restarts. Port 6443's certificate
-	// gets its chance first, since k3s renews that one as it runs, 90 days before its end.
+	// gets its chance first, since k3s renews that one as it runs, 120 days before its end.
 	renewBefore = 80 * 24 * time.Hour
 	// authorityNotice is how long a person gets to replace a CA.
 	authorityNotice = 365 * 24 * time.Hour

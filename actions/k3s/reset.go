@@ -84,13 +84,21 @@ func (s *Steps) noteReset(at, lostSince time.Time) error {
 
 // ResetEtcd implements [actions.MemberHealer].
 func (s *Steps) ResetEtcd(ctx context.Context) error {
-	if !files.Present(s.FS, EtcdWAL) {
-		return fmt.Errorf("%s is missing, so a reset would make an empty cluster", EtcdWAL)
+	failure := fmt.Errorf("%s is missing, so a reset would make an empty cluster", EtcdWAL)
+	if files.Present(s.FS, EtcdWAL) {
+		if failure = s.runReset(ctx); failure == nil {
+			return s.standAlone()
+		}
 	}
-	if err := s.runReset(ctx); err != nil {
-		return err
+	s.suspectEtcd()
+	if damage, found := errors.AsType[actions.Damage](s.checkEtcdFiles(ctx)); found && s.diskFault() == nil {
+		// No history can begin with this data, so that of the peers counts again.
+		if err := s.Amend(func(m actions.Memory) actions.Memory { m.Reset = actions.Reset{}; return m }); err != nil {
+			return err
+		}
+		return s.inVain(damage)
 	}
-	return s.standAlone()
+	return failure
 }
 
 // standAlone follows a reset, after which no peer is a member.

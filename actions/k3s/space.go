@@ -15,7 +15,6 @@ import (
 )
 
 const (
-	etcdFile = EtcdDir + "/member/snap/db"
 	// defaultQuota is etcd's.
 	defaultQuota = 2 << 30
 	// orderLimit is how long a member waits for one before it that does not defragment, as
@@ -176,9 +175,9 @@ func (s *Steps) spaceProblem(own usage, full, compacted bool) error {
 	disk, err := s.FS.Space(s.Layout.Volume)
 	switch {
 	case own.wasteful() && err == nil && disk.Free < uint64(own.InUse)+leastRoom:
-		return input.Remediable(actions.DiskFull, etcdFile, "cannot be defragmented: no space left for a copy of %d MiB", own.InUse>>20)
+		return input.Remediable(actions.DiskFull, etcdBackend, "cannot be defragmented: no space left for a copy of %d MiB", own.InUse>>20)
 	case own.near() && !own.wasteful() && (full || compacted):
-		return input.Remediable(s.Terms.fill(quotaFilled), etcdFile, "objects that are in use take %d of the %d MiB that etcd may have", own.InUse>>20, own.Quota>>20)
+		return input.Remediable(s.Terms.fill(quotaFilled), etcdBackend, "objects that are in use take %d of the %d MiB that etcd may have", own.InUse>>20, own.Quota>>20)
 	}
 	return nil
 }
@@ -212,7 +211,7 @@ func (s *Steps) checkSpace(ctx context.Context) error {
 	if len(alarms) == 0 || !own.wasteful() {
 		return err
 	}
-	return actions.Damage{Path: etcdFile, Why: "etcd has raised NOSPACE and takes no write, though part of the file is unused"}
+	return actions.Damage{Path: etcdBackend, Why: "etcd has raised NOSPACE and takes no write, though part of the file is unused"}
 }
 
 // Defragment implements [actions.SpaceKeeper].

@@ -100,8 +100,7 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 	if flaw == "" {
 		behind, unsettled := v.skew(nodes)
 		missing = actions.Obstacle(ctx, cmp.Or(behind, unsettled))
-		alone := len(nodes) == 1 || lastMember(v.Memory()) // the Nodes of former peers stay
-		return watch{fitness: actions.Fitness{Health: actions.Serving, Alone: alone, Skewed: missing != ""}, behind: behind}, missing
+		return watch{fitness: actions.Fitness{Health: actions.Serving, Alone: !v.hasPeers(ctx, nodes), Skewed: missing != ""}, behind: behind}, missing
 	}
 
 	v.downSince = downSince
@@ -196,9 +195,18 @@ func (s *Steps) forgetSavedIfJoined(ctx context.Context) {
 	if !s.Memory().Stage.Clustered() || !files.Present(s.FS, s.backup(savedDir)) {
 		return
 	}
-	if nodes, _ := s.servers(ctx); len(nodes) > 1 { // one that does not answer admits nobody
+	if nodes, _ := s.servers(ctx); s.hasPeers(ctx, nodes) { // one that does not answer admits nobody
 		s.tolerate("dropping the copy of etcd", s.dropSaved())
 	}
+}
+
+// hasPeers reports whether another server shares the datastore. The Nodes of former peers, and of agents, do not tell.
+func (s *Steps) hasPeers(ctx context.Context, nodes []server) bool {
+	if len(nodes) <= 1 || !s.Memory().Stage.Clustered() {
+		return false
+	}
+	members, _ := s.Etcd.Members(ctx) // a silent etcd may have them
+	return len(members) != 1
 }
 
 func (s *Steps) watching() watch {

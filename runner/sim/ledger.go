@@ -112,7 +112,7 @@ func (n *Node) noteTransition() {
 	if n.state == "defer-addons" || n.state == "snapshot" { // a node that goes on without add-ons cannot have one
 		l.noSnapshot = n.state != "snapshot"
 	}
-	if n.state == "running" && n.Status == n.Config && !n.Exists(k3s.EtcdDir+"/member") && !n.Exists(leavingMarker) {
+	if n.state == "running" && n.Status == n.Config && !n.Exists(k3s.EtcdDir+"/member") && !n.Exists(clusterMarker) && !n.Exists(leavingMarker) {
 		// From now on applications write again, so a second wipe would be a loss.
 		if l.mayLeave() {
 			n.ForgetData()

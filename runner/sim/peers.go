@@ -101,6 +101,9 @@ func (n *Node) stranded() bool {
 	for _, each := range w.Fleet.Clusters {
 		if w.clusterID(each) == n.Wish.ID && !w.superseded(each) && slices.ContainsFunc(w.Nodes, func(peer *Node) bool { return w.holds(peer) == each }) {
 			c = each
+			if w.wasReset(c) {
+				break // the later one is out of sight
+			}
 		}
 	}
 	return c != nil && w.lostQuorum(c) || slices.ContainsFunc(w.Nodes, func(peer *Node) bool {

@@ -120,10 +120,13 @@ func (w *World) successors(c *k3s.Cluster) (later []*k3s.Cluster) {
 // wasReset reports whether a later reset has ended a cluster's history.
 func (w *World) wasReset(c *k3s.Cluster) bool { return len(w.successors(c)) > 0 }
 
-// superseded is wasReset, unless every node that had the later history has left it or is off for good.
+// superseded is wasReset, unless every node that had the later history has left it, is off for good,
+// or is out of sight: it has moved, and the earlier history has no quorum to be told where to.
 func (w *World) superseded(c *k3s.Cluster) bool {
 	return slices.ContainsFunc(w.successors(c), func(later *k3s.Cluster) bool {
-		return slices.ContainsFunc(w.Nodes, func(n *Node) bool { return !n.retired && w.holds(n) == later })
+		return slices.ContainsFunc(w.Nodes, func(n *Node) bool {
+			return !n.retired && w.holds(n) == later && (!n.moved(c) || !w.lostQuorum(c) || n.Wish != nil && n.Founds(n.Wish))
+		})
 	})
 }
 

@@ -2,10 +2,14 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
+	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 )
 
 // Scenario is a script with a name.
@@ -46,6 +50,9 @@ func Scenarios() []Scenario {
 		Name: "base-mode", Doc: "Two nodes remove their add-ons and form a cluster.",
 		From: Standalone(2), Prepare: (*World).Start,
 		Play: func(w *World) { w.CreateCluster(eve.Base) },
+	}, {
+		Name: "failed-uninstall", Doc: "Longhorn's uninstall job has failed once. It is run again, and nothing is removed by force.",
+		From: Standalone(1), Prepare: (*World).Start, Play: failedUninstall,
 	}, {
 		Name: "tie-breaker", Doc: "One of three members is made the tie-breaker, and drained.",
 		From: Cluster(3), Prepare: (*World).Start, Play: tieBreaker,
@@ -110,4 +117,13 @@ func withdraw(w *World) {
 	w.Reach(n, "await-peer")
 	w.Pass(10 * time.Minute)
 	w.DeleteCluster()
+}
+
+func failedUninstall(w *World) {
+	n := w.Nodes[0]
+	failed := kube.At([]any{kube.Condition("Failed", true)}, "status", "conditions")
+	n.Server().Datastore.Create(kube.Ref(kube.Job, "longhorn-system/longhorn-uninstall"), actions.Ref{}, failed)
+	w.CreateCluster(eve.Base)
+	w.Settle()
+	w.Expect(!strings.Contains(n.Text(StoreDir+"/"+runner.JournalFile), string(actions.RemovalForced)), "no removal by force")
 }

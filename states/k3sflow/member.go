@@ -40,6 +40,7 @@ func (f Flows[E]) memberCures(b *fsm.Builder[E]) {
 
 	b.State(ResetEtcd).In(Recovery).Destructive().Stops(K3s).Deadline(time.Hour).Do(E.ResetEtcd).
 		Doc("Make this member the whole cluster. Its former peers join it when they return.").
+		On(fsm.Failed).If(CureInVain.Yes()).To(ConfirmDamage).
 		On(fsm.Done).To(EndCure).
 		On(fsm.Timeout).To(EndCure)
 

@@ -24,6 +24,7 @@ func memberCures() fsmtest.Paths {
 		"an operator chooses a snapshot": curing(member(), k3sflow.ReturnToSnapshot).To(k3sflow.EndCure, Running),
 		"that restore never works":       curing(member(), k3sflow.ReturnToSnapshot).TimesOut().To(k3sflow.EndCure, Running),
 		"that snapshot is damaged":       inVain(curing(member(), k3sflow.ReturnToSnapshot)),
+		"its etcd is damaged meanwhile":  inVain(curing(member(), k3sflow.KeepEtcd).To(k3sflow.ResetEtcd)),
 		"a reset never works":            curing(member(), k3sflow.KeepEtcd).To(k3sflow.ResetEtcd).TimesOut().To(k3sflow.EndCure, Running),
 	}
 }

@@ -31,6 +31,10 @@ type Node interface {
 	AddAddress() string
 	// Sleep lets time pass on all nodes.
 	Sleep(d time.Duration)
+	// DropRoute takes the default route from eth0, which keeps its address.
+	DropRoute()
+	// AgeCertificates leaves the server's leaf certificates only so much time.
+	AgeCertificates(left time.Duration)
 }
 
 // Files are a node's files. A change that cannot be made fails the test.
@@ -93,6 +97,9 @@ type Case struct {
 	play    func(servers ...server)
 }
 
+// RunsPods reports whether the case needs real pods, which the model has not.
+func (c Case) RunsPods() bool { return c.Name == "leases" }
+
 // Cases returns the whole suite.
 func Cases() []Case {
 	alone := func(name string, play func(server), sources ...string) Case {
@@ -110,6 +117,9 @@ func Cases() []Case {
 		alone("manifests", manifests, "pkg/deploy/controller.go"),
 		alone("founding", founding, "pkg/etcd/etcd.go", "pkg/cluster/managed.go"),
 		alone("endpoint", endpoint, "pkg/cluster/managed.go", "pkg/cluster/storage.go", "pkg/cli/server/server.go"),
+		alone("route", route, "pkg/cli/server/server.go", "pkg/util/net.go", "pkg/agent/flannel/flannel.go"),
+		alone("renewal", renewal, "pkg/daemons/control/deps/deps.go", "pkg/cluster/https.go"),
+		alone("leases", leases, "pkg/agent/flannel/flannel.go"),
 		alone("supervisor", supervisor, "pkg/server/handlers/router.go", "pkg/server/handlers/handlers.go", "pkg/server/handlers/token.go",
 			"pkg/server/auth/auth.go", "pkg/daemons/config/types.go", "pkg/bootstrap/bootstrap.go", "pkg/etcd/etcd.go", "pkg/etcd/metadata_controller.go"),
 		alone("alarms", alarms, "pkg/etcd/etcd.go"),

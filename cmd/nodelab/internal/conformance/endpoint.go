@@ -1,6 +1,8 @@
 package conformance
 
 import (
+	"strings"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -19,4 +21,21 @@ func endpoint(s server) {
 	assert.Equal(s.t, token, s.Read(tokenFile), "the token file still opens the datastore")
 	assert.True(s.t, s.Exists(stateDB))
 	assert.False(s.t, s.Exists(etcdLog), "with an endpoint, cluster-init is ignored")
+	assert.True(s.t, s.Exists(stateDB+"-wal"))
+
+	ca := s.Read(serverCA)
+	s.stop()
+	s.Write(stateDB, "")
+	s.serve()
+	assert.False(s.t, s.has(configMap("kept")), "an empty file is a new datastore")
+	assert.Equal(s.t, token, s.Read(tokenFile))
+	s.stop()
+	s.RemoveAll(tlsDir)
+	s.serve()
+	assert.Equal(s.t, ca, s.Read(serverCA), "it has taken the keys that were on disk")
+
+	s.stop()
+	s.RemoveAll(stateDB + "-wal")
+	s.Write(stateDB, strings.Repeat("noise", 1000))
+	s.refuse(1, "database")
 }

@@ -22,11 +22,14 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 	"github.com/nodefsm/nodefsm/runner/sim/model/manifests"
+	"github.com/nodefsm/nodefsm/runner/sim/model/pki"
 )
 
 func TestModel(t *testing.T) {
 	for _, c := range conformance.Cases() {
-		t.Run(c.Name, func(t *testing.T) { c.Run(t, newSite(t, c.Nodes)) })
+		if !c.RunsPods() {
+			t.Run(c.Name, func(t *testing.T) { c.Run(t, newSite(t, c.Nodes)) })
+		}
 	}
 }
 
@@ -129,6 +132,14 @@ func (n model) Read(name string) string { return n.m.Text(name) }
 func (n model) Write(name, text string) { require.NoError(n.t, n.m.Write(name, text, 0o600)) }
 func (n model) Rename(from, to string)  { require.NoError(n.t, n.m.Rename(from, to)) }
 func (n model) RemoveAll(name string)   { require.NoError(n.t, n.m.RemoveAll(name)) }
+
+func (n model) DropRoute() { n.m.Unplug(true) }
+
+func (n model) AgeCertificates(left time.Duration) {
+	leaf, err := pki.Pair{Cert: []byte(n.Read(k3s.TLSDir + "/client-admin.crt"))}.Leaf()
+	require.NoError(n.t, err)
+	n.m.SetNow(leaf.NotAfter.Add(-left))
+}
 
 func (n model) Age(name string, d time.Duration) {
 	then := n.m.Now().Add(-d)

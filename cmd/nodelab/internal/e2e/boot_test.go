@@ -175,7 +175,8 @@ func checkOfflineBoot(t *testing.T, l lab) {
 	// A cut just after a pod has started leaves its entry like this.
 	n.sh("truncate -s 0 /var/lib/cni/results/*; sync -f /persist")
 	l.run("releases", "off")
-	n.powerCycle()
+	l.run("cut", "node1")
+	n.bootAfter(dropRoute)
 	n.awaitRunning("single")
 	assert.Equal(t, []string{"running"}, n.statesSinceResume())
 	assert.Equal(t, before, n.sh(installed))

@@ -52,6 +52,7 @@ func (n bare) Address() string         { return n.address }
 func (n bare) Sleep(d time.Duration)   { time.Sleep(d) }
 func (n bare) Exists(name string) bool { return n.exists(name) }
 func (n bare) Rename(from, to string)  { n.sh("mv " + from + " " + to) }
+func (n bare) DropRoute()              { n.sh(dropRoute) }
 func (n bare) RemoveAll(name string)   { n.sh("rm -rf " + name) }
 
 // Read puts the text between marks, since results are trimmed.

@@ -181,12 +181,18 @@ type status struct {
 		State string
 		PID   int
 	}
+	Ready    bool
+	Degraded []string
 	Chores   map[string]struct{ LastError string }
 	Problems []struct{ Path, Message string }
 }
 
 func (s status) runningAs(mode string) bool {
 	return s.State == "running" && s.Mode == mode && s.Services["k3s"].State == "healthy"
+}
+
+func (s status) says(words string) bool {
+	return strings.Contains(strings.Join(s.Degraded, "\n"), words)
 }
 
 func (n node) status() (status, error) {

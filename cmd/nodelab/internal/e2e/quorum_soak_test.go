@@ -45,7 +45,7 @@ func TestSoak_ClusterMendsItself(t *testing.T) {
 		mended(l.node("node2"), "readdress-member")
 		l.node("node2").await(`kubectl get node node2 -o jsonpath='{.status.addresses[?(@.type=="InternalIP")].address}'`, "10.78.0.42")
 	})
-	l.step("the last member is recovered, and the others return together", func(t *testing.T, l lab) {
+	l.step("the last member is recovered, goes back to snapshots, and the others return together", func(t *testing.T, l lab) {
 		survivor := l.node("node3")
 		assert.Contains(t, survivor.try("noderunner recover --yes").stderr, "has quorum")
 		l.run("cut", "node1")
@@ -54,6 +54,12 @@ func TestSoak_ClusterMendsItself(t *testing.T) {
 		assert.Contains(t, survivor.try("noderunner doctor").stdout, "Quorum lost")
 		t.Log(survivor.sh("noderunner recover; noderunner recover --yes; noderunner wait --for running --timeout 4m"))
 		survivor.await("kubectl create configmap after >&2", "")
+
+		snapshot := survivor.sh("noderunner backup; kubectl create configmap unwanted >&2")
+		survivor.sh("noderunner restore " + snapshot + " --yes")
+		survivor.await("noderunner history | grep -q 'return-to-snapshot was used' && "+usersMaps, "after before")
+		survivor.damage(noise, "/var/lib/rancher/k3s/server/db/etcd/member/snap/db")
+		survivor.await("noderunner history | grep -q 'rewind-etcd was used' && "+usersMaps, "after before")
 
 		l.run("boot", "node1")
 		l.run("boot", "node2")

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 const (
@@ -14,10 +15,17 @@ const (
 	crowdSize, crowdRounds = 1000, 210
 )
 
+// failingUninstaller takes the place of the first run of Longhorn's job.
+const failingUninstaller = `{apiVersion: batch/v1, kind: Job, metadata: {namespace: longhorn-system, name: longhorn-uninstall},
+  spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: main, image: "busybox:1.36", command: ["false"]}]}}}}`
+
 func TestCluster_BaseMode(t *testing.T) {
 	l := up(t, "--nodes", "3")
-	l.formCluster("--type", "base")
 	founder := l.node("node1")
+	require.NoError(t, founder.with(failingUninstaller, "kubectl apply -f -").err)
+	l.formCluster("--type", "base")
+	assert.Contains(t, founder.sh("cat /persist/kubelog/k3s-install.log"), "running Longhorn's uninstall job again")
+	assert.NotContains(t, founder.sh("noderunner history"), "by force")
 	founder.await("kubectl -n kube-system get addon/persist-registration configmap/lab-registration >&2", "")
 	founder.await("kubectl get namespaces kubevirt cdi longhorn-system --ignore-not-found -o name", "")
 	founder.await("kubectl -n kube-system get configmap descheduler-policy-configmap --ignore-not-found -o name", "")

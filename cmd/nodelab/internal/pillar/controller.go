@@ -77,6 +77,16 @@ func (c Controller) CreateCluster(cluster Cluster) (string, error) {
 	return cluster.ID, publish(c.clusterFile(), cluster)
 }
 
+// ChangeToken gives the cluster a new one, and returns it.
+func (c Controller) ChangeToken() (string, error) {
+	cluster, err := c.Cluster()
+	if err != nil {
+		return "", err
+	}
+	cluster.Token = rand.Text()
+	return cluster.Token, publish(c.clusterFile(), cluster)
+}
+
 // DeleteCluster withdraws the wish for a cluster.
 func (c Controller) DeleteCluster() error {
 	err := os.Remove(c.clusterFile())

@@ -14,7 +14,11 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
 
-const year = 365 * 24 * time.Hour
+const (
+	year = 365 * 24 * time.Hour
+	// renewal is how long before its end a start replaces a leaf.
+	renewal = 120 * 24 * time.Hour
+)
 
 // request is all that decides the bytes of a pair.
 type request struct {

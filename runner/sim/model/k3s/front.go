@@ -34,7 +34,7 @@ type cachedFront struct {
 	Data map[string][]byte `json:"data"`
 }
 
-// ensureFront keeps a cached certificate whatever its dates, as some releases have.
+// ensureFront renews a cached certificate that is due. It keeps one that has ended, as some releases have.
 func (s *Server) ensureFront() error {
 	text, err := s.Read(dynamicCert)
 	var cached cachedFront
@@ -47,6 +47,9 @@ func (s *Server) ensureFront() error {
 		return hang{errors.New("failed to get CA certs: tls: failed to verify certificate: x509: certificate signed by unknown authority")}
 	}
 	s.front.pair = s.fleet.cache.parse(string(cached.Data["tls.crt"]))
+	if s.front.validAt(s.Now()) == nil && s.front.validAt(s.Now().Add(renewal)) != nil {
+		return s.takeFront(s.serving)
+	}
 	return nil
 }
 
@@ -64,7 +67,7 @@ func (s *Server) shareFront() {
 	shared := s.fleet.cache.parse(kube.Field[string](s.Datastore.Get(servingSecret()), "data", "tls.crt"))
 	switch {
 	case s.front.pair == nil, shared == s.front.pair:
-	case shared != nil && shared.issuer.hash == s.serving.issuer.hash && shared.cert.NotAfter.Sub(s.Now()) > year/4:
+	case shared != nil && shared.issuer.hash == s.serving.issuer.hash && shared.cert.NotAfter.Sub(s.Now()) > renewal:
 		_ = s.takeFront(shared)
 	default:
 		s.Datastore.Remove(servingSecret())

@@ -240,7 +240,7 @@ func (s *Store) syncDeployment(o *Object, pods []*Object) {
 
 func (s *Store) syncJob(o *Object, pods []*Object) {
 	switch {
-	case o.Condition("Complete"):
+	case o.Condition("Complete"), o.Condition("Failed"):
 	case len(pods) == 0:
 		s.schedule(o, nil)
 	case Field[string](pods[0], "status", "phase") == "Succeeded":
