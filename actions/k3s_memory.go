@@ -38,6 +38,8 @@ type Memory struct {
 	// configuration, by digest.
 	K3s      Trial `json:"k3s,omitzero"`
 	Override Trial `json:"override,omitzero"`
+	// KeptOverride is the digest of the last override that passed a trial.
+	KeptOverride string `json:"keptOverride,omitempty"`
 	// Restarts are the last planned ones that were begun.
 	Restarts Restarts `json:"restarts,omitempty"`
 	Turn     Turn     `json:"turn,omitzero"`

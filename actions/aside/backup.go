@@ -106,7 +106,8 @@ func (p *Place) seal(ctx context.Context, root string) (string, error) {
 // Verify reads all of a backup, and gives [ErrBroken] if that does not match its seal.
 func (p *Place) Verify(ctx context.Context, e actions.Aside) error {
 	seal, err := p.seal(ctx, p.File(e, ""))
-	if err = files.IgnoreMissing(err); err == nil && seal != e.Seal {
+	unread, named := errors.AsType[*fs.PathError](err)
+	if err = files.IgnoreMissing(err); err == nil && seal != e.Seal || named && files.Unreadable(p.FS, unread.Path, err) {
 		return fmt.Errorf("%s: %w", e.Name, ErrBroken)
 	}
 	return err

@@ -40,7 +40,7 @@ func (a adopter) TakeOver(context.Context) error {
 		}
 	case !disk.Initialized:
 		stale := a.Unmark(device.ClusterMode, device.Transition, device.BaseMode, device.LaterBaseMode)
-		if err := errors.Join(stale, files.Remove(a.FS, device.JoinFile)); err != nil {
+		if err := errors.Join(stale, files.Remove(a.FS, string(device.JoinedID), device.JoinFile)); err != nil {
 			return err
 		}
 	}

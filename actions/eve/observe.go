@@ -146,7 +146,9 @@ func readDisk(d *device.Device) (actions.Disk, error) {
 		disk.JoinReboots = max(n, 0)
 	}
 	saved, _ := d.SavedJoin() // an unusable one names no cluster
-	disk.ClusterID = saved.ID
+	if disk.ClusterID = saved.ID; saved.ID == "" {
+		disk.ClusterID = actions.ClusterID(d.Text(string(device.JoinedID)))
+	}
 
 	store, storeErr := d.Datastore()
 	disk.SQLite, disk.Etcd, disk.Founded, disk.OwnEtcd = store.SQLite, store.Member, store.Migrated, store.OwnEtcd

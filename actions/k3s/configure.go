@@ -16,7 +16,9 @@ func (s *Steps) configure(ctx context.Context) (c config, err error) {
 		return c, err
 	}
 	if damage, found := errors.AsType[actions.Damage](s.checkEtcdFiles(ctx)); found {
-		return c, damage // the chore that watches the quorum finds a cure
+		if err := s.migrateAgain(ctx, damage); err != nil {
+			return c, err // the chore that watches the quorum finds a cure
+		}
 	}
 	stage := s.Memory().Stage
 	store, err := s.datastore()
@@ -63,6 +65,24 @@ func (s *Steps) prepareMigration(ctx context.Context, store Datastore) error {
 		return nil
 	}
 	entry := actions.Aside{Kind: actions.AsideRepair, About: "an etcd whose filling from SQLite was cut short", Damaged: true}
+	return s.Aside.Put(ctx, aside.Order{Aside: entry, Move: []string{EtcdDir}})
+}
+
+// migrateAgain gives up a damaged etcd that nobody can have joined yet, for the SQLite file
+// that it was filled from. For any other, it returns the damage.
+func (s *Steps) migrateAgain(ctx context.Context, damage actions.Damage) error {
+	if s.Memory().Stage != actions.StageFounding || s.Past.Converted() || s.diskFault() != nil {
+		return damage
+	}
+	if err := files.IgnoreMissing(files.Rename(s.FS, MigratedFile, SQLiteFile)); err != nil {
+		return err
+	}
+	source, err := s.FS.Stat(SQLiteFile)
+	if err != nil {
+		return damage
+	}
+	s.noteStart(func(last *start) { last.etcd = etcdDoubt{} })
+	entry := actions.Aside{Kind: actions.AsideRepair, About: "an etcd that was damaged as it was founded", Damaged: true, LostSince: source.ModTime()}
 	return s.Aside.Put(ctx, aside.Order{Aside: entry, Move: []string{EtcdDir}})
 }
 

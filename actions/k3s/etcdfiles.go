@@ -6,6 +6,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
@@ -54,8 +55,8 @@ func (s *Steps) checkEtcdFiles(ctx context.Context) error {
 	switch err := errors.Join(storeErr, begunErr, listErr); {
 	case err != nil:
 		return err
-	case m.Stage != actions.StageMember && (m.Stage != actions.StageJoining || store.Removed || len(segments) == 0):
-		return nil // a join that has come no further just begins again
+	case m.Stage != actions.StageMember && (!s.converting() || store.Removed || len(segments) == 0):
+		return nil // a conversion that has come no further just begins again
 	case store.Removed && s.Cluster.Wanted():
 		return actions.Damage{Path: EtcdDir, Why: "the cluster has removed this member"}
 	case len(segments) == 0 && (begun || lastMember(m)):
@@ -75,8 +76,21 @@ func (s *Steps) checkEtcdFiles(ctx context.Context) error {
 		return err
 	}
 	if doubt.refusals >= refusalsEnough {
-		return actions.Damage{Path: etcdMember, Why: "etcd refuses it: " + doubt.refusal}
+		return actions.Damage{Path: refusedFile(doubt.refusal, segments), Why: "etcd refuses it: " + doubt.refusal}
 	}
 	s.noteStart(func(last *start) { last.etcd.suspect = false })
 	return nil
+}
+
+// refusedFile narrows down what etcd's words are about.
+func refusedFile(refusal string, segments []string) string {
+	switch log := strings.HasPrefix(refusal, "wal") || strings.HasSuffix(refusal, "WAL"); {
+	case log && len(segments) == 1:
+		return segments[0]
+	case log:
+		return EtcdWAL
+	case strings.HasPrefix(refusal, "failed to"):
+		return etcdBackend
+	}
+	return etcdMember
 }

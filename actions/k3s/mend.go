@@ -51,7 +51,7 @@ func (s *Steps) remade() ([]remade, error) {
 	l := s.Layout
 	all := []remade{
 		{TokenFile, anything}, {l.Token, isText}, {l.NodePassword, isLine}, {nodePasswordFile, isText}, {l.Rotation, json.Valid},
-		{l.GoodOverride, isConfig}, {l.TrialOverride, isConfig}, {l.ClusterSettings, json.Valid},
+		{l.GoodOverride, s.isKeptOverride}, {l.TrialOverride, isConfig}, {l.ClusterSettings, json.Valid},
 		{l.VersionNote, anything}, {l.ChoiceNote, anything},
 		{s.backup(backupBundle), anything}, {s.backup(backupVersion), isVersion}, {actions.KubeconfigFile, anything},
 		{bundlesDir + "/.lock", anything},

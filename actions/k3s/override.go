@@ -122,7 +122,13 @@ func (s *Steps) AdoptOverride() {
 		if s.Past.PastFirstBoot() {
 			wanted, _ = s.wantedOverride() // k3s cannot have run with an unusable one
 		}
+		if digest(wanted) == s.Memory().Override.Rejected {
+			wanted = nil
+		}
 		s.tolerate("a copy of the override", files.Write(s.FS, s.Layout.GoodOverride, wanted, 0o600))
+		if s.Memory().KeptOverride != "" {
+			s.tolerate("forgetting the lost copy", s.Amend(func(m actions.Memory) actions.Memory { m.KeptOverride = ""; return m }))
+		}
 	}
 }
 
@@ -138,7 +144,20 @@ func (s *Steps) StageOverride(ctx context.Context) error {
 
 // KeepOverride implements [actions.Overrider].
 func (s *Steps) KeepOverride(context.Context) error {
-	return files.IgnoreMissing(files.Rename(s.FS, s.Layout.TrialOverride, s.Layout.GoodOverride))
+	if err := files.IgnoreMissing(files.Rename(s.FS, s.Layout.TrialOverride, s.Layout.GoodOverride)); err != nil {
+		return err
+	}
+	kept, err := files.Read(s.FS, s.Layout.GoodOverride, ConfigLimit)
+	if err != nil {
+		return files.IgnoreMissing(err)
+	}
+	return s.Amend(func(m actions.Memory) actions.Memory { m.KeptOverride = digest(kept); return m })
+}
+
+// isKeptOverride is the [wholeness] of the copy of the last override that worked. Half of one may still parse.
+func (s *Steps) isKeptOverride(content []byte) bool {
+	m := s.Memory()
+	return isConfig(content) && (m.KeptOverride == "" || digest(content) == m.KeptOverride || digest(content) == m.Override.Trying)
 }
 
 // RevertOverride implements [actions.Overrider].

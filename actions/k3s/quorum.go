@@ -105,6 +105,10 @@ func (s *Steps) checkEtcd(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 
+	if best.serves && !slices.Contains(m.Peers, best.Address) && !m.JoinedAs.IsValid() { // its own etcd will not tell again once it is stopped
+		s.tolerate("noting a peer", s.Amend(func(m actions.Memory) actions.Memory { return withMember(m, best.Peer) }))
+	}
+
 	q := actions.Quorum{Elsewhere: best.serves || corrupt && s.othersLead(ctx)}
 	if damaged {
 		q.Flaw = s.Redact(flaw.Error())

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -61,6 +62,29 @@ func (s *Steps) saveDatastore(ctx context.Context) error {
 		}
 	}
 	return files.Rename(s.FS, s.backup(savedDraft), s.backup(savedDir))
+}
+
+// saveFromBackup puts the last backup from before an update in the place of a saved copy that
+// was lost. It does so only if the later minor version has had the datastore, and the old one fails on that.
+func (s *Steps) saveFromBackup(ctx context.Context) (bool, error) {
+	installed, _ := s.Layout.Noted(s.FS)
+	if !s.standsOnSQLite() || installed.Minor() >= actions.K3sVersion(s.Memory().K3s.Trying).Minor() || s.hindered() {
+		return false, nil
+	}
+	backup, err := s.bestBackup(ctx)
+	entries, _ := s.Aside.Newest() // bestBackup has said what cannot be read
+	rolledBack := slices.ContainsFunc(entries, func(e actions.Aside) bool { return e.Kind == actions.AsideRollBack && e.Serial > backup.Serial })
+	if err != nil || backup.Name == "" || rolledBack {
+		return false, err
+	}
+	// That file's time is the one from which writes are lost.
+	if err := errors.Join(s.dropSaved(), files.MakeDir(s.FS, s.backup(savedDraft)), s.FS.Chtimes(s.backup(backupBundle), backup.Time, backup.Time)); err != nil {
+		return false, err
+	}
+	if err := files.Copy(ctx, s.FS, s.Aside.File(backup, SQLiteFile), path.Join(s.backup(savedDraft), path.Base(SQLiteFile))); err != nil {
+		return false, err
+	}
+	return true, files.Rename(s.FS, s.backup(savedDraft), s.backup(savedDir))
 }
 
 func (s *Steps) dropSaved() error {

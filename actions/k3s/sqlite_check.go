@@ -29,11 +29,20 @@ func sqliteFiles() []string { return []string{SQLiteFile, sqliteLog, sqliteIndex
 
 // standsOnSQLite reports whether nothing on the node says that its data has gone to etcd.
 func (s *Steps) standsOnSQLite() bool {
-	stage := s.Memory().Stage
-	entered, err := s.Past.EnteredCluster()
-	return s.SQLite != nil && err == nil && (stage == actions.StageStandalone || stage == actions.StagePending || stage == actions.StageFounding) &&
-		(!entered || stage == actions.StageFounding || !s.Past.PastFirstBoot()) && !s.Past.Converted() &&
-		!files.Present(s.FS, EtcdWAL) && !files.Present(s.FS, MigratedFile)
+	if s.SQLite == nil || files.Present(s.FS, EtcdWAL) || files.Present(s.FS, MigratedFile) {
+		return false
+	}
+	switch s.Memory().Stage {
+	case actions.StagePending:
+		return true
+	case actions.StageFounding:
+		return !s.Past.Converted()
+	case actions.StageStandalone: // or its record is lost
+		entered, err := s.Past.EnteredCluster()
+		return err == nil && (!entered || !s.Past.PastFirstBoot()) && !s.Past.Converted()
+	default:
+		return false
+	}
 }
 
 // startsOnSQLite is standsOnSQLite for a node whose k3s has been configured in this boot.

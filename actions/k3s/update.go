@@ -134,10 +134,10 @@ func (s *Steps) RollBackK3s(ctx context.Context) error {
 }
 
 // MatchDatastore implements [actions.Referee]. It does nothing unless k3s has said
-// that it cannot open the datastore.
+// that it cannot open the datastore, or a roll-back across a minor version had no copy of that.
 func (s *Steps) MatchDatastore(ctx context.Context) error {
-	if !s.refusesDatastore() {
-		return nil
+	if fetched, err := s.saveFromBackup(ctx); err != nil || !fetched && !s.refusesDatastore() {
+		return err
 	}
 	saved, err := files.Exists(s.FS, s.backup(savedDir))
 	switch tried := actions.K3sVersion(s.Memory().K3s.Trying); {

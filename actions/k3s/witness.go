@@ -40,7 +40,10 @@ func (s *Steps) canvass(ctx context.Context, join Join, insist bool) []witness {
 	ctx, cancel := actions.WithTimeout(ctx, s.Clock, canvassLimit)
 	defer cancel()
 	peers := knownPeers(s.Memory())
-	if !slices.Contains(s.Memory().Peers, join.JoinServer) && join.JoinServer != join.Address.Addr() {
+	if !s.Memory().JoinedAs.IsValid() { // it has yet to note them, or has lost its record
+		peers = s.compareWithEtcd(ctx, peers, true)
+	}
+	if !slices.ContainsFunc(peers, func(p actions.Peer) bool { return p.Address == join.JoinServer }) && join.JoinServer != join.Address.Addr() {
 		peers = append(peers, actions.Peer{Address: join.JoinServer, Former: true}) // it has moved, or is yet to be noted
 	}
 	witnesses, heard := make([]witness, len(peers)), make([]chan struct{}, len(peers))

@@ -97,7 +97,7 @@ func (n *Node) giveUpWrites() {
 // cannot open it, or was damaged, and status says from when (I10). Only the live ones are kept.
 func (n *Node) auditWrites() {
 	w, c := n.world, &n.client
-	harmed := c.harmed
+	harmed := c.harmed || n.hurtDatastore()
 	c.harmed = false
 	if len(c.writes)+len(c.parted) == 0 {
 		return
@@ -138,7 +138,7 @@ func (n *Node) auditWrites() {
 			n.violate("I10", "has lost ConfigMap %s, which its cluster acknowledged", written.name)
 		case !written.onTrial && !harmed:
 			n.violate("I10", "has lost ConfigMap %s, though its k3s could open the datastore", written.name)
-		case !n.admitsLoss(written):
+		case !n.admitsLoss(written) && !n.shortenedLog():
 			n.violate("I10", "has lost ConfigMap %s of %s, and its status does not say so", written.name, written.wall.Format(time.RFC3339))
 		}
 		if kept := has(aside, written.name) || written.cluster != nil && slices.Contains(aside, written.cluster.Store); !kept && !crowded && !harmed {

@@ -45,6 +45,7 @@ const named = "named"
 // wound is a file that has been damaged, with the size that this has left it.
 type wound struct {
 	file string
+	kind FaultKind
 	size int64
 }
 
@@ -82,7 +83,7 @@ func (n *Node) Damage(kind FaultKind, file string) {
 	n.Disks.Sync()
 	n.world.Say(n.Name, "%s is %s", file, kind)
 	n.world.injector.diverted = true
-	hurt := wound{file: file}
+	hurt := wound{file: file, kind: kind}
 	if info, err := disk.Stat(file); err == nil {
 		hurt.size = info.Size()
 	}
@@ -93,6 +94,9 @@ func (n *Node) Damage(kind FaultKind, file string) {
 	l.noSnapshot = l.noSnapshot || strings.HasPrefix(file, SnapshotDir) || strings.HasPrefix(file, OlderSnapshotDir)
 	l.replicas = slices.DeleteFunc(slices.Clone(l.replicas), func(name string) bool { return sameFile(disk, name, file) })
 	n.client.crowded = n.client.crowded || strings.HasPrefix(file, n.platform.asideDir)
+	if n.hurtDatastore() {
+		l.objects = nil
+	}
 	if file == eve.OverrideFile && hurt.size == 0 {
 		n.Override = "" // that is how pillar says so
 	}
@@ -131,9 +135,14 @@ func spoil(disk machine.Files, kind FaultKind, file string) error {
 	}
 }
 
-// hurtDatastore reports whether damage has been done to the files of the node's datastore.
+// hurtDatastore reports whether damage has been done to the files of the node's datastore, or of a copy.
 func (n *Node) hurtDatastore() bool {
-	return slices.ContainsFunc(n.wounds, func(w wound) bool { return strings.HasPrefix(w.file, path.Dir(k3s.SQLiteFile)+"/") })
+	return slices.ContainsFunc(n.wounds, func(w wound) bool { return strings.Contains(w.file, "/db/") && !strings.HasPrefix(w.file, SnapshotDir) })
+}
+
+// shortenedLog reports whether SQLite's log has lost its end, which looks just as if that had never been written.
+func (n *Node) shortenedLog() bool {
+	return slices.ContainsFunc(n.wounds, func(w wound) bool { return strings.HasSuffix(w.file, "/state.db-wal") && w.kind != Noise })
 }
 
 // auditWounds checks that a cure has deleted no part of a damaged database (I2).
@@ -197,5 +206,7 @@ func (n *Node) namesAWound() bool {
 		return false
 	}
 	status, _ := json.Marshal(n.Report())
-	return slices.ContainsFunc(n.wounds, func(w wound) bool { return strings.Contains(string(status), n.platform.mountedName(w.file)) })
+	return slices.ContainsFunc(n.wounds, func(w wound) bool {
+		return strings.Contains(string(status), n.platform.mountedName(w.file)) || n.spoiled != "" && strings.Contains(string(status), n.spoiled)
+	})
 }

@@ -38,6 +38,7 @@ type Node struct {
 	client      client
 	turn        turn
 	wounds      []wound
+	spoiled     string // by a script
 	runner      *node.Node
 	clock       *actionstest.Clock // the runner's
 	state       fsm.State

@@ -31,6 +31,7 @@ func (n *Node) SpoilEtcd(file, content string) {
 	if disk := n.Offline(); disk.Exists(file) && disk.Write(file, content, 0o600) == nil {
 		n.Disks.Sync()
 		n.world.Say(n.Name, "%s is spoiled", file)
+		n.spoiled = file
 	}
 }
 
@@ -96,7 +97,10 @@ func (w *World) rescue() bool {
 		if c == nil || n.retired || !n.On() || n.Wish == nil || n.ledger.member != n.Wish.ID || w.superseded(c) || !w.lostQuorum(c) || w.gone(n, c) {
 			continue
 		}
-		if !slices.ContainsFunc(n.Report().Degraded, func(sentence string) bool { return strings.HasPrefix(sentence, "Quorum lost") }) {
+		for end := w.Site.Elapsed() + strandedWatch; !n.saysQuorumLost() && w.Site.Elapsed() < end; { // it may have only just booted
+			w.Pass(time.Minute)
+		}
+		if !n.saysQuorumLost() {
 			n.violate("I1", "does not say that its cluster has lost its quorum%s", w.describe())
 		} else if !n.Recover("") {
 			n.violate("I1", "cannot be recovered%s", w.describe())
@@ -104,6 +108,10 @@ func (w *World) rescue() bool {
 		return true
 	}
 	return false
+}
+
+func (n *Node) saysQuorumLost() bool {
+	return n.runner != nil && slices.ContainsFunc(n.Report().Degraded, func(sentence string) bool { return strings.HasPrefix(sentence, "Quorum lost") })
 }
 
 // successors lists the clusters that a reset has made of this one's ID since.
@@ -174,7 +182,7 @@ func (w k3sChecker) Reset(s *k3s.Server, from, made *k3s.Cluster) {
 func (n *Node) checkShedding() {
 	w, l := n.world, &n.ledger
 	c := w.listing(n)
-	if c == nil || l.chosen || n.aloneOnTrial(c) {
+	if c == nil || l.chosen || w.wasReset(c) || n.aloneOnTrial(c) {
 		return
 	}
 	own, name := w.Fleet.ClusterOnDisk(n.Files)

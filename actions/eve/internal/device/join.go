@@ -58,7 +58,10 @@ func (d *Device) SaveJoin(join pillar.Join) error {
 	if err != nil {
 		return err
 	}
-	return files.Update(d.FS, JoinFile, content, 0o600)
+	if err := files.Update(d.FS, JoinFile, content, 0o600); err != nil {
+		return err
+	}
+	return d.Note(JoinedID, string(join.ID))
 }
 
 // Join returns the parameters of the cluster that the node is in or entering:

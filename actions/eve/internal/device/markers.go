@@ -34,7 +34,9 @@ const (
 	StartupRank    Marker = VarLib + "/cluster-startup-rank"
 	KubeVIPApplied Marker = VarLib + "/kubevip-applied"
 	// Member is our own second word for ClusterMode, so that no etcd is taken for an operator's if that is lost.
-	Member        Marker = OwnDir + "/member"
+	Member Marker = OwnDir + "/member"
+	// JoinedID repeats the ID in [JoinFile], in case that is damaged.
+	JoinedID      Marker = OwnDir + "/cluster-id"
 	StalePassword Marker = VarLib + "/k3s-passwd-secret-stale"
 
 	StopFlag      Marker = VarLib + "/k3s-stop"

@@ -111,7 +111,7 @@ func TestDrift(t *testing.T) {
 
 		n.sh(moveTo("10.77.0.98"))
 		n.awaitAddress("10.77.0.98")
-		n.await("ip -o link show | grep -c nodefsm0; true", "0")
+		n.await("ip -o link show | grep -c nodefsm0 || true", "0")
 		n.await("kubectl get nodes -l site=north -o name; kubectl get nodes -o name", "node/other\nnode/other")
 		n.await("kubectl -n longhorn-system get nodes.longhorn.io -o name", "node.longhorn.io/other")
 		n.await(`kubectl get pv local -o jsonpath='{..values[*]}'`, "other")

@@ -19,7 +19,7 @@ import (
 // throughAll changes every member at once, and waits until each has passed a state and works again.
 func (l lab) throughAll(state string, change func(node)) {
 	l.t.Helper()
-	visits := `grep -c '"to":"` + state + `"' /persist/nodefsm/journal.jsonl; true`
+	visits := `grep -c '"to":"` + state + `"' /persist/nodefsm/journal.jsonl || true`
 	var before []string
 	for _, n := range l.threeNodes() {
 		before = append(before, n.sh(visits))
@@ -44,7 +44,7 @@ func TestCluster_TakesTurns(t *testing.T) {
 		})
 	})
 	l.step("a renewal", func(t *testing.T, l lab) {
-		const leaf = driftTLS + "client-scheduler.crt"
+		const leaf = driftTLS + "client-admin.crt"
 		l.node("node1").whileWriting("renewal", func() {
 			l.throughAll("verify-restart", func(n node) {
 				short := n.redate([]byte(n.sh("cat "+leaf)), "client-ca", time.Now().Add(-time.Hour), time.Now().AddDate(0, 0, 20))
