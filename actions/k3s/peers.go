@@ -59,7 +59,7 @@ func (s *Steps) notePeers(ctx context.Context, wanted bool, noted func(netip.Add
 		}
 	}
 	absent := slices.ContainsFunc(peers, func(p actions.Peer) bool { return !p.LastSeen.IsZero() })
-	if absent || !wanted || slices.ContainsFunc(before.Roll, func(p actions.Peer) bool { return p.Former }) {
+	if absent || !wanted || hasFormerPeers(before) {
 		peers = s.compareWithEtcd(ctx, peers, !wanted)
 	}
 	var addresses []netip.Addr
@@ -123,7 +123,7 @@ func (s *Steps) compareWithEtcd(ctx context.Context, peers []actions.Peer, all b
 	}
 	for i, peer := range peers {
 		// A Node stays Ready for a while after a reset.
-		peers[i].Former = (!peer.LastSeen.IsZero() || remembered(m, peer.Address).Former) &&
+		peers[i].Former = (!peer.LastSeen.IsZero() || hasFormerPeers(m)) &&
 			!slices.ContainsFunc(others, func(o actions.Peer) bool { return !o.Former && (o.Address == peer.Address || o.Name == peer.Name) })
 	}
 	for _, other := range others {
@@ -132,4 +132,8 @@ func (s *Steps) compareWithEtcd(ctx context.Context, peers []actions.Peer, all b
 		}
 	}
 	return peers
+}
+
+func hasFormerPeers(m actions.Memory) bool {
+	return slices.ContainsFunc(m.Roll, func(p actions.Peer) bool { return p.Former })
 }

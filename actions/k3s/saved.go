@@ -173,6 +173,9 @@ func (s *Steps) restoreEtcd(ctx context.Context) error {
 func (s *Steps) setAsideDatastore(ctx context.Context, revision int64) error {
 	stopped, err := s.FS.Stat(s.backup(backupBundle))
 	if errors.Is(err, fs.ErrNotExist) {
+		stopped, err = s.FS.Stat(s.backup(backupVersion)) // written just after it
+	}
+	if errors.Is(err, fs.ErrNotExist) {
 		stopped, err = s.FS.Stat(s.backup(savedDir))
 	}
 	if err != nil {

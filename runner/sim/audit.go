@@ -83,6 +83,9 @@ func (n *Node) checkRestored(doing string) {
 	if n.Exists(k3s.EtcdDir + "/member") {
 		n.violate("I4", "%s on a restore that left etcd behind", doing)
 	}
+	if n.ledger.noSnapshot && len(n.wounds) > 0 && !n.Exists(initializedMarker) {
+		return // it has passed over a damaged one, for a first boot
+	}
 	dir := snapshotDir(n.Files)
 	n.Walk(inSnapshot(dir, k3s.ServerDir), func(saved string) {
 		if name := varLib + strings.TrimPrefix(saved, dir); n.Text(name) != n.Text(saved) || !n.Durable(name) {

@@ -47,6 +47,8 @@ type wound struct {
 	file string
 	kind FaultKind
 	size int64
+	// copied says that it was part of an unfinished copy of the snapshot.
+	copied bool
 }
 
 // StoredFiles lists the files and symbolic links on the node's disks, as [machine.Machine.Offline] names them.
@@ -83,7 +85,7 @@ func (n *Node) Damage(kind FaultKind, file string) {
 	n.Disks.Sync()
 	n.world.Say(n.Name, "%s is %s", file, kind)
 	n.world.injector.diverted = true
-	hurt := wound{file: file, kind: kind}
+	hurt := wound{file: file, kind: kind, copied: n.ledger.restoring}
 	if info, err := disk.Stat(file); err == nil {
 		hurt.size = info.Size()
 	}
@@ -149,7 +151,7 @@ func (n *Node) shortenedLog() bool {
 func (n *Node) auditWounds() {
 	disk := n.disks()
 	for _, w := range n.wounds {
-		if w.file != k3s.SQLiteFile || w.size == 0 || n.client.crowded {
+		if w.file != k3s.SQLiteFile || w.size == 0 || w.copied || n.client.crowded {
 			continue
 		}
 		kept := false
@@ -207,6 +209,9 @@ func (n *Node) namesAWound() bool {
 	}
 	status, _ := json.Marshal(n.Report())
 	return slices.ContainsFunc(n.wounds, func(w wound) bool {
+		if _, live, setAside := strings.Cut(w.file, "/files"); setAside && n.Entered("bring-back") > 0 {
+			w.file = live
+		}
 		return strings.Contains(string(status), n.platform.mountedName(w.file)) || n.spoiled != "" && strings.Contains(string(status), n.spoiled)
 	})
 }

@@ -97,13 +97,13 @@ func (n *Node) stranded() bool {
 	if own != nil && w.stillborn(own) && !slices.ContainsFunc(w.Nodes, func(peer *Node) bool { return w.holds(peer) != nil && w.holds(peer) != own }) {
 		return true // its founder knew of it after all, and so founds no other
 	}
+	if slices.ContainsFunc(w.Fleet.Clusters, func(c *k3s.Cluster) bool { return w.clusterID(c) == n.Wish.ID && w.outOfSight(c) }) {
+		return true
+	}
 	var c *k3s.Cluster
 	for _, each := range w.Fleet.Clusters {
 		if w.clusterID(each) == n.Wish.ID && !w.superseded(each) && slices.ContainsFunc(w.Nodes, func(peer *Node) bool { return w.holds(peer) == each }) {
 			c = each
-			if w.wasReset(c) {
-				break // the later one is out of sight
-			}
 		}
 	}
 	return c != nil && w.lostQuorum(c) || slices.ContainsFunc(w.Nodes, func(peer *Node) bool {

@@ -128,15 +128,23 @@ func (w *World) successors(c *k3s.Cluster) (later []*k3s.Cluster) {
 // wasReset reports whether a later reset has ended a cluster's history.
 func (w *World) wasReset(c *k3s.Cluster) bool { return len(w.successors(c)) > 0 }
 
-// superseded is wasReset, unless every node that had the later history has left it, is off for good,
-// or is out of sight: it has moved, and the earlier history has no quorum to be told where to.
-func (w *World) superseded(c *k3s.Cluster) bool {
-	return slices.ContainsFunc(w.successors(c), func(later *k3s.Cluster) bool {
-		return slices.ContainsFunc(w.Nodes, func(n *Node) bool {
-			return !n.retired && w.holds(n) == later && (!n.moved(c) || !w.lostQuorum(c) || n.Wish != nil && n.Founds(n.Wish))
-		})
-	})
+// heirs lists the nodes that have a later history than this cluster's, and are not off for good.
+func (w *World) heirs(c *k3s.Cluster) []*Node {
+	later := w.successors(c)
+	if later == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(w.Nodes), func(n *Node) bool { return n.retired || !slices.Contains(later, w.holds(n)) })
 }
+
+// outOfSight reports whether a cluster's heirs have all moved, while it has no quorum to be told where to.
+func (w *World) outOfSight(c *k3s.Cluster) bool {
+	heirs := w.heirs(c)
+	return len(heirs) > 0 && w.lostQuorum(c) && !slices.ContainsFunc(heirs, func(n *Node) bool { return !n.moved(c) || n.Wish != nil && n.Founds(n.Wish) })
+}
+
+// superseded reports whether a cluster's members must give up its history for a later one.
+func (w *World) superseded(c *k3s.Cluster) bool { return len(w.heirs(c)) > 0 && !w.outOfSight(c) }
 
 // listing returns the cluster that the node has been at rest in, if that still lists it.
 func (w *World) listing(n *Node) *k3s.Cluster {

@@ -45,8 +45,11 @@ func (s Steps) AcceptWish(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := s.SaveJoin(wish); err != nil {
+		return err
+	}
 	s.K3s.BackUpBefore(ctx, "entering a cluster")
-	return s.SaveJoin(wish)
+	return nil
 }
 
 // SyncDatastore implements [actions.Converter].

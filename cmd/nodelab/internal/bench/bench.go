@@ -30,8 +30,11 @@ type bench struct {
 type results struct {
 	runner, floor           timings
 	firstAction, conversion samples
-	idle, crowded           observer.Usage
-	binaryBytes             int64
+	// healthy and ruined are the times from a boot until the node is ready.
+	healthy, ruined samples
+	backups         observer.Backups
+	idle, crowded   observer.Usage
+	binaryBytes     int64
 }
 
 // timings are what is measured alike of both drivers.
@@ -69,13 +72,13 @@ func (b *bench) measure(ctx context.Context) (err error) {
 // runBoth gives each driver a new lab. They take turns at going first.
 func (b *bench) runBoth(ctx context.Context, run int) error {
 	const runner, floorAs = "noderunner run", selfInNode + " "
-	withRunner := slices.Concat(b.life(&b.runner, runner, runner), []step{b.nodelab("cluster", "create"), b.convert})
+	withRunner := slices.Concat(b.life(&b.runner, runner, runner, b.time(ready, &b.healthy)), b.ruin(runner), []step{b.nodelab("cluster", "create"), b.convert})
 	labs := [][]step{withRunner, b.life(&b.floor, floorAs+string(floorBlank), floorAs+string(floorInstalled))}
 	if run%2 == 0 {
 		slices.Reverse(labs)
 	}
 	if run == b.runs { // in the runner that has done first boot, with all the memory that took
-		labs = append(labs, []step{b.up(runner), b.firstBoot(new(timings)), observe(b, idle, &b.idle), observe(b, crowd, &b.crowded)})
+		labs = append(labs, []step{b.up(runner), b.firstBoot(new(timings)), observe(b, idle, &b.idle), observe(b, crowd, &b.crowded), observe(b, backUp, &b.backups)})
 	}
 	for _, steps := range labs {
 		if err := b.inLab(ctx, steps); err != nil {
@@ -88,14 +91,28 @@ func (b *bench) runBoth(ctx context.Context, run int) error {
 	return nil
 }
 
-// life is what both drivers go through. The disk is synced before the cut, as a reboot would.
-func (b *bench) life(t *timings, blank, installed string) []step {
+// life is what both drivers go through.
+func (b *bench) life(t *timings, blank, installed string, afterReboot ...step) []step {
+	return slices.Concat(
+		[]step{b.up(blank), b.firstBoot(t), observe(b, inventory, &t.inventory)},
+		b.reboot(entrypoint(installed)), []step{b.time(reboot, &t.reboot)}, afterReboot,
+		[]step{b.time(kill, &t.kill)})
+}
+
+// reboot syncs the disk before the cut, as a real one would.
+func (b *bench) reboot(entrypoint string) []step {
 	return []step{
-		b.up(blank), b.firstBoot(t), observe(b, inventory, &t.inventory),
 		b.nodelab("exec", floor.Node, "--", "sync", "-f", "/persist"), b.nodelab("cut", floor.Node),
-		b.nodelab("boot", floor.Node, "--entrypoint", entrypoint(installed)), b.time(reboot, &t.reboot),
-		b.time(kill, &t.kill),
+		b.nodelab("boot", floor.Node, "--entrypoint", entrypoint),
 	}
+}
+
+// ruin boots with zeroes at the start of the datastore, and fails unless a backup was restored.
+func (b *bench) ruin(driver string) []step {
+	const zeroes = "dd if=/dev/zero of=" + observer.Datastore + " bs=1024 count=256 conv=notrunc; rm -f " + observer.Datastore + "-wal; "
+	return slices.Concat(b.reboot(zeroes+entrypoint(driver)), []step{
+		b.time(ready, &b.ruined), b.nodelab("exec", floor.Node, "--", "sh", "-c", "noderunner history | grep -q restore-datastore"),
+	})
 }
 
 func entrypoint(driver string) string { return ": >" + observer.StartFile + "; exec " + driver }

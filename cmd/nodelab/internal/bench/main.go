@@ -38,6 +38,8 @@ const (
 	firstBoot      part = "first-boot"
 	inventory      part = "inventory"
 	reboot         part = "reboot"
+	ready          part = "ready"
+	backUp         part = "back-up"
 	kill           part = "kill"
 	convert        part = "convert"
 	idle           part = "idle"
@@ -98,6 +100,10 @@ func (p part) play() error {
 		return answer(observer.Inventory(ctx))
 	case reboot:
 		return answer(observer.Reboot(ctx))
+	case ready:
+		return answer(observer.Ready(ctx))
+	case backUp:
+		return answer(observer.BackUp(ctx))
 	case kill:
 		return answer(observer.Kill(ctx))
 	case convert:

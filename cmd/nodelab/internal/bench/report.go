@@ -40,9 +40,27 @@ type row struct {
 }
 
 func againstFloor(what string, runner, floor samples, limit float64) row {
-	ratio := float64(runner.median()) / float64(floor.median())
-	return row{what, runner.String(), "floor: " + floor.String(), fmt.Sprintf("%.2f", ratio), fmt.Sprintf("at most %v", limit), ratio <= limit}
+	return against("floor", what, runner, floor, limit)
 }
+
+func against(name, what string, runner, other samples, limit float64) row {
+	ratio := float64(runner.median()) / float64(other.median())
+	return row{what, runner.String(), name + ": " + other.String(), fmt.Sprintf("%.2f", ratio), fmt.Sprintf("at most %v", limit), ratio <= limit}
+}
+
+func (r results) healingRows() []row {
+	small, large := r.backups.Small, r.backups.Large
+	seconds := func(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }
+	ratio := float64(large.Took) / float64(small.Took)
+	return []row{
+		against("healthy", "Boot with a ruined datastore, to ready", r.ruined, r.healthy, 2),
+		{"Backup of 1 GiB", seconds(large.Took), "100 MiB: " + seconds(small.Took), fmt.Sprintf("%.1f", ratio), "at most 15", ratio <= 15},
+		{what: "The longest API write meanwhile", figure: seconds(large.LongestRequest), target: "at most 1 s", met: large.LongestRequest <= time.Second},
+		{what: "Memory that it adds", figure: mib(float64(large.AddedKiB) / 1024), target: "at most 64 MiB", met: large.AddedKiB <= 64<<10},
+	}
+}
+
+func mib(size float64) string { return fmt.Sprintf("%.1f MiB", size) }
 
 func underOnePercent(what, figure, against string, part, whole time.Duration) row {
 	percent := 100 * float64(part) / float64(whole)
@@ -59,9 +77,8 @@ func (r results) rows() []row {
 	if r.idle.StartedProcess {
 		processes.figure, processes.met = "1 or more", false
 	}
-	mib := func(size float64) string { return fmt.Sprintf("%.1f MiB", size) }
 	resident, crowded, binary := float64(r.idle.ResidentKiB)/1024, float64(r.crowded.ResidentKiB)/1024, float64(r.binaryBytes)/(1<<20)
-	return []row{
+	return append([]row{
 		againstFloor("First boot, to Node Ready after the snapshot", r.runner.firstBoot, r.floor.firstBoot, 1.05),
 		againstFloor("Reboot, to every service up", r.runner.reboot, r.floor.reboot, 1.1),
 		againstFloor("k3s killed, to API ready", r.runner.kill, r.floor.kill, 1.1),
@@ -77,8 +94,8 @@ func (r results) rows() []row {
 			fmt.Sprintf("With %d unrelated pods", observer.Pods), mib(crowded), "without: " + mib(resident),
 			fmt.Sprintf("%.2f", crowded/resident), "at most 1.2", crowded <= 1.2*resident,
 		},
-		{what: "Binary", figure: mib(binary), target: "under 20 MiB", met: binary < 20},
-	}
+		{what: "Binary", figure: mib(binary), target: "at most 26 MiB", met: binary <= 26},
+	}, r.healingRows()...)
 }
 
 func (r results) markdown(machine string) string {

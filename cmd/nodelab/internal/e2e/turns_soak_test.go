@@ -5,7 +5,6 @@ package e2e
 import (
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -90,12 +89,10 @@ func TestCluster_TakesTurns(t *testing.T) {
 			return l.node("node2").try("noderunner history | grep -q rotate-cluster-token").err
 		})
 		l.run("boot", "node3")
-		rotations := ""
 		for _, n := range l.threeNodes() {
 			n.await(password+"; test ! -e /var/lib/nodefsm/rotation.json && grep -qF "+token+" /var/lib/nodefsm/join.json", token)
 			n.awaitReady()
-			rotations += n.sh("cat /persist/nodefsm/journal.jsonl")
 		}
-		assert.Equal(t, 1, strings.Count(rotations, `"to":"rotate-cluster-token"`))
+		assert.Equal(t, "1", l.node("node1").sh(etcdctl+"ctl get --prefix --keys-only /bootstrap/ | grep -c ."))
 	})
 }

@@ -26,7 +26,7 @@ type Agent struct {
 	Kubectl Kubectl
 
 	// published is the cluster whose topics were published in this boot.
-	published string
+	published Cluster
 	listener  net.Listener
 	listening string
 	proxies   [2]*http.Server
@@ -55,7 +55,7 @@ func (a *Agent) followAddress() error {
 	if err := a.changeAddress(netlink.AddrDel); err != nil {
 		return err
 	}
-	a.Device.ClusterAddress, a.published = address, ""
+	a.Device.ClusterAddress, a.published = address, Cluster{}
 	return nil
 }
 
@@ -70,7 +70,7 @@ func (a *Agent) followController() error {
 			return fmt.Errorf("leave cluster %s: %w", applied, err)
 		}
 	}
-	if wanted.ID != a.published && wanted.ID != "" {
+	if wanted != a.published && wanted.ID != "" {
 		if err := a.enter(wanted); err != nil {
 			return fmt.Errorf("publish cluster %s: %w", wanted.ID, err)
 		}
@@ -80,7 +80,7 @@ func (a *Agent) followController() error {
 			return err
 		}
 	}
-	a.published, a.begun = wanted.ID, true
+	a.published, a.begun = wanted, true
 	return nil
 }
 
