@@ -31,7 +31,12 @@ type Damage struct {
 	Why  string `json:"why"`
 }
 
-func (d Damage) Error() string { return d.Path + " is damaged: " + d.Why }
+func (d Damage) Error() string {
+	if d.Part == PartHistory || d.Part == PartPresent { // a person's choice, and no fault of the files
+		return d.Why
+	}
+	return d.Path + " is damaged: " + d.Why
+}
 
 // Cure is one use of a cure.
 type Cure struct {

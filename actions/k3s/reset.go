@@ -53,7 +53,7 @@ func (s *Steps) checkHistory(ctx context.Context) error {
 	if _, asked, err := s.recoveryAsked(ctx, false); !asked {
 		return err
 	}
-	return actions.Damage{Path: EtcdDir, Why: "it has lost its quorum, and an operator has chosen this member to be the cluster"}
+	return actions.Damage{Path: EtcdDir, Why: "an operator has chosen this member to be the cluster, which has lost its quorum"}
 }
 
 // KeepEtcd implements [actions.MemberHealer].

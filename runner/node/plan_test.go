@@ -173,7 +173,7 @@ func TestPlan_TrustsTheRecordOnlyIfTheMarkersAgree(t *testing.T) {
 		"the script has moved it":   {member().with(wish(theirs, false, 2)), "running", asJoiner, ""},
 		"the script has left":       {standalone(), "record-leave", in(actions.StageLeaving, actions.Joining), ""},
 		"the script has joined":     {member().with(joinedTo(ours), joiner), "drop-identity", in(actions.StageJoining, actions.Joining), ""},
-		"founder that lost its db":  {standalone().with(markers("edge-node-cluster-mode"), joinedTo(ours), founder), "running", asFounder, joining},
+		"a lost etcd is for a cure": {standalone().with(markers("edge-node-cluster-mode"), joinedTo(ours), founder), "running", asFounder, ""},
 		"founder that lost it all":  {founder, "running", asFounder, "k3s-install node-ready " + addOns + " " + joining},
 		"wipe already done":         {standalone(), "wipe-replicas", leaver, ""},
 		"wipe before a new restore": {member().with(markers("convert-to-single-node")), "wipe-replicas", leaver, restoring},

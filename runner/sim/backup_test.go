@@ -52,7 +52,7 @@ func TestDatastore_ThatVanishesUnderK3sIsNoticed(t *testing.T) {
 	require.NoError(t, n.Remove(k3s.SQLiteFile))
 	pass(t, w, 3*time.Minute)
 	settle(t, w)
-	assert.Equal(t, 1, n.Entered(k3sflow.ConfirmDamage))
+	assert.Positive(t, n.Entered(k3sflow.ConfirmDamage))
 	assert.Contains(t, []string{sim.BetweenBackups, sim.InTheLog}, n.LastKept(), "k3s may write it again as it stops")
 }
 

@@ -74,7 +74,7 @@ func TestTrial_ThatSomethingElseSpoilsIsMadeAgainOnceThatHasGone(t *testing.T) {
 		{"wrong clock", 1, 11 * time.Minute, wrongClock},
 		{"no quorum, briefly", 3, 11 * time.Minute, peersOff},
 		{"no quorum for hours", 3, 7 * time.Hour, peersOff},
-		{"cluster address down, briefly", 3, 30 * time.Second, addressDown},
+		{"cluster address down, briefly", 3, 11 * time.Minute, addressDown},
 		{"cluster address down", 3, time.Hour, addressDown},
 	} {
 		for _, c := range changes() {

@@ -287,6 +287,7 @@ func putBacks() fsmtest.Paths {
 	due := fsm.Is(UpkeepPutBack)
 	paths := upkeep(member().When(due), PostponePutBack, PutBackAddOns)
 	paths["a missing add-on is put back"] = standalone().When(due).To(PutBackAddOns).When(fsm.Is(UpkeepNone)).To(Running).Stays()
+	paths["a cure interrupts that"] = standalone().When(due).To(PutBackAddOns).When(k3sflow.CureDue.Yes()).To(k3sflow.ConfirmDamage)
 	paths["but not on the way to base mode"] = standalone().When(due, fsm.Is(WishFounder)).To(AcceptWish)
 	blocked := standalone().When(due, fsm.Is(k3sflow.TrialWaiting), fsm.Is(WishNone, WishFounder))
 	paths["an override that cannot be tried yet keeps no add-on away"] = blocked.When(k3sflow.OverrideChanged.Yes()).To(PutBackAddOns)
