@@ -72,8 +72,9 @@ e2e: lab-deps build
 conformance: lab-deps build
 	K3S=$(abspath $(K3S)) $(GO) test -tags lab -count 1 -timeout 1h -v -run TestConformance $(ARGS) $(E2E)
 
-# The long form of every test, the simulator's included.
+# The long form of every test, the simulator's included, which must also build for other systems.
 soak: lab-deps build
+	for os in darwin windows; do GOOS=$$os $(GO) build -o /dev/null ./cmd/nodelab || exit; done
 	$(OVERLAYS) $(GO) test -tags lab,soak -count 1 -timeout 3h -p 1 $(ARGS) ./...
 
 # Measures noderunner against a floor. For example: make bench RUNS=9 ARGS='-update docs/performance.md'

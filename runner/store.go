@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"sync"
+	"syscall"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
@@ -113,7 +114,7 @@ func (s *Store[P]) Load() error {
 	s.current = record
 	if s.refused++; !files.Unreadable(s.fsys, path.Join(s.dir, StateFile), err) {
 		s.refused = 0
-	} else if s.refused >= storePatience {
+	} else if s.refused >= storePatience || errors.Is(err, syscall.ELOOP) { // no disk gets over that
 		err = fmt.Errorf("%w: %w", ErrUnusable, err)
 	}
 	if errors.Is(err, ErrUnusable) {

@@ -37,7 +37,8 @@ func Unreadable(fsys actions.FS, name string, err error) bool {
 
 // refusal reports whether a file that is there has withheld its content.
 func refusal(err error) bool {
-	return errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EBADMSG) || errors.Is(err, fs.ErrPermission)
+	return errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EBADMSG) || errors.Is(err, fs.ErrPermission) ||
+		errors.Is(err, syscall.ELOOP) // it has become a link that leads nowhere
 }
 
 // Checksum returns a file's size and CRC. It guards against a disk, not an attacker.

@@ -174,6 +174,9 @@ func (c copier) run(ctx context.Context, source, target string) error {
 	if err := c.unsynced(ctx, source, target); err != nil {
 		return err
 	}
+	if info, err := c.fsys.Lstat(target); err == nil && !info.IsDir() {
+		target = path.Dir(target) // a link may lead nowhere
+	}
 	return c.fsys.SyncAll(target)
 }
 

@@ -12,6 +12,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/spf13/afero"
 	"go.uber.org/zap"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -54,7 +55,7 @@ func (s *Steps) remade() ([]remade, error) {
 		{l.GoodOverride, s.isKeptOverride}, {l.TrialOverride, isConfig}, {l.ClusterSettings, json.Valid},
 		{l.VersionNote, anything}, {l.ChoiceNote, anything},
 		{s.backup(backupBundle), anything}, {s.backup(backupVersion), isVersion}, {actions.KubeconfigFile, anything},
-		{bundlesDir + "/.lock", anything},
+		{bundlesDir + "/.lock", anything}, {sqliteIndex, anything}, {l.Log, anything},
 	}
 	member, err := files.Exists(s.FS, EtcdWAL)
 	if !member && err == nil {
@@ -71,6 +72,16 @@ func (s *Steps) remade() ([]remade, error) {
 			if whole := wholenessOf(name); whole != nil {
 				all = append(all, remade{name, whole})
 			}
+		}
+	}
+	// These are written anew whatever they hold, so they need only be files.
+	for _, pattern := range []string{
+		DataDir + "/agent/etc/*.*", DataDir + "/agent/etc/*/*.*", DataDir + "/agent/etc/cni/net.d/*", "/var/lib/cni/bin/multus", "/var/lib/cni/networks/*/l*",
+		"/var/lib/kubelet/pods/*/etc-hosts", "/var/lib/kubelet/pods/*/plugins/*/*/ready",
+	} {
+		names, _ := afero.Glob(s.FS, pattern) // the patterns are well formed
+		for _, name := range names {
+			all = append(all, remade{name, anything})
 		}
 	}
 	return all, errors.Join(errs...)

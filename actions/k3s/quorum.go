@@ -39,7 +39,7 @@ func (s *Steps) Quorum() actions.Quorum {
 		return actions.Quorum{}
 	}
 	q := s.contact.quorum
-	q.Alone = lastMember(m) && !s.contact.rival
+	q.Alone = (q.Alone || lastMember(m)) && !s.contact.rival
 	return q
 }
 
@@ -110,6 +110,10 @@ func (s *Steps) checkEtcd(ctx context.Context) error {
 	}
 
 	q := actions.Quorum{Elsewhere: best.serves || corrupt && s.othersLead(ctx)}
+	if corrupt { // its peers may have left since it last served
+		members, _ := s.Etcd.Members(ctx)
+		q.Alone = len(members) == 1
+	}
 	if damaged {
 		q.Flaw = s.Redact(flaw.Error())
 	} else if !hasMember {
@@ -117,7 +121,7 @@ func (s *Steps) checkEtcd(ctx context.Context) error {
 	}
 	// A corrupt member stays, and stops all, if the others have no quorum without it.
 	halted := own.Alarmed && ago >= 2*strangerPatience && s.corruptionStands(ctx)
-	if m.Stage == actions.StageMember && !q.Elsewhere && (own.Leader == 0 && ago >= quorumPatience || halted) {
+	if m.Stage == actions.StageMember && !q.Elsewhere && !q.Alone && (own.Leader == 0 && ago >= quorumPatience || halted) {
 		q = s.countMembers(q, witnesses, halted || m.JoinedAs.IsValid() && m.JoinedAs != join.Address.Addr())
 	}
 	s.noteQuorum(q, slices.ContainsFunc(witnesses, func(w witness) bool { return w.alive && !(w.serves && m.Reset.After(w.reset)) }))

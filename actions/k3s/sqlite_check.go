@@ -22,6 +22,9 @@ const sqliteLog, sqliteIndex = SQLiteFile + "-wal", SQLiteFile + "-shm"
 // reading all of it can hold up its writes.
 const afterFalseAlarm = 10 * time.Minute
 
+// duringStart is how often k3s's log is searched until it serves, which on a damaged datastore it may never do.
+const duringStart = 5 * time.Second
+
 // complaint is what k3s logs when it meets damage in SQLite.
 var complaint = regexp.MustCompile(`database disk image is malformed|malformed database schema|file is not a database|no such table: kine`)
 
@@ -194,14 +197,24 @@ func (s *Steps) admitDatastore(ctx context.Context) error {
 
 // WatchDatastore implements [actions.BackupKeeper].
 func (s *Steps) WatchDatastore(ctx context.Context) error {
-	info, err := s.FS.Stat(SQLiteFile)
-	vanished := (errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0) && !s.Memory().Stage.Clustered() && s.promisesObjects()
-	_, unjudged := s.unjudged.LoadAndDelete(actions.PartDatastore)
-	if !s.complained() && !vanished && !unjudged || !s.startsOnSQLite() {
-		return nil
+	for !s.datastoreInDoubt() {
+		if s.last().served || s.Memory().Stage == actions.StageMember {
+			return nil
+		}
+		if err := actions.Sleep(ctx, s.Clock, duringStart); err != nil {
+			return err
+		}
 	}
 	if err := s.Examine(ctx, actions.PartDatastore); err != nil {
 		s.Log.Warn(err.Error())
 	}
 	return actions.Sleep(ctx, s.Clock, afterFalseAlarm) // a cure ends this
+}
+
+// datastoreInDoubt reports whether there is a new reason to read all of it.
+func (s *Steps) datastoreInDoubt() bool {
+	info, err := s.FS.Stat(SQLiteFile)
+	vanished := (errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0) && !s.Memory().Stage.Clustered() && s.promisesObjects()
+	_, unjudged := s.unjudged.LoadAndDelete(actions.PartDatastore)
+	return (s.complained() || vanished || unjudged) && s.startsOnSQLite()
 }

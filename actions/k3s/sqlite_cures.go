@@ -48,7 +48,7 @@ func (s *Steps) DropDatastoreLog(ctx context.Context) error {
 	return s.cureDatastore(ctx, func() (r actions.Replacement, err error) {
 		err = s.withoutLog(func() error {
 			info, err := s.FS.Stat(SQLiteFile)
-			if err := cmp.Or(err, s.SQLite.Check(ctx, sqliteAlone)); err != nil {
+			if err := cmp.Or(s.SQLite.Check(ctx, sqliteAlone), err); err != nil {
 				return err
 			}
 			r.LostSince = info.ModTime()

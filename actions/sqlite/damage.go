@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"syscall"
 
 	"modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
@@ -22,6 +23,11 @@ const logMagic = "\x37\x7f\x06"
 // glance must come before a file is opened. SQLite deletes the log of an empty file, and
 // passes over a log that is none in silence, with all the writes that it held.
 func glance(file string) (empty bool, err error) {
+	for _, name := range []string{file, file + "-wal"} {
+		if _, err := os.Stat(name); errors.Is(err, syscall.ELOOP) { // no fault of a disk looks so
+			return false, fmt.Errorf("%s: %w: %s is not a file", file, actions.ErrMalformed, name)
+		}
+	}
 	if info, err := os.Stat(file); err != nil || info.Size() == 0 {
 		return err == nil, err
 	}

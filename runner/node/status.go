@@ -124,7 +124,7 @@ func (s *Status) degrade(faults ...actions.Fault) {
 
 // describeK3s adds what is seen of any node with k3s.
 func (s *Status) describeK3s(seen actions.K3sObservation, cures actions.Cures) {
-	s.Cures = cures
+	s.Cures = cures.Made()
 	for _, damage := range seen.Damage {
 		s.degrade(actions.Fault{Sentence: damage.Error() + "."})
 	}

@@ -138,7 +138,14 @@ func (w *World) lostQuorum(c *k3s.Cluster) bool {
 // has a damaged etcd that only the others could mend.
 func (w *World) gone(n *Node, c *k3s.Cluster) bool {
 	hurt := n.ledger.member != "" && (w.holds(n) != c || n.corrupt() || k3s.EtcdFlaw(n.disks()) != nil)
-	return n.retired || n.ledger.left && w.holds(n) != c || hurt && len(c.Members) > 1
+	return n.retired || n.ledger.left && w.holds(n) != c || hurt && (len(c.Members) > 1 || w.deserted(n, c))
+}
+
+// deserted reports whether a member's peers have taken themselves out of its etcd, and are still
+// meant for it. With files that etcd cannot read, the member cannot know that it is the last.
+func (w *World) deserted(n *Node, c *k3s.Cluster) bool {
+	return k3s.EtcdFlaw(n.disks()) != nil && !w.founded[slices.Index(w.Fleet.Clusters, c)].reset &&
+		slices.ContainsFunc(w.Nodes, func(peer *Node) bool { return peer != n && peer.Wish != nil && peer.Wish.ID == w.clusterID(c) })
 }
 
 func (w *World) named(name string) *Node {

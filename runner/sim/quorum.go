@@ -39,7 +39,7 @@ func (n *Node) SpoilEtcd(file, content string) {
 func (n *Node) CorruptEtcd() {
 	if s := n.Server(); s != nil && s.RaiseCorrupt() {
 		n.world.Say(n.Name, "etcd raises the alarm CORRUPT")
-		_, n.ledger.corrupt = n.world.Fleet.ClusterOnDisk(n.Files)
+		n.ledger.corrupt = s.Cluster.Members[slices.IndexFunc(s.Cluster.Members, func(m k3s.Member) bool { return m.Node == n.Name })].Name
 	}
 }
 

@@ -92,6 +92,9 @@ func (t *tree) differs(e entry) (bool, error) {
 	switch info, err := t.fsys.Lstat(t.dir + e.name); {
 	case err != nil:
 		return errors.Is(err, fs.ErrNotExist), files.IgnoreMissing(err)
+	case e.Typeflag == tar.TypeSymlink && info.Mode().Type() == fs.ModeSymlink:
+		target, err := t.fsys.Readlink(t.dir + e.name)
+		return err == nil && target != e.Linkname, err
 	case e.Typeflag != tar.TypeReg || !info.Mode().IsRegular():
 		return e.Typeflag == tar.TypeReg && info.Mode().Type() == fs.ModeSymlink, nil
 	case info.Size() != e.Size:
@@ -139,7 +142,7 @@ func (t *tree) restore(e entry) (err error) {
 		}
 		return t.fsys.Link(t.dir+existing, name)
 	case tar.TypeSymlink:
-		err = t.fsys.Symlink(e.Linkname, name)
+		err = errors.Join(files.IgnoreMissing(t.fsys.Remove(name)), t.fsys.Symlink(e.Linkname, name))
 	default:
 		err = t.write(name, e.content)
 	}

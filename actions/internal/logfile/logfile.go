@@ -22,7 +22,9 @@ const logLimit, logCopies = 5 << 20, 3
 // A writer that does not append goes on at its old offset, as k3s does once it
 // has rotated its log by itself. Such a log is left to its writer from then on.
 func Rotate(ctx context.Context, fsys actions.FS, name string) error {
-	if info, err := fsys.Stat(name); err != nil || info.Size() <= logLimit {
+	if info, err := fsys.Stat(name); files.Unreadable(fsys, name, err) {
+		return files.Remove(fsys, name) // or its program could not open it
+	} else if err != nil || info.Size() <= logLimit {
 		return files.IgnoreMissing(err)
 	}
 	if sparse, err := startsWithHole(fsys, name); sparse || err != nil {

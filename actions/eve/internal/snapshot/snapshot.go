@@ -98,7 +98,7 @@ func (s Snapshot) Check(fsys actions.FS) error {
 }
 
 func sizeOf(fsys actions.FS, name string) (int64, error) {
-	info, err := fsys.Stat(name)
+	info, err := fsys.Lstat(name)
 	if err != nil {
 		return 0, files.IgnoreMissing(err)
 	}

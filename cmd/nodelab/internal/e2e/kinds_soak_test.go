@@ -47,7 +47,7 @@ func kinds() []kind {
 		is("the runner's history", derived, `nodefsm/journal\.jsonl.*`),
 		is("the runner's state", secrets, `nodefsm/state\.json`),
 		is("the runner's notes", journals, `{lib}/nodefsm/.*`),
-		is("backups", derived, `{ours}/(aside|backups)/.*`),
+		is("backups", derived, `{ours}/aside/.*`),
 		is("downloaded manifests", derived, `{ours}/manifests/.*`),
 		is("the runner's settings and secrets", stores, `{ours}/[^/]*`),
 		is("the first boot's snapshot", derived, `vault/kube-save-var-lib.*`),
@@ -79,6 +79,7 @@ func kinds() []kind {
 		is("unpacked layers", secrets, `{ctd}\.snapshotter\.v1\.overlayfs/snapshots/\d+/fs/(bin/.*|entrypoint\.sh|kernel)`),
 		is("containers' own layers", derived, `{ctd}\.snapshotter\.v1\.overlayfs/snapshots/.*`),
 		is("containers' status", derived, `{ctd}\.grpc\.v1\.cri/.*`),
+		is("the list of synced layers", journals, `vault/containerd/nodefsm-synced-layers`),
 		is("pulled content", derived, `{ctd}\.content\.v1\.content/.*`),
 	}
 }

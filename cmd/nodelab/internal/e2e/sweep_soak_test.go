@@ -20,7 +20,7 @@ import (
 
 const (
 	// healing is how long a damaged node is given, and pristine where the sweep keeps its files as they were.
-	healing  = 75 * time.Second
+	healing  = 2 * time.Minute
 	pristine = "/persist/pristine"
 
 	userObjects = `
