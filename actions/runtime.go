@@ -27,9 +27,10 @@ const (
 )
 
 const (
-	// K3sRuntimeRoot holds the store of the containerd that k3s starts, and EVERuntimeRoot that of EVE's.
+	// K3sRuntimeRoot holds the store of the containerd that k3s starts.
 	K3sRuntimeRoot = "/var/lib/rancher/k3s/agent/containerd"
+	// EVERuntimeRoot holds that of EVE's.
 	EVERuntimeRoot = "/persist/vault/containerd"
-	// SnapshotsDir, below either, has a directory for each layer and each container.
+	// SnapshotsDir lies below either, and has a directory for each layer and each container.
 	SnapshotsDir = "io.containerd.snapshotter.v1.overlayfs/snapshots"
 )

@@ -124,7 +124,7 @@ func (s *Steps) checkEtcd(ctx context.Context) error {
 	if m.Stage == actions.StageMember && !q.Elsewhere && !q.Alone && (own.Leader == 0 && ago >= quorumPatience || halted) {
 		q = s.countMembers(q, witnesses, halted || m.JoinedAs.IsValid() && m.JoinedAs != join.Address.Addr())
 	}
-	s.noteQuorum(q, slices.ContainsFunc(witnesses, func(w witness) bool { return w.alive && !(w.serves && m.Reset.After(w.reset)) }))
+	s.noteQuorum(q, slices.ContainsFunc(witnesses, func(w witness) bool { return w.alive && (!w.serves || !m.Reset.After(w.reset)) }))
 
 	stranger := actions.Damage{Path: EtcdDir}
 	switch {

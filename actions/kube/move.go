@@ -12,10 +12,11 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 )
 
+const persistentVolume actions.Kind = "v1/PersistentVolume"
+
 const (
-	persistentVolume actions.Kind = "v1/PersistentVolume"
-	hostLabel                     = "kubernetes.io/hostname"
-	moveKey                       = "move.json"
+	hostLabel = "kubernetes.io/hostname"
+	moveKey   = "move.json"
 )
 
 // Move carries what is tied to a host's earlier Nodes over to its present one. It keeps its

@@ -106,13 +106,13 @@ func TestFound_WaitsWhileEVEMayRollBack(t *testing.T) {
 	const topic = "/run/nodeagent/NodeAgentStatus/nodeagent.json"
 	w := started(t, sim.Standalone(1))
 	n := w.Nodes[0]
-	n.Publish(topic, `{"Name":"nodeagent","UpdateInprogress":true}`)
+	require.NoError(t, n.Publish(topic, `{"Name":"nodeagent","UpdateInprogress":true}`))
 	w.CreateCluster(eve.Replicated)
 	pass(t, w, 10*time.Minute)
 	assert.Zero(t, n.Entered("accept-wish"))
 	assert.Contains(t, n.Report().WishWaitsFor, "EVE to finish testing its new image")
 
-	n.Publish(topic, `{"Name":"nodeagent","UpdateInprogress":false}`)
+	require.NoError(t, n.Publish(topic, `{"Name":"nodeagent","UpdateInprogress":false}`))
 	settle(t, w)
 	assert.Equal(t, 1, n.Entered("found-etcd"))
 }

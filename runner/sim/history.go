@@ -176,12 +176,27 @@ func (w *World) askAtRandom() {
 		for _, n := range nodes {
 			if pick < len(versions) {
 				n.tell(n.SetK3sVersion, versions[pick])
+				n.correctRelease()
 			} else {
 				n.tell(n.SetOverride, overrides[pick-len(versions)])
 				n.correctOverride()
 			}
 		}
 	}
+}
+
+// correctRelease is an operator who replaces a release that crashes, on a node that has done a
+// first boot on it and so has no other to go back to.
+func (n *Node) correctRelease() {
+	bad := n.K3sVersion
+	if n.world.Fleet.Defects[bad] != k3s.Relapses {
+		return
+	}
+	n.Site.After(time.Hour, func() {
+		if n.K3sVersion == bad && n.ledger.started == bad && n.Entered(k3sflow.K3sInstall) > 0 {
+			n.tell(n.SetK3sVersion, choose(minor(bad) == minor(NextK3s), NextK3s, PatchedK3s))
+		}
+	})
 }
 
 // correctOverride is an operator who clears a bad override that keeps a node in

@@ -17,10 +17,10 @@ import (
 
 // The user's objects of [Node.WriteAroundBackups], the oldest first.
 const (
-	// BeforeBackups is in two backups, and BetweenBackups in the newer.
-	BeforeBackups, BetweenBackups = "default/before-backups", "default/between-backups"
-	// AfterBackups is in the database, and InTheLog only in its log.
-	AfterBackups, InTheLog = "default/after-backups", "default/in-the-log"
+	BeforeBackups  = "default/before-backups"  // in two backups
+	BetweenBackups = "default/between-backups" // in the newer of them
+	AfterBackups   = "default/after-backups"   // in the database
+	InTheLog       = "default/in-the-log"      // only in its log
 )
 
 func usersObjects() []string { return []string{BeforeBackups, BetweenBackups, AfterBackups, InTheLog} }
@@ -43,7 +43,7 @@ func backupScenarios() []Scenario {
 			return n.world.Fleet.Rot(n.Machine, disk, k3s.RottenIndex)
 		}),
 		curing("drop-datastore-log", "The datastore's log is another's.", AfterBackups, overwrite(k3s.SQLiteFile+"-wal", "revision 1\n")),
-		curing("restore-datastore", "The datastore is empty, and the newest backup has rotted.", BeforeBackups, func(n *Node, disk machine.Files) error {
+		curing("restore-datastore", "The datastore is empty, and the newest backup has rotted.", BeforeBackups, func(_ *Node, disk machine.Files) error {
 			names := backupsOn(disk)
 			return cmp.Or(disk.Publish(k3s.SQLiteFile, ""), disk.Publish(path.Join(AsideDir, names[len(names)-1], "files", k3s.SQLiteFile), noise))
 		}),

@@ -38,11 +38,12 @@ func boltLeaf(values map[string]string) []byte {
 	buckets := map[string]map[string]string{} // nil for a plain value
 	for path, value := range values {
 		key, rest, nested := strings.Cut(path, " ")
-		if !nested {
+		switch {
+		case !nested:
 			buckets[key] = nil
-		} else if buckets[key] == nil {
+		case buckets[key] == nil:
 			buckets[key] = map[string]string{rest: value}
-		} else {
+		default:
 			buckets[key][rest] = value
 		}
 	}

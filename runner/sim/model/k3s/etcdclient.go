@@ -34,11 +34,11 @@ func (m Member) ID() actions.MemberID {
 func (c *Cluster) Leader() *Server {
 	var first *Server
 	for _, s := range c.servers {
-		if !s.quorate() || c.learns(s.member) {
-			continue
-		} else if s.member == c.leader {
+		switch {
+		case !s.quorate() || c.learns(s.member):
+		case s.member == c.leader:
 			return s
-		} else if first == nil {
+		case first == nil:
 			first = s
 		}
 	}
