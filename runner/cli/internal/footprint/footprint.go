@@ -21,14 +21,27 @@ var mapping = regexp.MustCompile(`(?ms)^([0-9a-f]+-[0-9a-f]+) (\S+) .*?^Anonymou
 // quietFor is how long without a line in the log shows that a burst of work is over.
 const quietFor = 3 * time.Second
 
-// Tidier is a sink for a log. It calls [Shrink] each time that the log has fallen silent.
+// Garbage may grow to so many percent of the live heap. A process at work needs its
+// processor, and one at rest its memory.
+const garbageAtWork, garbageAtRest = 200, 30
+
+// Tidier is a sink for a log. It calls [Shrink] each time that the log has fallen silent, and
+// keeps the heap small until the next line.
 type Tidier struct{ timer *time.Timer }
 
 // NewTidier returns one that takes the start of the process for work.
-func NewTidier() Tidier { return Tidier{time.AfterFunc(quietFor, Shrink)} }
+func NewTidier() Tidier {
+	debug.SetGCPercent(garbageAtWork)
+	return Tidier{time.AfterFunc(quietFor, func() {
+		debug.SetGCPercent(garbageAtRest)
+		Shrink()
+	})}
+}
 
 func (t Tidier) Write(line []byte) (int, error) {
-	t.timer.Reset(quietFor)
+	if atWork := t.timer.Reset(quietFor); !atWork {
+		debug.SetGCPercent(garbageAtWork)
+	}
 	return len(line), nil
 }
 
