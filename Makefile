@@ -70,7 +70,7 @@ e2e: lab-deps build
 
 # Checks the stand-in for k3s, or with K3S=PATH a real one.
 conformance: lab-deps build
-	K3S=$(abspath $(K3S)) $(GO) test -tags lab -count 1 -timeout 1h -v -run TestConformance $(ARGS) $(E2E)
+	K3S=$(abspath $(K3S)) $(GO) test -tags lab,soak -count 1 -timeout 1h -v -run TestConformance $(ARGS) $(E2E)
 
 # The long form of every test, the simulator's included, which must also build for other systems.
 soak: lab-deps build

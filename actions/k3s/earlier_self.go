@@ -40,10 +40,10 @@ func (s *Steps) findSelves(ctx context.Context, a *admission, nodes []k3sapi.Nod
 			a.orphans = append(a.orphans, m)
 		case here:
 			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node address: etcd's member %s, of another device, has %v", m.Name, address)}
-		case m.Node() == own:
-			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node name: etcd's member %s, at %v, has no Node that says whose it is", m.Name, m.Address())}
 		case !slices.ContainsFunc(nodes, isItsNode) && s.strayed(ctx, m):
 			a.orphans = append(a.orphans, m)
+		case m.Node() == own:
+			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node name: etcd's member %s, at %v, has no Node that says whose it is", m.Name, m.Address())}
 		}
 	}
 	return nil

@@ -37,5 +37,7 @@ func endpoint(s server) {
 	s.stop()
 	s.RemoveAll(stateDB + "-wal")
 	s.Write(stateDB, strings.Repeat("noise", 1000))
-	s.refuse(1, "database")
+	s.launch() // kine may go on trying for five minutes
+	s.await("the log to blame the file", func() bool { return s.logged("file is not a database") || s.logged("disk image is malformed") })
+	assert.False(s.t, s.Ready())
 }

@@ -1,6 +1,8 @@
 package conformance
 
 import (
+	"time"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -29,7 +31,10 @@ func resetting(founder, joiner server) {
 	require.NoError(joiner.t, joiner.Create(configMap("before")))
 
 	// A member at another address still reaches its peer, and serves once etcd is told.
+	// The peer restarts too, since k3s ends when it has been without quorum for a while.
+	founder.stop()
 	joiner.stop()
+	founder.launch()
 	moved := joiner.AddAddress()
 	joiner.configure(founder.asServer(), clusterToken, "node-ip: "+moved)
 	joiner.stall("this server is a not a member of the etcd cluster")
@@ -66,6 +71,7 @@ func snapshots(s server) {
 	s.Write(bad, "noise")
 	s.reset(false, "", "--cluster-reset-restore-path="+bad)
 	assert.False(s.t, s.Exists(etcdLog), "the member goes before the file is checked")
+	s.Sleep(time.Second) // k3s names the directory that it moves away by the second
 	s.reset(true, resetDone, "--cluster-reset-restore-path="+good)
 	s.serve()
 	assert.True(s.t, s.has(configMap("before")))

@@ -175,8 +175,7 @@ func checkOfflineBoot(t *testing.T, l lab) {
 	// A cut just after a pod has started leaves its entry like this.
 	n.sh("truncate -s 0 /var/lib/cni/results/*; sync -f /persist")
 	l.run("releases", "off")
-	l.run("cut", "node1")
-	n.bootAfter(dropRoute)
+	n.powerCycle()
 	n.awaitRunning("single")
 	assert.Equal(t, []string{"running"}, n.statesSinceResume())
 	assert.Equal(t, before, n.sh(installed))

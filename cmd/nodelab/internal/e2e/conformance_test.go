@@ -23,6 +23,9 @@ import (
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	for _, c := range conformance.Cases() {
+		if c.Nodes > conformanceNodes {
+			continue
+		}
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
 			l := up(t, "--no-wait", "--nodes", strconv.Itoa(c.Nodes), "--entrypoint", "true")

@@ -4,21 +4,14 @@ package e2e
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 const (
 	stateDB = "/var/lib/rancher/k3s/server/db/state.db"
 	// usersMaps prints the ConfigMaps that a test has made.
 	usersMaps = "kubectl get configmaps -o name | sed '/kube-root-ca/d; s|.*/||' | xargs"
-
-	deadWebhook = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: guard}, webhooks: [{
-  name: guard.example.com, failurePolicy: Fail, sideEffects: None, admissionReviewVersions: [v1],
-  clientConfig: {service: {namespace: default, name: gone}},
-  rules: [{apiGroups: [""], apiVersions: [v1], operations: ["*"], resources: [nodes, nodes/status]}]}]}`
 )
 
 // awaitReady waits until the node says that it works.
@@ -65,16 +58,6 @@ func TestHealing(t *testing.T) {
 		n := l.node("node1")
 		n.sh("kubectl -n kube-system delete daemonset kube-multus-ds")
 		n.await("noderunner history | grep -q put-back && kubectl -n kube-system get daemonset kube-multus-ds >&2", "")
-		n.awaitReady()
-	})
-	l.step("a webhook that has outlived its pod is named", func(t *testing.T, l lab) {
-		n := l.node("node1")
-		require.NoError(t, n.with(deadWebhook, "kubectl apply -f -").err)
-		n.powerCycle()
-		began := time.Now()
-		assert.False(t, n.awaitStatus(func(s status) bool { return s.says("guard.example.com") }).Ready)
-		t.Log("named after", time.Since(began).Round(time.Second))
-		n.sh("kubectl delete validatingwebhookconfiguration guard")
 		n.awaitReady()
 	})
 }

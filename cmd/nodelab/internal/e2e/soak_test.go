@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	conformanceNodes       = 3
 	randomCuts             = 20
 	crowdSize, crowdRounds = 1000, 210
 )
