@@ -27,7 +27,7 @@ type Node interface {
 	API
 	// Address is the one at which the other nodes reach it.
 	Address() string
-	// AddAddress gives it a second one, and returns that.
+	// AddAddress gives it a second one, from which it then calls the others, and returns that.
 	AddAddress() string
 	// Sleep lets time pass on all nodes.
 	Sleep(d time.Duration)

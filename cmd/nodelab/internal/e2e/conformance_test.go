@@ -181,6 +181,6 @@ func (n bare) EtcdMove(address string) error {
 
 func (n bare) AddAddress() string {
 	address := strings.Replace(n.address, ".0.", ".0.1", 1)
-	n.sh("ip address add " + address + "/24 dev eth0")
+	n.sh("ip address add " + address + "/24 dev eth0; ip route replace 10.77.0.0/24 dev eth0 src " + address) // etcd compares a caller's address with its certificate
 	return address
 }
