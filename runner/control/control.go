@@ -63,8 +63,11 @@ func Serve[R any](ctx context.Context, listener net.Listener, handle func(Comman
 			return nil
 		case errors.Is(err, net.ErrClosed):
 			return err
-		default:
-			time.Sleep(time.Second) // out of descriptors, which may pass
+		default: // out of descriptors, which may pass
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Second):
+			}
 		}
 	}
 }
