@@ -29,6 +29,7 @@ func newDraft(stored *cluster.Node, config *maintconfig.Config, now time.Time) *
 	node.Labels, node.Annotations, node.Finalizers = map[string]string{}, map[string]string{}, slices.Clone(node.Finalizers)
 	maps.Copy(node.Labels, stored.Labels)
 	maps.Copy(node.Annotations, stored.Annotations)
+	delete(node.Annotations, enteringAnnotation)
 	d := &draft{Node: &cluster.Node{Node: &node, Record: stored.Record.Clone()}}
 	maps.DeleteFunc(d.Record.Profiles, func(name string, _ cluster.Stay) bool { return !stored.Has(name) })
 	for _, name := range stored.Profiles() {

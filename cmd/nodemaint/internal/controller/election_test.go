@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/nodefsm/nodefsm/states/maintenance"
 )
 
 func TestLease_IsReleasedOnlyAfterTheLastPass(t *testing.T) {
@@ -81,4 +83,34 @@ func TestLease_OutlastsEveryPatch(t *testing.T) {
 	require.NotEmpty(t, allowed)
 	// A pass may begin when two thirds of the lease have gone.
 	assert.LessOrEqual(t, slices.Max(allowed), b.LeaseDuration/3)
+}
+
+func TestLease_LatePatchOfTheLastLeaderPutsNoSecondNodeInMaintenance(t *testing.T) {
+	for patchesBefore := range 2 {
+		b := newBench(t, round, noHook)
+		for _, name := range []string{"n1", "n2"} {
+			b.add(name, "os", labels{"due": ""})
+			b.pass(name)
+			require.Equal(t, maintenance.Required, b.state(name))
+		}
+		sent, leads := 0, true
+		b.leading = func() bool { return leads }
+		b.Client = patchSpy{b.api, func(ctx context.Context) {
+			if sent++; sent != patchesBefore+1 {
+				return
+			}
+			leads = false
+			next, end := b.newTerm(t.Context(), func() bool { return true })
+			defer end()
+			for _, node := range b.nodes {
+				next.view.Put(node)
+			}
+			require.NoError(t, next.fence(ctx))
+			next.handle(ctx, "n2", b.config)
+		}}
+		b.pass("n1")
+		assert.Equal(t, maintenance.InMaintenance, b.state("n2"))
+		assert.Equal(t, maintenance.Required, b.state("n1"))
+		assert.NotContains(t, b.nodes["n2"].Annotations, enteringAnnotation)
+	}
 }

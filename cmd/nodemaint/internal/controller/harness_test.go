@@ -86,7 +86,7 @@ type bench struct {
 	revision int
 	events   chan string
 	logs     *observer.ObservedLogs
-	// loseAnswer makes the next patch succeed, and seem to fail.
+	// loseAnswer makes the next patch but for a mark succeed, and seem to fail.
 	loseAnswer bool
 }
 
@@ -141,7 +141,7 @@ func (b *bench) patch(action clienttesting.Action) (bool, runtime.Object, error)
 		return true, nil, apierrors.NewConflict(corev1.Resource("nodes"), old.Name, nil)
 	}
 	b.store(patched)
-	if b.loseAnswer {
+	if b.loseAnswer && patched.Annotations[enteringAnnotation] == "" {
 		b.loseAnswer = false
 		return true, nil, apierrors.NewTimeoutError("lost", 0)
 	}

@@ -34,14 +34,17 @@ func (p *pass) write(ctx context.Context) error {
 	if !p.leading() {
 		return errLeaseLapsed
 	}
+	if err := p.markEntry(ctx); err != nil {
+		return err
+	}
 	patch, err := p.draft.patch(p.stored)
 	if err != nil || patch == nil {
 		return err
 	}
-	// The client's retries must end within what is left of the lease.
-	ctx, cancel := context.WithTimeout(ctx, p.LeaseDuration/3)
-	defer cancel()
-	node, err := p.Client.CoreV1().Nodes().Patch(ctx, p.stored.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if !p.leading() { // only a check that follows the mark shows that the next leader will see it
+		return errLeaseLapsed
+	}
+	node, err := p.patch(ctx, p.stored.Name, patch)
 	if err != nil {
 		// Even a conflict may be the client's own retry meeting a write that succeeded.
 		if !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) {
@@ -50,8 +53,21 @@ func (p *pass) write(ctx context.Context) error {
 		}
 		return err
 	}
-	node.ManagedFields = nil
-	p.stored = cluster.NewNode(node)
-	p.view.Wrote(p.stored)
+	p.stored = node
 	return nil
+}
+
+// patch sends a merge patch, and puts the result in the view.
+func (t *term) patch(ctx context.Context, name string, patch []byte) (*cluster.Node, error) {
+	// The client's retries must end within what is left of the lease.
+	ctx, cancel := context.WithTimeout(ctx, t.LeaseDuration/3)
+	defer cancel()
+	patched, err := t.Client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil {
+		return nil, err
+	}
+	patched.ManagedFields = nil
+	node := cluster.NewNode(patched)
+	t.view.Wrote(node)
+	return node, nil
 }

@@ -71,7 +71,7 @@ func (c *Controller) newTerm(ctx context.Context, leading func() bool) (*term, f
 func (c *Controller) lead(ctx context.Context, leading func() bool) {
 	t, end := c.newTerm(ctx, leading)
 	defer end()
-	if t.view.Watch(ctx, c.Client, t.queue.Add) != nil {
+	if t.view.Watch(ctx, c.Client, t.queue.Add) != nil || t.fence(ctx) != nil {
 		return // ctx has ended
 	}
 	c.current.Store(t)
