@@ -3,17 +3,21 @@ package actions
 import (
 	"context"
 	"errors"
+	"fmt"
 )
 
 // ErrMalformed says that a database could be read from its disk, and makes no sense.
 // A disk that fails or is full gives other errors.
 var ErrMalformed = errors.New("malformed database")
 
+// ErrShortLog is the [ErrMalformed] of a database whose write-ahead log has lost its end, or is gone.
+var ErrShortLog = fmt.Errorf("%w: its log has lost writes", ErrMalformed)
+
 // SQLite works on the files in which kine keeps a standalone k3s's datastore. A file
 // is read together with its write-ahead log. Errors name the file.
 type SQLite interface {
-	// Peek reads a few pages, however large the file is, and changes no data. A file that
-	// is empty, or that kine has not written to, gives the zero value.
+	// Peek reads a few pages and the log, however large the file is, and changes no data. A file
+	// that is empty, or that kine has not written to, gives the zero value.
 	Peek(ctx context.Context, file string) (DatastoreHead, error)
 	// Check reads all of a file, and changes no data. It can hold up the writes of a k3s
 	// that uses the file.

@@ -48,7 +48,7 @@ func (s *Steps) DropDatastoreLog(ctx context.Context) error {
 	return s.cureDatastore(ctx, func() (r actions.Replacement, err error) {
 		err = s.withoutLog(func() error {
 			info, err := s.FS.Stat(SQLiteFile)
-			if err := cmp.Or(s.SQLite.Check(ctx, sqliteAlone), err); err != nil {
+			if err := cmp.Or(s.SQLite.Check(ctx, sqliteAlone), s.keepWholeCommits(ctx), err); err != nil {
 				return err
 			}
 			r.LostSince = info.ModTime()
@@ -56,6 +56,24 @@ func (s *Steps) DropDatastoreLog(ctx context.Context) error {
 		})
 		return r, err
 	})
+}
+
+// keepWholeCommits gives sqliteAlone what is left of a log that has only lost its end,
+// if that takes it further. It does not if the database has taken in more than that.
+func (s *Steps) keepWholeCommits(ctx context.Context) error {
+	if _, err := s.SQLite.Peek(ctx, SQLiteFile); !errors.Is(err, actions.ErrShortLog) {
+		return nil
+	}
+	forget := func() error { return files.Remove(s.FS, sqliteAlone+"-wal", sqliteAlone+"-shm") }
+	without, err := s.SQLite.Peek(ctx, sqliteAlone)
+	if err := cmp.Or(err, forget(), files.IgnoreMissing(s.FS.Link(sqliteLog, sqliteAlone+"-wal"))); err != nil {
+		return err
+	}
+	with, err := s.SQLite.Peek(ctx, sqliteAlone)
+	if err = cmp.Or(err, s.SQLite.Check(ctx, sqliteAlone)); errors.Is(err, actions.ErrMalformed) || err == nil && with.Revision <= without.Revision {
+		return forget()
+	}
+	return err
 }
 
 // RestoreDatastore implements [actions.BackupKeeper].

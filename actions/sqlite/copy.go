@@ -30,6 +30,11 @@ func (Files) Copy(ctx context.Context, source, target string) error {
 	if err := created.Close(); err != nil {
 		return err
 	}
+	guard, err := guardIndex(source)
+	if err != nil {
+		return err
+	}
+	defer guard.Close()
 	// Each batch is synced, so that no heap of dirty pages holds up k3s's own syncs.
 	err = use(ctx, target, "rw", func(c conn) error {
 		if err := c.do(ctx, `PRAGMA journal_mode = OFF; PRAGMA cache_size = -8192; ATTACH ?1 AS source`, address(source, "ro")); err != nil {

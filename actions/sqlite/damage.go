@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -17,11 +16,10 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 )
 
-// logMagic begins every write-ahead log.
-const logMagic = "\x37\x7f\x06"
+var errNoLog = fmt.Errorf("%w: its log is not a write-ahead log", actions.ErrMalformed)
 
 // glance must come before a file is opened. SQLite deletes the log of an empty file, and
-// passes over a log that is none in silence, with all the writes that it held.
+// passes over a damaged log in silence, with all the writes that it held.
 func glance(file string) (empty bool, err error) {
 	for _, name := range []string{file, file + "-wal"} {
 		if _, err := os.Stat(name); errors.Is(err, syscall.ELOOP) { // no fault of a disk looks so
@@ -31,18 +29,10 @@ func glance(file string) (empty bool, err error) {
 	if info, err := os.Stat(file); err != nil || info.Size() == 0 {
 		return err == nil, err
 	}
-	log, err := os.Open(file + "-wal")
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, err
+	if err := checkLog(file); err != nil {
+		return false, fmt.Errorf("%s: %w", file, err)
 	}
-	defer log.Close()
-	start, err := io.ReadAll(io.LimitReader(log, int64(len(logMagic))))
-	if err == nil && !bytes.HasPrefix([]byte(logMagic), start) {
-		err = fmt.Errorf("%s: %w: its log is not a write-ahead log", file, actions.ErrMalformed)
-	}
-	return false, err
+	return false, nil
 }
 
 // classify makes SQLite's words for damage an [actions.ErrMalformed].

@@ -96,6 +96,11 @@ func (c conn) get(ctx context.Context, query string, columns ...any) error {
 
 // use opens a file in one of SQLite's modes, for as long as work takes.
 func use(ctx context.Context, file, mode string, work func(conn) error) error {
+	guard, err := guardIndex(file)
+	if err != nil {
+		return err
+	}
+	defer guard.Close()
 	// Temporary tables stay in memory, so that nothing is written outside the file's directory.
 	db, err := sql.Open("sqlite", address(file, mode)+"&_pragma=busy_timeout(30000)&_pragma=cell_size_check(1)&_pragma=temp_store(memory)")
 	if err != nil {

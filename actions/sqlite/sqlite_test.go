@@ -88,3 +88,47 @@ func TestPeek_FileThatCannotBeRead_IsNotMalformed(t *testing.T) {
 	require.Error(t, err)
 	assert.NotErrorIs(t, err, actions.ErrMalformed)
 }
+
+// leftByACut returns a copy of an open datastore's files, of which the index may be older.
+func leftByACut(t *testing.T, live string, index []byte) string {
+	file := filepath.Join(t.TempDir(), "state.db")
+	for _, suffix := range []string{"", "-wal"} {
+		require.NoError(t, os.WriteFile(file+suffix, read(t, live+suffix), 0o600))
+	}
+	require.NoError(t, os.WriteFile(file+"-shm", index, 0o600))
+	return file
+}
+
+func read(t *testing.T, file string) []byte {
+	content, err := os.ReadFile(file)
+	require.NoError(t, err)
+	return content
+}
+
+func TestPeek_ChangedByteAnywhereInTheLog_IsFound(t *testing.T) {
+	live := filepath.Join(t.TempDir(), "live")
+	require.NoError(t, open(t, live).Put(t.Context(), "/a", []byte("1")))
+	size := len(read(t, live+"-wal"))
+	for _, at := range []int{0, 9, 17, 30, 33, 41, 50, size / 2, size - 1} {
+		file := leftByACut(t, live, read(t, live+"-shm"))
+		log := read(t, file+"-wal")
+		log[at] ^= 1
+		require.NoError(t, os.WriteFile(file+"-wal", log, 0o600))
+		_, err := sqlite.Files{}.Peek(t.Context(), file)
+		require.ErrorIs(t, err, actions.ErrMalformed, "byte %d", at)
+	}
+}
+
+func TestPeek_IndexOlderThanTheLog_IsNoDamage(t *testing.T) {
+	ctx, live := t.Context(), filepath.Join(t.TempDir(), "live")
+	k := open(t, live)
+	require.NoError(t, k.Put(ctx, "/a", make([]byte, 64<<10)))
+	index := read(t, live+"-shm")
+	for _, then := range []string{"a further commit", "a log that is begun again"} {
+		require.NoError(t, k.Put(ctx, then, []byte("1")))
+		_, err := sqlite.Files{}.Peek(ctx, leftByACut(t, live, index))
+		require.NoError(t, err, then)
+		_, err = k.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
+		require.NoError(t, err)
+	}
+}

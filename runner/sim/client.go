@@ -138,7 +138,7 @@ func (n *Node) auditWrites() {
 			n.violate("I10", "has lost ConfigMap %s, which its cluster acknowledged", written.name)
 		case !written.onTrial && !harmed:
 			n.violate("I10", "has lost ConfigMap %s, though its k3s could open the datastore", written.name)
-		case !n.admitsLoss(written) && !n.shortenedLog():
+		case !n.admitsLoss(written):
 			n.violate("I10", "has lost ConfigMap %s of %s, and its status does not say so", written.name, written.wall.Format(time.RFC3339))
 		}
 		if kept := has(aside, written.name) || written.cluster != nil && slices.Contains(aside, written.cluster.Store); !kept && !crowded && !harmed {

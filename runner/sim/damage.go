@@ -142,11 +142,6 @@ func (n *Node) hurtDatastore() bool {
 	return slices.ContainsFunc(n.wounds, func(w wound) bool { return strings.Contains(w.file, "/db/") && !strings.HasPrefix(w.file, SnapshotDir) })
 }
 
-// shortenedLog reports whether SQLite's log has lost its end, which looks just as if that had never been written.
-func (n *Node) shortenedLog() bool {
-	return slices.ContainsFunc(n.wounds, func(w wound) bool { return strings.HasSuffix(w.file, "/state.db-wal") && w.kind != Noise })
-}
-
 // auditWounds checks that a cure has deleted no part of a damaged database (I2).
 func (n *Node) auditWounds() {
 	disk := n.disks()

@@ -76,6 +76,8 @@ func (l library) open(name string) (*kube.Store, error) {
 	store, err := l.fleet.ReadSQLite(l.files, name)
 	if magic := "rev"; err == nil && base != "" && !strings.HasPrefix(magic, log[:min(len(log), len(magic))]) {
 		err = errMalformed
+	} else if err == nil && base != "" && outrun(l.files.Text(name+"-shm"), base, log) {
+		err = actions.ErrShortLog
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -134,5 +136,5 @@ func (l library) Advance(_ context.Context, name string, revision int64) error {
 	if l.files.Exists(name + "-wal") {
 		changed, lines = name+"-wal", l.files.Text(name)+lines
 	}
-	return l.files.Publish(changed, lines)
+	return cmp.Or(l.files.RemoveAll(name+"-shm"), l.files.Publish(changed, lines))
 }

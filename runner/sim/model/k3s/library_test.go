@@ -43,13 +43,13 @@ func realRig(t *testing.T) datastoreRig {
 	var indexPage int64
 	require.NoError(t, k.QueryRowContext(ctx, `SELECT rootpage FROM sqlite_schema WHERE name = 'further'`).Scan(&indexPage))
 	require.NoError(t, k.Put(ctx, "/registry/last", []byte("last")))
-	for _, suffix := range []string{"", "-wal"} {
+	for _, suffix := range []string{"", "-wal", "-shm"} {
 		content, err := os.ReadFile(filepath.Join(dir, "live") + suffix)
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(r.file+suffix, content, 0o600))
 	}
 	r.rot = func(rot Rot) {
-		require.NoError(t, os.Remove(r.file+"-wal"))
+		r.dropLog(t)
 		content, err := os.ReadFile(r.file)
 		require.NoError(t, err)
 		page := map[Rot]int64{RottenIndex: indexPage, RottenRows: indexPage - 4}[rot] // one of the large value's
@@ -68,7 +68,9 @@ func modelRig(t *testing.T) datastoreRig {
 	base := fleet.revisionLine(store.Head)
 	store.Put(&kube.Object{Ref: rawKey("/registry/last")})
 	require.NoError(t, files.Write(SQLiteFile, base, 0o600))
-	require.NoError(t, files.Write(sqliteLog, base+fleet.revisionLine(store.Head), 0o600))
+	log := base + fleet.revisionLine(store.Head)
+	require.NoError(t, files.Write(sqliteLog, log, 0o600))
+	require.NoError(t, files.Write(sqliteIndex, indexOf(base, len(log)), 0o600))
 	return datastoreRig{
 		SQLite: fleet.SQLite(files, actions.NewSystemClock()), Afero: afero.Afero{Fs: files.FS}, file: SQLiteFile,
 		rot: func(rot Rot) { require.NoError(t, fleet.Rot(nil, files, rot)) },
@@ -79,6 +81,11 @@ func (r datastoreRig) head(t *testing.T, file string) actions.DatastoreHead {
 	head, err := r.Peek(t.Context(), file)
 	require.NoError(t, err)
 	return head
+}
+
+func (r datastoreRig) dropLog(t *testing.T) {
+	require.NoError(t, r.Remove(r.file+"-wal"))
+	require.NoError(t, r.Remove(r.file+"-shm"))
 }
 
 func (r datastoreRig) spoil(t *testing.T, file string, how func([]byte) []byte) {
@@ -108,8 +115,7 @@ func TestSQLite_ModelAndLibraryAgree(t *testing.T) {
 			require.ErrorIs(t, err, fs.ErrNotExist)
 			require.ErrorIs(t, r.Copy(t.Context(), r.file, r.file+".copy"), fs.ErrExist)
 
-			require.NoError(t, r.Remove(r.file+"-wal"))
-			_ = r.Remove(r.file + "-shm")
+			r.dropLog(t)
 			assert.Equal(t, head.Revision-1, r.head(t, r.file).Revision)
 		},
 		"a revision only goes up": func(t *testing.T, r datastoreRig) {
@@ -133,18 +139,39 @@ func TestSQLite_ModelAndLibraryAgree(t *testing.T) {
 			require.ErrorIs(t, r.Copy(t.Context(), r.file, r.file+".copy"), actions.ErrMalformed)
 		},
 		"noise in the file": func(t *testing.T, r datastoreRig) {
-			require.NoError(t, r.Remove(r.file+"-wal"))
+			r.dropLog(t)
 			r.spoil(t, r.file, noise)
 			malformed(t, r)
 		},
 		"half a file": func(t *testing.T, r datastoreRig) {
-			require.NoError(t, r.Remove(r.file+"-wal"))
+			r.dropLog(t)
 			r.spoil(t, r.file, func(content []byte) []byte { return content[:len(content)/2] })
 			malformed(t, r)
 		},
 		"noise in the log": func(t *testing.T, r datastoreRig) {
 			r.spoil(t, r.file+"-wal", noise)
 			malformed(t, r)
+		},
+		"a log that is gone": func(t *testing.T, r datastoreRig) {
+			require.NoError(t, r.Remove(r.file+"-wal"))
+			malformed(t, r)
+		},
+		"an empty log": func(t *testing.T, r datastoreRig) {
+			r.spoil(t, r.file+"-wal", func([]byte) []byte { return nil })
+			malformed(t, r)
+		},
+		"a log that lacks its last byte": func(t *testing.T, r datastoreRig) {
+			r.spoil(t, r.file+"-wal", func(content []byte) []byte { return content[:len(content)-1] })
+			malformed(t, r)
+			require.ErrorIs(t, r.Check(t.Context(), r.file), actions.ErrShortLog)
+		},
+		"a commit that a cut has torn": func(t *testing.T, r datastoreRig) {
+			r.spoil(t, r.file+"-wal", func(content []byte) []byte { return append(content, "revi"...) })
+			require.NoError(t, r.Check(t.Context(), r.file))
+		},
+		"noise in the log's index": func(t *testing.T, r datastoreRig) {
+			r.spoil(t, r.file+"-shm", noise)
+			require.NoError(t, r.Check(t.Context(), r.file))
 		},
 		"a rotten index is left behind by a copy": func(t *testing.T, r datastoreRig) {
 			r.rot(RottenIndex)

@@ -16,8 +16,18 @@ import (
 // A modelled SQLite file is one line that names a revision. Its write-ahead log
 // repeats that line and then has one for each commit. As with kine, only a
 // checkpoint is synced, so a power cut can undo commits, unless the endpoint
-// asks for each to be synced.
-const sqliteLog = SQLiteFile + "-wal"
+// asks for each to be synced. The index has the database's line and the log's
+// length after the last commit, and is never synced.
+const sqliteLog, sqliteIndex = SQLiteFile + "-wal", SQLiteFile + "-shm"
+
+func indexOf(base string, length int) string { return base + strconv.Itoa(length) + "\n" }
+
+// outrun reports whether an index counts more than the log has.
+func outrun(index, base, log string) bool {
+	number, whole := strings.CutSuffix(strings.TrimPrefix(index, base), "\n")
+	length, err := strconv.Atoi(number)
+	return whole && err == nil && length > len(log)
+}
 
 var errMalformed = fmt.Errorf("%w: database disk image is malformed", actions.ErrMalformed)
 
@@ -67,7 +77,7 @@ func (f *Fleet) checkpoint(files machine.Files, head *kube.Revision) error {
 	if err := files.Publish(SQLiteFile, f.revisionLine(head)+string(rotIn(files, SQLiteFile))); err != nil {
 		return err
 	}
-	return cmp.Or(files.RemoveAll(sqliteLog), files.Sync(ServerDir+"/db"))
+	return cmp.Or(files.RemoveAll(sqliteIndex), files.RemoveAll(sqliteLog), files.Sync(ServerDir+"/db"))
 }
 
 func (s *Server) openSQLite() error {
@@ -75,8 +85,10 @@ func (s *Server) openSQLite() error {
 	if err == nil {
 		err = s.fleet.checkpoint(s.Files, store.Head)
 	}
+	var base string
 	if err == nil {
-		err = s.Write(sqliteLog, s.fleet.revisionLine(store.Head), 0o600)
+		base = s.fleet.revisionLine(store.Head)
+		err = s.Write(sqliteLog, base, 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("starting kubernetes: preparing server: creating storage endpoint: %w", err)
@@ -86,13 +98,18 @@ func (s *Server) openSQLite() error {
 	}
 	s.meetRot()
 	synced := strings.Contains(s.Config.Get("datastore-endpoint"), "_synchronous=FULL")
+	length := len(base)
 	s.fleet.newDatastore(store, func() {
 		if !s.Alive() {
 			return
 		}
-		err := s.Append(sqliteLog, s.fleet.revisionLine(store.Head))
+		line := s.fleet.revisionLine(store.Head)
+		err := s.Append(sqliteLog, line)
 		if err == nil && synced {
 			err = s.SyncPath(sqliteLog)
+		}
+		if length += len(line); err == nil {
+			err = s.Write(sqliteIndex, indexOf(base, length), 0o600)
 		}
 		if err != nil {
 			s.Datastore.broken = err
