@@ -88,7 +88,7 @@ type Adopter interface {
 
 // Snapshotter keeps the copy of /var/lib that a node returns to.
 type Snapshotter interface {
-	// TakeSnapshot ends first boot, with k3s stopped. It publishes a sealed copy of /var/lib,
+	// TakeSnapshot ends first boot, while k3s is healthy. It publishes a sealed copy of /var/lib,
 	// and then marks the node as installed.
 	TakeSnapshot(context.Context) error
 	// RestoreSnapshot is called in a leave, with k3s and containerd stopped, and fails without

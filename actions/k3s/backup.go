@@ -129,15 +129,20 @@ func (s *Steps) takeBackup(ctx context.Context, why string, like actions.Aside) 
 		}
 		return err
 	})
-	if _, damaged := errors.AsType[actions.Damage](err); damaged || errors.Is(err, actions.ErrMalformed) {
-		err = cmp.Or(s.Examine(ctx, actions.PartDatastore), err)
-	}
 	if err != nil {
-		return backup, fmt.Errorf("back up the datastore: %w", err)
+		return backup, fmt.Errorf("back up the datastore: %w", s.examineOn(ctx, err))
 	}
 	s.Log.Info("backed up the datastore", zap.String("name", backup.Name), zap.String("why", why))
 	s.tolerate("thinning the backups", s.Aside.Thin(s.spared()...))
 	return backup, nil
+}
+
+// examineOn looks at the datastore if the failure of a copy speaks of damage, and returns the better reason.
+func (s *Steps) examineOn(ctx context.Context, failure error) error {
+	if _, damaged := errors.AsType[actions.Damage](failure); damaged || errors.Is(failure, actions.ErrMalformed) {
+		return cmp.Or(s.Examine(ctx, actions.PartDatastore), failure)
+	}
+	return failure
 }
 
 func (s *Steps) publishSQLite(ctx context.Context, entry actions.Aside) (actions.Aside, error) {

@@ -146,8 +146,13 @@ func (s *Steps) inputs() string {
 func configuredToken(fsys actions.FS) Token { return clusterSettings(fsys).Token.Password() }
 
 // clusterSettings returns those that k3s was last started with, as far as they can be read.
-func clusterSettings(fsys actions.FS) (s settings) {
-	if content, err := files.Read(fsys, clusterDropIn, ConfigLimit); err != nil || yaml.Unmarshal(content, &s) != nil {
+func clusterSettings(fsys actions.FS) settings {
+	content, _ := files.Read(fsys, clusterDropIn, ConfigLimit) // no content has no settings
+	s, err := files.Decode(fsys, content, func(content []byte) (s settings, err error) {
+		err = yaml.Unmarshal(content, &s)
+		return s, err
+	})
+	if err != nil {
 		return settings{}
 	}
 	return s

@@ -59,8 +59,11 @@ func (s *Steps) TendImages(ctx context.Context) error {
 	s.mu.Lock()
 	s.suspects = suspects{resting: rested}
 	s.mu.Unlock()
-	return s.runtime().SyncLayers(ctx)
+	return s.SyncImages(ctx)
 }
+
+// SyncImages makes the layers durable that have been unpacked so far, so that no boot need check them.
+func (s *Steps) SyncImages(ctx context.Context) error { return s.runtime().SyncLayers(ctx) }
 
 func (s *Steps) checkImages(ctx context.Context) error {
 	s.mu.Lock()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
 )
 
 // Kinds that every API server has.
@@ -75,14 +76,14 @@ func (c Conditions) Status(name string) string { return c.find(name).Status }
 // Hold reports whether a condition is true.
 func (c Conditions) Hold(name string) bool { return c.Status(name) == "True" }
 
-// Get decodes an object. A [Cache] may answer.
+// Get decodes an object. A [Cache] may answer, so nothing that the result points to may be changed.
 func Get[T any](ctx context.Context, api actions.Kubernetes, ref actions.Ref) (T, error) {
 	return recall(api, Only(ref), scopeOf(ref), func() (object T, err error) {
 		raw, err := api.Get(ctx, ref)
 		if err != nil {
 			return object, err
 		}
-		if err := json.Unmarshal(raw, &object); err != nil {
+		if object, err = decodeObject[T](api, raw); err != nil {
 			return object, fmt.Errorf("decode %v: %w", ref, err)
 		}
 		return object, nil
@@ -99,13 +100,20 @@ func List[T any](ctx context.Context, api actions.Kubernetes, q actions.Query) (
 		}
 		objects := make([]T, len(items))
 		for i, raw := range items {
-			if err := json.Unmarshal(raw, &objects[i]); err != nil {
+			if objects[i], err = decodeObject[T](api, raw); err != nil {
 				return nil, fmt.Errorf("decode a %s: %w", q.Kind.Name(), err)
 			}
 		}
 		return objects, nil
 	})
 	return slices.Clone(objects), IgnoreNotFound(err)
+}
+
+func decodeObject[T any](api actions.Kubernetes, raw []byte) (T, error) {
+	return files.Decode(uncached(api), raw, func(raw []byte) (object T, err error) {
+		err = json.Unmarshal(raw, &object)
+		return object, err
+	})
 }
 
 // Exists reports whether an object exists. An error means that it is not known.

@@ -1,52 +1,40 @@
 package system
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
 
+// Listening binds the port and does not listen on it, which keeps no server from doing so. To read
+// /proc/net/tcp instead would walk a hash table that grows with the machine's memory.
 func (network) Listening(port uint16) (bool, error) {
-	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
-		found, err := listensIn(table, port)
-		if found || err != nil && !errors.Is(err, fs.ErrNotExist) { // a kernel may lack IPv6
-			return found, err
-		}
+	err := tryBind(unix.AF_INET, &unix.SockaddrInet4{Port: int(port)})
+	if err == nil {
+		err = tryBind(unix.AF_INET6, &unix.SockaddrInet6{Port: int(port)})
 	}
-	return false, nil
+	if taken := errors.Is(err, unix.EADDRINUSE); taken || err == nil || errors.Is(err, unix.EAFNOSUPPORT) { // a kernel may lack IPv6
+		return taken, nil
+	}
+	return false, fmt.Errorf("try port %d: %w", port, err)
 }
 
-// listensIn reads no further than the listeners, which the kernel lists first.
-// For the rest it would walk a hash table that grows with the machine's memory.
-func listensIn(table string, port uint16) (bool, error) {
-	const listenState, lineSize = "0A", 256
-	file, err := os.Open(table)
+func tryBind(family int, address unix.Sockaddr) error {
+	socket, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return false, err
+		return err
 	}
-	defer file.Close()
-	lines := bufio.NewScanner(file)
-	lines.Buffer(make([]byte, lineSize), bufio.MaxScanTokenSize)
-	lines.Scan() // the heading
-	for suffix := fmt.Sprintf(":%04X", port); lines.Scan(); {
-		// The columns are number, local address, remote address and state.
-		if f := strings.Fields(lines.Text()); len(f) < 4 || f[3] != listenState {
-			break
-		} else if strings.HasSuffix(f[1], suffix) {
-			return true, nil
-		}
+	defer unix.Close(socket)
+	if err := unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err != nil {
+		return err
 	}
-	return false, lines.Err()
+	return unix.Bind(socket, address)
 }
 
 func (network) DefaultAddress() (netip.Addr, error) {

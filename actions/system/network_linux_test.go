@@ -120,15 +120,21 @@ func TestAccepts(t *testing.T) {
 func TestListening(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	defer listener.Close()
+	listening := func() bool {
+		got, err := network{}.Listening(listener.Addr().(*net.TCPAddr).AddrPort().Port())
+		require.NoError(t, err)
+		return got
+	}
 	client, err := net.Dial("tcp", listener.Addr().String())
 	require.NoError(t, err)
 	defer client.Close()
-	for address, want := range map[net.Addr]bool{listener.Addr(): true, client.LocalAddr(): false} {
-		got, err := network{}.Listening(address.(*net.TCPAddr).AddrPort().Port())
-		require.NoError(t, err)
-		assert.Equal(t, want, got)
-	}
+	served, err := listener.Accept()
+	require.NoError(t, err)
+	defer served.Close()
+	assert.True(t, listening())
+
+	require.NoError(t, listener.Close())
+	assert.False(t, listening(), "a connection that outlasts its listener is none")
 }
 
 func TestDeadEnd_IsHeardOfAndGivesWay(t *testing.T) {

@@ -16,6 +16,9 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 )
 
+// recheckPause lets one look at the paths serve a burst of rechecks.
+const recheckPause = time.Second
+
 type watcher struct {
 	root string
 	// recheck makes every watch look at its paths again. inotify does not tell
@@ -68,13 +71,17 @@ func (w watcher) watch(ctx context.Context, paths []string, changed *actions.Sig
 	}
 	go func() {
 		defer inotify.Close()
+		var pending <-chan struct{}
+		var rested <-chan time.Time
 		for {
 			notify, rearm := false, true
 			select {
 			case <-ctx.Done():
 				return
 			case <-recheck:
-				recheck = w.recheck.Next()
+				recheck, pending, rested = nil, w.recheck.Next(), time.After(recheckPause)
+			case <-rested:
+				recheck, rearm = pending, false
 			case <-inotify.Errors:
 				notify = true // events were lost
 			case event := <-inotify.Events:

@@ -41,7 +41,7 @@ func (e edges) host() actions.Host {
 	client := n.world.Fleet.NewClient(n.Machine, e.beforeRequest)
 	return actions.Host{
 		FS: runnerFS{files, n.world.memo, n}, Watcher: files, Clock: e.clock, Changes: &n.Changes, Arch: n.Arch,
-		Launcher: launcher{e}, Network: network{e}, Kubernetes: client, Etcd: client.Etcd(),
+		Launcher: launcher{e}, Network: network{e}, Kubernetes: runnerAPI{client, n.world.memo}, Etcd: client.Etcd(),
 		SQLite: n.world.Fleet.SQLite(machine.Files{FS: files}, e.clock),
 	}
 }
@@ -56,6 +56,12 @@ type runnerFS struct {
 func (f runnerFS) Open(name string) (afero.File, error) {
 	f.node.world.injector.noteRead(f.node, name)
 	return f.FS.Open(name)
+}
+
+// runnerAPI is the node's API as a [files.Memo].
+type runnerAPI struct {
+	*k3s.Client
+	*memo
 }
 
 // permit is called before each side effect, and may fail it.

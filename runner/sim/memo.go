@@ -16,18 +16,22 @@ type memo struct {
 
 func (m *memo) Decoded(as reflect.Type, content []byte, decode func() (any, error)) (any, error) {
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	if value, known := m.results[as][string(content)]; known {
+	value, known := m.results[as][string(content)]
+	m.mu.Unlock()
+	if known {
 		return value, nil
 	}
 	value, err := decode()
-	if err == nil {
-		if known := m.results[as]; known == nil || len(known) >= memoLimit {
-			m.results[as] = map[string]any{}
-		}
-		m.results[as][string(content)] = value
+	if err != nil {
+		return value, err
 	}
-	return value, err
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if known := m.results[as]; known == nil || len(known) >= memoLimit {
+		m.results[as] = map[string]any{}
+	}
+	m.results[as][string(content)] = value
+	return value, nil
 }
 
 func newMemo() *memo { return &memo{results: map[reflect.Type]map[string]any{}} }

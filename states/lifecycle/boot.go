@@ -81,7 +81,7 @@ func firstBoot(b *builder) {
 	b.State(k3sflow.FirstBoot).With(Fits(Situation.firstBootFits))
 
 	b.State(AddOns).Deadline(addOnLimit).
-		Doc("Apply the add-ons back to back, then await them together.")
+		Doc("Apply the add-ons back to back, await them together, and take the snapshot with them.")
 
 	shared().AwaitNode(b, AddOns).
 		Doc("Import the boot image, wait until the Node is Ready, and label it.").
@@ -122,8 +122,8 @@ func firstBoot(b *builder) {
 		Doc("Apply the NVIDIA plugin if it is needed, and wait until every add-on works.").
 		On(fsm.Done).To(Snapshot)
 
-	b.State(Snapshot).In(k3sflow.FirstBoot).Stops(K3s).Do(do.TakeSnapshot).
-		Doc("Copy /var/lib, for the day that the node leaves a cluster.").
+	b.State(Snapshot).In(AddOns).Do(do.TakeSnapshot).
+		Doc("Copy /var/lib while k3s runs, for the day that the node leaves a cluster.").
 		With(Brings(func(s *Situation) { s.Disk = standaloneDisk() })).
 		On(fsm.Done).To(Running)
 }

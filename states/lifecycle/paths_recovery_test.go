@@ -26,7 +26,7 @@ func recoveries() fsmtest.Paths {
 		"no cure comes into a switch":      fsmtest.From(k3sflow.SwitchK3s).When(k3sflow.CureDue.Yes()).To(k3sflow.VerifyK3s),
 	}
 	for _, state := range []fsm.State{
-		Running, k3sflow.NodeReady, k3sflow.VerifyOldK3s, k3sflow.VerifyOverride, k3sflow.VerifyOldOverride,
+		Running, k3sflow.NodeReady, Snapshot, k3sflow.VerifyOldK3s, k3sflow.VerifyOverride, k3sflow.VerifyOldOverride,
 		AwaitPeer, RotateToken, RemoveCDI, FoundEtcd, Join, JoinStalled, Rewire, UpdateCDI, DrainNode,
 	} {
 		paths["a false alarm leads back to "+string(state)] = doubted(fsmtest.From(state).When(fsm.Is(WishJoiner), fsm.Is(Cluster))).To(state)

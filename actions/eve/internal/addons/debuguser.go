@@ -6,6 +6,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,10 +50,14 @@ func readKubeconfig(fsys actions.FS, name string) (config kubeconfig, err error)
 	if err != nil {
 		return config, err
 	}
-	// The decoder's error might quote a key.
-	if yaml.Unmarshal(content, &config) != nil || len(config.Users) != 1 {
+	config, err = files.Decode(fsys, content, func(content []byte) (config kubeconfig, err error) {
+		err = yaml.Unmarshal(content, &config)
+		return config, err
+	})
+	if err != nil || len(config.Users) != 1 { // the decoder's error might quote a key
 		return config, fmt.Errorf("%s: not a kubeconfig with one user", name)
 	}
+	config.Users = slices.Clone(config.Users)
 	return config, nil
 }
 

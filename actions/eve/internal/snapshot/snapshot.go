@@ -72,13 +72,15 @@ func (s Snapshot) Ahead(fsys actions.FS) (bool, error) {
 	if s.Dir == "" {
 		return false, nil
 	}
+	// A datastore that has been in use since the snapshot can have much of its content in its log.
+	inUse := files.Present(fsys, k3s.SQLiteFile+"-wal") && !files.Present(fsys, s.CopyOf(k3s.SQLiteFile)+"-wal")
 	for _, name := range Compared() {
 		saved, savedErr := sizeOf(fsys, s.CopyOf(name))
 		live, liveErr := sizeOf(fsys, name)
 		if err := errors.Join(savedErr, liveErr); err != nil {
 			return false, err
 		}
-		if saved > 0 && live == 0 || name == k3s.SQLiteFile && live < saved {
+		if saved > 0 && live == 0 || name == k3s.SQLiteFile && live < saved && !inUse {
 			return true, nil
 		}
 	}

@@ -14,23 +14,24 @@ import (
 const movedDir = OlderDir + ".moved"
 
 // TakeSnapshot implements [actions.Snapshotter], and then marks first boot as
-// finished. k3s must be stopped.
+// finished.
 func (s Steps) TakeSnapshot(ctx context.Context) error {
 	actions.Waiting(ctx, "the copy of /var/lib")
 	skip := append(Seals(), device.LostFound, string(device.LabelsDone), string(device.StopFlag))
-	if err := s.publish(ctx, device.VarLib, ownSeal, skip...); err != nil {
+	if err := s.publish(ctx, ownSeal, func() error { return s.K3s.CopyLive(ctx, device.VarLib, draftDir, skip...) }); err != nil {
 		return err
 	}
+	s.Tolerate("syncing the add-ons' images", s.K3s.SyncImages(ctx))
 	return s.Mark(device.LabelsDone, device.Initialized)
 }
 
-// publish builds a sealed copy beside its place, and renames it there.
-func (s Steps) publish(ctx context.Context, source, seal string, skip ...string) error {
+// publish seals the copy that fill makes at draftDir, and renames it to its place.
+func (s Steps) publish(ctx context.Context, seal string, fill func() error) error {
 	if err := files.Remove(s.FS, draftDir); err != nil {
 		return err
 	}
 	draft := Snapshot{Dir: draftDir}
-	err := files.Salvage(ctx, s.FS, source, draftDir, skip...)
+	err := fill()
 	if err == nil && !files.Present(s.FS, draft.CopyOf(seal)) {
 		err = draft.seal(ctx, s.FS, seal)
 	}
@@ -52,7 +53,7 @@ func (s Steps) KeepSnapshot(ctx context.Context) error {
 	case err != nil:
 		return err
 	case saved.Dir == OlderDir:
-		if err := s.publish(ctx, OlderDir, lateSeal); err != nil {
+		if err := s.publish(ctx, lateSeal, func() error { return files.Salvage(ctx, s.FS, OlderDir, draftDir) }); err != nil {
 			return err
 		}
 		if err := errors.Join(files.Remove(s.FS, movedDir), files.Rename(s.FS, OlderDir, movedDir)); err != nil {

@@ -36,17 +36,28 @@ func FirstBoot(ctx context.Context) (phases []Phase, err error) {
 		return nil, err
 	}
 	var api *kube.Client
+	var first process
 	const lastManifest = "/api/v1/namespaces/kube-system/configmaps/descheduler-policy-configmap"
 	for _, phase := range []struct {
 		name  string
 		await func() error
 	}{
-		{"Install k3s, and start it", func() (err error) { api, err = floor.Connect(ctx); return err }},
+		{"Install k3s, and start it", func() (err error) {
+			if api, err = floor.Connect(ctx); err == nil {
+				first, err = find("k3s server")
+			}
+			return err
+		}},
 		{"Await the Node, and apply the add-ons", func() error {
 			return floor.Poll(ctx, func() error { _, err := kube.Read[struct{}](ctx, api, lastManifest); return err })
 		}},
-		{"Await them, stop k3s, and take the snapshot", func() error { _, err := awaitFile(ctx, floor.SnapshotDir); return err }},
-		{"Start k3s again", func() error { return awaitNode(ctx, time.Now()) }},
+		{"Await them, and take the snapshot", func() error { _, err := awaitFile(ctx, floor.SnapshotDir); return err }},
+		{"Start k3s again, if it was stopped for that", func() error {
+			if now, err := find("k3s server"); err == nil && now.pid == first.pid {
+				return awaitNode(ctx, time.Time{})
+			}
+			return awaitNode(ctx, time.Now())
+		}},
 	} {
 		if err := phase.await(); err != nil {
 			return nil, fmt.Errorf("%s: %w", phase.name, err)
