@@ -21,6 +21,8 @@ type Readiness struct {
 	Faults []Fault
 	// Settling says that k3s has only just started, so the Faults are no news yet.
 	Settling bool
+	// Up says that the Node has been Ready since k3s last became healthy, or has had its time for that.
+	Up bool
 }
 
 // Fault is one reason why a node is not ready.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"path"
-	"slices"
 	"sync"
 	"time"
 
@@ -130,9 +129,7 @@ func (s *Steps) Observe() (actions.K3sObservation, []actions.Problem) {
 }
 
 // Inputs lists the paths whose changes the steps want to hear of, beside those that wake chores.
-func (s *Steps) Inputs() []string {
-	return slices.DeleteFunc([]string{s.Layout.Override, bundlesDir, RestoreRequest, s.Layout.RuntimeSocket}, func(name string) bool { return name == "" })
-}
+func (s *Steps) Inputs() []string { return []string{s.Layout.Override, bundlesDir, RestoreRequest} }
 
 // Forgive lets the changes that were rolled back be tried again, and the cures and restarts that are spent. No trial may be under way.
 func (s *Steps) Forgive() error {

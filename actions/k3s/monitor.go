@@ -33,7 +33,7 @@ type monitor struct {
 	// began, readyAt and muteSince are uptimes. The last is zero while the kubelet answers.
 	began, readyAt, muteSince time.Duration
 	// caughtUp says that no pod's status is left from an earlier boot.
-	caughtUp, wasReady bool
+	caughtUp, wasReady, up bool
 }
 
 // WatchNode implements [actions.Monitor].
@@ -75,7 +75,9 @@ func (m *monitor) look(ctx context.Context) (v actions.Readiness) {
 
 	writes := m.vitals.CheckWrites(ctx, host, node)
 	mute := m.checkKubelet(ctx, len(writes) > 0 && !settling)
-	faults := slices.Concat(mute, kube.CheckNode(ctx, m.Watched, node, text(m.FS, actions.BootIDFile)), writes)
+	unready := kube.CheckNode(ctx, m.Watched, node, text(m.FS, actions.BootIDFile))
+	m.up = m.up || len(unready) == 0 || !settling
+	faults := slices.Concat(mute, unready, writes)
 	if len(faults) == 0 && !m.caughtUp {
 		faults = m.checkPods(ctx, node)
 		m.caughtUp = len(faults) == 0
@@ -88,7 +90,7 @@ func (m *monitor) look(ctx context.Context) (v actions.Readiness) {
 	if v.Ready = len(v.Faults) == 0; v.Ready {
 		m.wasReady, m.readyAt = true, m.Clock.Uptime()
 	}
-	v.Settling = settling && !v.Ready
+	v.Settling, v.Up = settling && !v.Ready, m.up
 	return v
 }
 
@@ -119,7 +121,7 @@ func (s *Steps) noteReadiness(r actions.Readiness) {
 	before := s.lastLook
 	s.lastLook = r
 	s.mu.Unlock()
-	if r.Ready != before.Ready || r.Settling != before.Settling || !slices.Equal(r.Faults, before.Faults) {
+	if r.Ready != before.Ready || r.Settling != before.Settling || r.Up != before.Up || !slices.Equal(r.Faults, before.Faults) {
 		s.Changes.Notify()
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/nodefsm/nodefsm/actions/internal/containerd"
 )
 
+const runtimeDaemon = "containerd"
+
 // runtime returns the host's containerd, or else the one that k3s starts.
 func (s *Steps) runtime() containerd.Runtime {
 	const ownState = "/run/k3s/containerd"
@@ -26,7 +28,6 @@ func (s *Steps) runtime() containerd.Runtime {
 // Containerd declares the daemon for a host that runs it apart from k3s, by the command
 // that prepare returns. The [Layout] must say where that keeps its files.
 func (s *Steps) Containerd(prepare func(context.Context) (actions.Command, error)) actions.Program {
-	const name = "containerd"
 	// No two of the program's functions that use these overlap.
 	var (
 		log       string
@@ -34,7 +35,7 @@ func (s *Steps) Containerd(prepare func(context.Context) (actions.Command, error
 		served    bool
 	)
 	return actions.Program{
-		Name: name, Config: s.hostLimits,
+		Name: runtimeDaemon, Config: s.hostLimits,
 		Prepare: func(ctx context.Context) (actions.Command, error) {
 			if err := s.prepareRuntime(ctx); err != nil {
 				return actions.Command{}, err
@@ -58,7 +59,7 @@ func (s *Steps) Containerd(prepare func(context.Context) (actions.Command, error
 				size -= logOffset
 			}
 			output, _ := files.Tail(s.FS, log, min(size, diagnosisLimit)) // no log, no diagnosis
-			return s.judge(name, output).err()
+			return s.judge(runtimeDaemon, output).err()
 		},
 	}
 }

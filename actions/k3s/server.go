@@ -138,7 +138,7 @@ func (s *Steps) awaitConditions(ctx context.Context) (netip.Addr, error) {
 			return "the cluster wish, since this node has etcd data"
 		case store.Removed && !s.Cluster.Wanted():
 			return "the cluster wish, since this member has been removed from etcd"
-		case !s.runtimeAnswers(ctx):
+		case !s.hasRuntime(ctx):
 			return "containerd"
 		}
 		if taken, _ := s.Network.Listening(apiPort); taken {
@@ -155,6 +155,12 @@ func (s *Steps) awaitConditions(ctx context.Context) (netip.Addr, error) {
 // runtimeAnswers is true of a runtime that k3s starts by itself.
 func (s *Steps) runtimeAnswers(ctx context.Context) bool {
 	return s.Layout.RuntimeSocket == "" || s.Network.Accepts(ctx, s.Layout.RuntimeSocket) == nil
+}
+
+// hasRuntime is also true of one that has only just been started. k3s waits for that
+// before it starts its kubelet, and brings up the API meanwhile.
+func (s *Steps) hasRuntime(ctx context.Context) bool {
+	return s.runtimeAnswers(ctx) || s.Launcher.Daemon(runtimeDaemon).Process().PID != 0
 }
 
 func (s *Steps) last() start {

@@ -1,13 +1,13 @@
 package k3s
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -25,8 +25,10 @@ const afterFalseAlarm = 10 * time.Minute
 // duringStart is how often k3s's log is searched until it serves, which on a damaged datastore it may never do.
 const duringStart = 5 * time.Second
 
-// complaint is what k3s logs when it meets damage in SQLite.
-var complaint = regexp.MustCompile(`database disk image is malformed|malformed database schema|file is not a database|no such table: kine`)
+// complaints are what k3s logs when it meets damage in SQLite.
+func complaints() []string {
+	return []string{"database disk image is malformed", "malformed database schema", "file is not a database", "no such table: kine"}
+}
 
 func sqliteFiles() []string { return []string{SQLiteFile, sqliteLog, sqliteIndex} }
 
@@ -170,7 +172,7 @@ func (s *Steps) complained() bool {
 		unread = info.Size()
 	}
 	log, _ := s.lastRun(min(unread, 4*diagnosisLimit)) // no log, no complaint
-	return complaint.Match(log)
+	return slices.ContainsFunc(complaints(), func(text string) bool { return bytes.Contains(log, []byte(text)) })
 }
 
 // admitDatastore comes before each start, once k3s is configured. It fails if k3s could not

@@ -80,6 +80,7 @@ func (w watcher) watch(ctx context.Context, paths []string, changed *actions.Sig
 				return
 			case <-recheck:
 				recheck, pending, rested = nil, w.recheck.Next(), time.After(recheckPause)
+				rearm = s.astray()
 			case <-rested:
 				recheck, rearm = pending, false
 			case <-inotify.Errors:
@@ -88,8 +89,8 @@ func (w watcher) watch(ctx context.Context, paths []string, changed *actions.Sig
 				notify, rearm = s.judge(event)
 			}
 			if rearm {
-				moved, _ := s.arm() // what failed is tried again at the next recheck
-				notify = notify || moved
+				moved, err := s.arm()
+				notify, s.failed = notify || moved, err != nil
 			}
 			if notify {
 				changed.Notify()
@@ -161,6 +162,26 @@ type watchSet struct {
 	dirs    interests
 	// files is what each path named when the watches were last armed.
 	files []fileID
+	// failed says that some watch could not be added.
+	failed bool
+}
+
+// astray reports whether the watches may no longer tell about the paths. It costs less than to arm them.
+func (s *watchSet) astray() bool {
+	for dir, in := range s.dirs {
+		if id, _ := statID(dir); id != in.id {
+			return true
+		}
+	}
+	return s.failed || !slices.Equal(s.files, s.identify())
+}
+
+func (s *watchSet) identify() []fileID {
+	files := make([]fileID, len(s.paths))
+	for i, path := range s.paths {
+		files[i], _ = statID(path)
+	}
+	return files
 }
 
 func (s *watchSet) survey() interests {
@@ -185,10 +206,7 @@ func (s *watchSet) arm() (moved bool, err error) {
 		dirs = s.survey()
 		settled = maps.EqualFunc(dirs, s.dirs, sameDir)
 	}
-	files := make([]fileID, len(s.paths))
-	for i, path := range s.paths {
-		files[i], _ = statID(path)
-	}
+	files := s.identify()
 	moved = !slices.Equal(files, s.files)
 	s.files = files
 	return moved, err

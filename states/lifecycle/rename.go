@@ -44,6 +44,6 @@ func rename(b *builder) {
 		Doc("Run degraded until the next attempt in 15 min.").
 		On(fsm.Done).To(Running)
 
-	addOnChore(b, "name", do.CheckName).Every(0).
+	apiChore(b, "name", do.CheckName).Every(0).
 		Doc("See whether the device has a Node of an earlier name.")
 }

@@ -144,7 +144,7 @@ func componentUpdate(b *builder) {
 		Doc("Report the failure, and run degraded until the next attempt in 15 min.").
 		On(fsm.Done).To(Running)
 
-	addOnChore(b, "components", do.CheckComponents).
+	apiChore(b, "components", do.CheckComponents).
 		Doc("See whether an add-on is older than this image's.")
 }
 
@@ -178,6 +178,6 @@ func tieBreaker(b *builder) {
 		Doc("Run degraded until the next attempt in 15 min. The node stays cordoned.").
 		On(fsm.Done).To(Running)
 
-	addOnChore(b, "tie-breaker", do.CheckTieBreaker).If(fsm.Is(Cluster), clusterWanted()).Files(clusterTopics()...).
+	apiChore(b, "tie-breaker", do.CheckTieBreaker).If(fsm.Is(Cluster), clusterWanted()).Files(clusterTopics()...).
 		Doc("See whether this node is the tie-breaker of three, and not set up as such.")
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -26,7 +27,7 @@ const quietFor = 3 * time.Second
 const garbageAtWork, garbageAtRest = 200, 30
 
 // Tidier is a sink for a log. It calls [Shrink] each time that the log has fallen silent, and
-// keeps the heap small until the next line.
+// keeps the heap small and to one processor until the next line.
 type Tidier struct{ timer *time.Timer }
 
 // NewTidier returns one that takes the start of the process for work.
@@ -34,6 +35,7 @@ func NewTidier() Tidier {
 	debug.SetGCPercent(garbageAtWork)
 	return Tidier{time.AfterFunc(quietFor, func() {
 		debug.SetGCPercent(garbageAtRest)
+		runtime.GOMAXPROCS(1) // or each timer would wake a second thread to look for work
 		Shrink()
 	})}
 }
@@ -41,6 +43,7 @@ func NewTidier() Tidier {
 func (t Tidier) Write(line []byte) (int, error) {
 	if atWork := t.timer.Reset(quietFor); !atWork {
 		debug.SetGCPercent(garbageAtWork)
+		runtime.SetDefaultGOMAXPROCS()
 	}
 	return len(line), nil
 }

@@ -161,7 +161,7 @@ func awaitFile(ctx context.Context, name string) (modified time.Time, err error)
 }
 
 // awaitNode waits until the Node is Ready in this boot and its kubelet has run
-// since a given time. The condition alone outlasts the kubelet.
+// since a given time, if there is one. The condition alone outlasts the kubelet.
 func awaitNode(ctx context.Context, since time.Time) error {
 	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
@@ -180,6 +180,9 @@ func awaitNode(ctx context.Context, since time.Time) error {
 		}
 	}
 	return floor.Poll(ctx, func() error {
+		if since.IsZero() {
+			return nil
+		}
 		l, err := kube.Read[lease](ctx, api, "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/"+floor.Node)
 		if err == nil && l.Spec.RenewTime.Before(since) {
 			err = errors.New("the kubelet has not renewed its lease")
