@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 // text returns a small file's content without surrounding space, or "".
@@ -42,6 +43,9 @@ func (s *Steps) run(ctx context.Context, limit time.Duration, c actions.Command)
 func (s *Steps) await(ctx context.Context, recheck time.Duration, missing func() string) error {
 	return actions.Await(ctx, s.Clock, s.Changes, recheck, missing)
 }
+
+// unwatched returns the API for one who wants fresh answers, and changes none of them.
+func (s *Steps) unwatched() *kube.Cache { return &kube.Cache{Kubernetes: s.Kubernetes, Clock: s.Clock} }
 
 // tolerate logs the failure of something that must not keep k3s down, as most
 // writes to a full disk must not.

@@ -37,7 +37,7 @@ func (s *Steps) joinProgress(ctx context.Context, name string) (milestone int, m
 	if s.Kubernetes.Ready(ctx) != nil {
 		return 1, "k3s to serve the cluster's API"
 	}
-	nodes, _ := kube.Nodes(ctx, s.Kubernetes) // without the list, the Node is not known to be Ready
+	nodes, _ := kube.Nodes(ctx, s.unwatched()) // without the list, the Node is not known to be Ready
 	for _, node := range nodes {
 		if node.Name == name && node.Ready && node.BootID == text(s.FS, actions.BootIDFile) {
 			return 3, ""
@@ -67,7 +67,7 @@ func (s *Steps) DropStaleLeases(ctx context.Context) error {
 	if !slices.Contains(keys, leasePrefix+join.Address.Addr().String()) {
 		return errors.New("this server has taken no lease yet")
 	}
-	nodes, err := kube.Nodes(ctx, s.Kubernetes)
+	nodes, err := kube.Nodes(ctx, s.unwatched())
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func (s *Steps) RememberPeers(ctx context.Context, wishFiles []string, noted fun
 }
 
 func (s *Steps) notePeers(ctx context.Context, wanted bool, noted func(netip.Addr, []netip.Addr) error) error {
-	nodes, err := kube.Nodes(ctx, s.Kubernetes)
+	nodes, err := kube.Nodes(ctx, s.unwatched())
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ type sight struct {
 func (s *Steps) look(ctx context.Context) (v survey, err error) {
 	var nodes []kube.Node
 	if v.lease, err = s.readLease(ctx); err == nil {
-		nodes, err = kube.Nodes(ctx, s.Kubernetes)
+		nodes, err = kube.Nodes(ctx, s.unwatched())
 	}
 	if err == nil {
 		v.roll, err = s.callRoll(ctx, nodes...)

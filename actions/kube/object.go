@@ -76,7 +76,7 @@ func (c Conditions) Status(name string) string { return c.find(name).Status }
 // Hold reports whether a condition is true.
 func (c Conditions) Hold(name string) bool { return c.Status(name) == "True" }
 
-// Get decodes an object. A [Cache] may answer, so nothing that the result points to may be changed.
+// Get decodes an object. A [Cache] may answer.
 func Get[T any](ctx context.Context, api actions.Kubernetes, ref actions.Ref) (T, error) {
 	return recall(api, Only(ref), scopeOf(ref), func() (object T, err error) {
 		raw, err := api.Get(ctx, ref)
@@ -109,11 +109,16 @@ func List[T any](ctx context.Context, api actions.Kubernetes, q actions.Query) (
 	return slices.Clone(objects), IgnoreNotFound(err)
 }
 
+// decodeObject lets a [files.Memo] answer only those who have a [Cache], and so change no result.
 func decodeObject[T any](api actions.Kubernetes, raw []byte) (T, error) {
-	return files.Decode(uncached(api), raw, func(raw []byte) (object T, err error) {
+	decode := func(raw []byte) (object T, err error) {
 		err = json.Unmarshal(raw, &object)
 		return object, err
-	})
+	}
+	if c, caching := api.(*Cache); caching {
+		return files.Decode(c.Kubernetes, raw, decode)
+	}
+	return decode(raw)
 }
 
 // Exists reports whether an object exists. An error means that it is not known.

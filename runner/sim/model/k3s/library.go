@@ -69,10 +69,7 @@ func (l library) open(name string) (*kube.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	log, err := l.files.Read(name + "-wal")
-	if err != nil && l.files.Exists(name+"-wal") {
-		return nil, err
-	}
+	log := l.files.Text(name + "-wal")
 	store, err := l.fleet.ReadSQLite(l.files, name)
 	if magic := "rev"; err == nil && base != "" && !strings.HasPrefix(magic, log[:min(len(log), len(magic))]) {
 		err = errMalformed

@@ -61,7 +61,10 @@ func (f *Fleet) ReadSQLite(files machine.Files, name string) (*kube.Store, error
 	if !ok {
 		return nil, errMalformed
 	}
-	log := files.Text(name + "-wal")
+	log, err := files.Read(name + "-wal")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
 	log = log[:strings.LastIndexByte(log, '\n')+1]
 	if log != "" && !strings.HasPrefix(log, base) {
 		return nil, errMalformed
