@@ -94,11 +94,14 @@ func (l lease) takenBy(member string, w actions.PlannedWork) lease {
 	return l
 }
 
-// halts returns the roll-backs that keep a member from trying a change. Whether
-// it tries again what it has rolled back itself is for its own [actions.Trial] to say.
+// halts returns the roll-backs that keep a member from trying a change. Whether it tries again
+// what it has rolled back itself is for its own [actions.Trial] to say, unless it had an
+// excuse and another member had none.
 func (m minutes) halts(member string) []rollBack {
 	return slices.DeleteFunc(slices.Clone(m.RolledBack), func(r rollBack) bool {
-		return slices.ContainsFunc(m.RolledBack, func(own rollBack) bool { return own.By == member && own.PlannedWork == r.PlannedWork })
+		return slices.ContainsFunc(m.RolledBack, func(own rollBack) bool {
+			return own.By == member && own.PlannedWork == r.PlannedWork && (r.Excused || !own.Excused)
+		})
 	})
 }
 

@@ -102,7 +102,9 @@ func (n *Node) stranded() bool {
 	}
 	var c *k3s.Cluster
 	for _, each := range w.Fleet.Clusters {
-		if w.clusterID(each) == n.Wish.ID && !w.superseded(each) && slices.ContainsFunc(w.Nodes, func(peer *Node) bool { return w.holds(peer) == each }) {
+		if w.clusterID(each) == n.Wish.ID && !w.superseded(each) && slices.ContainsFunc(w.Nodes, func(peer *Node) bool {
+			return w.holds(peer) == each || w.listing(peer) == each && k3s.EtcdFlaw(peer.disks()) != nil
+		}) {
 			c = each
 		}
 	}
@@ -152,11 +154,11 @@ func (w *World) named(name string) *Node {
 	return w.Nodes[slices.IndexFunc(w.Nodes, func(n *Node) bool { return n.Name == name })]
 }
 
-// mourns reports whether a node that is off for good is still in the node's
+// mourns reports whether a node that is off or has left for good is still in the node's
 // cluster, whose add-ons then cannot be ready everywhere.
 func (n *Node) mourns() bool {
 	c := n.Server().Cluster
 	return c != nil && slices.ContainsFunc(n.world.Nodes, func(peer *Node) bool {
-		return (peer.retired || peer.stranded()) && (c.Find(kube.Node, peer.Name) != nil || n.world.holds(peer) == c)
+		return (peer.retired || peer.stranded() || peer.ledger.left && peer.Wish == nil) && (c.Find(kube.Node, peer.Name) != nil || n.world.holds(peer) == c)
 	})
 }
