@@ -25,13 +25,6 @@ func (s *Steps) configure(ctx context.Context) (c config, err error) {
 	if err != nil {
 		return c, err
 	}
-	if segments, err := files.List(s.FS, EtcdWAL); store.Member && err == nil && len(segments) == 0 && stage == actions.StageJoining {
-		if err := files.Remove(s.FS, EtcdDir+"/member"); err != nil {
-			return c, err
-		}
-		store.Member = false // a cut came before etcd's first write
-	}
-
 	switch {
 	case !stage.Clustered() && store.Member:
 		return c, errors.New("will not start an etcd member without its join parameters")

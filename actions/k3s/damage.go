@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
 )
 
 // settleAfter is how long k3s must be healthy before the cures so far count as having worked.
@@ -24,8 +26,8 @@ type check func(context.Context) error
 func (s *Steps) checks() map[actions.Part]check {
 	return map[actions.Part]check{
 		actions.PartBinary:      s.checkBinary,
-		actions.PartRuntime:     s.runtime().CheckRecords,
-		actions.PartImages:      s.checkImages,
+		actions.PartRuntime:     s.readable(s.runtime().CheckRecords),
+		actions.PartImages:      s.readable(s.checkImages),
 		actions.PartKubelet:     s.checkKubelet,
 		actions.PartDatastore:   s.checkDatastore,
 		actions.PartToken:       s.checkToken,
@@ -35,6 +37,17 @@ func (s *Steps) checks() map[actions.Part]check {
 		actions.PartAlarm:       s.checkAlarm,
 		actions.PartHistory:     s.checkHistory,
 		actions.PartPresent:     s.checkPresent,
+	}
+}
+
+// readable has a check take a file that is [files.Unreadable] for damaged. That is for files which can be made again.
+func (s *Steps) readable(look check) check {
+	return func(ctx context.Context) error {
+		err := look(ctx)
+		if failure, ok := errors.AsType[*fs.PathError](err); ok && files.Unreadable(s.FS, failure.Path, err) {
+			return actions.Damage{Path: failure.Path, Why: "it cannot be read, while the files beside it can"}
+		}
+		return err
 	}
 }
 

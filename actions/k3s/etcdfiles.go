@@ -55,7 +55,9 @@ func (s *Steps) checkEtcdFiles(ctx context.Context) error {
 	switch err := errors.Join(storeErr, begunErr, listErr); {
 	case err != nil:
 		return err
-	case m.Stage != actions.StageMember && (!s.converting() || store.Removed || len(segments) == 0):
+	case m.Stage != actions.StageMember && (!s.converting() || store.Removed):
+		return nil
+	case s.converting() && len(segments) == 0 && (!store.Member || m.Stage == actions.StageFounding && store.SQLite):
 		return nil // a conversion that has come no further just begins again
 	case store.Removed && s.Cluster.Wanted():
 		return actions.Damage{Path: EtcdDir, Why: "the cluster has removed this member"}

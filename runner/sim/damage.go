@@ -190,6 +190,11 @@ func (w *World) giveUp(stuck *Node) {
 	}
 }
 
+// strandedByAWound is true of a node in a damage sweep that only a person could help. That is no healing.
+func (n *Node) strandedByAWound() bool {
+	return n.stranded() && !n.retired && n.Shortfall() != "" && slices.ContainsFunc(n.world.Nodes, func(peer *Node) bool { return len(peer.wounds) > 0 })
+}
+
 func (n *Node) saysReady() bool { return n.State() == "running" && n.Report().Ready }
 
 func (n *Node) serves() bool {
@@ -206,6 +211,9 @@ func (n *Node) namesAWound() bool {
 	return slices.ContainsFunc(n.wounds, func(w wound) bool {
 		if _, live, setAside := strings.Cut(w.file, "/files"); setAside && n.Entered("bring-back") > 0 {
 			w.file = live
+		}
+		if w.kind == Deleted && w.file == k3s.EtcdLog { // nobody can know what the segment was called
+			w.file = path.Dir(w.file)
 		}
 		return strings.Contains(string(status), n.platform.mountedName(w.file)) || n.spoiled != "" && strings.Contains(string(status), n.spoiled)
 	})

@@ -26,7 +26,10 @@ func (w *World) Settle() {
 	w.run(actions.Forever, func() bool { return w.disturbances == 0 })
 	if w.awaitGoal(); slices.ContainsFunc(w.Nodes, (*Node).stranded) {
 		w.Pass(strandedWatch)
-		if w.awaitGoal(); w.violation == nil && w.rescue() {
+		w.awaitGoal()
+		if i := slices.IndexFunc(w.Nodes, (*Node).strandedByAWound); i >= 0 && w.violation == nil {
+			w.giveUp(w.Nodes[i])
+		} else if w.violation == nil && w.rescue() {
 			w.Await("the recovery to end", func() bool { return !slices.ContainsFunc(w.Nodes, (*Node).resetting) })
 			w.awaitGoal()
 		}
