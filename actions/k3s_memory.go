@@ -10,6 +10,8 @@ type Memory struct {
 	Stage Stage `json:"stage,omitempty"`
 	// Committed says that a conversion has taken a step which only leaving undoes.
 	Committed bool `json:"committed,omitempty"`
+	// RemoveAgain says that the datastore has gone back since base mode's removal of the add-ons began.
+	RemoveAgain bool `json:"removeAgain,omitempty"`
 	// Cluster is the last one that the node was asked into. It outlasts the loss
 	// of /var/lib. After leaving, only its ID and Peers are kept.
 	Cluster Cluster `json:"cluster,omitzero"`

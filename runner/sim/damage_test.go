@@ -44,6 +44,24 @@ func TestDamageSweep_AtRestEveryFileGetsEveryKind(t *testing.T) {
 	assert.Equal(t, 1, tried[k3s.DataDir+"/data/current"], "a link can only be deleted")
 }
 
+func TestDamageSweep_ALogThatLosesItsEndIsNoticed(t *testing.T) {
+	requireHealed(t, simulator().SweepDamage(scenario(t, "rest"), damageTo(k3s.SQLiteFile+"-wal", sim.Emptied, sim.Halved, sim.Deleted)))
+}
+
+func TestDamageSweep_AddOnsThatComeBackWithTheDatastoreAreRemovedAgain(t *testing.T) {
+	how := damageTo(k3s.SQLiteFile+"-wal", sim.Emptied)
+	how.Only = func(p sim.Point) bool {
+		return p.Node == "node1" && p.What == k3s.SQLiteFile+"-wal" && (p.State == "remove-multus" || p.State == "found-etcd")
+	}
+	requireHealed(t, simulator().SweepDamage(scenario(t, "base-mode"), how))
+}
+
+func TestDamageSweep_AnUnreadableFileOfContainerdIsMadeAgain(t *testing.T) {
+	requireHealed(t, simulator().SweepDamage(scenario(t, "rest"), sim.Effort{
+		Exhaustive: true, Kinds: []sim.FaultKind{sim.Unreadable}, Only: func(p sim.Point) bool { return strings.Contains(p.What, "/io.containerd.") },
+	}))
+}
+
 func TestSweepDamage_TakesAUsersProfile(t *testing.T) {
 	sim.SweepDamage(t, "rest", node.EVE(), damageTo("/var/lib/k3s-node-password"))
 }

@@ -91,6 +91,7 @@ func preparing(b *builder) {
 
 	b.State(KeepStandalone).In(Preparing).Stops(K3s).Do(do.KeepStandalone).
 		Doc("Set aside a copy of the objects and volumes that base mode is about to delete.").
+		With(Stores(func(m *actions.Memory, _ Passage) { m.RemoveAgain = false })).
 		On(fsm.Done).If(clusterInDoubt()).To(AcceptWish).
 		On(fsm.Done).If(clusterWanted()).To(RemoveDescheduler)
 
@@ -139,12 +140,17 @@ func removeAddOns(b *builder) {
 		Doc("Delete Multus and its network attachments, and mark base mode.").
 		With(Brings(func(s *Situation) { s.Disk.Base = true })).
 		On(fsm.Done).To(AcceptWish)
+
+	for _, lossy := range []fsm.State{k3sflow.DropDatastoreLog, k3sflow.RestoreDatastore} {
+		b.State(lossy).With(Stores(func(m *actions.Memory, _ Passage) { m.RemoveAgain = m.Committed }))
+	}
 }
 
 func founding(b *builder) {
 	b.State(FoundEtcd).In(SingleToCluster).Needs(Containerd, K3s).Wants(DHCP).Do(do.ConfirmFounding).
 		Doc("Start k3s as the first member, which moves its data from SQLite to etcd.").
 		With(storesStage(actions.StageFounding), Stores(commits)).
+		On(fsm.Changed).If(clusterWanted(), k3sflow.CureDue.No(), HasEtcd.No(), AddOnsUnwanted.Yes()).To(AcceptWish).
 		On(fsm.Done).To(Rewire)
 }
 

@@ -149,6 +149,7 @@ func baseMode() fsmtest.Paths {
 	return fsmtest.Paths{
 		"a founder keeps a copy, removes its add-ons, and founds": removed(founder().When(base)).To(RotateToken),
 		"a joiner removes none until a peer answers":              removed(joiner().When(base).To(AwaitPeer)).To(AwaitPeer, StopStandalone),
+		"add-ons that a cure has brought back go again":           fsmtest.From(FoundEtcd).When(fsm.Is(WishFounder), base).To(AcceptWish, KeepStandalone),
 		"none is removed in doubt":                                founder().When(base).To(KeepStandalone).When(fsm.Is(WishUnknown)).To(AcceptWish),
 	}
 }

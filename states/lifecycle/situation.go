@@ -40,7 +40,7 @@ func Facts(s Situation) fsm.Facts {
 	fsm.SetFlag(facts, RecordFits, s.recordFits())
 	fsm.SetFlag(facts, Committed, s.Memory.Committed)
 	fsm.SetFlag(facts, HasEtcd, s.Disk.Etcd)
-	fsm.SetFlag(facts, AddOnsUnwanted, s.cluster().Type == actions.BaseCluster && !s.Disk.Base)
+	fsm.SetFlag(facts, AddOnsUnwanted, s.cluster().Type == actions.BaseCluster && (!s.Disk.Base || s.Memory.RemoveAgain))
 	fsm.SetFlag(facts, Rebooted, s.BootID != "" && s.Memory.BootID != "" && s.BootID != s.Memory.BootID)
 	fsm.SetFlag(facts, Hindered, s.Hindered)
 	fsm.SetFlag(facts, SnapshotUnproven, s.Disk.Snapshot && !s.Disk.SnapshotProven)
