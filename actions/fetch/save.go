@@ -40,23 +40,12 @@ func Part(path string) string { return path + ".part" }
 func (f Fetcher) Save(ctx context.Context, file File) error {
 	return f.firstOf(ctx, file.URL, func(s source) error {
 		t := transfer{fsys: f.Host.FS, file: file, source: s}
-		for inherited := files.Present(t.fsys, Part(file.Path)); ; {
-			err := t.extend()
-			switch {
-			case err == nil:
-				return files.Rename(t.fsys, Part(file.Path), file.Path)
-			case t.broken && t.advanced && ctx.Err() == nil:
-				actions.Progressed(ctx)
-				continue
-			case t.broken:
-				return err
-			}
-			// What was there before may be of another file, or have been hollowed by a power cut.
-			if removeErr := files.Remove(t.fsys, Part(file.Path)); removeErr != nil || !inherited {
-				return errors.Join(s.blame(err), removeErr)
-			}
-			inherited = false
+		inherited := files.Present(t.fsys, Part(file.Path))
+		err := t.complete(ctx)
+		if err != nil && inherited && !t.broken { // what was there may be of another file, or have been hollowed by a power cut
+			err = t.complete(ctx)
 		}
+		return err
 	})
 }
 
@@ -75,6 +64,22 @@ func (t *transfer) Read(p []byte) (int, error) {
 	n, err := t.body.Read(p)
 	t.advanced, t.broken = t.advanced || n > 0, err != nil && !errors.Is(err, io.EOF)
 	return n, err
+}
+
+// complete goes on for as long as each try gets further. It keeps the part only if the transfer has broken off.
+func (t *transfer) complete(ctx context.Context) error {
+	err := t.extend()
+	for err != nil && t.broken && t.advanced && ctx.Err() == nil {
+		actions.Progressed(ctx)
+		err = t.extend()
+	}
+	switch {
+	case err == nil:
+		return files.Rename(t.fsys, Part(t.file.Path), t.file.Path)
+	case t.broken:
+		return err
+	}
+	return errors.Join(t.source.blame(err), files.Remove(t.fsys, Part(t.file.Path)))
 }
 
 // extend adds the rest of the file to the part, and returns nil if that is then right and durable.

@@ -91,53 +91,68 @@ func (s *Steps) checkEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ago, _ := s.lastContact()
-	flaw, hasMember := s.checkEtcdFiles(ctx), files.Present(s.FS, EtcdWAL)
-	own, _ := s.Etcd.Status(ctx) // one that does not answer has no leader
-	corrupt := own.Alarmed && len(s.ownCorruption(ctx, s.Etcd)) > 0
-	if corrupt {
-		flaw = actions.Damage{Path: etcdBackend, Why: "etcd has raised the alarm CORRUPT for this member"}
-	}
-	_, damaged := errors.AsType[actions.Damage](flaw)
-	witnesses := s.canvass(ctx, join, damaged || ago >= quorumPatience)
+	own := s.lookAtOwnEtcd(ctx)
+	witnesses := s.canvass(ctx, join, own.damaged() || own.silentFor >= quorumPatience)
 	best := s.bestWitness(witnesses)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-
 	if best.serves && !slices.Contains(m.Peers, best.Address) && !m.JoinedAs.IsValid() { // its own etcd will not tell again once it is stopped
 		s.tolerate("noting a peer", s.Amend(func(m actions.Memory) actions.Memory { return withMember(m, best.Peer) }))
 	}
+	rival := slices.ContainsFunc(witnesses, func(w witness) bool { return w.alive && (!w.serves || !m.Reset.After(w.reset)) })
+	s.noteQuorum(s.judgeQuorum(ctx, m, join, own, witnesses), rival)
 
-	q := actions.Quorum{Elsewhere: best.serves || corrupt && s.othersLead(ctx)}
-	if corrupt { // its peers may have left since it last served
+	switch {
+	case own.damaged(), !own.present, !best.serves, best.lists:
+	case best.reset.After(m.Reset):
+		return actions.Damage{Path: EtcdDir, Why: "it is the history from before the cluster was recovered at " + best.reset.Time.UTC().Format(time.RFC3339)}
+	case s.Cluster.Wanted() && (m.Stage == actions.StageJoining || best.kin && own.leaderless && own.silentFor >= strangerPatience):
+		return actions.Damage{Path: EtcdDir, Why: fmt.Sprintf("the cluster, as %v serves it, has no such member at %v", best.Peer, join.Address.Addr())}
+	}
+	return own.flaw
+}
+
+// ownEtcd is what a member can tell without its peers.
+type ownEtcd struct {
+	// flaw is the result of a [check].
+	flaw error
+	// alarmed says that etcd has some alarm, and corrupt that one is over this member.
+	present, leaderless, alarmed, corrupt bool
+	// silentFor is how long k3s has not served.
+	silentFor time.Duration
+}
+
+func (e ownEtcd) damaged() bool { return errors.As(e.flaw, new(actions.Damage)) }
+
+func (s *Steps) lookAtOwnEtcd(ctx context.Context) (e ownEtcd) {
+	e.silentFor, _ = s.lastContact()
+	e.flaw, e.present = s.checkEtcdFiles(ctx), files.Present(s.FS, EtcdWAL)
+	status, _ := s.Etcd.Status(ctx) // one that does not answer has no leader
+	e.leaderless, e.alarmed = status.Leader == 0, status.Alarmed
+	if e.corrupt = e.alarmed && len(s.ownCorruption(ctx, s.Etcd)) > 0; e.corrupt {
+		e.flaw = actions.Damage{Path: etcdBackend, Why: "etcd has raised the alarm CORRUPT for this member"}
+	}
+	return e
+}
+
+func (s *Steps) judgeQuorum(ctx context.Context, m actions.Memory, join Join, own ownEtcd, witnesses []witness) actions.Quorum {
+	q := actions.Quorum{Elsewhere: s.bestWitness(witnesses).serves || own.corrupt && s.othersLead(ctx)}
+	if own.corrupt { // its peers may have left since it last served
 		members, _ := s.Etcd.Members(ctx)
 		q.Alone = len(members) == 1
 	}
-	if damaged {
-		q.Flaw = s.Redact(flaw.Error())
-	} else if !hasMember {
+	if own.damaged() {
+		q.Flaw = s.Redact(own.flaw.Error())
+	} else if !own.present {
 		q.Flaw = "this node has no etcd"
 	}
 	// A corrupt member stays, and stops all, if the others have no quorum without it.
-	halted := own.Alarmed && ago >= 2*strangerPatience && s.corruptionStands(ctx)
-	if m.Stage == actions.StageMember && !q.Elsewhere && !q.Alone && (own.Leader == 0 && ago >= quorumPatience || halted) {
-		q = s.countMembers(q, witnesses, halted || m.JoinedAs.IsValid() && m.JoinedAs != join.Address.Addr())
+	halted := own.alarmed && own.silentFor >= 2*strangerPatience && s.corruptionStands(ctx)
+	if m.Stage == actions.StageMember && !q.Elsewhere && !q.Alone && (own.leaderless && own.silentFor >= quorumPatience || halted) {
+		return s.countMembers(q, witnesses, halted || m.JoinedAs.IsValid() && m.JoinedAs != join.Address.Addr())
 	}
-	s.noteQuorum(q, slices.ContainsFunc(witnesses, func(w witness) bool { return w.alive && (!w.serves || !m.Reset.After(w.reset)) }))
-
-	stranger := actions.Damage{Path: EtcdDir}
-	switch {
-	case damaged, !hasMember, !best.serves, best.lists:
-		return flaw
-	case best.reset.After(m.Reset):
-		stranger.Why = fmt.Sprintf("it is the history from before the cluster was recovered at %s", best.reset.Time.UTC().Format(time.RFC3339))
-	case s.Cluster.Wanted() && (m.Stage == actions.StageJoining || best.kin && own.Leader == 0 && ago >= strangerPatience):
-		stranger.Why = fmt.Sprintf("the cluster, as %v serves it, has no such member at %v", best.Peer, join.Address.Addr())
-	default:
-		return flaw
-	}
-	return stranger
+	return q
 }
 
 // countMembers is for a member that sees nobody serve. It tells a lost quorum from other trouble.

@@ -54,6 +54,16 @@ func TestHealing(t *testing.T) {
 			n.awaitPod("workload")
 		})
 	}
+	l.step("a log that is emptied is not taken for one with no writes", func(t *testing.T, l lab) {
+		n := l.node("node1")
+		n.sh("noderunner k3s restart") // which folds the log into the database, past every backup
+		n.await("kubectl create configmap only-logged >&2 && sync -f /persist", "")
+		n.cutAnd(emptied.to(stateDB + "-wal"))
+		l.run("boot", n.name)
+		n.awaitReady()
+		assert.Contains(t, n.sh("noderunner history"), "its log has lost writes")
+		assert.Equal(t, "kept", n.sh(usersMaps))
+	})
 	l.step("an add-on that is deleted is put back", func(_ *testing.T, l lab) {
 		n := l.node("node1")
 		n.sh("kubectl -n kube-system delete daemonset kube-multus-ds")

@@ -162,17 +162,41 @@ fi
 exec /persist/k3s-stand-in "$@"
 `
 	t.Parallel()
-	l := up(t)
-	n := l.node("node1")
-	n.put("/persist/k3s-stand-in", string(k3s.Release{Version: secondPatch}.Binary()))
-	n.sh("chmod +x /persist/k3s-stand-in")
-	dir := filepath.Join(l.dir, "releases/github.com/k3s-io/k3s/releases/download", secondPatch)
-	asset := strings.TrimSuffix("k3s-"+runtime.GOARCH, "-amd64")
-	require.NoError(t, os.MkdirAll(dir, 0o755))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, asset), []byte(slow), 0o644))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "sha256sum-"+runtime.GOARCH+".txt"), fmt.Appendf(nil, "%x  %s\n", sha256.Sum256([]byte(slow)), asset), 0o644))
-
-	n.askForK3s(secondPatch)
+	n := up(t).node("node1")
+	n.askForWrappedK3s(slow)
 	n.awaitState("switch-k3s")
 	assert.Equal(t, "verify-k3s", n.awaitStatus(func(s status) bool { return s.State != "switch-k3s" }).State)
+}
+
+// TestStart_ThatWorksForOverTenMinutesIsLeftToFinish has k3s move data first, as on a very large datastore.
+func TestStart_ThatWorksForOverTenMinutesIsLeftToFinish(t *testing.T) {
+	const slow = `#!/bin/sh
+if [ "$1" = server ] && [ -e /persist/slow ]; then
+	echo started >>/persist/slow
+	for i in $(seq 330); do dd if=/dev/zero of=/persist/work bs=1M count=2 conv=fsync 2>/dev/null; sleep 2; done
+fi
+exec /persist/k3s-stand-in "$@"
+`
+	t.Parallel()
+	n := up(t).node("node1")
+	n.askForWrappedK3s(slow)
+	n.awaitState("verify-k3s")
+	n.awaitRunning("single")
+	n.sh("touch /persist/slow; sync -f /persist")
+	n.powerCycle()
+	n.await("noderunner status | grep -q 'a slow start, which is still at work'", "")
+	n.sh("noderunner wait --for running --timeout 15m")
+	assert.Equal(t, "started", n.sh("cat /persist/slow"), "it was started once")
+}
+
+// askForWrappedK3s releases a script, which finds the stand-in at /persist/k3s-stand-in, and asks for that.
+func (n node) askForWrappedK3s(script string) {
+	n.put("/persist/k3s-stand-in", string(k3s.Release{Version: secondPatch}.Binary()))
+	n.sh("chmod +x /persist/k3s-stand-in")
+	dir := filepath.Join(n.dir, "releases/github.com/k3s-io/k3s/releases/download", secondPatch)
+	asset := strings.TrimSuffix("k3s-"+runtime.GOARCH, "-amd64")
+	require.NoError(n.t, os.MkdirAll(dir, 0o755))
+	require.NoError(n.t, os.WriteFile(filepath.Join(dir, asset), []byte(script), 0o644))
+	require.NoError(n.t, os.WriteFile(filepath.Join(dir, "sha256sum-"+runtime.GOARCH+".txt"), fmt.Appendf(nil, "%x  %s\n", sha256.Sum256([]byte(script)), asset), 0o644))
+	n.askForK3s(secondPatch)
 }

@@ -75,7 +75,10 @@ func chromium(t *testing.T, args ...string) string {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	dir := t.TempDir()
-	args = append([]string{"--headless", "--user-data-dir=" + dir, "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"}, args...)
+	args = append([]string{
+		"--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-component-update",
+		"--user-data-dir=" + dir, "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+	}, args...)
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox")
 	}
