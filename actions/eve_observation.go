@@ -57,6 +57,8 @@ type Disk struct {
 	SnapshotProven bool
 	// HalfRestored says that /var/lib lacks essentials that the snapshot has.
 	HalfRestored bool
+	// UnprovenK3s is the installed release, if the way back to another is still kept.
+	UnprovenK3s K3sVersion
 }
 
 // Wish is what the controller wants, as far as pillar has told.

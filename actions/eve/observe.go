@@ -135,7 +135,7 @@ func readDisk(d *device.Device) (actions.Disk, error) {
 		KubeVirt: has(device.KubeVirtDone), Longhorn: has(device.LonghornDone),
 		Labels: has(device.LabelsDone), Initialized: has(device.Initialized) || has(device.AddOnsMissing),
 		Cluster: has(device.ClusterMode), Joining: has(device.Transition), Leaving: has(device.Leaving),
-		Base: has(device.BaseMode) || has(device.LaterBaseMode),
+		Base: has(device.BaseMode) || has(device.LaterBaseMode), UnprovenK3s: device.Layout().Unproven(d.FS),
 	}
 	if has(device.AddOnsMissing) && !has(device.Initialized) {
 		list, err := d.FS.Stat(string(device.AddOnsMissing))

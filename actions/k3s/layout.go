@@ -107,5 +107,7 @@ func (s *Steps) stagedDir() string { return path.Join(s.Layout.ReleaseDir, "stag
 
 // backup returns the path of a part of the way back from a release, or of the whole.
 func (s *Steps) backup(part ...string) string {
-	return path.Join(s.Layout.ReleaseDir, "backup", path.Join(part...))
+	return path.Join(s.Layout.backupDir(), path.Join(part...))
 }
+
+func (l Layout) backupDir() string { return path.Join(l.ReleaseDir, "backup") }

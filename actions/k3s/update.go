@@ -48,6 +48,18 @@ func (s *Steps) backedUp(ctx context.Context) (actions.K3sVersion, error) {
 	return version, context.Cause(ctx)
 }
 
+// Unproven returns the installed release if the way back to another is kept, as it is during a trial.
+func (l Layout) Unproven(fsys actions.FS) actions.K3sVersion {
+	old := actions.K3sVersion(text(fsys, path.Join(l.backupDir(), backupVersion)))
+	if old == "" {
+		return ""
+	}
+	if installed, _ := l.Noted(fsys); installed != old {
+		return installed
+	}
+	return ""
+}
+
 // SwitchK3s implements [actions.Updater]. An attempt that was cut short is undone
 // first. A stored move that Kubernetes does not support is not made.
 func (s *Steps) SwitchK3s(ctx context.Context) error {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/actions/files"
@@ -101,6 +102,9 @@ func (n *Node) Damage(kind FaultKind, file string) {
 	}
 	if file == eve.OverrideFile && hurt.size == 0 {
 		n.Override = "" // that is how pillar says so
+	}
+	if file == eve.KubeConfigFile && kind == Deleted {
+		n.VanishFor(time.Minute, eve.KubeConfig) // until pillar has heard from the controller again
 	}
 	for _, marker := range n.falseMarkers(disk) {
 		l.inherited = append(l.inherited, marker.name)

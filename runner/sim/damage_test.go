@@ -62,6 +62,10 @@ func TestDamageSweep_AnUnreadableFileOfContainerdIsMadeAgain(t *testing.T) {
 	}))
 }
 
+func TestDamageSweep_ABadReleaseIsRolledBackWithoutTheRecord(t *testing.T) {
+	requireHealed(t, simulator().SweepDamage(scenario(t, "k3s-rollback"), damageTo(sim.StoreDir+"/state.json", sim.Emptied)))
+}
+
 func TestSweepDamage_TakesAUsersProfile(t *testing.T) {
 	sim.SweepDamage(t, "rest", node.EVE(), damageTo("/var/lib/k3s-node-password"))
 }

@@ -151,6 +151,9 @@ func (n *Node) noteRest() {
 	if l.begun {
 		// From now on applications write again, so a second wipe would be a loss.
 		n.client.parted = append(n.client.parted, l.replicas...)
+		if slices.ContainsFunc(n.wounds, func(w wound) bool { return w.file == leavingMarker }) { // without it, they must stay
+			n.client.parted = slices.DeleteFunc(n.client.parted, n.Exists)
+		}
 		n.ForgetData()
 		n.plantReplica()
 		l.left = true

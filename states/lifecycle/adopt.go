@@ -8,6 +8,12 @@ import (
 	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
+// TrialLost says that the record was lost while a release of k3s was on trial.
+const TrialLost fsm.Flag = "trial-lost"
+
+// trialLost is false beside a record, since what another program has run on is no longer on trial.
+func (s Situation) trialLost() bool { return s.Stored.Name == "" && s.Disk.UnprovenK3s != "" }
+
 // found believes k3s's data over the markers: cluster-init.sh sets the cluster
 // marker before a join, and EVE's Go daemon clears it before a leave.
 func (s Situation) found() Found {
@@ -115,6 +121,11 @@ func (s Situation) adopted() actions.Memory {
 		m.Stage = actions.StageLeaving
 	case found == FoundConverting && d.Founded:
 		m.Formed = true // it has lost the etcd that it founded
+	}
+	if release := string(d.UnprovenK3s); s.trialLost() && (found == FoundStandalone || found == FoundMember) {
+		if m.K3s = m.K3s.Begin(release); found == FoundMember {
+			m.Turn.PlannedWork = actions.PlannedWork{Kind: actions.ReleaseWork, Change: release}
+		}
 	}
 	return m
 }

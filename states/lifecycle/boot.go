@@ -66,7 +66,8 @@ func everyStart(b *builder) {
 		On(fsm.Done).If(fsm.Is(FoundUnreadable)).To(Resume).
 		On(fsm.Done).If(fsm.Is(FoundBlank)).To(k3sflow.K3sInstall).
 		On(fsm.Done).If(fsm.Is(FoundInstalling)).To(k3sflow.NodeReady).
-		On(fsm.Done).If(fsm.Is(FoundStandalone, FoundMember)).To(Running).
+		On(fsm.Done).If(fsm.Is(FoundStandalone, FoundMember), TrialLost.No()).To(Running).
+		On(fsm.Done).If(fsm.Is(FoundStandalone, FoundMember), TrialLost.Yes()).To(k3sflow.VerifyK3s).
 		On(fsm.Done).If(fsm.Is(FoundConverting)).To(AcceptWish).
 		On(fsm.Done).If(fsm.Is(FoundJoining)).To(Join).
 		On(fsm.Done).If(fsm.Is(FoundMarked)).To(ConfirmLeave).

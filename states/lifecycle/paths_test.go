@@ -52,6 +52,7 @@ func starts() fsmtest.Paths {
 		"a blank node installs":                           adopting.When(fsm.Is(FoundBlank)).To(k3sflow.K3sInstall),
 		"a half-installed node keeps its k3s":             adopting.When(fsm.Is(FoundInstalling)).To(k3sflow.NodeReady),
 		"a working node is left as it is":                 adopting.When(fsm.Is(FoundStandalone, FoundMember)).To(Running).Stays(),
+		"a release that was on trial is judged":           adopting.When(fsm.Is(FoundStandalone, FoundMember), TrialLost.Yes()).To(k3sflow.VerifyK3s),
 		"an unfinished conversion is done again":          adopting.When(fsm.Is(FoundConverting)).To(AcceptWish),
 		"an unfinished join goes on":                      adopting.When(fsm.Is(FoundJoining)).To(Join),
 		"a member that is marked to leave is asked again": adopting.When(fsm.Is(FoundMarked), fsm.Is(WishUnknown)).To(ConfirmLeave).Stays(),

@@ -36,6 +36,7 @@ func Facts(s Situation) fsm.Facts {
 		facts[addOnFact(a.Name).Name] = string(s.standing(a))
 	}
 	fsm.SetFlag(facts, NodeUp, s.Readiness.Up)
+	fsm.SetFlag(facts, TrialLost, s.trialLost())
 	fsm.SetFlag(facts, GivenUp, s.givenUp())
 	fsm.SetFlag(facts, RecordFits, s.recordFits())
 	fsm.SetFlag(facts, Committed, s.Memory.Committed)
