@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 
 	"github.com/spf13/afero"
 
@@ -30,11 +31,14 @@ func (s *Steps) BackUpK3s(ctx context.Context) error {
 	if err := files.Write(s.FS, s.backup(backupBundle), []byte(s.currentBundle()), 0o644); err != nil {
 		return err
 	}
-	if !have.lost {
-		from, to := s.Layout.Binary, s.backup(backupBinary)
-		if err := errors.Join(files.Write(s.FS, s.backup(backupVersion), []byte(have.version), 0o644), s.orCopy(ctx, s.FS.Link(from, to), from, to)); err != nil {
-			return err
-		}
+	if have.version != "" { // a roll-back has a lost binary fetched again
+		err = files.Write(s.FS, s.backup(backupVersion), []byte(have.version), 0o644)
+	}
+	if from, to := s.Layout.Binary, s.backup(backupBinary); err == nil && !have.lost {
+		err = s.orCopy(ctx, s.FS.Link(from, to), from, to)
+	}
+	if err != nil {
+		return err
 	}
 	return s.patiently(ctx, s.backup(), s.saveDatastore)
 }
@@ -102,7 +106,11 @@ func (s *Steps) putBack(ctx context.Context) error {
 	if err := files.IgnoreMissing(s.place(ctx, s.backup(backupBinary))); err != nil || len(bundle) == 0 {
 		return err
 	}
-	return s.useBundle(path.Base(string(bundle)))
+	bundles, err := files.List(s.FS, bundlesDir)
+	if !slices.Contains(bundles, path.Join(bundlesDir, string(bundle))) {
+		return err // with a damaged note, the programs that are linked must do
+	}
+	return s.useBundle(string(bundle))
 }
 
 // FinishUpdate implements [actions.Updater]. If the report fails, staging repeats it.

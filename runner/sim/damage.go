@@ -104,7 +104,7 @@ func (n *Node) Damage(kind FaultKind, file string) {
 		n.Override = "" // that is how pillar says so
 	}
 	if file == eve.KubeConfigFile && kind == Deleted {
-		n.VanishFor(time.Minute, eve.KubeConfig) // until pillar has heard from the controller again
+		n.Site.After(time.Minute, n.lasts("pillar has yet to hear from the controller again", func() { _ = n.SetK3sVersion(n.K3sVersion) }))
 	}
 	for _, marker := range n.falseMarkers(disk) {
 		l.inherited = append(l.inherited, marker.name)

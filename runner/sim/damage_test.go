@@ -66,6 +66,14 @@ func TestDamageSweep_ABadReleaseIsRolledBackWithoutTheRecord(t *testing.T) {
 	requireHealed(t, simulator().SweepDamage(scenario(t, "k3s-rollback"), damageTo(sim.StoreDir+"/state.json", sim.Emptied)))
 }
 
+func TestDamageSweep_ABadReleaseIsRolledBackWhateverOfTheOldOneIsLost(t *testing.T) {
+	for _, file := range []string{actions.EVEK3sBinary, "/var/lib/k3s/backup/bundle"} {
+		how := damageTo(file, sim.Halved)
+		how.Only = func(p sim.Point) bool { return p.Node == "node1" && p.What == file }
+		requireHealed(t, simulator().SweepDamage(scenario(t, "canary"), how))
+	}
+}
+
 func TestSweepDamage_TakesAUsersProfile(t *testing.T) {
 	sim.SweepDamage(t, "rest", node.EVE(), damageTo("/var/lib/k3s-node-password"))
 }

@@ -171,6 +171,7 @@ exec /persist/k3s-stand-in "$@"
 // TestStart_ThatWorksForOverTenMinutesIsLeftToFinish has k3s move data first, as on a very large datastore.
 func TestStart_ThatWorksForOverTenMinutesIsLeftToFinish(t *testing.T) {
 	const slow = `#!/bin/sh
+case "${0##*/}" in kubectl | crictl | ctr) set -- "${0##*/}" "$@" ;; esac
 if [ "$1" = server ] && [ -e /persist/slow ]; then
 	echo started >>/persist/slow
 	for i in $(seq 330); do dd if=/dev/zero of=/persist/work bs=1M count=2 conv=fsync 2>/dev/null; sleep 2; done
@@ -183,7 +184,8 @@ exec /persist/k3s-stand-in "$@"
 	n.awaitState("verify-k3s")
 	n.awaitRunning("single")
 	n.sh("touch /persist/slow; sync -f /persist")
-	n.powerCycle()
+	n.run("cut", n.name)
+	n.run("boot", n.name)
 	n.await("noderunner status | grep -q 'a slow start, which is still at work'", "")
 	n.sh("noderunner wait --for running --timeout 15m")
 	assert.Equal(t, "started", n.sh("cat /persist/slow"), "it was started once")
