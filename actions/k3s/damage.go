@@ -44,11 +44,19 @@ func (s *Steps) checks() map[actions.Part]check {
 func (s *Steps) readable(look check) check {
 	return func(ctx context.Context) error {
 		err := look(ctx)
-		if failure, ok := errors.AsType[*fs.PathError](err); ok && files.Unreadable(s.FS, failure.Path, err) {
-			return actions.Damage{Path: failure.Path, Why: "it cannot be read, while the files beside it can"}
+		if name := s.unreadableIn(err); name != "" {
+			return actions.Damage{Path: name, Why: "it cannot be read, while the files beside it can"}
 		}
 		return err
 	}
+}
+
+// unreadableIn returns the file that an error is about, if that is [files.Unreadable], or "".
+func (s *Steps) unreadableIn(err error) string {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && files.Unreadable(s.FS, failure.Path, err) {
+		return failure.Path
+	}
+	return ""
 }
 
 // Examine looks at a part, and returns the [actions.Damage] that it has found, or why

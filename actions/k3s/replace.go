@@ -132,6 +132,7 @@ func (s *Steps) advance(ctx context.Context, file string) (int64, error) {
 
 // putInPlace makes a database the live one, which is never beside the log of another.
 func (s *Steps) putInPlace(file string) error {
+	s.doubtPassword()
 	if err := errors.Join(files.Remove(s.FS, sqliteLog, sqliteIndex), s.sync()); err != nil {
 		return err
 	}

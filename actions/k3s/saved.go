@@ -135,13 +135,16 @@ func (s *Steps) restoreDatastore(ctx context.Context) error {
 		return s.dropSaved()
 	}
 	if etcd {
+		s.doubtPassword()
 		if err := errors.Join(s.setAsideDatastore(ctx, 0), s.noteRewind()); err != nil {
 			return err
 		}
 		return s.restoreEtcd(ctx)
 	}
 	revision, err := s.advance(ctx, s.savedCopy(SQLiteFile))
-	if err != nil { // a full disk must not keep the old release down
+	if s.unreadableIn(err) != "" {
+		return s.dropSaved() // a backup takes its place, as if it had been lost
+	} else if err != nil { // a full disk must not keep the old release down
 		s.tolerate("raising the revision", err)
 		err = s.noteRewind()
 	}

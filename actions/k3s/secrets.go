@@ -83,6 +83,11 @@ func (s *Steps) saveNodePassword(password []byte) error {
 	return files.Write(s.FS, s.Layout.NodePassword, password, 0o600)
 }
 
+// doubtPassword is for a datastore that goes back, perhaps to the Secret of an earlier password.
+func (s *Steps) doubtPassword() {
+	s.tolerate("a note to renew the node's Secret", s.mark(s.Layout.StalePassword))
+}
+
 // KeepNodePassword implements [actions.K3s]. k3s makes the Secret again.
 func (s *Steps) KeepNodePassword(ctx context.Context) error {
 	saved, err := files.Read(s.FS, s.Layout.NodePassword, 4096)

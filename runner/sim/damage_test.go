@@ -74,6 +74,11 @@ func TestDamageSweep_ABadReleaseIsRolledBackWhateverOfTheOldOneIsLost(t *testing
 	}
 }
 
+func TestDamageSweep_ARollBackAcrossAMinorOutlastsALostPasswordAndAnUnreadableCopy(t *testing.T) {
+	requireHealed(t, simulator().SweepDamage(scenario(t, "k3s-relapse"), damageTo("/var/lib/k3s-node-password", sim.Deleted)))
+	requireHealed(t, simulator().SweepDamage(scenario(t, "k3s-relapse"), damageTo("/var/lib/k3s/backup/db/state.db", sim.Unreadable)))
+}
+
 func TestSweepDamage_TakesAUsersProfile(t *testing.T) {
 	sim.SweepDamage(t, "rest", node.EVE(), damageTo("/var/lib/k3s-node-password"))
 }
