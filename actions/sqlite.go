@@ -10,8 +10,11 @@ import (
 // A disk that fails or is full gives other errors.
 var ErrMalformed = errors.New("malformed database")
 
-// ErrShortLog is the [ErrMalformed] of a database whose write-ahead log has lost its end, or is gone.
-var ErrShortLog = fmt.Errorf("%w: its log has lost writes", ErrMalformed)
+// ErrBadLog is the [ErrMalformed] of a database whose write-ahead log is at fault.
+var ErrBadLog = fmt.Errorf("%w: its log", ErrMalformed)
+
+// ErrShortLog is the [ErrBadLog] of one that has lost its end, or is gone.
+var ErrShortLog = fmt.Errorf("%w has lost writes", ErrBadLog)
 
 // SQLite works on the files in which kine keeps a standalone k3s's datastore. A file
 // is read together with its write-ahead log. Errors name the file.

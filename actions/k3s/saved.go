@@ -135,7 +135,6 @@ func (s *Steps) restoreDatastore(ctx context.Context) error {
 		return s.dropSaved()
 	}
 	if etcd {
-		s.doubtPassword()
 		if err := errors.Join(s.setAsideDatastore(ctx, 0), s.noteRewind()); err != nil {
 			return err
 		}

@@ -72,10 +72,10 @@ func (s *Steps) placeNodePassword() error {
 	return files.Update(s.FS, nodePasswordFile, password, 0o600)
 }
 
-// saveNodePassword is for a node that has none saved. If it has a datastore, its
+// saveNodePassword is for a node that has none saved. If it has a datastore or a cluster, its
 // Secret may have been made for another password.
 func (s *Steps) saveNodePassword(password []byte) error {
-	if files.Present(s.FS, SQLiteFile) || files.Present(s.FS, EtcdWAL) {
+	if files.Present(s.FS, SQLiteFile) || files.Present(s.FS, EtcdWAL) || s.Memory().Stage.Clustered() {
 		if err := s.mark(s.Layout.StalePassword); err != nil {
 			return err
 		}

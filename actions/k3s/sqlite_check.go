@@ -91,10 +91,14 @@ func (s *Steps) lostItsEnd(head actions.DatastoreHead) error {
 }
 
 func asDamage(err error) error {
-	if errors.Is(err, actions.ErrMalformed) {
-		return actions.Damage{Path: SQLiteFile, Why: strings.TrimPrefix(err.Error(), SQLiteFile+": ")}
+	if !errors.Is(err, actions.ErrMalformed) {
+		return err
 	}
-	return err
+	damage := actions.Damage{Path: SQLiteFile, Why: strings.TrimPrefix(err.Error(), SQLiteFile+": ")}
+	if errors.Is(err, actions.ErrBadLog) {
+		damage.Path = sqliteLog
+	}
+	return damage
 }
 
 // checkDatastore reads all of it.

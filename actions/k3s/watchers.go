@@ -14,7 +14,10 @@ import (
 
 // noteRewind says that the datastore's revisions go backwards under the pods of
 // this boot. Those that watch the API are restarted once k3s is healthy.
-func (s *Steps) noteRewind() error { return files.Write(s.FS, actions.RewindFile, nil, 0o644) }
+func (s *Steps) noteRewind() error {
+	s.doubtPassword()
+	return files.Write(s.FS, actions.RewindFile, nil, 0o644)
+}
 
 // RestartWatchers implements [actions.Rewinder]. The note lists the pods that are
 // still to go, so that none goes twice.

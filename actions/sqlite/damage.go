@@ -16,7 +16,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 )
 
-var errNoLog = fmt.Errorf("%w: its log is not a write-ahead log", actions.ErrMalformed)
+var errNoLog = fmt.Errorf("%w is not a write-ahead log", actions.ErrBadLog)
 
 // glance must come before a file is opened. SQLite deletes the log of an empty file, and
 // passes over a damaged log in silence, with all the writes that it held.

@@ -79,6 +79,10 @@ func TestDamageSweep_ARollBackAcrossAMinorOutlastsALostPasswordAndAnUnreadableCo
 	requireHealed(t, simulator().SweepDamage(scenario(t, "k3s-relapse"), damageTo("/var/lib/k3s/backup/db/state.db", sim.Unreadable)))
 }
 
+func TestDamageSweep_AMemberThatJoinsAgainWithANewPasswordRenewsItsSecret(t *testing.T) {
+	requireHealed(t, simulator().SweepDamage(scenario(t, "member-repair"), damageTo("/var/lib/k3s-node-password", sim.Deleted)))
+}
+
 func TestSweepDamage_TakesAUsersProfile(t *testing.T) {
 	sim.SweepDamage(t, "rest", node.EVE(), damageTo("/var/lib/k3s-node-password"))
 }

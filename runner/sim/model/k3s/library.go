@@ -19,8 +19,8 @@ type Rot string
 
 // What can rot. It is a further line of the file.
 const (
-	RottenIndex Rot = rotMark + "index\n"
-	RottenRows  Rot = rotMark + "rows\n"
+	RottenIndex Rot = rotMark + "pages of an index\n"
+	RottenRows  Rot = rotMark + "pages of the rows\n"
 
 	rotMark = "rotten "
 )
@@ -71,9 +71,10 @@ func (l library) open(name string) (*kube.Store, error) {
 	}
 	log := l.files.Text(name + "-wal")
 	store, err := l.fleet.ReadSQLite(l.files, name)
-	if magic := "rev"; err == nil && base != "" && !strings.HasPrefix(magic, log[:min(len(log), len(magic))]) {
-		err = errMalformed
-	} else if err == nil && base != "" && outrun(l.files.Text(name+"-shm"), base, log) {
+	line, _, _ := strings.Cut(base, rotMark)
+	if magic := "rev"; base != "" && !strings.HasPrefix(magic, log[:min(len(log), len(magic))]) {
+		err = fmt.Errorf("%w is not a write-ahead log", actions.ErrBadLog)
+	} else if err == nil && base != "" && outrun(l.files.Text(name+"-shm"), line, log) {
 		err = actions.ErrShortLog
 	}
 	if err != nil {
