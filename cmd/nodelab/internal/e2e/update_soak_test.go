@@ -187,7 +187,10 @@ exec /persist/k3s-stand-in "$@"
 	n.run("cut", n.name)
 	n.run("boot", n.name)
 	n.await("noderunner status | grep -q 'a slow start, which is still at work'", "")
-	n.sh("noderunner wait --for running --timeout 15m")
+	for range 2 {
+		assert.Error(t, n.try("noderunner wait --for running --timeout 5m").err)
+	}
+	n.awaitReady()
 	assert.Equal(t, "started", n.sh("cat /persist/slow"), "it was started once")
 }
 

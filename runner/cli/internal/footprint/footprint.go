@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,29 +20,52 @@ import (
 // it is in no file.
 var mapping = regexp.MustCompile(`(?ms)^([0-9a-f]+-[0-9a-f]+) (\S+) .*?^Anonymous: +(\d+)`)
 
-// quietFor is how long without a line in the log shows that a burst of work is over.
-const quietFor = 3 * time.Second
+// quietFor is how long without a line in the log shows that a burst of work is over. Checks that
+// log nothing follow a burst and come back now and then, so the process is tidied again after
+// afterChecks, and then as often as the runtime would collect its garbage anyway.
+const quietFor, afterChecks, atRest = 3 * time.Second, 30 * time.Second, 2 * time.Minute
 
 // Garbage may grow to so many percent of the live heap. A process at work needs its
 // processor, and one at rest its memory.
-const garbageAtWork, garbageAtRest = 200, 30
+const garbageAtWork, garbageAtRest = 100, 30
 
-// Tidier is a sink for a log. It calls [Shrink] each time that the log has fallen silent, and
-// keeps the heap small and to one processor until the next line.
-type Tidier struct{ timer *time.Timer }
-
-// NewTidier returns one that takes the start of the process for work.
-func NewTidier() Tidier {
-	debug.SetGCPercent(garbageAtWork)
-	return Tidier{time.AfterFunc(quietFor, func() {
-		debug.SetGCPercent(garbageAtRest)
-		runtime.GOMAXPROCS(1) // or each timer would wake a second thread to look for work
-		Shrink()
-	})}
+// Tidier is a sink for a log. It calls [Shrink] while the log is silent, and keeps the
+// process to a small heap and one processor until the next line.
+type Tidier struct {
+	mu      sync.Mutex
+	timer   *time.Timer
+	resting bool
 }
 
-func (t Tidier) Write(line []byte) (int, error) {
-	if atWork := t.timer.Reset(quietFor); !atWork {
+// NewTidier returns one that takes the start of the process for work.
+func NewTidier() *Tidier {
+	t := new(Tidier)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	debug.SetGCPercent(garbageAtWork)
+	t.timer = time.AfterFunc(quietFor, t.tidy)
+	return t
+}
+
+func (t *Tidier) tidy() {
+	t.mu.Lock()
+	if t.resting {
+		t.timer.Reset(atRest)
+	} else {
+		t.resting = true
+		t.timer.Reset(afterChecks)
+		debug.SetGCPercent(garbageAtRest)
+		runtime.GOMAXPROCS(1) // or each timer would wake a second thread to look for work
+	}
+	t.mu.Unlock()
+	Shrink()
+}
+
+func (t *Tidier) Write(line []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.timer.Reset(quietFor); t.resting {
+		t.resting = false
 		debug.SetGCPercent(garbageAtWork)
 		runtime.SetDefaultGOMAXPROCS()
 	}

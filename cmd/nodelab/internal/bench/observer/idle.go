@@ -49,7 +49,7 @@ type Usage struct {
 	DiskBytes, APIWrites int
 	// CPU is noderunner's, and KubernetesCPU that of k3s and containerd.
 	CPU, KubernetesCPU time.Duration
-	// ResidentKiB is that at the end.
+	// ResidentKiB is the most in the last minute.
 	ResidentKiB int
 }
 
@@ -102,15 +102,20 @@ func watch(ctx context.Context, d time.Duration) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	if !kube.Pause(ctx, d) {
-		return Usage{}, context.Cause(ctx)
+	after, most := before, 0
+	for left := d; left > 0 && err == nil; left -= quietTime {
+		if !kube.Pause(ctx, quietTime) {
+			return Usage{}, context.Cause(ctx)
+		}
+		if after, err = readTotals(); left <= time.Minute {
+			most = max(most, after.ResidentKiB)
+		}
 	}
-	after, err := readTotals()
 	return Usage{
 		StartedProcess: after.children != before.children,
 		DiskBytes:      after.DiskBytes - before.DiskBytes, APIWrites: after.APIWrites - before.APIWrites,
 		CPU: after.CPU - before.CPU, KubernetesCPU: after.KubernetesCPU - before.KubernetesCPU,
-		ResidentKiB: after.ResidentKiB,
+		ResidentKiB: most,
 	}, err
 }
 
