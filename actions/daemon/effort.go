@@ -49,7 +49,7 @@ func (e *effort) follow(ctx context.Context, waited time.Duration) {
 		e.locked(func() { e.meter, e.overruns = nil, e.overruns+1 })
 	default:
 		actions.Progressed(ctx)
-		actions.Waiting(ctx, "a slow start, which is still at work")
+		actions.Waiting(ctx, "a slow start and still at work")
 		e.locked(func() {
 			if e.healthyAt == 0 && e.status.Failures < 2 {
 				e.status.ProgressedAt = e.host.Clock.Uptime()

@@ -163,7 +163,7 @@ func (s *supervised) trouble() error {
 	case status.State == service.Preparing && status.WaitingFor != "":
 		return status.Remedy.Errorf("%s, which waits for %s", name, status.WaitingFor)
 	case status.State == service.Starting && status.WaitingFor != "":
-		return fmt.Errorf("%s to finish %s", name, status.WaitingFor)
+		return fmt.Errorf("%s, which is in %s", name, status.WaitingFor)
 	case status.State == service.Preparing && status.LastError != "":
 		return status.Remedy.Errorf("%s, which cannot be started: %s", name, status.LastError)
 	case status.State == service.Healthy || history.Cause == nil:

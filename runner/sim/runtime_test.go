@@ -194,7 +194,7 @@ func TestStart_ThatIsAtWorkIsLeftToFinish(t *testing.T) {
 			slow(w.Fleet)
 			w.PowerOn()
 			w.Pass(12 * time.Minute)
-			assert.Contains(t, n.Report().WaitingFor, "a slow start, which is still at work")
+			assert.Contains(t, n.Report().WaitingFor, "a slow start and still at work")
 			settle(t, w)
 
 			require.NoError(t, n.Publish("/persist/vault/k3s-user-override.yaml", "kubelet-arg+:\n- max-pods=200\n"))

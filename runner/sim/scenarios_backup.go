@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
+	steps "github.com/nodefsm/nodefsm/actions/k3s"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
@@ -99,6 +100,9 @@ func restoreBackup(w *World) {
 	restore := func() {
 		n.ExpectLoss()
 		n.askRestore(older, "verify-backup")
+		if w.injector.failed { // a request that could not be withdrawn is taken up again
+			w.Await("the request to go", func() bool { return !n.Exists(steps.RestoreRequest) })
+		}
 		n.giveUpWrites()
 		w.Settle()
 	}

@@ -186,7 +186,7 @@ exec /persist/k3s-stand-in "$@"
 	n.sh("touch /persist/slow; sync -f /persist")
 	n.run("cut", n.name)
 	n.run("boot", n.name)
-	n.await("noderunner status | grep -q 'a slow start, which is still at work'", "")
+	n.await("noderunner status | grep -q 'a slow start and still at work'", "")
 	for range 2 {
 		assert.Error(t, n.try("noderunner wait --for running --timeout 5m").err)
 	}
