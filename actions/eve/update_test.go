@@ -134,3 +134,12 @@ func TestRestartWatchers_SparesMachinesVolumesAndPlainApplications(t *testing.T)
 		assert.False(t, files.Present(r.fs, actions.RewindFile))
 	})
 }
+
+func TestStageK3s_DropsTheWayBackOfATrialThatNobodyJudges(t *testing.T) {
+	withK3s(t, func(r *rig) {
+		r.write("/var/lib/k3s/backup/version", "v1.33.1+k3s1", "/persist/status/zedkube/KubeConfig/global.json", `{"K3sVersion":""}`)
+		require.EqualValues(t, builtIn, r.Observe().Disk.UnprovenK3s)
+		require.NoError(t, r.StageK3s(r.ctx))
+		assert.Empty(t, r.Observe().Disk.UnprovenK3s)
+	})
+}

@@ -60,7 +60,7 @@ func (s *Steps) promisesObjects() bool {
 	return s.Past.PastFirstBoot() || slices.ContainsFunc(s.Layout.Claims, func(name string) bool { return files.Present(s.FS, name) })
 }
 
-// glanceAtDatastore is the part of the check that costs the same whatever the size.
+// glanceAtDatastore is the part of the check that does not grow with the database.
 func (s *Steps) glanceAtDatastore(ctx context.Context) error {
 	head, err := s.SQLite.Peek(ctx, SQLiteFile)
 	switch missing := errors.Is(err, fs.ErrNotExist); {

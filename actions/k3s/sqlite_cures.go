@@ -48,7 +48,7 @@ func (s *Steps) DropDatastoreLog(ctx context.Context) error {
 	return s.cureDatastore(ctx, func() (r actions.Replacement, err error) {
 		err = s.withoutLog(func() error {
 			info, err := s.FS.Stat(SQLiteFile)
-			if err := cmp.Or(s.SQLite.Check(ctx, sqliteAlone), s.keepWholeCommits(ctx), err); err != nil {
+			if err := cmp.Or(s.keepWholeCommits(ctx), s.SQLite.Check(ctx, sqliteAlone), err); err != nil {
 				return err
 			}
 			r.LostSince = info.ModTime()
@@ -66,6 +66,9 @@ func (s *Steps) keepWholeCommits(ctx context.Context) error {
 	}
 	forget := func() error { return files.Remove(s.FS, sqliteAlone+"-wal", sqliteAlone+"-shm") }
 	without, err := s.SQLite.Peek(ctx, sqliteAlone)
+	if err = cmp.Or(err, s.SQLite.Check(ctx, sqliteAlone)); errors.Is(err, actions.ErrMalformed) { // as in the middle of a checkpoint
+		without, err = actions.DatastoreHead{}, nil
+	}
 	if err := cmp.Or(err, forget(), files.IgnoreMissing(s.FS.Link(sqliteLog, sqliteAlone+"-wal"))); err != nil {
 		return err
 	}

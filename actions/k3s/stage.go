@@ -112,9 +112,9 @@ func (s *Steps) stage(ctx context.Context, version actions.K3sVersion) error {
 	return err
 }
 
-// endUpdate tidies up when no other release is wanted.
+// endUpdate tidies up when no other release is wanted. A way back is left if another program has ended a trial.
 func (s *Steps) endUpdate(ctx context.Context) error {
-	if err := files.Remove(s.FS, s.stagedDir()); err != nil {
+	if err := files.Remove(s.FS, s.stagedDir(), s.backup()); err != nil {
 		return err
 	}
 	return s.Controller.Report(ctx, Idle, "")

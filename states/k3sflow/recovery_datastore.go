@@ -31,7 +31,7 @@ func (Flows[E]) datastoreCures(b *fsm.Builder[E]) {
 	cure(RebuildDatastore, E.RebuildDatastore, "Copy every row to a new database, if only indexes or free pages are damaged.").
 		On(fsm.Done).To(EndCure)
 
-	cure(DropDatastoreLog, E.DropDatastoreLog, "Do without the write-ahead log, if the database is whole and no backup is newer.").
+	cure(DropDatastoreLog, E.DropDatastoreLog, "Keep of the write-ahead log only what is whole, if the database then checks out and no backup is newer.").
 		Destructive().On(fsm.Done).To(EndCure)
 
 	cure(RestoreDatastore, E.RestoreDatastore, "Go back to the newest backup that checks out.").

@@ -91,7 +91,7 @@ func preparing(b *builder) {
 
 	b.State(KeepStandalone).In(Preparing).Stops(K3s).Do(do.KeepStandalone).
 		Doc("Set aside a copy of the objects and volumes that base mode is about to delete.").
-		With(Stores(func(m *actions.Memory, _ Passage) { m.RemoveAgain = false })).
+		With(StoresOnExit(func(m *actions.Memory, p Passage) { m.RemoveAgain = m.RemoveAgain && p.Step.To == AcceptWish })).
 		On(fsm.Done).If(clusterInDoubt()).To(AcceptWish).
 		On(fsm.Done).If(clusterWanted()).To(RemoveDescheduler)
 
