@@ -52,12 +52,12 @@ func checkLog(file string) error {
 	}
 	defer log.Close()
 	frames := bufio.NewReader(log)
-	start, err := frames.Peek(len(logMagic))
-	if err != nil && !errors.Is(err, io.EOF) {
+	switch start, err := frames.Peek(len(logMagic)); {
+	case err != nil && !errors.Is(err, io.EOF):
 		return err
-	} else if !bytes.HasPrefix([]byte(logMagic), start) {
+	case !bytes.HasPrefix([]byte(logMagic), start):
 		return errNoLog
-	} else if known.frames == 0 {
+	case known.frames == 0:
 		return nil
 	}
 	whole, err := known.areIn(frames)
