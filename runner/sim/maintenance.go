@@ -56,11 +56,12 @@ func maintenanceRound(w *World) {
 // awaitNode returns the Node as it is when an annotation has the wanted value.
 func (n *Node) awaitNode(what, key string, want func() string) (found *kube.Object) {
 	n.world.Await(what, func() bool {
-		api, err := n.world.Fleet.API(n.Machine)
-		if err != nil {
-			return false
+		found = nil
+		for _, peer := range n.world.Nodes { // the node itself may lose its power just then
+			if api, err := n.world.Fleet.API(peer.Machine); err == nil {
+				found = api.Find(kube.Node, n.Name)
+			}
 		}
-		found = api.Find(kube.Node, n.Name)
 		return found != nil && annotation(found, key) == want()
 	})
 	return found

@@ -52,7 +52,9 @@ func (s *Steps) UninstallLonghorn(ctx context.Context) error {
 }
 
 func (s *Steps) rerunUninstaller(ctx context.Context, job actions.Ref) error {
-	if err := kube.Delete(ctx, s.d.Kubernetes, job); err != nil {
+	if err := s.insist(ctx, operatorLimit, func() string {
+		return input.Missing("the failed job to be deleted", kube.Delete(ctx, s.d.Kubernetes, job))
+	}); err != nil {
 		return err
 	}
 	if err := kube.AwaitGone(ctx, s.d.Host, operatorLimit, job); err != nil {

@@ -139,6 +139,26 @@ func TestUninstallLonghorn_RunsAFailedJobAgainBeforeAnyForce(t *testing.T) {
 	}
 }
 
+func TestUninstallLonghorn_OneRefusedRequestIsNoReasonForForce(t *testing.T) {
+	withInstalled(t, func(r *rig) {
+		require.NoError(t, r.api.Put(uninstallJob(), `{"status": {"conditions": [{"type": "Failed", "status": "True"}]}}`))
+		refused := false
+		r.onCall = func(c actionstest.Call) error {
+			switch {
+			case c.Verb == "delete" && !refused:
+				refused = true
+				return assert.AnError
+			case c.Verb == "apply" && c.Ref == uninstallJob():
+				return r.api.Put(c.Ref, `{"status": {"succeeded": 1}}`)
+			}
+			return nil
+		}
+		r.do((*Steps).UninstallLonghorn)
+		assert.True(t, refused)
+		assert.Empty(t, r.deeds)
+	})
+}
+
 func TestUninstallLonghorn_DoesNotGoOnForWantOfAnAPI(t *testing.T) {
 	withInstalled(t, func(r *rig) {
 		r.after(time.Minute, func() { r.brokenAt = 1 })
