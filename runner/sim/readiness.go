@@ -52,7 +52,9 @@ func (n *Node) unreadiness() (flaw string, stale bool) {
 	}
 	api := s.Datastore
 	own := api.Find(kube.Node, s.NodeName)
-	if kube.Field[string](own, "status", "nodeInfo", "bootID") != n.ID {
+	if own == nil { // pillar deletes it when a cluster is withdrawn
+		return "it has no Node", false
+	} else if kube.Field[string](own, "status", "nodeInfo", "bootID") != n.ID {
 		return "its kubelet has not reported in this boot", true
 	}
 	for _, pod := range api.Of(kube.Pod) {
