@@ -103,7 +103,9 @@ func TestNetwork_IsWaitedForByName(t *testing.T) {
 			w := world(t, c.from)
 			n := w.Nodes[0]
 			w.PowerOn()
-			w.Await("containerd", func() bool { return n.Listener(k3s.ContainerdSocket) != nil || n.State() == k3sflow.NodeReady })
+			if c.from.Stage == sim.Unused {
+				w.Await("the download", func() bool { return n.Exists(k3s.DataDir + "/data/current") })
+			}
 			n.SetAddress(netip.Addr{})
 			pass(t, w, c.wait)
 			assert.Contains(t, statusOf(t, n), "waiting for k3s, which waits for the network: no default route")

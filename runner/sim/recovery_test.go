@@ -111,6 +111,7 @@ func TestClock_FallsTo1970AsTheCAIsMade(t *testing.T) {
 	n := w.Nodes[0]
 	w.PowerOn()
 	w.Await("k3s to pass its own check of the clock", func() bool { return n.Server() != nil })
+	pass(t, w, time.Second) // containerd has come up, so nothing wakes the runner before the CA is made
 	n.SetNow(time.Unix(0, 0))
 	pass(t, w, time.Minute)
 	expired := n.Text(caKey)
