@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/aside"
@@ -172,20 +173,27 @@ func (s *Steps) restoreEtcd(ctx context.Context) error {
 	return s.dropSaved()
 }
 
+// savedAt returns when k3s was stopped for the update. Damage can make one file younger, so it goes by the oldest.
+func (s *Steps) savedAt() (at time.Time, err error) {
+	for _, part := range []string{backupBundle, backupVersion, savedDir} {
+		info, err := s.FS.Stat(s.backup(part))
+		if files.IgnoreMissing(err) != nil {
+			return at, err
+		} else if err == nil && (at.IsZero() || info.ModTime().Before(at)) {
+			at = info.ModTime()
+		}
+	}
+	return at, nil
+}
+
 func (s *Steps) setAsideDatastore(ctx context.Context, revision int64) error {
-	stopped, err := s.FS.Stat(s.backup(backupBundle))
-	if errors.Is(err, fs.ErrNotExist) {
-		stopped, err = s.FS.Stat(s.backup(backupVersion)) // written just after it
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		stopped, err = s.FS.Stat(s.backup(savedDir))
-	}
+	stopped, err := s.savedAt()
 	if err != nil {
 		return err
 	}
 	tried := s.Memory().K3s.Trying
 	entry := s.Past.Holding(actions.AsideRollBack, "the datastore of k3s "+tried)
-	entry.K3s, entry.LostSince, entry.Occasion = tried, stopped.ModTime(), fmt.Sprint(tried, " ", stopped.ModTime().UnixNano())
+	entry.K3s, entry.LostSince, entry.Occasion = tried, stopped, fmt.Sprint(tried, " ", stopped.UnixNano())
 	entry.Revision = revision
 	return s.Aside.Put(ctx, aside.Order{Aside: entry, Link: datastoreFiles(), Copy: s.Layout.Claims})
 }

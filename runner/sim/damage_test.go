@@ -83,6 +83,10 @@ func TestDamageSweep_AMemberThatJoinsAgainWithANewPasswordRenewsItsSecret(t *tes
 	requireHealed(t, simulator().SweepDamage(scenario(t, "member-repair"), damageTo("/var/lib/k3s-node-password", sim.Deleted)))
 }
 
+func TestDamageSweep_ARollBackDatesItsLossByTheOldestFile(t *testing.T) {
+	requireHealed(t, simulator().SweepDamage(scenario(t, "k3s-relapse"), damageTo("/var/lib/k3s/backup/bundle", sim.Emptied)))
+}
+
 func TestSweepDamage_TakesAUsersProfile(t *testing.T) {
 	sim.SweepDamage(t, "rest", node.EVE(), damageTo("/var/lib/k3s-node-password"))
 }
