@@ -104,15 +104,11 @@ func (s *Steps) failingImages(ctx context.Context) (images []string, err error) 
 
 // MendImages implements [actions.RuntimeHealer].
 func (s *Steps) MendImages(ctx context.Context) error {
-	var changed []string
-	err := s.readable(func(ctx context.Context) (err error) {
-		changed, err = s.runtime().MendImages(ctx)
-		return err
-	})(ctx)
+	changed, err := s.runtime().MendImages(ctx)
 	if len(changed) > 0 {
 		s.Log.Warn("unpacked again, or removed to be fetched again", zap.Int("count", len(changed)), zap.Strings("first", changed[:min(len(changed), 10)]))
 	}
-	if errors.As(err, new(actions.Damage)) {
+	if errors.As(err, new(actions.Damage)) || s.unreadableIn(err) != "" {
 		return nil // the records are damaged too, or a file is unreadable, which is for another cure
 	}
 	return err

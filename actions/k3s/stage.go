@@ -112,7 +112,7 @@ func (s *Steps) stage(ctx context.Context, version actions.K3sVersion) error {
 	return err
 }
 
-// endUpdate tidies up when no other release is wanted. A way back is left if another program has ended a trial.
+// endUpdate tidies up when no other release is wanted, also after a trial that another program has ended.
 func (s *Steps) endUpdate(ctx context.Context) error {
 	if err := files.Remove(s.FS, s.stagedDir(), s.backup()); err != nil {
 		return err
