@@ -65,5 +65,14 @@ func (t Trial) Begin(change string) Trial {
 	return Trial{Trying: change, Tries: t.Tries + 1}
 }
 
+// Reconsidered is for when another change has been kept. That may have been what this one
+// lacked, so one that failed with an excuse gets its trials anew.
+func (t Trial) Reconsidered() Trial {
+	if t.Excuse != "" {
+		t.Tries = 1
+	}
+	return t
+}
+
 // Forgiven returns the trial without what is held against an earlier change.
 func (t Trial) Forgiven() Trial { return Trial{Trying: t.Trying} }

@@ -45,6 +45,7 @@ type start struct {
 	outdated bool
 	rescued  string
 	etcd     etcdDoubt
+	crashes  crashes
 }
 
 // Server declares k3s itself. A host may add to the result, or wrap its Prepare.
@@ -53,7 +54,7 @@ func (s *Steps) Server() actions.Program {
 		Name: "k3s", Grace: 15 * time.Second,
 		Prepare: s.prepare, Health: s.health, Config: s.inputs, Diagnose: s.diagnose,
 		Stale:   func() bool { return s.last().outdated },
-		Crashed: func(restarts int) { s.saveCrashLog(restarts); s.suspectOverride(); s.suspectEtcd() },
+		Crashed: func(restarts int) { s.saveCrashLog(restarts); s.suspectOverride(); s.suspectEtcd(); s.countCrash() },
 	}
 }
 

@@ -41,7 +41,7 @@ func (s *Steps) StageK3s(ctx context.Context) error {
 	case err != nil:
 		return err
 	case have.lost:
-	case foreign, c.wanted == have.version:
+	case foreign && (!wish.chosen || !s.keepsCrashing()), c.wanted == have.version: // no updater in the cluster reaches a k3s that crashes
 		return s.endUpdate(ctx)
 	case c.refusal != nil:
 		return errors.Join(s.reportFailure(ctx, c.refusal), files.Remove(s.FS, s.stagedDir()))

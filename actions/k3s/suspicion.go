@@ -2,6 +2,7 @@ package k3s
 
 import (
 	"bytes"
+	"time"
 
 	"github.com/nodefsm/nodefsm/actions/files"
 )
@@ -38,6 +39,30 @@ func (s *Steps) suspectOverride() {
 		}
 		last.suspicion.strikes++
 	})
+}
+
+// Crashes less than crashGap apart are one series. The longest back-off is shorter.
+const crashGap, crashesEnough = 15 * time.Minute, 5
+
+// crashes is a series of them for which neither the host nor the cluster is to blame.
+type crashes struct {
+	count int
+	last  time.Duration // uptime
+}
+
+func (s *Steps) countCrash() {
+	now := s.Clock.Uptime()
+	s.noteStart(func(last *start) {
+		if c := last.cause; c.text == "" || c.lasting || c.circumstantial() || now-last.crashes.last > crashGap {
+			last.crashes.count = 0
+		}
+		last.crashes = crashes{last.crashes.count + 1, now}
+	})
+}
+
+func (s *Steps) keepsCrashing() bool {
+	c := s.last().crashes
+	return c.count >= crashesEnough && s.Clock.Uptime()-c.last <= crashGap
 }
 
 // acquit ends the use of the good override, which keeps the node out of the cluster.

@@ -97,7 +97,8 @@ func (n *Node) stranded() bool {
 	if own != nil && w.stillborn(own) && !slices.ContainsFunc(w.Nodes, func(peer *Node) bool { return w.holds(peer) != nil && w.holds(peer) != own }) {
 		return true // its founder knew of it after all, and so founds no other
 	}
-	if slices.ContainsFunc(w.Fleet.Clusters, func(c *k3s.Cluster) bool { return w.clusterID(c) == n.Wish.ID && w.outOfSight(c) }) {
+	if w.lastRemoved(n.Wish.ID) != nil ||
+		slices.ContainsFunc(w.Fleet.Clusters, func(c *k3s.Cluster) bool { return w.clusterID(c) == n.Wish.ID && w.outOfSight(c) }) {
 		return true
 	}
 	var c *k3s.Cluster
@@ -117,6 +118,20 @@ func (n *Node) stranded() bool {
 		// etcd admits nobody while a voter is silent, and only a person removes one that has a Node.
 		return peer.retired && c.Find(kube.Node, peer.Name) != nil || !peer.retired && own != c && n.skewedFrom(peer)
 	})
+}
+
+// lastRemoved returns a node that a cluster has removed and that is wanted back, if no
+// member is left to take it. Only a snapshot brings such a cluster back.
+func (w *World) lastRemoved(id string) (removed *Node) {
+	for _, n := range w.Nodes {
+		if c := w.holds(n); c != nil && w.clusterID(c) == id {
+			return nil
+		}
+		if !n.retired && n.Wish != nil && n.Wish.ID == id && n.ledger.member == id && n.disks().Exists(k3s.EtcdDir+"/tombstone") {
+			removed = n
+		}
+	}
+	return removed
 }
 
 // lostQuorum reports whether half of a cluster's voters are gone for good, or if all that

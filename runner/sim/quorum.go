@@ -2,6 +2,7 @@ package sim
 
 import (
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -93,8 +94,13 @@ func (n *Node) Recover(snapshot string) bool {
 // must agree to be recovered if its data is whole (I1). It reports whether one was.
 func (w *World) rescue() bool {
 	for _, n := range w.Nodes {
-		c := w.holds(n)
-		if c == nil || n.retired || !n.On() || n.Wish == nil || n.ledger.member != n.Wish.ID || w.superseded(c) || !w.lostQuorum(c) || w.gone(n, c) {
+		var snapshot string
+		switch c := w.holds(n); {
+		case !n.On() || n.Wish == nil || n.ledger.member != n.Wish.ID:
+			continue
+		case w.lastRemoved(n.Wish.ID) == n && n.newestSnapshot() != "":
+			snapshot = n.newestSnapshot()
+		case c == nil || w.superseded(c) || !w.lostQuorum(c) || w.gone(n, c):
 			continue
 		}
 		for end := w.Site.Elapsed() + strandedWatch; !n.saysQuorumLost() && w.Site.Elapsed() < end; { // it may have only just booted
@@ -102,12 +108,21 @@ func (w *World) rescue() bool {
 		}
 		if !n.saysQuorumLost() {
 			n.violate("I1", "does not say that its cluster has lost its quorum%s", w.describe())
-		} else if !n.Recover("") {
+		} else if !n.Recover(snapshot) {
 			n.violate("I1", "cannot be recovered%s", w.describe())
 		}
 		return true
 	}
 	return false
+}
+
+// newestSnapshot names the last backup, if that is of the etcd of the cluster that the node is wanted in.
+func (n *Node) newestSnapshot() string {
+	name := n.Entry("backup")
+	if c, _, _ := n.world.Fleet.ReadSnapshot(n.Files, path.Join(n.platform.asideDir, name, "files", actions.SnapshotFile)); n.world.clusterID(c) != n.Wish.ID {
+		return ""
+	}
+	return name
 }
 
 func (n *Node) saysQuorumLost() bool {

@@ -60,7 +60,7 @@ func restoring(entryKind, what string, from Origin, kind eve.ClusterType) Scenar
 
 // Entry returns the name of the node's newest set-aside entry of a kind, or "".
 func (n *Node) Entry(kind string) string {
-	for _, name := range slices.Backward(n.Names(AsideDir)) {
+	for _, name := range slices.Backward(n.Names(n.platform.asideDir)) {
 		if strings.HasPrefix(name, kind+"-") {
 			return name
 		}

@@ -64,7 +64,8 @@ func (f Flows[E]) k3sUpdate(b *fsm.Builder[E]) {
 
 	b.State(FinishUpdate).In(K3sUpdate).Wants(f.all()...).Do(E.FinishUpdate).
 		Doc("Report the update, and delete the backup.").
-		With(stores(func(m *actions.Memory, _ passage) { m.K3s = m.K3s.Forgiven() }), brings(func(o *actions.K3sObservation) { o.StagedK3s = "" })).
+		With(stores(func(m *actions.Memory, _ passage) { m.K3s, m.Override = m.K3s.Forgiven(), m.Override.Reconsidered() })).
+		With(brings(func(o *actions.K3sObservation) { o.StagedK3s = "" })).
 		On(fsm.Done).To(Running)
 
 	b.State(RollBackK3s).In(K3sUpdate).Stops(K3s).Do(E.RollBackK3s).
@@ -109,7 +110,8 @@ func (f Flows[E]) overrideTrial(b *fsm.Builder[E]) {
 
 	b.State(KeepOverride).In(OverrideTrial).Wants(f.all()...).Do(E.KeepOverride).
 		Doc("Keep the override as the last one that worked.").
-		With(stores(func(m *actions.Memory, _ passage) { m.Override = m.Override.Forgiven() }), brings(func(o *actions.K3sObservation) { o.Override = "" })).
+		With(stores(func(m *actions.Memory, _ passage) { m.Override, m.K3s = m.Override.Forgiven(), m.K3s.Reconsidered() })).
+		With(brings(func(o *actions.K3sObservation) { o.Override = "" })).
 		On(fsm.Done).To(Running)
 
 	b.State(RevertOverride).In(OverrideTrial).Stops(K3s).Do(E.RevertOverride).

@@ -52,6 +52,9 @@ func (s *Steps) labelNode(ctx context.Context) error {
 	if _, set := node.Annotations[diskAnnotation]; !set && longhorn {
 		annotations[diskAnnotation] = diskConfig
 	}
+	if node.Labels[tieBreakerLabel] == "" && s.shutOut(ctx) {
+		labels[tieBreakerLabel] = "false"
+	}
 	if len(labels)+len(annotations) == 0 {
 		return nil
 	}

@@ -50,6 +50,24 @@ func labelled(n kube.Node) bool { return n.Labels[tieBreakerLabel] != "" }
 
 func begun(own kube.Node) bool { return own.Labels[tieBreakerLabel] == "true" }
 
+// shutOut reports whether the add-ons are confined to labelled Nodes, and this node is no
+// tie-breaker. The one that would label it may be gone.
+func (s *Steps) shutOut(ctx context.Context) bool {
+	if join, err := s.d.Join(); err != nil || !s.d.Memory().Stage.Clustered() || strings.EqualFold(join.TieBreaker, s.d.Identity().UUID) {
+		return false
+	}
+	return slices.ContainsFunc([]actions.Ref{longhornRef(kube.DaemonSet, longhornManager), virtHandler()}, func(ref actions.Ref) bool {
+		workload, _ := kube.Get[struct {
+			Spec struct {
+				Template struct {
+					Spec struct{ NodeSelector map[string]string }
+				}
+			}
+		}](ctx, s.api(), ref) // the chore asks again
+		return workload.Spec.Template.Spec.NodeSelector[tieBreakerLabel] != ""
+	})
+}
+
 // CheckTieBreaker implements [actions.TieBreaker].
 func (s *Steps) CheckTieBreaker(ctx context.Context) error {
 	due, err := s.tieDue(ctx)

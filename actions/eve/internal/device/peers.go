@@ -17,14 +17,21 @@ import (
 // Each member's zedkube says on this port which cluster it serves.
 const statusPort = 12346
 
+// After searchAfter with no server, a node also asks the other addresses of its cluster's
+// prefix, if that has at most searchBits for hosts. The one to join at may be gone for good.
+const searchAfter, searchBits = 10 * time.Minute, 8
+
 // AwaitServer returns a member of the node's cluster, other than the node, once
 // one answers with that cluster's ID.
 func (d *Device) AwaitServer(ctx context.Context) (netip.Addr, error) {
-	var server netip.Addr
+	var server, neighbour netip.Addr
 	defer d.setForeign(false)
 	for began := d.Clock.Uptime(); ; {
 		var missing string
 		server, missing = d.findServer(ctx)
+		if missing != "" && d.Clock.Uptime()-began >= searchAfter {
+			neighbour = d.askNeighbour(ctx, neighbour)
+		}
 		if ctx.Err() != nil {
 			return server, context.Cause(ctx)
 		}
@@ -62,6 +69,25 @@ func (d *Device) findServer(ctx context.Context) (server netip.Addr, missing str
 	}
 	actions.Advise(ctx, remedy)
 	return server, missing
+}
+
+// askNeighbour asks the address after last, and returns that. One that serves the cluster becomes a peer.
+func (d *Device) askNeighbour(ctx context.Context, last netip.Addr) netip.Addr {
+	join, err := d.Join()
+	if err != nil || join.Address.Addr().BitLen()-join.Address.Bits() > searchBits {
+		return last
+	}
+	next := last.Next()
+	if !join.Address.Contains(next) {
+		next = join.Address.Masked().Addr().Next()
+	}
+	if next != join.Address.Addr() && !slices.Contains(d.Memory().Peers, next) && d.AskPeer(ctx, next, join.ID).Serves {
+		d.Tolerate("noting a peer", d.Amend(func(m actions.Memory) actions.Memory {
+			m.Peers = append(slices.Clip(m.Peers), next)
+			return m
+		}))
+	}
+	return next
 }
 
 const (

@@ -1,0 +1,94 @@
+package sim_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/runner/sim"
+	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
+	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
+	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
+)
+
+func TestJoin_TheServerToJoinAtIsGoneAndAnotherMemberServes(t *testing.T) {
+	w := started(t, sim.Standalone(3))
+	founder, survivor, late := w.Nodes[0], w.Nodes[1], w.Nodes[2]
+	wish := w.Controller.NewCluster(eve.Replicated, founder.Device)
+	founder.Want(wish)
+	survivor.Want(wish)
+	settle(t, w)
+	founder.Retire(actionstest.LoseAll())
+	require.True(t, survivor.Recover(""))
+	late.Want(wish)
+	w.Reach(late, "rewire")
+	require.NoError(t, w.Err())
+	assert.Same(t, survivor.Server().Cluster, late.Server().Cluster)
+}
+
+func TestTieBreaker_AWorkerGetsANewNodeWhileTheTieBreakerIsGone(t *testing.T) {
+	w := threeMembers(t)
+	worker, breaker := w.Nodes[0], w.Nodes[2]
+	breakTies(w, breaker)
+	settle(t, w)
+	breaker.Retire(actionstest.LoseAll())
+	require.NoError(t, apiOf(worker).Delete(kube.Ref(kube.Node, breaker.Name)))
+	pass(t, w, time.Minute)
+	require.NoError(t, apiOf(worker).Patch(kube.Ref(kube.Node, worker.Name), kube.At(nil, "metadata", "labels", "tie-breaker-node")))
+	pass(t, w, 10*time.Minute)
+	assert.Equal(t, "false", apiOf(worker).Find(kube.Node, worker.Name).Label("tie-breaker-node"))
+	assert.True(t, worker.Report().Ready, degraded(worker))
+}
+
+func TestBaseMode_AChosenReleaseRescuesAK3sThatKeepsCrashing(t *testing.T) {
+	w := started(t, sim.Standalone(1))
+	n := w.Nodes[0]
+	w.CreateCluster(eve.Base)
+	settle(t, w)
+	require.NoError(t, n.SetK3sVersion(sim.PatchedK3s))
+	pass(t, w, time.Hour)
+	require.Equal(t, eve.K3sVersion, n.Server().Build, "a cluster that works updates itself")
+
+	w.Fleet.Defects[eve.K3sVersion] = k3s.Relapses
+	n.KillK3s()
+	w.Reach(n, k3sflow.FinishUpdate)
+	settle(t, w)
+	assert.Equal(t, sim.PatchedK3s, n.Server().Build)
+}
+
+func TestOverride_ItsTrialsWereSpentOnAReleaseThatCrashed(t *testing.T) {
+	w := started(t, sim.Standalone(1))
+	n := w.Nodes[0]
+	w.Fleet.Defects[eve.K3sVersion] = k3s.Relapses
+	n.KillK3s()
+	require.NoError(t, n.SetOverride(sim.GoodOverride))
+	pass(t, w, 2*time.Hour)
+	require.Equal(t, 4, n.Entered(k3sflow.RevertOverride))
+
+	require.NoError(t, n.SetK3sVersion(sim.PatchedK3s))
+	w.Reach(n, k3sflow.KeepOverride)
+	require.NoError(t, w.Err())
+}
+
+func TestCluster_ItsLastMemberLeavesAfterTheOthersWereRemoved(t *testing.T) {
+	w := threeMembers(t)
+	wish := w.Nodes[0].Wish
+	for _, n := range w.Nodes[:2] {
+		require.NoError(t, apiOf(w.Nodes[2]).Delete(kube.Ref(kube.Node, n.Name)))
+		w.Await("the tombstone", func() bool { return n.Exists(k3s.EtcdDir + "/tombstone") })
+		n.Shutdown()
+	}
+	w.Nodes[2].Want(nil)
+	w.Reach(w.Nodes[2], "wipe-replicas")
+	w.Nodes[2].Want(wish)
+	w.Start()
+	require.NoError(t, w.Err())
+	assert.Equal(t, 1, entries(w.Nodes, k3sflow.ReturnToSnapshot), "a person has chosen a snapshot")
+	for _, n := range w.Nodes {
+		assert.Empty(t, n.Shortfall())
+	}
+}
