@@ -32,7 +32,7 @@ type admission struct {
 }
 
 // AwaitAdmission returns once a server of the node's cluster answers, and nothing
-// that it says would keep the node out. It changes nothing.
+// that it says would keep the node out. It changes nothing on the node.
 func (s *Steps) AwaitAdmission(ctx context.Context) error {
 	_, err := s.awaitAdmission(ctx, func(context.Context, admission) error { return nil })
 	return err
@@ -89,6 +89,8 @@ func (s *Steps) awaitAdmission(ctx context.Context, then func(context.Context, a
 		}
 		if err == nil {
 			err = then(ctx, a)
+		} else if errors.Is(err, k3sapi.ErrWrongToken) {
+			s.unblockRotation(ctx, server)
 		}
 		if err == nil || ctx.Err() != nil {
 			actions.Waiting(ctx, "")
@@ -149,18 +151,24 @@ func (s *Steps) askAdmission(ctx context.Context, address netip.Addr) (a admissi
 	if a.taken, err = s.agree(a.config, cluster); err != nil {
 		return a, err
 	}
-	nodes, err := a.admin.Nodes(ctx)
+	nodes, err := s.takeStock(ctx, &a, server)
 	if err != nil {
 		return a, err
 	}
+	return a, s.checkRelease(ctx, &a, nodes)
+}
+
+// takeStock asks for the cluster's members and Nodes, and finds this device among them.
+func (s *Steps) takeStock(ctx context.Context, a *admission, server k3sapi.Server) ([]k3sapi.Node, error) {
+	nodes, err := a.admin.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
 	if a.members, err = server.Members(ctx); err != nil {
-		return a, err
+		return nil, err
 	}
 	a.reset = resetOf(nodes)
-	if err := s.findSelves(ctx, &a, nodes); err != nil {
-		return a, err
-	}
-	return a, s.checkRelease(ctx, &a, nodes)
+	return nodes, s.findSelves(ctx, a, nodes)
 }
 
 // joinOverride returns the override that the start which joins will have.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -89,4 +90,34 @@ func (s *Steps) removeEarlierSelf(ctx context.Context, a admission) error {
 		return nil
 	}
 	return cmp.Or[error](errors.Join(errs...), obstacle{errors.New("the cluster has yet to remove this device's earlier Node or etcd member")})
+}
+
+// pastTried is how many of its past secrets a node tries as a cluster's old token.
+const pastTried = 8
+
+// unblockRotation removes the earlier self of a node that has left, from a cluster that
+// refuses its token. The servers take a new token only at a restart, which they put off
+// while that member is missed. A secret goes only to a server which proves that it has it.
+func (s *Steps) unblockRotation(ctx context.Context, address netip.Addr) {
+	if m := s.Memory(); m.Stage == actions.StageMember || len(m.Peers) == 0 {
+		return
+	}
+	past := s.Layout.pastSecrets(s.FS)
+	for _, token := range slices.Backward(past[max(0, len(past)-pastTried):]) {
+		server, err := k3sapi.Meet(ctx, s.Host, address, token, nil)
+		if err != nil {
+			continue
+		}
+		a := admission{config: config{server: address}}
+		if a.join, err = s.join(); err != nil {
+			return
+		}
+		if a.admin, err = server.Admin(ctx); err != nil {
+			return
+		}
+		if _, err := s.takeStock(ctx, &a, server); err == nil {
+			_ = s.removeEarlierSelf(ctx, a) // the next round goes on with it
+		}
+		return
+	}
 }

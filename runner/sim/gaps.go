@@ -97,11 +97,14 @@ type leaving struct {
 	gaps int
 }
 
+// inGap reports whether a gap looks like "no cluster" now. Only in the older layout
+// does the absence of the cluster topics mean that.
+func (n *Node) inGap() bool { return !n.Later && n.Withholds(eve.ClusterTopics) }
+
 // watchGap is called at each boot, and when the cluster topics change, vanish or return.
-// Only in the older layout does their absence mean "no cluster".
 func (n *Node) watchGap() {
 	l := &n.ledger
-	if l.gaps++; !n.Later && n.Withholds(eve.ClusterTopics) {
+	if l.gaps++; n.inGap() {
 		l.doubted, l.retryReboots = true, 0
 	} else if !l.released {
 		return

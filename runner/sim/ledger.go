@@ -147,7 +147,7 @@ func (n *Node) auditData(api *k3s.Datastore) {
 	}
 	n.auditReplicas(n.Files)
 	l.membership = membership{}
-	l.released, l.doubted, l.answered, l.bringingBack, l.invited = false, false, false, false, n.Wish != nil
+	l.released, l.doubted, l.answered, l.bringingBack, l.invited = false, n.inGap(), false, false, n.Wish != nil
 	if len(l.replicas) == 0 {
 		n.plantReplica()
 	}

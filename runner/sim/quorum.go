@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"math"
 	"net/netip"
 	"path"
 	"slices"
@@ -76,18 +77,22 @@ func (n *Node) AskRecovery(snapshot string) {
 }
 
 // Recover is an operator who waits until the node would agree to become the cluster, and asks
-// until it has begun. It reports whether that came about.
+// until it has begun. It reports whether that came about. One whose command a power cut
+// has ended waits for the node to return, and asks again unless it goes on by itself.
 func (n *Node) Recover(snapshot string) bool {
 	w, first := n.world, choose(snapshot == "", k3sflow.KeepEtcd, k3sflow.ReturnToSnapshot)
-	for before, end := n.Entered(first), w.Site.Elapsed()+strandedWatch; n.Entered(first) == before; w.Pass(5 * time.Second) {
-		if w.violation != nil || w.Site.Elapsed() > end {
-			return false
-		}
-		if n.runner != nil && n.State() != "" && n.Report().Quorum.Refusal(snapshot != "") == "" {
+	before, cured := n.Entered(first), math.MaxInt
+	for end := w.Site.Elapsed() + strandedWatch; w.violation == nil && w.Site.Elapsed() <= end; w.Pass(5 * time.Second) {
+		switch entered := n.Entered(first); {
+		case entered > before && !n.On():
+			before, cured = entered, n.Entered(k3sflow.EndCure)
+		case entered > before, n.Entered(k3sflow.EndCure) > cured:
+			return true
+		case n.runner != nil && n.State() != "" && n.State() != k3sflow.ResetEtcd && n.Report().Quorum.Refusal(snapshot != "") == "":
 			n.AskRecovery(snapshot)
 		}
 	}
-	return true
+	return false
 }
 
 // rescue is the operator whom a lost quorum calls for. A node that is left must say so, and

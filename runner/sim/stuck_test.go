@@ -92,3 +92,18 @@ func TestCluster_ItsLastMemberLeavesAfterTheOthersWereRemoved(t *testing.T) {
 		assert.Empty(t, n.Shortfall())
 	}
 }
+
+func TestToken_AMemberThatMissedTheChangeLeavesAndReturns(t *testing.T) {
+	w := threeMembers(t)
+	n := w.Nodes[2]
+	n.Shutdown()
+	w.ChangeToken()
+	pass(t, w, 2*time.Minute)
+	wish := n.Wish
+	n.Want(nil)
+	w.PowerOn()
+	w.Reach(n, "wipe-replicas")
+	n.Want(wish)
+	settle(t, w)
+	assert.Same(t, w.Nodes[0].Server().Cluster, n.Server().Cluster)
+}
