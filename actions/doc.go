@@ -4,7 +4,7 @@
 // There are two layers. The edges, gathered in [Host], are what an operating
 // system and a Kubernetes API offer: files, time, processes, the network.
 // Package system implements them for Linux and package actionstest in memory.
-// The steps, gathered in [K3s], [EVE] and [Cloud], are what a state can do and
+// The steps, gathered in [K3s], [EVE], [Linux] and [Cloud], are what a state can do and
 // observe. The packages below this one implement them over a Host and nothing else, which
 // is why a simulator can cut the power between any two of their effects.
 //
@@ -25,8 +25,10 @@
 // [Cluster]. Data that such a node has replaced is an [Aside].
 //
 // Only EVE has what is in the files eve*.go: every other interface in [EVE], the
-// [Observation] with its [Disk] and [Wish], the [Settings], each [AddOn], and the
+// [Observation] with its [Disk] and [Wish], each [AddOn], and the
 // paths of pillar's topics.
+//
+// Only a Linux host has what is in linux.go.
 //
 // Only the cloud has the names that begin with Cloud.
 package actions

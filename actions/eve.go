@@ -137,41 +137,6 @@ type AddOnInstaller interface {
 	Rewire(context.Context) error
 }
 
-// Converter takes the steps that founding and joining share.
-type Converter interface {
-	// AcceptWish begins a conversion. It waits for a usable wish, and saves its join
-	// parameters in the vault.
-	AcceptWish(context.Context) error
-	// SyncDatastore is called when the standalone k3s has been stopped. It makes all that k3s
-	// has written durable.
-	SyncDatastore(context.Context) error
-}
-
-// Founder makes a standalone node the first member of a cluster.
-type Founder interface {
-	// RotateToken is called with the standalone k3s healthy, and changes its token to the
-	// controller's. After a cut at any point, k3s must still start. If it fails, k3s is
-	// restarted and it is called again.
-	RotateToken(context.Context) error
-	// ConfirmFounding is called with k3s running as the first member. It waits until the data
-	// has moved from SQLite to etcd, and then marks the node as a member.
-	ConfirmFounding(context.Context) error
-}
-
-// Joiner makes a standalone node a further member of a cluster.
-type Joiner interface {
-	// AwaitPeer is called while the standalone k3s still serves. It returns once a member has
-	// the wanted cluster ID, takes the token, and has a release and settings that this node
-	// can join.
-	AwaitPeer(context.Context) error
-	// DropIdentity is called with k3s stopped. It sets a copy of the standalone data aside,
-	// marks the join as begun, and then removes all that derives from the standalone CA.
-	DropIdentity(context.Context) error
-	// AwaitJoin is called while k3s starts as a further member, and returns once its Node is
-	// Ready. It calls [Progressed] once for each milestone, which restarts the deadline.
-	AwaitJoin(context.Context) error
-}
-
 // Leaver returns a member to standalone, around [Snapshotter.RestoreSnapshot].
 type Leaver interface {
 	// RecordLeave begins a leave, before its reboot, and must not need k3s. It removes the

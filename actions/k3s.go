@@ -85,6 +85,7 @@ type Overrider interface {
 
 // Places that k3s itself chooses. Package k3s names the others.
 const (
+	UsualK3sBinary = "/usr/local/bin/k3s"
 	KubeconfigFile = "/etc/rancher/k3s/k3s.yaml"
 	K3sBundleBin   = "/var/lib/rancher/k3s/data/current/bin"
 

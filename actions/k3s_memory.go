@@ -78,9 +78,11 @@ const (
 	StageJoining  Stage = "joining"
 	StageMember   Stage = "member"
 	StageLeaving  Stage = "leaving"
+	// StageAgent runs k3s as an [Agent], also while it joins.
+	StageAgent Stage = "agent"
 )
 
-// Clustered reports whether k3s is configured for a cluster.
+// Clustered reports whether k3s is configured as a server of a cluster.
 func (s Stage) Clustered() bool { return s == StageFounding || s == StageJoining || s == StageMember }
 
 // Recall is a step's access to the stored [Memory].

@@ -66,7 +66,7 @@ func (s *Steps) chooseAddress(patient bool) (none netip.Addr, err error) {
 		return none, nil
 	case err == nil:
 		return uplink, nil
-	case patient || fixed || !onlyIPv4 || !s.Past.PastFirstBoot():
+	case patient || fixed || s.isAgent() || !onlyIPv4 || !s.Past.PastFirstBoot():
 		return none, noNetwork.Errorf("the network: %w", err)
 	}
 	return loneAddress(), nil

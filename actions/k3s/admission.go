@@ -96,11 +96,8 @@ func (s *Steps) awaitAdmission(ctx context.Context, then func(context.Context, a
 			actions.Waiting(ctx, "")
 			return a, context.Cause(ctx)
 		}
-		if errors.Is(err, k3sapi.ErrWrongToken) || errors.Is(err, k3sapi.ErrWrongAuthority) {
+		if err = s.explainRefusal(err); refusesToken(err) {
 			s.noteStart(func(last *start) { last.refusals++ })
-			err = obstacle{s.Terms.fill(tokenRefused).Errorf("%s: %v", wrongToken, err)}
-		} else if errors.Is(err, k3sapi.ErrUnproven) {
-			err = obstacle{s.Terms.fill(serverUnproven).Errorf("%w", err)}
 		}
 		_, obstructed := errors.AsType[obstacle](err)
 		s.noteStart(func(last *start) {

@@ -21,9 +21,13 @@ var settingName = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*\+?$`)
 // value may be a secret, so they hold only the keys and the file's digest.
 func (s *Steps) CensorConfigs() map[string][]byte {
 	censored := map[string][]byte{}
-	dropIns, _ := files.List(s.FS, DropInDir) // what cannot be read is left out
+	dropIns, _ := files.List(s.FS, s.Layout.dropIn("")) // what cannot be read is left out
 	for _, name := range append(dropIns, s.Layout.Override, s.Layout.GoodOverride, s.Layout.TrialOverride) {
-		switch content, err := s.readConfig(name); {
+		content, err := s.readConfig(name)
+		if name == s.Layout.Override && s.Layout.Config != "" {
+			content, err = s.wantedOverride()
+		}
+		switch {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			censored[name] = input.StandIn("", err)

@@ -59,7 +59,7 @@ func (s *Steps) certificates() (all []certificate) {
 			all = append(all, c)
 		}
 	}
-	for _, dir := range []string{TLSDir, TLSDir + "/etcd", TLSDir + "/kube-scheduler", TLSDir + "/kube-controller-manager", DataDir + "/agent"} {
+	for _, dir := range []string{TLSDir, TLSDir + "/etcd", TLSDir + "/kube-scheduler", TLSDir + "/kube-controller-manager", agentDir} {
 		names, _ := files.List(s.FS, dir)
 		for _, name := range names {
 			if path.Ext(name) == ".crt" {
@@ -82,7 +82,9 @@ func (s *Steps) certificates() (all []certificate) {
 // which the CA itself is not valid, there are none.
 func (s *Steps) toRenew(all []certificate, d time.Duration) []certificate {
 	now := s.Clock.Now()
-	if !slices.ContainsFunc(all, func(c certificate) bool { return c.file == serverCA+".crt" && c.lasts(now, 0) }) {
+	if !slices.ContainsFunc(all, func(c certificate) bool {
+		return (c.file == serverCA+".crt" || c.file == agentCA && s.isAgent()) && c.lasts(now, 0)
+	}) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(all), func(c certificate) bool { return !c.renewable() || c.lasts(now, d) })

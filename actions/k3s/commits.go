@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	datastoreDropIn = DropInDir + "/02-datastore.yaml"
+	datastoreDropIn = "02-datastore.yaml"
 	// syncedSQLite is kine's default, but for its last parameter. Without that, a
 	// commit is acknowledged before it is on the disk.
 	syncedSQLite = "sqlite://" + SQLiteFile + "?_journal=WAL&cache=shared&_busy_timeout=30000&_txlock=immediate&_synchronous=FULL"

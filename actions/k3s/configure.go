@@ -10,8 +10,11 @@ import (
 	"github.com/nodefsm/nodefsm/actions/internal/input"
 )
 
-// configure decides between resuming, founding, joining and standing alone.
+// configure decides between resuming, founding, joining, standing alone and being an agent.
 func (s *Steps) configure(ctx context.Context) (c config, err error) {
+	if s.isAgent() {
+		return s.configureAgent(ctx)
+	}
 	if err := s.reopenMigration(); err != nil {
 		return c, err
 	}

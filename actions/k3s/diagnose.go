@@ -65,6 +65,8 @@ func explain(line, node string, terms Terms) cause {
 	switch has := func(text string) bool { return strings.Contains(line, text) }; {
 	case has("duplicate node name found"):
 		return cause{lasting: true, remedy: terms.fill(duplicateName), text: "duplicate node name: the cluster has another member called " + node}
+	case has("Node password rejected"):
+		return cause{lasting: true, remedy: terms.fill(duplicateName), text: "duplicate node name: the cluster knows " + node + " by another password"}
 	case has("not a member of the etcd cluster"):
 		return cause{lasting: true, text: "etcd knows this member by another address: " + said(line)}
 	case has("critical configuration value"):

@@ -16,8 +16,8 @@ import (
 
 const (
 	apiPort        = k3sapi.Port
-	clusterDropIn  = DropInDir + "/01-clusterconfig.yaml"
-	overrideDropIn = DropInDir + "/99-k3s-config-user-overrides.yaml"
+	clusterDropIn  = "01-clusterconfig.yaml"
+	overrideDropIn = "99-k3s-config-user-overrides.yaml"
 )
 
 // config is what one start of k3s is told.
@@ -48,6 +48,7 @@ type settings struct {
 	TLSSAN       []string `yaml:"tls-san,omitempty"`
 	FlannelIface string   `yaml:"flannel-iface,omitempty"`
 	NodeIP       string   `yaml:"node-ip,omitempty"`
+	Registries   string   `yaml:"private-registry,omitempty"`
 }
 
 func (s settings) encode() []byte {
@@ -65,10 +66,13 @@ func (c config) cluster() settings {
 	} else if j.ID == "" {
 		return settings{Token: c.token}
 	}
+	if j.Role == actions.Agent {
+		return settings{Server: "https://" + j.Endpoint, Token: j.Token}
+	}
 	s := settings{ClusterInit: !c.server.IsValid(), Token: j.Token, FlannelIface: j.Interface, NodeIP: j.Address.Addr().String()}
 	if c.server.IsValid() {
 		s.Server = "https://" + netip.AddrPortFrom(c.server, apiPort).String()
-		s.Token = Token(k3sapi.FullToken(c.authority, string(j.Token.Password())))
+		s.Token = j.Token.Password().tiedTo(c.authority)
 	}
 	if j.Role == actions.Founding {
 		s.TLSSAN = []string{j.JoinServer.String()}
@@ -76,7 +80,7 @@ func (c config) cluster() settings {
 	return s
 }
 
-// dropIns is the content of each drop-in that is ours. An empty one is not to exist.
+// dropIns is the content of each drop-in that is ours, by its name. An empty one is not to exist.
 type dropIns map[string][]byte
 
 func (s *Steps) dropIns(c config) (dropIns, error) {
@@ -84,7 +88,6 @@ func (s *Steps) dropIns(c config) (dropIns, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := func(name string) string { return path.Join(DropInDir, path.Base(name)) }
 	ours := dropIns{
 		nameDropIn:      settings{NodeName: s.Owner.NodeName()}.encode(),
 		clusterDropIn:   c.cluster().encode(),
@@ -93,7 +96,7 @@ func (s *Steps) dropIns(c config) (dropIns, error) {
 		overrideDropIn:  nil,
 	}
 	for name, content := range more {
-		ours[in(name)] = content
+		ours[path.Base(name)] = content
 	}
 	if len(c.taken) > 0 {
 		below, err := s.merge(ours)
@@ -102,7 +105,7 @@ func (s *Steps) dropIns(c config) (dropIns, error) {
 		}
 		ours[takenDropIn] = below.adopt(c.taken)
 	}
-	ours[overrideDropIn] = c.override
+	ours[overrideDropIn], _ = withoutRegistries(c.override)
 	if c.join.ID == "" && s.usesSQLite(ours) {
 		ours[datastoreDropIn] = settings{Datastore: syncedSQLite}.encode()
 	}
@@ -115,14 +118,17 @@ func (s *Steps) writeDropIns(c config) error {
 	if err == nil && len(ours[datastoreDropIn]) > 0 {
 		err = s.makeDBDir()
 	}
+	if _, registries := withoutRegistries(c.override); err == nil && s.Layout.Config != "" {
+		err = s.writeOwnConfig(registries)
+	}
 	if err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(ours)) {
 		if len(ours[name]) == 0 {
-			err = files.Remove(s.FS, name)
+			err = files.Remove(s.FS, s.Layout.dropIn(name))
 		} else {
-			err = files.Update(s.FS, name, ours[name], 0o600)
+			err = files.Update(s.FS, s.Layout.dropIn(name), ours[name], 0o600)
 		}
 		if err != nil {
 			return err
@@ -134,26 +140,26 @@ func (s *Steps) writeDropIns(c config) error {
 // inputs sums up what the drop-ins are made from, and what else calls for a restart.
 func (s *Steps) inputs() string {
 	var join Join
-	if s.Memory().Stage.Clustered() {
+	if s.Memory().Stage.Clustered() || s.isAgent() {
 		join, _ = s.Cluster.Join() // a start would wait for them
 	}
 	override, _ := s.override()
-	return digest(fmt.Append(override, join.Address, join.JoinServer, join.Interface, string(s.tokenInput(join)), s.last().deletions, s.hostLimits()))
+	return digest(fmt.Append(override, join.Address, join.JoinServer, join.Endpoint, join.Interface, string(s.tokenInput(join)), s.last().deletions, s.hostLimits()))
 }
 
 // configuredToken returns the token that k3s was last started with, or "" if it
 // was left to use its token file.
-func configuredToken(fsys actions.FS) Token { return clusterSettings(fsys).Token.Password() }
+func (s *Steps) configuredToken() Token { return s.clusterSettings().Token.Password() }
 
 // clusterSettings returns those that k3s was last started with, as far as they can be read.
-func clusterSettings(fsys actions.FS) settings {
-	content, _ := files.Read(fsys, clusterDropIn, ConfigLimit) // no content has no settings
-	s, err := files.Decode(fsys, content, func(content []byte) (s settings, err error) {
-		err = yaml.Unmarshal(content, &s)
-		return s, err
+func (s *Steps) clusterSettings() settings {
+	content, _ := files.Read(s.FS, s.Layout.dropIn(clusterDropIn), ConfigLimit) // no content has no settings
+	read, err := files.Decode(s.FS, content, func(content []byte) (read settings, err error) {
+		err = yaml.Unmarshal(content, &read)
+		return read, err
 	})
 	if err != nil {
 		return settings{}
 	}
-	return s
+	return read
 }

@@ -104,7 +104,7 @@ func (s *Steps) unblockRotation(ctx context.Context, address netip.Addr) {
 	}
 	past := s.Layout.pastSecrets(s.FS)
 	for _, token := range slices.Backward(past[max(0, len(past)-pastTried):]) {
-		server, err := k3sapi.Meet(ctx, s.Host, address, token, nil)
+		server, err := k3sapi.Server{Host: s.Host, Address: address}.Meet(ctx, token, nil)
 		if err != nil {
 			continue
 		}

@@ -32,7 +32,7 @@ type rotation struct {
 // in turn for as long as that note exists, and only k3s's "OK" removes it.
 func (s *Steps) RotateToken(ctx context.Context) error {
 	attempts := fewAttempts
-	if configuredToken(s.FS) != "" && files.Present(s.FS, s.Layout.Rotation) {
+	if s.configuredToken() != "" && files.Present(s.FS, s.Layout.Rotation) {
 		attempts = manyAttempts
 	}
 	var tokens rotation
@@ -70,7 +70,7 @@ func (s *Steps) noteRotation() (rotation, error) {
 		return rotation{}, err
 	}
 	// The token that this k3s started with is the only one that it accepts.
-	tokens := rotation{Old: cmp.Or(configuredToken(s.FS), earlier.Old, WrittenToken(s.FS)), New: join.Token.Password()}
+	tokens := rotation{Old: cmp.Or(s.configuredToken(), earlier.Old, WrittenToken(s.FS)), New: join.Token.Password()}
 	switch tokens.Old {
 	case "":
 		return tokens, fmt.Errorf("%s is empty", TokenFile)

@@ -15,6 +15,9 @@ import (
 const registerLimit = 2 * time.Minute
 
 func (s *Steps) health(ctx context.Context) error {
+	if s.isAgent() {
+		return s.agentHealth(ctx)
+	}
 	err := s.Kubernetes.Ready(ctx)
 	if err != nil {
 		s.checkRemoved()

@@ -37,6 +37,8 @@ type Cluster interface {
 // Join is a node's way into its cluster.
 type Join struct {
 	actions.Cluster
+	// Endpoint is the host and port of an agent's server.
+	Endpoint string
 	// Interface carries the pods' traffic.
 	Interface string
 	Token     Token
@@ -76,7 +78,7 @@ type Platform interface {
 	// Furnish is called once the release and the role are settled, to put in place what
 	// else k3s needs.
 	Furnish(context.Context) error
-	// DropIns returns further files for [DropInDir], by name. An empty one is removed. The
+	// DropIns returns further drop-ins, by name. An empty one is removed. The
 	// Join is zero on a standalone node. It changes nothing.
 	DropIns(Join) (map[string][]byte, error)
 	// Hold says what an operator keeps k3s or its runtime down for, or is nil. No trial

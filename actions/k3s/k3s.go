@@ -3,6 +3,7 @@ package k3s
 import (
 	"cmp"
 	"context"
+	"github.com/nodefsm/nodefsm/actions/files"
 	"path"
 	"sync"
 	"time"
@@ -44,6 +45,9 @@ type Config struct {
 	Terms  Terms
 	// Renames says that the host moves its Node to a new name. Otherwise the Node keeps its first.
 	Renames bool
+	// FollowsToken says that only an operator rotates a cluster's token. A member then takes the one
+	// that the datastore has, if a [TokenKeeper] knows it.
+	FollowsToken bool
 	// Window says when work that can wait may begin. The zero value is always.
 	Window calendar.Setting
 	// Copy says that the files are a copy of a node's, so its binary cannot be run.
@@ -107,7 +111,7 @@ func New(c Config) *Steps {
 	s.Platform, s.Past = cmp.Or[Platform](c.Platform, bare{}), cmp.Or[Past](c.Past, ownPast{s})
 	s.Aside = cmp.Or(c.Aside, &aside.Place{FS: c.FS, Clock: c.Clock, Dir: path.Join(path.Dir(c.Layout.ReleaseDir), "aside")})
 	if !c.Renames {
-		s.Owner = firstName{c.Owner, c.FS}
+		s.Owner = firstName{c.Owner, c.FS, c.Layout.dropIn(nameDropIn)}
 	}
 	return s
 }
@@ -128,8 +132,23 @@ func (s *Steps) Observe() (actions.K3sObservation, []actions.Problem) {
 	}, problems
 }
 
+// Foresee is [Steps.Observe] for a plan. It takes the wanted release as downloaded.
+func (s *Steps) Foresee() (actions.K3sObservation, []actions.Problem) {
+	seen, problems := s.Observe()
+	if wish, err := s.releaseWish(); err == nil && s.Past.PastFirstBoot() && s.installed().version != "" {
+		seen.StagedK3s = string(s.choose(wish, s.installed()).next)
+	}
+	return seen, problems
+}
+
 // Inputs lists the paths whose changes the steps want to hear of, beside those that wake chores.
-func (s *Steps) Inputs() []string { return []string{s.Layout.Override, bundlesDir, RestoreRequest} }
+func (s *Steps) Inputs() []string {
+	inputs := []string{s.Layout.Override, bundlesDir, RestoreRequest}
+	if s.Layout.Config != "" {
+		inputs = append(inputs, ConfigFile, DropInDir, RegistriesFile)
+	}
+	return inputs
+}
 
 // Forgive lets the changes that were rolled back be tried again, and the cures and restarts that are spent. No trial may be under way.
 func (s *Steps) Forgive() error {
@@ -146,12 +165,36 @@ func (s *Steps) Forgive() error {
 
 // ReadyNode implements [actions.K3s]. It ends the first boot of a host with no [Past].
 func (s *Steps) ReadyNode(ctx context.Context) error {
-	s.AdoptOverride()
+	if s.Layout.FirstBootDone == "" {
+		s.AdoptOverride()
+	}
 	err := kube.AwaitNodeReady(ctx, s.Host, s.Owner.NodeName(), text(s.FS, actions.BootIDFile))
 	if err != nil || s.Layout.FirstBootDone == "" {
 		return err
 	}
-	return s.mark(s.Layout.FirstBootDone)
+	return s.endFirstBoot()
+}
+
+func (s *Steps) endFirstBoot() error {
+	err := s.mark(s.Layout.FirstBootDone)
+	if err == nil {
+		s.AdoptOverride()
+	}
+	return err
+}
+
+// Inherit takes a k3s that another program has installed and run for one that is past its first
+// boot, so that its programs stay under its pods. It is for a host with no [Past].
+func (s *Steps) Inherit(ctx context.Context) error {
+	ours, err := files.Exists(s.FS, s.Layout.VersionNote)
+	if ours || err != nil || !s.holdsData() && !s.WasAgent() {
+		return err
+	}
+	if err := cmp.Or(s.mark(s.Layout.Unpacked), s.endFirstBoot()); err != nil {
+		return err
+	}
+	_, err = s.askInstalled(ctx)
+	return err
 }
 
 // VerifyK3s implements [actions.Updater]. The runner cancels it if k3s fails meanwhile.

@@ -1,6 +1,8 @@
 package k3s
 
 import (
+	"cmp"
+	"github.com/nodefsm/nodefsm/actions"
 	"path"
 	"slices"
 )
@@ -42,6 +44,10 @@ type Layout struct {
 	// RuntimeRoot and RuntimeState are the root and the state of that runtime, if it is a
 	// containerd that [Steps.Containerd] declares.
 	RuntimeRoot, RuntimeState string
+
+	// Config, if set, is the file that k3s is told to read in place of [ConfigFile]. Then that one,
+	// its drop-ins and [RegistriesFile] are the operator's, and count as part of Override.
+	Config string
 
 	// VersionFile is where the [Owner] reads the chosen release from.
 	VersionFile string
@@ -87,7 +93,7 @@ type Layout struct {
 func UsualLayout() Layout {
 	const own = "/var/lib/rancher/nodefsm"
 	return Layout{
-		Binary: "/usr/local/bin/k3s", Log: "/var/log/k3s/k3s.log",
+		Binary: actions.UsualK3sBinary, Log: "/var/log/k3s/k3s.log",
 		VersionFile: "/etc/nodefsm/k3s-version", ChoiceNote: own + "/k3s-setting", PastSecrets: own + "/past-secrets.json",
 		Override: "/etc/nodefsm/k3s.yaml", GoodOverride: own + "/override.yaml", TrialOverride: own + "/override.trial.yaml",
 		Volume: "/var/lib", ReleaseDir: own + "/releases", VersionNote: own + "/k3s-installed",
@@ -95,6 +101,28 @@ func UsualLayout() Layout {
 		ClusterSettings: own + "/cluster-settings.json",
 		Unpacked:        own + "/unpacked", StalePassword: own + "/password-stale", FirstBootDone: own + "/first-boot-done",
 	}
+}
+
+// dropIn returns the path of one of the drop-ins that k3s reads.
+func (l Layout) dropIn(name string) string { return path.Join(l.config()+".d", name) }
+
+func (l Layout) config() string { return cmp.Or(l.Config, ConfigFile) }
+
+// operatorsFile is the one that messages name for the override.
+func (l Layout) operatorsFile() string {
+	if l.Config != "" {
+		return ConfigFile
+	}
+	return l.Override
+}
+
+// command returns what runs k3s as a server or an agent.
+func (l Layout) command(role string, args ...string) actions.Command {
+	if l.Config != "" {
+		args = append([]string{"--config=" + l.Config}, args...)
+	}
+	// Embedded etcd lives on the latency of its syncs. What systemd wants to hear, it hears from the runner.
+	return actions.Command{Path: l.Binary, Args: append([]string{role}, args...), UrgentIO: true, Env: []string{"NOTIFY_SOCKET=", "WATCHDOG_USEC="}}
 }
 
 // firstBootWork lists all by which a node is known to have come some way through first boot.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/nodefsm/nodefsm/actions/aside"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -31,17 +33,15 @@ func (s *Steps) AwaitJoin(ctx context.Context) error {
 }
 
 func (s *Steps) joinProgress(ctx context.Context, name string) (milestone int, missing string) {
-	if !files.Present(s.FS, EtcdWAL) {
+	if !files.Present(s.FS, EtcdWAL) && !s.isAgent() {
 		return 0, "k3s to be admitted to etcd"
 	}
 	if s.Kubernetes.Ready(ctx) != nil {
 		return 1, "k3s to serve the cluster's API"
 	}
-	nodes, _ := kube.Nodes(ctx, s.unwatched()) // without the list, the Node is not known to be Ready
-	for _, node := range nodes {
-		if node.Name == name && node.Ready && node.BootID == text(s.FS, actions.BootIDFile) {
-			return 3, ""
-		}
+	node, _ := kube.Get[kube.Node](ctx, s.Kubernetes, kube.NodeRef(name)) // what cannot be read is not known to be Ready
+	if node.Ready && node.BootID == text(s.FS, actions.BootIDFile) {
+		return 3, ""
 	}
 	return 2, fmt.Sprintf("Node %s to be Ready", name)
 }
@@ -50,6 +50,26 @@ func (s *Steps) joinProgress(ctx context.Context, name string) (milestone int, m
 // earlier etcd member, so that the node can join. k3s must be stopped.
 func (s *Steps) DropIdentity() error {
 	return files.Remove(s.FS, TLSDir, CredDir, EtcdDir, s.Layout.Rotation, actions.KubeconfigFile)
+}
+
+// Forsake sets the datastore and its keys aside, with some files of the host's, and removes what
+// the kubelet has of them. The next start is a first one. Volumes and images stay. k3s must be stopped.
+func (s *Steps) Forsake(ctx context.Context, entry actions.Aside, with ...string) error {
+	l := s.Layout
+	moved := append([]string{DBDir, TLSDir, CredDir, TokenFile, l.Token, l.Rotation, l.ClusterSettings}, with...)
+	actions.Waiting(ctx, "the present data to be set aside")
+	if err := s.Aside.Put(ctx, aside.Order{Aside: entry, Move: append(l.firstBootWork(), moved...)}); err != nil {
+		return err
+	}
+	doomed := []string{actions.KubeconfigFile, agentDir + "/etc/k3s-agent-load-balancer.json"}
+	names, err := files.List(s.FS, agentDir)
+	for _, name := range names {
+		if slices.Contains([]string{".crt", ".key", ".kubeconfig"}, path.Ext(name)) {
+			doomed = append(doomed, name)
+		}
+	}
+	s.noteStart(func(last *start) { *last = start{} })
+	return errors.Join(err, files.Remove(s.FS, doomed...))
 }
 
 // DropStaleLeases is due once after founding, with k3s healthy. Leases lose their expiry

@@ -85,7 +85,9 @@ func (m *monitor) look(ctx context.Context) (v actions.Readiness) {
 	if m.inspect != nil && (len(faults) == 0 || !settling) {
 		faults = append(faults, m.inspect(ctx)...)
 	}
-	v.Faults = slices.Concat(m.admission.Check(ctx, host, node, len(faults) > 0), faults)
+	if v.Faults = faults; !m.isAgent() { // a kubelet may rehearse no write
+		v.Faults = slices.Concat(m.admission.Check(ctx, host, node, len(faults) > 0), faults)
+	}
 
 	if v.Ready = len(v.Faults) == 0; v.Ready {
 		m.wasReady, m.readyAt = true, m.Clock.Uptime()

@@ -11,20 +11,22 @@ import (
 )
 
 const (
-	nameDropIn = DropInDir + "/00-nodename.yaml"
+	nameDropIn = "00-nodename.yaml"
 	// By this, k3s knows that a Node has an etcd member to remove with it.
-	etcdLabel = "node-role.kubernetes.io/etcd"
+	etcdLabel   = "node-role.kubernetes.io/etcd"
+	serverLabel = "node-role.kubernetes.io/control-plane"
 )
 
 // firstName is an [Owner] whose Node keeps the name with which k3s was last started.
 type firstName struct {
 	Owner
-	fsys actions.FS
+	fsys   actions.FS
+	dropIn string
 }
 
 func (o firstName) NodeName() string {
 	var last settings
-	if content, err := files.Read(o.fsys, nameDropIn, ConfigLimit); err != nil || yaml.Unmarshal(content, &last) != nil || last.NodeName == "" {
+	if content, err := files.Read(o.fsys, o.dropIn, ConfigLimit); err != nil || yaml.Unmarshal(content, &last) != nil || last.NodeName == "" {
 		return o.Owner.NodeName()
 	}
 	return last.NodeName

@@ -20,7 +20,7 @@ func TestNodeName_StaysUnlessTheHostMovesItsNode(t *testing.T) {
 	actionstest.Run(t, func(_ context.Context, clock *actionstest.Clock) {
 		c := Config{Host: actions.Host{FS: actionstest.NewFS(clock, actionstest.NewDisk())}, Owner: renamedHost{}}
 		assert.Equal(t, "second", New(c).Owner.NodeName())
-		require.NoError(t, files.Write(c.FS, nameDropIn, settings{NodeName: "first"}.encode(), 0o600))
+		require.NoError(t, files.Write(c.FS, c.Layout.dropIn(nameDropIn), settings{NodeName: "first"}.encode(), 0o600))
 		assert.Equal(t, "first", New(c).Owner.NodeName())
 		c.Renames = true
 		assert.Equal(t, "second", New(c).Owner.NodeName())

@@ -20,6 +20,9 @@ import (
 
 // wantedOverride returns the operator's file if k3s could read it.
 func (s *Steps) wantedOverride() ([]byte, error) {
+	if s.Layout.Config != "" && !s.Copy {
+		return s.operatorsOverride()
+	}
 	content, err := s.readConfig(s.Layout.Override)
 	return content, files.IgnoreMissing(err)
 }
@@ -75,7 +78,7 @@ func (s *Steps) changedOverride() (string, error) {
 		return "", nil
 	}
 	if trial := s.Memory().Override; trial.Rejected == s.digestOfOverride(wanted) {
-		return trial.Rejected, input.Remediable(s.Terms.fill(rolledBack), s.Layout.Override, "rolled back, since k3s did not return with it%s: %s", prospect(trial), trial.Why)
+		return trial.Rejected, input.Remediable(s.Terms.fill(rolledBack), s.Layout.operatorsFile(), "rolled back, since k3s did not return with it%s: %s", prospect(trial), trial.Why)
 	}
 	return s.digestOfOverride(wanted), nil
 }
@@ -119,7 +122,11 @@ func (s *Steps) goodOverride() string {
 func (s *Steps) AdoptOverride() {
 	if seen, err := files.Exists(s.FS, s.Layout.GoodOverride); !seen && err == nil {
 		var wanted []byte
-		if s.Past.PastFirstBoot() {
+		switch last := s.last(); {
+		case !s.Past.PastFirstBoot():
+		case last.served:
+			wanted = last.override
+		default:
 			wanted, _ = s.wantedOverride() // k3s cannot have run with an unusable one
 		}
 		if digest(wanted) == s.Memory().Override.Rejected {

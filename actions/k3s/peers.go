@@ -49,7 +49,7 @@ func (s *Steps) notePeers(ctx context.Context, wanted bool, noted func(netip.Add
 	reset := before.Reset
 	for _, node := range nodes {
 		reset = laterReset(reset, node.Annotations)
-		if _, server := node.Labels["node-role.kubernetes.io/control-plane"]; node.Name == s.Owner.NodeName() {
+		if _, server := node.Labels[serverLabel]; node.Name == s.Owner.NodeName() {
 			own = node
 		} else if server && node.InternalIP.IsValid() {
 			if moved, err := netip.ParseAddr(node.Annotations[movedAnnotation]); err == nil && !node.Ready {

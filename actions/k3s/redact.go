@@ -95,7 +95,7 @@ func (l Layout) secrets(fsys actions.FS, more []Token) (secrets []string) {
 			secrets = append(secrets, string(token.Password()))
 		}
 	}
-	for _, name := range []string{l.Override, l.GoodOverride, l.TrialOverride} {
+	for _, name := range slices.Compact([]string{l.operatorsFile(), l.Override, l.GoodOverride, l.TrialOverride}) {
 		var document yaml.Node
 		if content, _ := files.Read(fsys, name, ConfigLimit); len(content) > 0 && yaml.Unmarshal(content, &document) == nil {
 			secrets = append(secrets, secretSettings(&document, false)...)

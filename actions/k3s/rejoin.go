@@ -111,7 +111,7 @@ func (s *Steps) checkNodeIP() error {
 	if s.Memory().Stage != actions.StageMember {
 		return nil
 	}
-	inUse := clusterSettings(s.FS).NodeIP
+	inUse := s.clusterSettings().NodeIP
 	if join, err := s.Cluster.Join(); err == nil && inUse != "" && inUse != join.Address.Addr().String() {
 		return fmt.Errorf("it runs on %s, and its cluster address is now %v", inUse, join.Address.Addr())
 	}

@@ -7,6 +7,9 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 )
 
+// Stopped is the remedy for a k3s that an operator keeps down.
+const Stopped actions.Remedy = `k3s stopped by an operator: run "noderunner k3s start".`
+
 // Terms are the words in which messages tell a person what to change.
 type Terms struct {
 	// Version and Override name the settings for the release and for [Layout.Override].

@@ -143,8 +143,7 @@ func (s *Steps) runReset(ctx context.Context, args ...string) (err error) {
 	}
 	actions.Waiting(ctx, "k3s to make this member the only one")
 	before := s.sizeOf(s.Layout.Log)
-	args = append([]string{"server", "--log=" + s.Layout.Log, "--cluster-reset"}, args...)
-	_, err = s.run(ctx, resetLimit, actions.Command{Path: s.Layout.Binary, Args: args, UrgentIO: true})
+	_, err = s.run(ctx, resetLimit, s.Layout.command("server", append([]string{"--log=" + s.Layout.Log, "--cluster-reset"}, args...)...))
 	length := s.sizeOf(s.Layout.Log)
 	if length >= before { // or it has been rotated
 		length -= before

@@ -37,6 +37,8 @@ type keyring struct {
 	// written is from the token file. It is another than kept if the token changed while
 	// some other program ran the node.
 	written Token
+	// spare is the owner's, if that is only to be tried. See [Config.FollowsToken].
+	spare Token
 	// note is zero unless a rotation has been begun here, or was seen.
 	note rotation
 }
@@ -48,14 +50,17 @@ func (s *Steps) keyring() (k keyring) {
 	}
 	join, _ := s.Cluster.Join() // without it, k3s does not start
 	k.note, _ = input.ReadJSON[rotation](s.FS, s.Layout.Rotation)
-	k.kept, k.wanted = join.Token, cmp.Or(keeper.WantedToken(), k.note.New, join.Token)
+	if k.wanted = keeper.WantedToken(); s.FollowsToken {
+		k.spare, k.wanted = k.wanted, ""
+	}
+	k.kept, k.wanted = join.Token, cmp.Or(k.wanted, k.note.New, join.Token)
 	k.written = WrittenToken(s.FS)
 	return k
 }
 
 // tokens has the likeliest first.
 func (k keyring) tokens() (tokens []Token) {
-	order := []Token{k.kept, k.note.New, k.wanted, k.note.Old, k.written}
+	order := []Token{k.kept, k.note.New, k.wanted, k.note.Old, k.written, k.spare}
 	if k.note.Done != "" {
 		order[0], order[1] = order[1], order[0]
 	}
@@ -97,7 +102,7 @@ func (s *Steps) tokenInput(join Join) Token {
 	}
 	s.noteStart(func(last *start) {
 		if last.cause.text == wrongToken {
-			last.offered = k.wanted
+			last.offered = cmp.Or(k.spare, k.wanted)
 		}
 	})
 	return s.last().offered
@@ -173,7 +178,7 @@ func (s *Steps) followToken(ctx context.Context) error {
 	if k != before {
 		return nil // a rotation has come between
 	}
-	due := err == nil && (k.unfinished() || !held.Matches(k.wanted))
+	due := err == nil && !s.FollowsToken && (k.unfinished() || !held.Matches(k.wanted))
 	s.noteToRotate(due)
 	switch {
 	case err != nil:
@@ -181,7 +186,7 @@ func (s *Steps) followToken(ctx context.Context) error {
 	case due:
 		s.dropRestart(actions.ForToken) // one restart will do for both changes
 		return errors.New("its turn to rotate the cluster's token")
-	case held.Matches(configuredToken(s.FS)):
+	case held.Matches(s.configuredToken()):
 		defer s.Changes.Notify()
 		if err := s.Cluster.(TokenKeeper).KeepToken(held); err != nil {
 			return fmt.Errorf("the token to be saved (%w)", err)
@@ -215,7 +220,7 @@ func (s *Steps) RotateClusterToken(ctx context.Context) error {
 			return err
 		}
 		// The token that this k3s started with is the only one that it accepts.
-		own := s.ownCluster(netip.AddrFrom4([4]byte{127, 0, 0, 1}), configuredToken(s.FS))
+		own := s.ownCluster(netip.AddrFrom4([4]byte{127, 0, 0, 1}), s.configuredToken())
 		if err := own.RotateToken(ctx, string(note.New.Password())); err != nil {
 			return fmt.Errorf("rotate the token: %w", err)
 		}

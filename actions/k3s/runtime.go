@@ -88,17 +88,21 @@ func (s *Steps) refuseDamaged(ctx context.Context, part actions.Part) error {
 	return nil
 }
 
-// ResetRuntime implements [actions.RuntimeHealer].
-func (s *Steps) ResetRuntime(ctx context.Context) error {
-	r := s.runtime()
-	ending, cancel := actions.WithTimeout(ctx, s.Clock, 5*time.Minute)
+// EndPods ends every container, and takes their mounts and networks away. containerd must be stopped.
+func (s *Steps) EndPods(ctx context.Context) error {
+	ctx, cancel := actions.WithTimeout(ctx, s.Clock, 5*time.Minute)
 	defer cancel()
-	if err := r.EndContainers(ending, actions.K3sBundleBin+"/runc"); err != nil {
+	if err := s.runtime().EndContainers(ctx, actions.K3sBundleBin+"/runc"); err != nil {
 		return err
 	}
-	if err := s.clearCNI(); err != nil {
+	return s.clearCNI()
+}
+
+// ResetRuntime implements [actions.RuntimeHealer].
+func (s *Steps) ResetRuntime(ctx context.Context) error {
+	if err := s.EndPods(ctx); err != nil {
 		return err
 	}
 	entry := actions.Aside{Kind: actions.AsideRepair, About: "containerd's damaged store", Damaged: true}
-	return s.Aside.Put(ctx, aside.Order{Aside: entry, Move: []string{r.Root + "/"}})
+	return s.Aside.Put(ctx, aside.Order{Aside: entry, Move: []string{s.runtime().Root + "/"}})
 }

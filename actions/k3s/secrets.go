@@ -99,7 +99,7 @@ func (s *Steps) KeepNodePassword(ctx context.Context) error {
 			return err
 		}
 	}
-	if !files.Present(s.FS, s.Layout.StalePassword) {
+	if !files.Present(s.FS, s.Layout.StalePassword) || s.isAgent() {
 		return nil
 	}
 	secret := actions.Ref{Kind: "v1/Secret", Namespace: "kube-system", Name: s.Owner.NodeName() + ".node-password.k3s"}

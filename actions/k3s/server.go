@@ -22,6 +22,7 @@ type start struct {
 	// logOffset is where its output begins.
 	logOffset int64
 	served    bool
+	override  []byte
 	// newToken says which token of an unfinished rotation it was given.
 	newToken bool
 	// refusals counts the tokens of a member's that k3s has refused, and offered is the one
@@ -59,8 +60,7 @@ func (s *Steps) Server() actions.Program {
 }
 
 func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
-	// Embedded etcd lives on the latency of its syncs.
-	command := actions.Command{Path: s.Layout.Binary, Args: []string{"server"}, Log: s.Layout.Log, UrgentIO: true}
+	command := s.command()
 	address, err := s.awaitConditions(ctx)
 	if err != nil {
 		return command, err
@@ -109,11 +109,20 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 		offset = info.Size()
 	}
 	s.noteStart(func(last *start) {
-		last.at, last.served, last.logOffset, last.nodeDue = s.Clock.Now(), false, offset, 0
+		last.at, last.served, last.logOffset, last.nodeDue, last.override = s.Clock.Now(), false, offset, 0, c.override
 		last.oldTombstone, last.outdated, last.kubeletHangs = files.Present(s.FS, Tombstone), false, false
 	})
 	s.routes.Notify()
 	return command, nil
+}
+
+func (s *Steps) command() actions.Command {
+	command := s.Layout.command("server")
+	if s.isAgent() {
+		command = s.Layout.command("agent")
+	}
+	command.Log = s.Layout.Log
+	return command
 }
 
 // outdate has k3s restarted at once, healthy or not.
@@ -142,10 +151,10 @@ func (s *Steps) awaitConditions(ctx context.Context) (netip.Addr, error) {
 		case !s.hasRuntime(ctx):
 			return "containerd"
 		}
-		if taken, _ := s.Network.Listening(apiPort); taken {
+		if taken, _ := s.Network.Listening(apiPort); taken && !s.isAgent() {
 			return "port 6443, which a process that this runner did not start is holding"
 		}
-		if _, err := s.Cluster.Join(); stage.Clustered() && err != nil {
+		if _, err := s.Cluster.Join(); (stage.Clustered() || s.isAgent()) && err != nil {
 			return input.Missing("the join parameters", err)
 		}
 		return actions.Obstacle(ctx, cmp.Or(network.missing(ctx), s.ClockFault()))

@@ -22,25 +22,20 @@ import (
 )
 
 // takenDropIn gives k3s the cluster's value of each shared setting in which this node differs.
-const takenDropIn = DropInDir + "/98-cluster-settings.yaml"
+const takenDropIn = "98-cluster-settings.yaml"
 
 // merged is k3s's configuration files as k3s puts them together. A scalar is a list of one.
 type merged map[string][]string
 
 // merge reads the configuration as it will be with our drop-ins in place.
 func (s *Steps) merge(ours dropIns) (merged, error) {
-	names, err := files.List(s.FS, DropInDir)
+	names, err := s.configFiles(s.Layout.config(), slices.Collect(maps.Keys(ours))...)
 	if err != nil {
 		return nil, err
 	}
-	names = slices.DeleteFunc(slices.AppendSeq(names, maps.Keys(ours)), func(name string) bool {
-		ext := strings.ToLower(path.Ext(name))
-		return ext != ".yaml" && ext != ".yml"
-	})
-	slices.Sort(names)
 	m := merged{}
-	for _, name := range slices.Concat([]string{ConfigFile}, slices.Compact(names)) {
-		content, planned := ours[name]
+	for _, name := range names {
+		content, planned := ours[path.Base(name)]
 		if !planned {
 			if content, err = s.readConfig(name); files.IgnoreMissing(err) != nil {
 				return nil, err
@@ -51,13 +46,23 @@ func (s *Steps) merge(ours dropIns) (merged, error) {
 	return m, nil
 }
 
+// configFiles lists a main file and its drop-ins, with some that are yet to be, as k3s reads them.
+func (s *Steps) configFiles(main string, planned ...string) ([]string, error) {
+	names, err := files.List(s.FS, main+".d")
+	for _, name := range planned {
+		names = append(names, path.Join(main+".d", name))
+	}
+	names = slices.DeleteFunc(names, func(name string) bool {
+		ext := strings.ToLower(path.Ext(name))
+		return ext != ".yaml" && ext != ".yml"
+	})
+	slices.Sort(names)
+	return slices.Concat([]string{main}, slices.Compact(names)), err
+}
+
 // add takes a file that [checkOverride] accepts.
 func (m merged) add(content []byte) {
-	var document yaml.Node
-	if yaml.Unmarshal(content, &document) != nil || len(document.Content) == 0 {
-		return
-	}
-	for entry := range slices.Chunk(document.Content[0].Content, 2) {
+	for entry := range slices.Chunk(rootOf(content).Content, 2) {
 		key, appends := strings.CutSuffix(entry[0].Value, "+")
 		if !appends {
 			m[key] = nil

@@ -71,6 +71,9 @@ type sighting struct {
 // that would be if it rolled back the release that it runs. The latter passes by itself.
 func (v *vigil) skew(nodes []server) (behind, unsettled error) {
 	_, staged, _ := v.releases()
+	if v.isAgent() && staged != "" {
+		return nil, v.serversBehind(nodes, staged)
+	}
 	if staged.Minor() <= v.installed().version.Minor() || !v.Memory().Stage.Clustered() {
 		return nil, nil
 	}
@@ -82,12 +85,17 @@ func (v *vigil) skew(nodes []server) (behind, unsettled error) {
 		if !runs.MayServeBeside(staged) {
 			return v.Terms.fill(releaseRefused).Errorf("Node %s, which runs %s, to be updated to a release of %s", n.Name, runs, runs.Series(1)), nil
 		}
-		if v.seen[n.Name].release != runs {
-			v.seen[n.Name] = sighting{runs, v.Clock.Uptime()}
-		}
-		if v.Clock.Uptime()-v.seen[n.Name].since < releaseStands {
+		if !v.stands(n.Name, runs) {
 			unsettled = fmt.Errorf("member %s to keep %s for %v", n.Name, runs, releaseStands)
 		}
 	}
 	return nil, unsettled
+}
+
+// stands reports whether a Node has been seen to keep a release for [releaseStands].
+func (v *vigil) stands(node string, runs actions.K3sVersion) bool {
+	if v.seen[node].release != runs {
+		v.seen[node] = sighting{runs, v.Clock.Uptime()}
+	}
+	return v.Clock.Uptime()-v.seen[node].since >= releaseStands
 }

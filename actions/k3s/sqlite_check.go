@@ -52,7 +52,7 @@ func (s *Steps) standsOnSQLite() bool {
 
 // startsOnSQLite is standsOnSQLite for a node whose k3s has been configured in this boot.
 func (s *Steps) startsOnSQLite() bool {
-	return (files.Present(s.FS, datastoreDropIn) || s.Memory().Stage == actions.StageFounding) && s.standsOnSQLite()
+	return (files.Present(s.FS, s.Layout.dropIn(datastoreDropIn)) || s.Memory().Stage == actions.StageFounding) && s.standsOnSQLite()
 }
 
 // promisesObjects reports whether the host's records say that there is something in the datastore.
@@ -137,7 +137,7 @@ func (s *Steps) lockedOut(ctx context.Context) bool {
 		return false
 	}
 	head, err := s.SQLite.Peek(ctx, SQLiteFile)
-	return err == nil && len(head.Locks) > 0 && !cmp.Or(configuredToken(s.FS), WrittenToken(s.FS)).opens(head)
+	return err == nil && len(head.Locks) > 0 && !cmp.Or(s.configuredToken(), WrittenToken(s.FS)).opens(head)
 }
 
 // openingToken returns the one that opens the datastore, if the node has it anywhere.

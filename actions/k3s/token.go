@@ -1,9 +1,11 @@
 package k3s
 
 import (
+	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
 	"regexp"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/nodefsm/nodefsm/actions"
 )
@@ -30,13 +32,29 @@ func (t Token) Password() Token {
 	return t
 }
 
+// Full reports whether it names the cluster's CA.
+func (t Token) Full() bool { return strings.HasPrefix(string(t), "K10") }
+
+// tiedTo returns the full form, with which k3s trusts no other CA.
+func (t Token) tiedTo(authority []byte) Token {
+	if t.Full() {
+		return t
+	}
+	return Token(k3sapi.FullToken(authority, string(t)))
+}
+
 // Matches reports whether two tokens have the same password.
 func (t Token) Matches(other Token) bool { return t.Password() == other.Password() }
 
 // Usable reports whether k3s would take it for a server's password.
 func (t Token) Usable() bool {
 	password := string(t.Password())
-	return !strings.HasPrefix(password, "K10") && !bootstrapToken.MatchString(password) && !strings.ContainsFunc(password, unicode.IsControl)
+	return !strings.HasPrefix(password, "K10") && !bootstrapToken.MatchString(password) && t.Printable()
+}
+
+// Printable reports whether it is plain text.
+func (t Token) Printable() bool {
+	return utf8.ValidString(string(t)) && !strings.ContainsFunc(string(t), unicode.IsControl)
 }
 
 // WrittenToken returns the password that k3s last wrote down, or "".

@@ -103,6 +103,9 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 		return watch{fitness: actions.Fitness{Health: actions.Serving, Alone: !v.hasPeers(ctx, nodes), Skewed: missing != ""}, behind: behind}, missing
 	}
 
+	if v.isAgent() && v.last().served && v.Kubernetes.Ready(ctx) != nil && v.agentHealth(ctx) == nil {
+		return seen, "a server to answer, before a change is tried"
+	}
 	v.downSince = downSince
 	limit := brokenAfter
 	if seen.fitness.Health = actions.Down; v.mayLackQuorum(ctx) {
@@ -138,6 +141,9 @@ type server struct {
 func (s *Steps) servers(ctx context.Context) ([]server, error) {
 	if err := s.Kubernetes.Ready(ctx); err != nil {
 		return nil, err
+	}
+	if s.isAgent() {
+		return s.nodesForAgent(ctx)
 	}
 	return kube.List[server](ctx, s.Kubernetes, actions.Query{Kind: kube.NodeKind})
 }

@@ -2,6 +2,7 @@ package k3s
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 
 	"github.com/nodefsm/nodefsm/actions/files"
@@ -21,10 +22,45 @@ func (s *Steps) ownCluster(address netip.Addr, token Token) k3sapi.Server {
 
 // meet returns a server that the token may be sent to.
 func (s *Steps) meet(ctx context.Context, address netip.Addr, token Token) (k3sapi.Server, error) {
-	return k3sapi.Meet(ctx, s.Host, address, string(token), s.ownAuthority())
+	return k3sapi.Server{Host: s.Host, Address: address}.Meet(ctx, string(token), s.ownAuthority())
 }
 
 // publishProof has the running k3s show that it holds the token which it accepts.
 func (s *Steps) publishProof() error {
-	return files.Update(s.FS, ServerDir+k3sapi.ProofPath, k3sapi.Proof(s.FS, s.ownAuthority(), string(configuredToken(s.FS))), 0o644)
+	return files.Update(s.FS, ServerDir+k3sapi.ProofPath, k3sapi.Proof(s.FS, s.ownAuthority(), string(s.configuredToken())), 0o644)
+}
+
+// AskServer returns nil if a server has quorum, takes the token, and has a member's own CA.
+func (s *Steps) AskServer(ctx context.Context, address netip.Addr) error {
+	join, err := s.join()
+	if err != nil {
+		return err
+	}
+	server, err := s.meet(ctx, address, join.Token)
+	if own := s.ownAuthority(); err == nil && s.isMember() && isPEM(own) && string(own) != string(server.Authority) {
+		err = errors.New("it serves another cluster")
+	}
+	var admin k3sapi.Admin
+	if err == nil {
+		admin, err = server.Admin(ctx)
+	}
+	if err == nil {
+		_, err = admin.Nodes(ctx)
+	}
+	return s.explainRefusal(err)
+}
+
+// explainRefusal gives an error of [k3sapi.Server.Meet] its remedy.
+func (s *Steps) explainRefusal(err error) error {
+	switch {
+	case refusesToken(err):
+		return obstacle{s.Terms.fill(tokenRefused).Errorf("%s: %w", wrongToken, err)}
+	case errors.Is(err, k3sapi.ErrUnproven):
+		return obstacle{s.Terms.fill(serverUnproven).Errorf("%w", err)}
+	}
+	return err
+}
+
+func refusesToken(err error) bool {
+	return errors.Is(err, k3sapi.ErrWrongToken) || errors.Is(err, k3sapi.ErrWrongAuthority)
 }

@@ -63,7 +63,7 @@ func newCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&r.machine, "machine", "", "the machine's `NAME`: lifecycle, service or cloud\n(default lifecycle; for markdown and json, every machine)")
+	flags.StringVar(&r.machine, "machine", "", "the machine's `NAME`: lifecycle, service, cloud or linux\n(default lifecycle; for markdown and json, every machine)")
 	flags.StringVar((*string)(&r.format), "format", string(mermaid), "the `FORMAT`: mermaid, dot, svg, html, markdown or json\nsvg and html need Graphviz")
 	flags.StringVar((*string)(&r.state), "state", "", "show only this `PARENT` state")
 	flags.BoolVar(&r.overview, "overview", false, "fold each parent state of a diagram into one box")

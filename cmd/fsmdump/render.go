@@ -16,6 +16,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/cli/cmdline"
 	"github.com/nodefsm/nodefsm/states/cloud"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
+	"github.com/nodefsm/nodefsm/states/linux"
 	"github.com/nodefsm/nodefsm/states/service"
 )
 
@@ -38,7 +39,7 @@ func (f format) isDiagram() bool { return f != markdown && f != json }
 
 // machines lists the tables, the default first.
 func machines() []*fsm.Table {
-	return []*fsm.Table{lifecycle.Machine().Table, service.Machine().Table, cloud.Machine().Table}
+	return []*fsm.Table{lifecycle.Machine().Table, service.Machine().Table, cloud.Machine().Table, linux.Machine().Table}
 }
 
 // request is what the flags ask for.

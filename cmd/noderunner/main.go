@@ -11,4 +11,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/node"
 )
 
-func main() { os.Exit(cli.Main(node.EVE(), node.Cloud(node.CloudEnvironment()))) }
+func main() {
+	environment := node.CloudEnvironment()
+	os.Exit(cli.Main(node.EVE(), node.Cloud(environment), node.Linux(node.LinuxOptions{Proxy: environment.Proxy})))
+}

@@ -11,6 +11,7 @@ package cli
 import (
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -54,7 +55,7 @@ func newRoot(s site) *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	add("Run a node:", append([]*cobra.Command{runCommand(s), configCommand(s)}, s.fileCommands()...)...)
+	add("Run a node:", slices.Concat([]*cobra.Command{runCommand(s), configCommand(s)}, s.serviceCommands(), s.fileCommands())...)
 	add("See where it stands:", statusCommand(s), waitCommand(s), historyCommand(s), planCommand(s), doctorCommand(s), bundleCommand(s), diagramCommand(s))
 	add("Step in:", retryCommand(s), pauseCommand(s), resumeCommand(s), k3sCommand(s), backupCommand(s), restoreCommand(s), recoverCommand(s))
 	return root

@@ -18,9 +18,10 @@ import (
 )
 
 // configFlags is what the flags --profile and --config say. The zero value is the
-// default profile with its default file.
+// host's own profile with its default file.
 type configFlags struct{ profile, file string }
 
+// addProfileFlag is for the run command, which never guesses.
 func (c *configFlags) addProfileFlag(s site, cmd *cobra.Command) {
 	c.profileFlag(s, cmd, s.profiles[0].Name, "the kind of node")
 }
@@ -49,7 +50,13 @@ func (s site) profileNames() (names []string) {
 }
 
 func (c configFlags) findProfile(s site) (profile, error) {
-	i := slices.IndexFunc(s.profiles, func(p profile) bool { return p.Name == c.profile || c.profile == "" })
+	if c.profile == "" {
+		if p, named := s.profileIn(c); named && c.file != "" {
+			return p, nil
+		}
+		return s.likelyProfile(), nil
+	}
+	i := slices.IndexFunc(s.profiles, func(p profile) bool { return p.Name == c.profile })
 	if i < 0 {
 		return profile{}, cmdline.UsageErrorf("unknown profile %q: want %s", c.profile, strings.Join(s.profileNames(), " or "))
 	}
@@ -66,6 +73,23 @@ func (c configFlags) place(root actions.FS) afero.Fs {
 	return root
 }
 
+// profileIn returns the profile that a configuration file names.
+func (s site) profileIn(c configFlags) (p profile, named bool) {
+	place := c.place(s.files())
+	if info, err := place.Stat(c.name()); err != nil || !info.Mode().IsRegular() { // a pipe can be read only once
+		return p, false
+	}
+	f, err := place.Open(c.name())
+	if err != nil {
+		return p, false
+	}
+	defer f.Close()
+	if i := slices.Index(s.profileNames(), config.ProfileOf(f)); i >= 0 {
+		return s.profiles[i], true
+	}
+	return p, false
+}
+
 // load returns the profile and its configuration.
 func (c configFlags) load(s site) (profile, config.Config, error) {
 	p, err := c.findProfile(s)
@@ -73,13 +97,13 @@ func (c configFlags) load(s site) (profile, config.Config, error) {
 		return p, config.Config{}, err
 	}
 	f, err := c.place(s.files()).Open(c.name())
-	if c.file == "" && errors.Is(err, fs.ErrNotExist) {
-		return p, config.Default(), nil
+	if c.file == "" && errors.Is(err, fs.ErrNotExist) && !p.FileIsWish {
+		return p, config.Default(p.About), nil
 	} else if err != nil {
 		return p, config.Config{}, err
 	}
 	defer f.Close()
-	cfg, err := config.Read(c.name(), f, p.machine())
+	cfg, err := config.Read(c.name(), f, p.Kind)
 	return p, cfg, err
 }
 
@@ -99,7 +123,7 @@ filled in. The output is itself a valid configuration file.`,
 			return cfg.WithDeadlines(p.machine()).Write(cmd.OutOrStdout())
 		},
 	}
-	chosen.addProfileFlag(s, cmd)
+	chosen.addProfileHint(s, cmd)
 	chosen.addConfigFlag(cmd)
 	return cmd
 }

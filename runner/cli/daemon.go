@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
 	"reflect"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/node"
 )
 
-// rereadEvery is how often a configuration that cannot be used is read again.
+// rereadEvery is how often a configuration is read again that cannot be used, or has just changed.
 const rereadEvery = time.Second
 
 // daemon is a node with all that tells of it: its log, metrics and Events, and on
@@ -90,6 +91,8 @@ func (d *daemon) run(ctx context.Context) (renew bool) {
 	defer stop()
 	if d.configErr != nil {
 		d.log.Error("the configuration cannot be used; the node only runs what it has installed", zap.Error(d.configErr))
+	}
+	if d.configErr != nil || d.profile.FileIsWish {
 		d.host.Clock.Go(func() {
 			defer stop()
 			d.awaitOtherConfig(running)
@@ -120,12 +123,22 @@ func (d *daemon) run(ctx context.Context) (renew bool) {
 // awaitOtherConfig returns once the file says something else, and has said so
 // twice: an editor may empty it first, and an empty file is valid.
 func (d *daemon) awaitOtherConfig(ctx context.Context) {
-	last, lastErr := d.config, d.configErr
-	for actions.Sleep(ctx, d.host.Clock, rereadEvery) == nil {
+	var changed actions.Signal
+	file, _ := filepath.Abs(d.chosen.name()) // without a watch, it is read each minute
+	_ = d.host.Watcher.Watch(ctx, []string{file}, &changed)
+	last, lastErr := d.config, fmt.Sprint(d.configErr)
+	for ctx.Err() == nil {
+		wake := changed.Next()
 		cfg, err := d.readConfig()
-		if text := fmt.Sprint(err); text != d.configErr.Error() && text == fmt.Sprint(lastErr) && reflect.DeepEqual(cfg, last) {
+		says := func(c config.Config, text string) bool { return fmt.Sprint(err) == text && reflect.DeepEqual(cfg, c) }
+		switch same := says(d.config, fmt.Sprint(d.configErr)); {
+		case same && d.configErr == nil:
+			d.host.Clock.Wait(ctx, time.Minute, wake)
+		case !same && says(last, lastErr):
 			return
+		default:
+			d.host.Clock.Wait(ctx, rereadEvery, nil)
 		}
-		last, lastErr = cfg, err
+		last, lastErr = cfg, fmt.Sprint(err)
 	}
 }

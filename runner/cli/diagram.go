@@ -40,7 +40,7 @@ func diagramCommand(s site) *cobra.Command {
 			return err
 		},
 	}
-	chosen.addProfileFlag(s, cmd)
+	chosen.addProfileHint(s, cmd)
 	cmd.Flags().StringVar(&format, "format", "mermaid", "mermaid, dot, markdown or json")
 	cmd.Flags().StringVar(&parent, "state", "", "show only this `parent` state")
 	return cmd

@@ -3,7 +3,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -58,10 +57,9 @@ type subject struct {
 }
 
 func (s site) subject(chosen configFlags) subject {
-	chosen.profile = cmp.Or(chosen.profile, s.likelyProfile().Name)
 	p, cfg, err := chosen.load(s)
 	if err != nil {
-		cfg = config.Default()
+		cfg = config.Default(p.About)
 	}
 	return subject{p, cfg, err}
 }

@@ -33,7 +33,7 @@ const (
 
 func k3sCommand(s site) *cobra.Command {
 	return &cobra.Command{
-		Use: "k3s {start|stop|status|restart}", Short: "Keep an EVE node's k3s down, let it start, restart it, or see if it runs",
+		Use: "k3s {start|stop|status|restart}", Short: "Keep k3s down, let it start, restart it, or see if it runs",
 		Long: `Stop k3s and keep it down, let it start again at once, restart it, or see whether
 it runs. Pods and containerd go on meanwhile.
 

@@ -3,8 +3,6 @@
 package cli
 
 import (
-	"cmp"
-
 	"github.com/spf13/cobra"
 )
 
@@ -24,7 +22,6 @@ program, and takes the cluster wish as settled and k3s as healthy.`,
 			if err != nil {
 				return err
 			}
-			chosen.profile = cmp.Or(chosen.profile, s.likelyProfile().Name)
 			p, cfg, err := chosen.load(s)
 			if err != nil {
 				return err

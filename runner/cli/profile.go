@@ -35,6 +35,24 @@ func (p profile) rival(fsys actions.FS) string {
 	return p.Rival(fsys)
 }
 
+func (p profile) hasRun(fsys actions.FS) bool {
+	return files.Present(fsys, filepath.Join(p.StoreDir, runner.JournalFile)) || files.Present(fsys, filepath.Join(p.StoreDir, runner.StateFile))
+}
+
+// admit refuses a host that no runner may be started on. A node whose file is its wish must be
+// named there once. Later, no mistake in that file keeps it down.
+func (s site) admit(p profile, chosen configFlags, opts node.Options) error {
+	if p.FileIsWish && !p.hasRun(s.files()) {
+		if named, _ := s.profileIn(chosen); named != p {
+			return fmt.Errorf(`not a %s node: %s does not say "profile: %[1]s"`, p.Name, chosen.name())
+		}
+	}
+	if p.Admit == nil {
+		return nil
+	}
+	return p.Admit(s.files(), opts)
+}
+
 // checkProfiles fails if a profile's declaration has a flaw.
 func (s site) checkProfiles() error {
 	for _, p := range s.profiles {
@@ -47,7 +65,7 @@ func (s site) checkProfiles() error {
 
 var errNoNode = errors.New("no runner is running, and none has left a store here")
 
-// profile tells the kind of node by its host, or else by where its store is.
+// profile tells the kind of node by its host, or else by where its store is, or else by its configuration.
 func (s site) profile() (profile, error) {
 	for _, p := range s.profiles {
 		if p.Recognize != nil && p.Recognize(s.files()) == nil {
@@ -55,9 +73,12 @@ func (s site) profile() (profile, error) {
 		}
 	}
 	for _, p := range s.profiles {
-		if files.Present(s.files(), filepath.Join(p.StoreDir, runner.JournalFile)) || files.Present(s.files(), filepath.Join(p.StoreDir, runner.StateFile)) {
+		if p.hasRun(s.files()) {
 			return p, nil
 		}
+	}
+	if p, named := s.profileIn(configFlags{}); named {
+		return p, nil
 	}
 	return profile{}, errNoNode
 }

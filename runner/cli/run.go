@@ -32,6 +32,7 @@ refuses and touches nothing. With a mistake in its configuration it runs what is
 installed, and waits for the file to be corrected.`,
 		Example: `  noderunner run
   noderunner run --config /etc/nodefsm/lab.yaml
+  noderunner run --profile linux
   noderunner run --profile cloud --kube-env /etc/kube-env.yaml`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			role := watchdog.Assume()
@@ -40,8 +41,8 @@ installed, and waits for the file to be corrected.`,
 				return err
 			}
 			var opts node.Options
-			if opts.Files, err = s.inputFiles(p, cmd.Flags()); err == nil && p.Admit != nil && !role.Runner && !role.Heir { // those two have nobody to refuse to
-				err = p.Admit(s.files(), opts)
+			if opts.Files, err = s.inputFiles(p, cmd.Flags()); err == nil && (role.Service || !role.Runner && !role.Heir) { // the others have nobody to refuse to
+				err = s.admit(p, chosen, opts)
 			}
 			if err != nil {
 				return err

@@ -17,6 +17,15 @@ const failingAfter = 3
 // k3sflow. The steps are the server itself, or a value of the profile's own that embeds it.
 // A profile with more to observe, store or show wraps the functions of the result.
 func K3sParts[E actions.K3s](env Env[actions.Memory], steps E, server *k3s.Steps) Parts[E, actions.Memory] {
+	return k3sParts(env, steps, server,
+		func(s k3sflow.Situation) (fsm.Facts, []actions.Problem) { return k3sflow.Facts(s), nil },
+		func(s k3sflow.Situation, step fsm.Step) actions.Memory { return k3sflow.Remember(env.Machine, s, step) })
+}
+
+// k3sParts is [K3sParts] for a profile that has more facts, and more to store.
+func k3sParts[E actions.K3s](env Env[actions.Memory], steps E, server *k3s.Steps,
+	factsOf func(k3sflow.Situation) (fsm.Facts, []actions.Problem), remember func(k3sflow.Situation, fsm.Step) actions.Memory,
+) Parts[E, actions.Memory] {
 	type view struct {
 		k3sflow.Situation
 		problems []actions.Problem
@@ -35,18 +44,20 @@ func K3sParts[E actions.K3s](env Env[actions.Memory], steps E, server *k3s.Steps
 			v.K3sObservation, v.problems = server.Observe()
 			v.State, _ = env.Machine.Spec(env.Node.State())
 			v.lost = server.Aside.Losses()
+			own, problems := factsOf(v.Situation)
+			v.problems = append(v.problems, problems...)
 			last.Store(&v)
-			facts.Add(k3sflow.Facts(v.Situation))
+			facts.Add(own)
 		},
 		Remember: func(m actions.Memory, step fsm.Step) actions.Memory {
 			s := last.Load().Situation
 			s.Memory = m // a chore may have amended it since
-			return k3sflow.Remember(env.Machine, s, step)
+			return remember(s, step)
 		},
 		Redact: func(_ E, text string) string { return server.Redact(text) },
 		Describe: func(status *Status) {
 			v := last.Load()
-			status.Node, status.Mode = server.Owner.NodeName(), lifecycle.Situation{Memory: v.Memory}.Mode()
+			status.Node, status.Mode = server.Owner.NodeName(), modeOf(v.Memory)
 			status.Degraded, status.Lost = append(status.Degraded, v.lost...), v.lost
 			status.RestoreByHand = len(v.lost) > 0
 			status.Problems = append(status.Problems, v.problems...)
@@ -60,6 +71,13 @@ func K3sParts[E actions.K3s](env Env[actions.Memory], steps E, server *k3s.Steps
 			return server.Forgive()
 		},
 	}
+}
+
+func modeOf(m actions.Memory) lifecycle.Mode {
+	if m.Stage == actions.StageAgent {
+		return lifecycle.Cluster
+	}
+	return lifecycle.Situation{Memory: m}.Mode()
 }
 
 // K3sHealth sums up the service as the flows of k3s read it.

@@ -42,12 +42,12 @@ func (k *Kind) New(host actions.Host, opts Options) (*Node, error) {
 	if host.Changes == nil {
 		host.Changes = new(actions.Signal)
 	}
-	return k.newNode(host, opts.filled())
+	return k.newNode(host, opts.filled(k.Settings()))
 }
 
 // Offline returns what can be done on a node without its runner. It touches nothing.
 func (k *Kind) Offline(host actions.Host, opts Options) *Offline {
-	return k.inspect(host, opts.filled())
+	return k.inspect(host, opts.filled(k.Settings()))
 }
 
 // New is [Kind.New], for a program that makes one node.

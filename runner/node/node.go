@@ -1,5 +1,5 @@
-// Package node runs a kind of node, which a [Profile] describes. [EVE] and [Cloud]
-// are two, and an [Extension] adds to any. Package cli makes a program of a profile,
+// Package node runs a kind of node, which a [Profile] describes. [EVE], [Linux] and
+// [Cloud] are three, and an [Extension] adds to any. Package cli makes a program of a profile,
 // with every command, and package sim cuts its power. To run one inside a program
 // of your own:
 //
@@ -24,7 +24,7 @@ import (
 
 // Options adapt a node. The zero value is the profile's own behaviour, with no log.
 type Options struct {
-	// Settings default to [actions.DefaultSettings].
+	// Settings default to the [About.Defaults].
 	Settings *actions.Settings
 	// Deadlines replace those of the named states, which must have one.
 	Deadlines map[fsm.State]time.Duration

@@ -52,6 +52,11 @@ type About struct {
 	Logs, Namespaces []string
 	// Files are the profile's own inputs, each of which a flag of the run command names.
 	Files []InputFile
+	// Defaults are the settings where the configuration is silent. Nil stands for [actions.DefaultSettings].
+	Defaults *actions.Settings
+	// FileIsWish says that the configuration file says what the node is to be. It must name
+	// the profile, and each change to it is taken up at once.
+	FileIsWish bool
 	// System says where the real host's edges lead.
 	System system.Config
 
@@ -172,6 +177,24 @@ type Tools struct {
 	// K3s and Aside fail on a host that they cannot be used on. Aside defaults to [Parts.Aside].
 	K3s   func() (K3sControl, error)
 	Aside func() (AsideControl, error)
+	// Service is for a kind of node whose runner installs itself.
+	Service Service
+}
+
+// Service makes the runner a part of its host. Its methods change nothing, and return the tasks that would.
+type Service interface {
+	// Install is given the path of the running program.
+	Install(ctx context.Context, self string) ([]actions.Task, error)
+	// Uninstall keeps the node's data, unless it is to purge that.
+	Uninstall(ctx context.Context, purge bool) ([]actions.Task, error)
+}
+
+// Settings returns the [About.Defaults].
+func (a About) Settings() actions.Settings {
+	if a.Defaults == nil {
+		return actions.DefaultSettings()
+	}
+	return *a.Defaults
 }
 
 // K3sControl lets an operator stop and start k3s.

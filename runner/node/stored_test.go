@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"context"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"net/netip"
 	"strings"
 	"testing"
@@ -41,7 +42,7 @@ func TestStored_Record(t *testing.T) {
 		record, err := runner.ReadRecord[actions.Memory](fsys, node.EVEStoreDir)
 		require.NoError(t, err)
 		address := netip.MustParseAddr
-		assert.Equal(t, runner.Record[actions.Memory]{State: lifecycle.Join, Payload: actions.Memory{
+		assert.Equal(t, runner.Record[actions.Memory]{State: k3sflow.Join, Payload: actions.Memory{
 			Stage: actions.StageJoining, Committed: true,
 			Cluster: actions.Cluster{
 				ID: "c", Role: actions.Joining, Type: actions.ReplicatedCluster, Address: netip.MustParsePrefix("10.0.0.2/28"), JoinServer: address("10.0.0.1"),

@@ -32,20 +32,13 @@ func (b *BadConfig) problems() (problems []actions.Problem) {
 	return problems
 }
 
-// unknownSettings ask for nothing optional.
-func unknownSettings() actions.Settings {
-	s := actions.DefaultSettings()
-	s.Unknown, s.AddOns = true, actions.AddOns{}
-	return s
-}
-
-// filled returns the options with their defaults.
-func (o Options) filled() Options {
-	switch {
-	case o.BadConfig != nil:
-		o.Settings = new(unknownSettings())
-	case o.Settings == nil:
-		o.Settings = new(actions.DefaultSettings())
+// filled returns the options with their defaults. Unknown settings ask for nothing optional.
+func (o Options) filled(defaults actions.Settings) Options {
+	if o.BadConfig != nil {
+		defaults.Unknown, defaults.AddOns = true, actions.AddOns{}
+	}
+	if o.BadConfig != nil || o.Settings == nil {
+		o.Settings = &defaults
 	}
 	o.Log = o.logger()
 	return o

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"context"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"io"
 	"slices"
 	"strings"
@@ -18,7 +19,6 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
-	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
 const k3sOverride = "/persist/vault/k3s-user-override.yaml"
@@ -294,7 +294,7 @@ func TestJoin_OverrideContradictsTheCluster(t *testing.T) {
 }
 
 func TestConversion_ABadOverrideThatArrivesMeanwhileIsRolledBack(t *testing.T) {
-	for i, state := range []fsm.State{lifecycle.FoundEtcd, lifecycle.Join} {
+	for i, state := range []fsm.State{k3sflow.FoundEtcd, k3sflow.Join} {
 		w := started(t, sim.Standalone(2))
 		n := w.Nodes[i]
 		w.CreateCluster(eve.Replicated)

@@ -34,6 +34,16 @@ func RestScenarios() []Scenario {
 	}, {
 		Name: "member-rest", Doc: "Three members are at rest, after an override and an update.",
 		From: Origin{Nodes: 3, Stage: Clustered, ZFS: true, Later: true, Used: true}, Prepare: (*World).Start, Play: rest, resting: true,
+	}, {
+		Name: "linux-rest", Doc: "A standalone Linux host is at rest, after a change to k3s's files.",
+		From: Hosts(1, Installed), Play: rest, resting: true, Prepare: func(w *World) {
+			w.Nodes[0].Edit(K3sConfig, GoodOverride)
+			w.Start()
+			w.Pass(2 * time.Minute)
+		},
+	}, {
+		Name: "linux-cluster-rest", Doc: "Three Linux servers and an agent are at rest.",
+		From: Hosts(4, Clustered), Prepare: (*World).Start, Play: rest, resting: true,
 	}}
 }
 

@@ -85,8 +85,10 @@ func (e edges) beforeFile(effect actionstest.Effect) error {
 		return err
 	}
 	e.node.Dirtied()
-	e.node.checkLeaving(effect)
-	e.node.checkFileEffect(effect)
+	if !e.node.checkDrop(effect) {
+		e.node.checkLeaving(effect)
+		e.node.checkFileEffect(effect)
+	}
 	return nil
 }
 
@@ -191,7 +193,7 @@ func (n network) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, e
 	}
 	var body string
 	switch {
-	case notPeer == nil && u.Port() == "6443":
+	case notPeer == nil && (u.Port() == "6443" || u.Port() == k3s.BalancerPort):
 		return n.askK3s(ctx, r, u.Path)
 	case notPeer == nil && u.Port() == k3s.KubeletHealthPort:
 		return n.askKubelet(ctx)

@@ -250,14 +250,19 @@ type k3sChecker struct{ *World }
 func (w k3sChecker) Starting(s *k3s.Server) {
 	n := w.node(s.Machine)
 	n.checkBinary(s.Process)
-	isOtherServer := func(p *machine.Process) bool { return p != s.Process && slices.Contains(p.Args, "server") }
+	isOtherServer := func(p *machine.Process) bool {
+		return p != s.Process && (slices.Contains(p.Args, "server") || slices.Contains(p.Args, "agent"))
+	}
 	member := n.Exists(k3s.EtcdDir+"/member/wal") || s.Config.Get("server") != "" || s.Config.Get("cluster-init") != ""
 	switch {
 	case slices.ContainsFunc(n.Processes("k3s"), isOtherServer):
 		n.violate("I4", "starts k3s while another runs")
 	case s.NodeName != n.Name:
 		n.violate("I4", "starts k3s as %q", s.NodeName)
-	case member && (s.Config.Get("token") == "" || s.Config.Get("node-ip") == "" || s.Config.Get("flannel-iface") == ""):
+	case slices.Contains(s.Args, "agent"):
+		n.checkAgent(s)
+		return
+	case member && (s.Config.Get("token") == "" || s.Config.Get("node-ip") == "" || s.Config.Get("flannel-iface") == "" && n.host == nil):
 		n.violate("I4", "starts a member's k3s without its join parameters")
 	case !n.Durable("/var/lib") || n.platform.mounted != nil && !n.platform.mounted(n):
 		n.violate("I4", "starts k3s before /var/lib is mounted")
@@ -295,6 +300,9 @@ func (w k3sChecker) Founded(s *k3s.Server, founded *k3s.Cluster) {
 			wish = c
 		}
 	}
+	if n.host != nil && n.host.role == actions.AsFounder {
+		wish.ID = hostsCluster
+	}
 	if wish.ID == "" {
 		n.violate("I5", "founds a cluster that it was not told to found")
 	}
@@ -306,7 +314,8 @@ func (w k3sChecker) Founded(s *k3s.Server, founded *k3s.Cluster) {
 // Joined implements [k3s.Observer] (I3, I5).
 func (w k3sChecker) Joined(s *k3s.Server, c *k3s.Cluster) {
 	n, id := w.node(s.Machine), w.clusterID(c)
-	if !slices.ContainsFunc(n.ledger.given, func(given *eve.Cluster) bool { return given.ID == id }) {
+	asked := n.host != nil && (n.host.role == actions.AsServer || n.host.role == actions.AsFounder || n.ledger.member == id)
+	if !asked && !slices.ContainsFunc(n.ledger.given, func(given *eve.Cluster) bool { return given.ID == id }) {
 		n.violate("I5", "joins cluster %s, whose ID it was never given", id)
 	}
 	n.checkOneCluster(c, "joins")

@@ -34,6 +34,7 @@ type Node struct {
 	world       *World
 	platform    *platform
 	mainMachine string
+	host        *host // set with the linux profile
 	ledger      ledger
 	client      client
 	turn        turn
@@ -81,6 +82,9 @@ func (n *Node) startRunner() {
 		if n.world.injector.strike(); !clock.Stopped() {
 			n.observe(e)
 		}
+	}
+	if n.host != nil {
+		n.host.options(&assembly.Options)
 	}
 	if n.world.Tamper != nil {
 		n.world.Tamper(n, &assembly)

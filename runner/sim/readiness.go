@@ -46,8 +46,8 @@ func (n *Node) watchReadiness() {
 // unreadiness says, from the models alone, why a node with k3s is not ready, or "". Stale
 // says that this is the API's word from an earlier boot.
 func (n *Node) unreadiness() (flaw string, stale bool) {
-	s := n.Server()
-	if s == nil || s.Ready() != nil {
+	s := cmp.Or(n.Server(), n.Agent())
+	if _, err := n.world.Fleet.API(n.Machine); s == nil || n.Agent() == nil && s.Ready() != nil || n.Agent() != nil && err != nil {
 		return "its API does not serve", false
 	}
 	api := s.Datastore

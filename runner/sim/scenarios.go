@@ -69,7 +69,7 @@ func Scenarios() []Scenario {
 		Name: "change-cluster", Doc: "The controller replaces a cluster of two with another.",
 		From: Origin{Nodes: 2, Stage: Clustered, ZFS: true, Later: true}, Prepare: (*World).Start,
 		Play: func(w *World) { w.CreateCluster(eve.Replicated) },
-	}}, upkeepScenarios(), turnScenarios(), doubtScenarios(), restoreScenarios(), backupScenarios(), runtimeScenarios(), driftScenarios(), quorumScenarios(), cloudScenarios())
+	}}, upkeepScenarios(), turnScenarios(), doubtScenarios(), restoreScenarios(), backupScenarios(), runtimeScenarios(), driftScenarios(), quorumScenarios(), linuxScenarios(), cloudScenarios())
 }
 
 func reboot(w *World) {

@@ -36,6 +36,8 @@ type Origin struct {
 	ZFS, Later bool
 	// Used nodes have had an override and a patch release. Those that stand alone have also left a cluster.
 	Used bool
+	// Linux nodes have that profile, see [Hosts]. All others are EVE's.
+	Linux bool
 }
 
 // Blank is an origin of nodes that have never been on.
@@ -75,6 +77,10 @@ func (s *Simulator) prepare(o Origin) *World {
 	if o.Stage == Unused {
 		w := newWorld(s.image, &s.cache, time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC))
 		for range o.Nodes {
+			if o.Linux {
+				w.AddHost()
+				continue
+			}
 			n := w.AddNode()
 			n.ZFS, n.Later = o.ZFS, o.Later
 		}
@@ -84,9 +90,16 @@ func (s *Simulator) prepare(o Origin) *World {
 	if before.Used = false; !o.Used {
 		before.Stage--
 	}
+	if o.Linux {
+		before.Stage = Unused // hosts join as they are installed
+	}
 	w := s.World(before)
 	defer w.Close()
+	if o.Linux && o.Stage == Clustered {
+		w.ConfigureCluster()
+	}
 	switch w.Start(); {
+	case o.Linux:
 	case o.Used:
 		w.use(o.Stage)
 	case o.Stage == Clustered:
@@ -144,7 +157,7 @@ func (s *Simulator) Play(r Run) *World { return s.play(r, injector{}) }
 // play lets in record what it is set to.
 func (s *Simulator) play(r Run, in injector) (w *World) {
 	origin, random := r.Scenario.From, rand.New(rand.NewPCG(r.Seed, 0))
-	if r.Seed != 0 {
+	if r.Seed != 0 && !origin.Linux {
 		origin.ZFS, origin.Later = random.IntN(2) == 0, random.IntN(2) == 0
 	}
 	w = s.World(origin)

@@ -73,6 +73,10 @@ func (w *World) clone() *World {
 	c.Fleet = w.Fleet.Clone(c.Site)
 	c.Controller = w.Controller.Clone(c.Site, c.Fleet)
 	for i, n := range w.Nodes {
+		if n.host != nil {
+			c.Nodes = append(c.Nodes, n.cloneHost(c.Site.Machines[i], c))
+			continue
+		}
 		c.Nodes = append(c.Nodes, &Node{Device: c.Controller.Devices[i], world: c, platform: n.platform, ledger: n.ledger.clone()})
 	}
 	c.observe()

@@ -24,7 +24,7 @@ const Running fsm.State = "running"
 // K3s is the service that is k3s itself.
 const K3s fsm.Service = "k3s"
 
-// The states of first boot. Only a machine of [Flows.Declare] has FirstStart.
+// The states of first boot. EVE has no FirstStart.
 const (
 	FirstBoot  fsm.State = "first-boot"
 	K3sInstall fsm.State = "k3s-install"
@@ -54,23 +54,36 @@ type Flows[E actions.K3s] struct {
 func (f Flows[E]) Declare(name string) *fsm.Builder[E] {
 	b := fsm.New[E](name, K3sInstall)
 	f.Install(b).On(fsm.Done).To(NodeReady)
+	f.FirstStart(b)
+	f.Serves(b).On(fsm.Done).If(fsm.Is(Work(actions.RebootWork), Work(actions.AddOnWork))).To(Running)
+	return b
+}
+
+// FirstStart declares the state of that name, for a node that is done once its Node is Ready.
+func (f Flows[E]) FirstStart(b *fsm.Builder[E]) {
 	f.AwaitNode(b, FirstStart).Doc("Wait until the Node is Ready.").On(fsm.Done).To(Running)
 	b.State(FirstStart).Doc("Start k3s for the first time.")
+}
+
+// Serves declares [Running], all the flows that it begins while the conditions hold, and their
+// chores. It returns what [Flows.Turns] does.
+func (f Flows[E]) Serves(b *fsm.Builder[E], while ...fsm.Cond) *fsm.StateBuilder[E] {
 	f.Rest(b).Doc("Kubernetes runs.")
-	f.TryChanges(b)
+	f.TryChanges(b, while...)
 	f.Trials(b)
 	f.Recovers(b)
-	f.Curable(b.State(Running))
-	f.TakeTurns(b)
-	f.Turns(b).On(fsm.Done).If(fsm.Is(Work(actions.RebootWork), Work(actions.AddOnWork))).To(Running)
-	f.Restarts(b)
-	f.Backups(b)
+	f.Curable(b.State(Running), while...)
+	f.TakeTurns(b, while...)
+	await := f.Turns(b, while...)
+	f.Restarts(b, while...)
+	f.Backups(b, while...)
+
 	f.LogChore(b)
 	f.PasswordChore(b)
 	f.DriftChores(b)
 	f.ReleaseChores(b)
 	f.AsideChore(b)
-	return b
+	return await
 }
 
 // Install declares [FirstBoot], and in it [K3sInstall]. It returns the latter, for the

@@ -20,14 +20,14 @@ type RestartDue actions.RestartReason
 
 // The reasons.
 const (
-	RestartNone            RestartDue = "none"
-	RestartForCertificates            = RestartDue(actions.ForCertificates)
-	RestartForToken                   = RestartDue(actions.ForToken)
+	RestartNone     RestartDue = "none"
+	CertificatesDue            = RestartDue(actions.ForCertificates)
+	TokenDue                   = RestartDue(actions.ForToken)
 )
 
 // Fact implements [fsm.Value].
 func (RestartDue) Fact() fsm.Fact {
-	return fsm.NewFact("restart-due", RestartNone, RestartForCertificates, RestartForToken)
+	return fsm.NewFact("restart-due", RestartNone, CertificatesDue, TokenDue)
 }
 
 // dueRestarts lists those that are wanted, and have not been made yet.

@@ -16,7 +16,7 @@ type Situation struct {
 	Works []actions.PlannedWork
 }
 
-// Facts returns the value of every fact of this package.
+// Facts returns the value of every fact of this package, but for those that [Wish] leaves to the profile.
 func Facts(s Situation) fsm.Facts {
 	facts := fsm.Facts{}
 	fsm.Set(facts, s.health())
@@ -33,6 +33,7 @@ func Facts(s Situation) fsm.Facts {
 	fsm.Set(facts, s.turn())
 	fsm.Set(facts, s.work())
 	fsm.SetFlag(facts, TurnDue, s.turnDue())
+	fsm.SetFlag(facts, Committed, s.Memory.Committed)
 	fsm.SetFlag(facts, Member, s.member())
 	fsm.SetFlag(facts, TokenChanged, s.Token != actions.TokenSettled)
 	return facts
@@ -65,7 +66,7 @@ type passage struct {
 }
 
 // Remember returns the memory to store with a step into a resumable state. It changes
-// only the two trials, and what concerns a restart or a recovery.
+// only what concerns the flows of this package.
 func Remember(table *fsm.Table, s Situation, step fsm.Step) actions.Memory {
 	m, p := s.Memory, passage{s, step}
 	if step.From == step.To {

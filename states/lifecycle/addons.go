@@ -130,7 +130,7 @@ func Include(b *fsm.Builder[actions.EVE], a actions.AddOn) {
 	if daemon := fsm.Service(a.Name); a.Daemon != nil {
 		b.State(remove).Stops(daemon)
 		// Wherever k3s may be left at work for long, also just after a restart.
-		for _, state := range []fsm.State{AddOns, Running, Preparing, Join, JoinStalled, Rewire, ComponentUpdate, TieBreaker, add} {
+		for _, state := range []fsm.State{AddOns, Running, k3sflow.Preparing, k3sflow.Join, JoinStalled, Rewire, ComponentUpdate, TieBreaker, add} {
 			b.State(state).Wants(daemon)
 		}
 	}
@@ -139,7 +139,7 @@ func Include(b *fsm.Builder[actions.EVE], a actions.AddOn) {
 // firstRemoval returns the state that base mode begins with.
 func firstRemoval(b *builder) fsm.State {
 	for _, rule := range b.Rules() {
-		if rule.From == KeepStandalone && rule.On == fsm.Done && rule.To != AcceptWish {
+		if rule.From == KeepStandalone && rule.On == fsm.Done && rule.To != k3sflow.AcceptWish {
 			return rule.To
 		}
 	}

@@ -20,8 +20,8 @@ func TestInclude_Paths(t *testing.T) {
 		"first boot applies them after the stock ones": fsmtest.From(lifecycle.Descheduler).When(a, other).To("a", "b", lifecycle.AddOnsReady),
 		"one that hangs gives way":                     fsmtest.From("a").When(a, other, fsm.Is(k3sflow.K3sHealthy)).TimesOut().To("b"),
 		"an installed node adds one at a time":         adding.When(lifecycle.AddOnIs("a", lifecycle.AddOnTried)).To(lifecycle.Running, "add-b"),
-		"a wish to leave does not wait":                adding.When(fsm.Is(lifecycle.WishLeave)).To(lifecycle.RecordLeave),
-		"base mode removes them first, from the last": fsmtest.From(lifecycle.KeepStandalone).When(fsm.Is(lifecycle.WishFounder)).
+		"a wish to leave does not wait":                adding.When(fsm.Is(k3sflow.WishLeave)).To(lifecycle.RecordLeave),
+		"base mode removes them first, from the last": fsmtest.From(lifecycle.KeepStandalone).When(fsm.Is(k3sflow.WishFounder)).
 			To("remove-b", "remove-a", lifecycle.RemoveDescheduler),
 	})
 }

@@ -72,7 +72,7 @@ func (s Situation) stageFits() bool {
 	case actions.StageFounding, actions.StageJoining:
 		return sameCluster
 	case actions.StagePending:
-		return !d.Etcd && (sameCluster || stored.Is(AcceptWish) && !s.Memory.Committed) && (found == FoundStandalone || s.Memory.Committed)
+		return !d.Etcd && (sameCluster || stored.Is(k3sflow.AcceptWish) && !s.Memory.Committed) && (found == FoundStandalone || s.Memory.Committed)
 	}
 	return found == FoundStandalone
 }

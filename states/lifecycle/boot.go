@@ -68,8 +68,8 @@ func everyStart(b *builder) {
 		On(fsm.Done).If(fsm.Is(FoundInstalling)).To(k3sflow.NodeReady).
 		On(fsm.Done).If(fsm.Is(FoundStandalone, FoundMember), TrialLost.No()).To(Running).
 		On(fsm.Done).If(fsm.Is(FoundStandalone, FoundMember), TrialLost.Yes()).To(k3sflow.VerifyK3s).
-		On(fsm.Done).If(fsm.Is(FoundConverting)).To(AcceptWish).
-		On(fsm.Done).If(fsm.Is(FoundJoining)).To(Join).
+		On(fsm.Done).If(fsm.Is(FoundConverting)).To(k3sflow.AcceptWish).
+		On(fsm.Done).If(fsm.Is(FoundJoining)).To(k3sflow.Join).
 		On(fsm.Done).If(fsm.Is(FoundMarked)).To(ConfirmLeave).
 		On(fsm.Done).If(fsm.Is(FoundLeaving)).To(Restore).
 		On(fsm.Done).If(fsm.Is(FoundHalfRestored)).To(FinishRestore)

@@ -39,7 +39,7 @@ func nodeChores(b *builder) {
 func clusterChores(b *builder) {
 	serving := []fsm.Cond{fsm.Is(k3sflow.PhaseSteady), fsm.Is(Cluster), fsm.Is(k3sflow.K3sHealthy)}
 
-	b.Chore("join-parameters", do.KeepJoinParameters).If(fsm.Not(k3sflow.PhaseStarting, k3sflow.PhaseLeaving), fsm.Is(Cluster), clusterWanted()).
+	b.Chore("join-parameters", do.KeepJoinParameters).If(fsm.Not(k3sflow.PhaseStarting, k3sflow.PhaseLeaving), fsm.Is(Cluster), k3sflow.ClusterWanted()).
 		Files(actions.ClusterStatusTopic, actions.ClusterConfigTopic, actions.LaterClusterConfigTopic).
 		With(k3sflow.NeedsNoSettings{}).Doc("Keep the join parameters in the vault, since pillar's vanish at boot.")
 

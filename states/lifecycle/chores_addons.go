@@ -56,7 +56,7 @@ func addOnChores(b *builder) {
 		With(k3sflow.NeedsNoSettings{}).Doc("Keep the SR-IOV plugin on hardware that has the feature.")
 	addOnChore(b, "registration", do.KeepRegistration).If(fsm.Is(Cluster)).Files(actions.RegistrationFile).
 		With(k3sflow.NeedsNoSettings{}).Doc("Hand the controller's registration manifest to k3s.")
-	addOnChore(b, "kube-vip", do.KeepKubeVIP).If(fsm.Is(Cluster), clusterWanted()).Files(clusterTopics()...).
+	addOnChore(b, "kube-vip", do.KeepKubeVIP).If(fsm.Is(Cluster), k3sflow.ClusterWanted()).Files(clusterTopics()...).
 		With(k3sflow.NeedsNoSettings{}).Doc("Keep kube-vip on the addresses that the controller gives.")
 	addOnChore(b, "descheduler", tendAddOn("descheduler")).
 		Doc("Run the descheduler once per boot.")

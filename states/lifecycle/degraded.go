@@ -34,7 +34,7 @@ func degraded(b *builder) {
 		Doc("Note the add-ons that do not work yet, and go on without them and with no snapshot.").
 		On(fsm.Done).To(Running)
 
-	b.State(Running).On(fsm.Changed).If(fsm.Not(WishLeave), RestoreAsked.No(), k3sflow.CureDue.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.No(), SnapshotDue.Yes()).To(ResumeFirstBoot)
+	b.State(Running).On(fsm.Changed).If(fsm.Not(k3sflow.WishLeave), RestoreAsked.No(), k3sflow.CureDue.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.No(), SnapshotDue.Yes()).To(ResumeFirstBoot)
 
 	b.State(ResumeFirstBoot).Resumable().Retry(retryFirst, retryMax).Wants(Containerd, K3s, DHCP, VNC, StaleMounts).Do(do.ResumeFirstBoot).
 		Doc("Go back for the snapshot if the node has no workloads yet, or else do without one.").

@@ -2,25 +2,6 @@ package lifecycle
 
 import "github.com/nodefsm/nodefsm/fsm"
 
-// Wish is what the controller asks of this node.
-type Wish string
-
-// The wishes. A member's wish is its role, for as long as the cluster ID stays.
-const (
-	// WishNone is "no cluster", on a node that can stay as it is.
-	WishNone    Wish = "none"
-	WishUnknown Wish = "unknown"
-	WishFounder Wish = "founder"
-	WishJoiner  Wish = "joiner"
-	// WishLeave is a settled "no cluster", or another cluster, once committed.
-	WishLeave Wish = "leave"
-)
-
-// Fact implements [fsm.Value].
-func (Wish) Fact() fsm.Fact {
-	return fsm.NewFact("cluster-wish", WishNone, WishUnknown, WishFounder, WishJoiner, WishLeave)
-}
-
 // Mode is how k3s is configured.
 type Mode string
 
@@ -32,19 +13,6 @@ const (
 
 // Fact implements [fsm.Value].
 func (Mode) Fact() fsm.Fact { return fsm.NewFact("mode", Single, Cluster) }
-
-// Entry is how the node gets into its cluster. A founder that has been a member
-// before joins, so that no cluster is founded twice.
-type Entry string
-
-// The ways in.
-const (
-	ByFounding Entry = "founding"
-	ByJoining  Entry = "joining"
-)
-
-// Fact implements [fsm.Value].
-func (Entry) Fact() fsm.Fact { return fsm.NewFact("entry", ByFounding, ByJoining) }
 
 // Found is the kind of node that the markers and k3s's data show.
 type Found string
@@ -108,10 +76,6 @@ func (Reboot) Fact() fsm.Fact {
 const (
 	// RecordFits says that the stored state can have left the markers as they are.
 	RecordFits fsm.Flag = "record-fits"
-	// Committed says that only leaving undoes the conversion.
-	Committed fsm.Flag = "committed"
-	// HasEtcd says that k3s would start as an etcd member.
-	HasEtcd fsm.Flag = "has-etcd"
 	// AddOnsUnwanted says that base mode is wanted and not reached.
 	AddOnsUnwanted fsm.Flag = "addons-unwanted"
 	// Rebooted says that this is a later boot than the one that asked for a reboot.

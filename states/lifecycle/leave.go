@@ -47,14 +47,14 @@ func clusterToSingle(b *builder) {
 	b.State(ConfirmLeave).In(ClusterToSingle).Resting().Do(do.ConfirmLeave).
 		Doc("Read the wish again. Nothing has been given up yet.").
 		With(Stores(commits), Fits(func(s Situation) bool { return s.Disk.Leaving && s.Disk.Initialized })).
-		On(fsm.Changed).If(fsm.Is(WishLeave)).To(Restore).
-		On(fsm.Changed).If(clusterWanted()).To(CancelLeave).
+		On(fsm.Changed).If(fsm.Is(k3sflow.WishLeave)).To(Restore).
+		On(fsm.Changed).If(k3sflow.ClusterWanted()).To(CancelLeave).
 		On(fsm.Done).To(ConfirmLeave)
 
 	b.State(CancelLeave).In(ClusterToSingle).Uninterruptible().Do(do.CancelLeave).
 		Doc("Carry on as before, since the cluster is wanted again.").
 		With(Fits(Situation.stillInCluster), Brings(func(s *Situation) { s.Disk.Leaving = false })).
-		On(fsm.Done).If(fsm.Is(FoundStandalone)).To(AcceptWish).
+		On(fsm.Done).If(fsm.Is(FoundStandalone)).To(k3sflow.AcceptWish).
 		On(fsm.Done).If(fsm.Not(FoundStandalone)).To(Adopt)
 
 	b.State(Restore).In(ClusterToSingle).Uninterruptible().Destructive().Stops(K3s, Containerd).Do(do.RestoreSnapshot).

@@ -89,16 +89,12 @@ func running(b *builder) {
 	shared().Rest(b).Wants(VNC, StaleMounts).
 		Doc("Kubernetes runs, standalone or as a member of a cluster.").
 		With(Stores(standsAlone), StoresOnExit(takesDownWish)).
-		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave)
-	shared().Curable(b.State(Running), fsm.Not(WishLeave), RestoreAsked.No())
-	shared().TryChanges(b, fsm.Not(WishLeave), RestoreAsked.No())
-	b.State(Running).On(fsm.Changed).If(conversionDue()...).To(AcceptWish)
+		On(fsm.Changed).If(fsm.Is(k3sflow.WishLeave)).To(RecordLeave)
+	shared().Curable(b.State(Running), fsm.Not(k3sflow.WishLeave), RestoreAsked.No())
+	shared().TryChanges(b, fsm.Not(k3sflow.WishLeave), RestoreAsked.No())
+	b.State(Running).On(fsm.Changed).If(conversionDue()...).To(k3sflow.AcceptWish)
 }
 
 func conversionDue() fsm.Guard {
-	return fsm.Guard{clusterWanted(), fsm.Is(Single), SnapshotDue.No(), RestoreAsked.No(), k3sflow.CureDue.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.No()}
+	return fsm.Guard{k3sflow.ClusterWanted(), fsm.Is(Single), SnapshotDue.No(), RestoreAsked.No(), k3sflow.CureDue.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.No()}
 }
-
-func clusterWanted() fsm.Cond { return fsm.Is(WishFounder, WishJoiner) }
-
-func clusterInDoubt() fsm.Cond { return fsm.Not(WishFounder, WishJoiner) }

@@ -44,14 +44,14 @@ func (s Situation) maintenance() Maintenance {
 // member also takes its turn.
 func maintenance(b *builder) {
 	approved := b.State(Running).On(fsm.Changed).If(fsm.Is(MaintenanceApproved), RestoreAsked.No(), k3sflow.CureDue.No(), k3sflow.OverrideChanged.No(), k3sflow.ReleaseStaged.No(), SnapshotDue.No())
-	approved.If(fsm.Is(Single), fsm.Is(WishNone, WishUnknown)).To(MaintenanceReboot)
+	approved.If(fsm.Is(Single), fsm.Is(k3sflow.WishNone, k3sflow.WishUnknown)).To(MaintenanceReboot)
 
 	b.State(MaintenanceReboot).Resumable().Retry(retryFirst, retryMax).Do(do.RebootForMaintenance).
 		Doc("Remove the sentinel and reboot, once, as a maintenance profile has approved.").
 		With(reboots()...).With(k3sflow.PhaseUpdating, Brings(func(s *Situation) { s.RebootRequest = actions.RebootRequest{Enabled: true} })).
 		On(fsm.Done).If(Rebooted.Yes()).To(Running).
 		On(fsm.Done).If(Rebooted.No()).To(MaintenanceReboot).
-		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave)
+		On(fsm.Changed).If(fsm.Is(k3sflow.WishLeave)).To(RecordLeave)
 
 	serving := []fsm.Cond{fsm.Is(k3sflow.PhaseSteady), fsm.Is(k3sflow.K3sHealthy)}
 	b.Chore("reboot-request", do.RequestReboot).If(serving...).If(fsm.Is(MaintenanceNeeded, MaintenanceApproved)).

@@ -29,11 +29,11 @@ func flows() []fsmtest.Paths {
 }
 
 func standalone() fsmtest.Path {
-	return fsmtest.From(Running).When(fsm.Is(FoundStandalone), fsm.Is(Single), fsm.Is(WishNone), fsm.Is(k3sflow.K3sHealthy))
+	return fsmtest.From(Running).When(fsm.Is(FoundStandalone), fsm.Is(Single), fsm.Is(k3sflow.WishNone), fsm.Is(k3sflow.K3sHealthy))
 }
 
 func member() fsmtest.Path {
-	return fsmtest.From(Running).When(fsm.Is(FoundMember), fsm.Is(Cluster), fsm.Is(WishFounder, WishJoiner), fsm.Is(k3sflow.K3sHealthy), Committed.Yes(), HasEtcd.Yes())
+	return fsmtest.From(Running).When(fsm.Is(FoundMember), fsm.Is(Cluster), fsm.Is(k3sflow.WishFounder, k3sflow.WishJoiner), fsm.Is(k3sflow.K3sHealthy), k3sflow.Committed.Yes(), k3sflow.HasEtcd.Yes())
 }
 
 // booted takes a node through a power cut, and back to where it reads its record.
@@ -46,16 +46,16 @@ func starts() fsmtest.Paths {
 	return fsmtest.Paths{
 		"a node goes on where it left off":     booted(fsmtest.From(Longhorn)).When(RecordFits.Yes()).To(Longhorn),
 		"a second cut does not lose its place": booted(booted(member())).When(RecordFits.Yes()).To(Running).Stays(),
-		"no wish is heard before the vault":    fsmtest.From(VaultWait).When(fsm.Not(WishNone)).Stays(),
+		"no wish is heard before the vault":    fsmtest.From(VaultWait).When(fsm.Not(k3sflow.WishNone)).Stays(),
 
 		"an unreadable disk is not taken for a blank one": adopting.When(fsm.Is(FoundUnreadable)).To(Resume),
 		"a blank node installs":                           adopting.When(fsm.Is(FoundBlank)).To(k3sflow.K3sInstall),
 		"a half-installed node keeps its k3s":             adopting.When(fsm.Is(FoundInstalling)).To(k3sflow.NodeReady),
 		"a working node is left as it is":                 adopting.When(fsm.Is(FoundStandalone, FoundMember)).To(Running).Stays(),
 		"a release that was on trial is judged":           adopting.When(fsm.Is(FoundStandalone, FoundMember), TrialLost.Yes()).To(k3sflow.VerifyK3s),
-		"an unfinished conversion is done again":          adopting.When(fsm.Is(FoundConverting)).To(AcceptWish),
-		"an unfinished join goes on":                      adopting.When(fsm.Is(FoundJoining)).To(Join),
-		"a member that is marked to leave is asked again": adopting.When(fsm.Is(FoundMarked), fsm.Is(WishUnknown)).To(ConfirmLeave).Stays(),
+		"an unfinished conversion is done again":          adopting.When(fsm.Is(FoundConverting)).To(k3sflow.AcceptWish),
+		"an unfinished join goes on":                      adopting.When(fsm.Is(FoundJoining)).To(k3sflow.Join),
+		"a member that is marked to leave is asked again": adopting.When(fsm.Is(FoundMarked), fsm.Is(k3sflow.WishUnknown)).To(ConfirmLeave).Stays(),
 		"an unfinished leave goes on":                     adopting.When(fsm.Is(FoundLeaving)).To(Restore),
 		"a torn /var/lib is mended, with no wipe":         adopting.When(fsm.Is(FoundHalfRestored)).To(FinishRestore).When(fsm.Is(FoundStandalone)).To(Running),
 	}
@@ -67,7 +67,7 @@ func firstBoots() fsmtest.Paths {
 	return fsmtest.Paths{
 		"an amd64 node installs everything":  user.When(fsm.Is(LacksKubeVirt)).To(KubeVirt, CDI, Longhorn, Descheduler, AddOnsReady, Snapshot, Running).Stays(),
 		"an arm64 node does without VMs":     user.When(fsm.Is(LacksLonghorn)).To(Longhorn),
-		"a cluster waits for the snapshot":   fsmtest.From(AddOnsReady).When(fsm.Is(WishFounder, WishJoiner)).To(Snapshot, Running, AcceptWish),
+		"a cluster waits for the snapshot":   fsmtest.From(AddOnsReady).When(fsm.Is(k3sflow.WishFounder, k3sflow.WishJoiner)).To(Snapshot, Running, k3sflow.AcceptWish),
 		"a k3s that fails is kept trying":    ready.When(fsm.Is(k3sflow.K3sFailing)).Stays(),
 		"or replaced, if another is at hand": ready.When(fsm.Is(k3sflow.K3sFailing), k3sflow.ReleaseStaged.Yes()).To(k3sflow.K3sInstall),
 
@@ -97,76 +97,76 @@ func missingAddOns() fsmtest.Paths {
 }
 
 func founder() fsmtest.Path {
-	return standalone().When(fsm.Is(WishFounder), fsm.Is(ByFounding)).To(AcceptWish)
+	return standalone().When(fsm.Is(k3sflow.WishFounder), fsm.Is(k3sflow.ByFounding)).To(k3sflow.AcceptWish)
 }
 
 func joiner() fsmtest.Path {
-	return standalone().When(fsm.Is(WishJoiner), fsm.Is(ByJoining)).To(AcceptWish)
+	return standalone().When(fsm.Is(k3sflow.WishJoiner), fsm.Is(k3sflow.ByJoining)).To(k3sflow.AcceptWish)
 }
 
 func foundings() fsmtest.Paths {
-	rotating := founder().To(RotateToken)
-	founding := rotating.To(StopStandalone, FoundEtcd).When(Committed.Yes(), fsm.Is(Cluster))
+	rotating := founder().To(k3sflow.RotateToken)
+	founding := rotating.To(k3sflow.StopStandalone, k3sflow.FoundEtcd).When(k3sflow.Committed.Yes(), fsm.Is(Cluster))
 	return fsmtest.Paths{
 		"a founder keeps its identity":          founding.To(Rewire, Running).Stays(),
-		"a wish in doubt starts nothing":        standalone().When(fsm.Is(WishUnknown)).Stays(),
-		"a doubt on the way is waited out":      rotating.When(fsm.Is(WishUnknown)).To(StopStandalone, AcceptWish, AcceptWish),
-		"k3s is restarted for a failed token":   rotating.Fails().To(RestartForToken, RotateToken),
-		"withdrawn early, nothing is lost":      rotating.When(fsm.Is(WishNone)).To(Running),
-		"withdrawn late, the node leaves":       founding.When(fsm.Is(WishLeave)).To(RecordLeave),
-		"a migration cut short is done again":   founder().When(HasEtcd.Yes()).To(FoundEtcd),
-		"a former member joins, and not founds": founder().When(fsm.Is(ByJoining)).To(AwaitPeer, StopStandalone, DropIdentity, Join),
+		"a wish in doubt starts nothing":        standalone().When(fsm.Is(k3sflow.WishUnknown)).Stays(),
+		"a doubt on the way is waited out":      rotating.When(fsm.Is(k3sflow.WishUnknown)).To(k3sflow.StopStandalone, k3sflow.AcceptWish, k3sflow.AcceptWish),
+		"k3s is restarted for a failed token":   rotating.Fails().To(k3sflow.RestartForToken, k3sflow.RotateToken),
+		"withdrawn early, nothing is lost":      rotating.When(fsm.Is(k3sflow.WishNone)).To(Running),
+		"withdrawn late, the node leaves":       founding.When(fsm.Is(k3sflow.WishLeave)).To(RecordLeave),
+		"a migration cut short is done again":   founder().When(k3sflow.HasEtcd.Yes()).To(k3sflow.FoundEtcd),
+		"a former member joins, and not founds": founder().When(fsm.Is(k3sflow.ByJoining)).To(k3sflow.AwaitPeer, k3sflow.StopStandalone, k3sflow.DropIdentity, k3sflow.Join),
 	}
 }
 
 func joins() fsmtest.Paths {
-	waiting := joiner().To(AwaitPeer)
-	joining := waiting.To(StopStandalone, DropIdentity).When(Committed.Yes(), fsm.Is(Cluster)).To(Join)
+	waiting := joiner().To(k3sflow.AwaitPeer)
+	joining := waiting.To(k3sflow.StopStandalone, k3sflow.DropIdentity).When(k3sflow.Committed.Yes(), fsm.Is(Cluster)).To(k3sflow.Join)
 	rebooting := joining.When(fsm.Is(RebootMayHelp)).TimesOut().To(JoinRetryReboot)
 	stalled := joining.When(fsm.Is(RebootsSpent, RebootUseless)).TimesOut().To(JoinStalled)
 	return fsmtest.Paths{
 		"a joiner gives up its identity only once a peer answers": joining.To(Rewire, Running).Stays(),
-		"withdrawn while it waits, nothing is lost":               waiting.When(fsm.Is(WishNone)).To(Running).Stays(),
-		"a peer's answer does not outweigh a doubt":               waiting.When(fsm.Is(WishUnknown)).To(AcceptWish),
-		"one that has an etcd member drops nothing":               joiner().When(HasEtcd.Yes()).To(Join),
+		"withdrawn while it waits, nothing is lost":               waiting.When(fsm.Is(k3sflow.WishNone)).To(Running).Stays(),
+		"a peer's answer does not outweigh a doubt":               waiting.When(fsm.Is(k3sflow.WishUnknown)).To(k3sflow.AcceptWish),
+		"one that has an etcd member drops nothing":               joiner().When(k3sflow.HasEtcd.Yes()).To(k3sflow.Join),
 
 		"an override is tried while it waits": waiting.When(k3sflow.OverrideChanged.Yes()).To(Running).When(fsm.Is(k3sflow.TrialOfOverride)).To(k3sflow.StageOverride),
 		"a joiner that is behind is updated":  waiting.When(k3sflow.ReleaseStaged.Yes()).To(Running).When(fsm.Is(k3sflow.TrialOfRelease)).To(k3sflow.BackUpK3s),
 
-		"a stuck join reboots, and tries again":      booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes()).To(JoinRetryReboot, Join),
+		"a stuck join reboots, and tries again":      booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes()).To(JoinRetryReboot, k3sflow.Join),
 		"a reboot that did not happen is asked anew": rebooting.To(JoinRetryReboot),
-		"a doubt spends no reboot":                   joining.When(fsm.Is(WishUnknown)).TimesOut().Stays(),
+		"a doubt spends no reboot":                   joining.When(fsm.Is(k3sflow.WishUnknown)).TimesOut().Stays(),
 		"past reboots, it joins when it can":         stalled.Stays().To(Rewire, Running),
-		"or leaves when it is told to":               stalled.When(fsm.Is(WishLeave)).To(RecordLeave),
+		"or leaves when it is told to":               stalled.When(fsm.Is(k3sflow.WishLeave)).To(RecordLeave),
 	}
 }
 
 func baseMode() fsmtest.Paths {
 	removed := func(p fsmtest.Path) fsmtest.Path {
-		return p.To(KeepStandalone, RemoveDescheduler).When(Committed.Yes()).
-			To(UninstallLonghorn, RemoveLonghorn, RemoveCDI, RemoveKubeVirt, RemoveMultus).When(AddOnsUnwanted.No()).To(AcceptWish)
+		return p.To(KeepStandalone, RemoveDescheduler).When(k3sflow.Committed.Yes()).
+			To(UninstallLonghorn, RemoveLonghorn, RemoveCDI, RemoveKubeVirt, RemoveMultus).When(AddOnsUnwanted.No()).To(k3sflow.AcceptWish)
 	}
 	base := AddOnsUnwanted.Yes()
 	return fsmtest.Paths{
-		"a founder keeps a copy, removes its add-ons, and founds": removed(founder().When(base)).To(RotateToken),
-		"a joiner removes none until a peer answers":              removed(joiner().When(base).To(AwaitPeer)).To(AwaitPeer, StopStandalone),
-		"add-ons that a cure has brought back go again":           fsmtest.From(FoundEtcd).When(fsm.Is(WishFounder), base).To(AcceptWish, KeepStandalone),
-		"none is removed in doubt":                                founder().When(base).To(KeepStandalone).When(fsm.Is(WishUnknown)).To(AcceptWish),
+		"a founder keeps a copy, removes its add-ons, and founds": removed(founder().When(base)).To(k3sflow.RotateToken),
+		"a joiner removes none until a peer answers":              removed(joiner().When(base).To(k3sflow.AwaitPeer)).To(k3sflow.AwaitPeer, k3sflow.StopStandalone),
+		"add-ons that a cure has brought back go again":           fsmtest.From(k3sflow.FoundEtcd).When(fsm.Is(k3sflow.WishFounder), base).To(k3sflow.AcceptWish, KeepStandalone),
+		"none is removed in doubt":                                founder().When(base).To(KeepStandalone).When(fsm.Is(k3sflow.WishUnknown)).To(k3sflow.AcceptWish),
 	}
 }
 
 func leaves() fsmtest.Paths {
-	rebooting := member().When(fsm.Is(WishLeave)).To(RecordLeave, LeaveReboot)
-	confirming := booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes(), fsm.Is(WishUnknown), fsm.Is(k3sflow.K3sStopped)).To(LeaveReboot, ConfirmLeave)
-	restoring := confirming.When(fsm.Is(WishLeave)).To(Restore).When(fsm.Is(WishNone), fsm.Is(Single), Committed.No())
-	cancelling := confirming.When(fsm.Is(WishFounder, WishJoiner)).To(CancelLeave)
+	rebooting := member().When(fsm.Is(k3sflow.WishLeave)).To(RecordLeave, LeaveReboot)
+	confirming := booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes(), fsm.Is(k3sflow.WishUnknown), fsm.Is(k3sflow.K3sStopped)).To(LeaveReboot, ConfirmLeave)
+	restoring := confirming.When(fsm.Is(k3sflow.WishLeave)).To(Restore).When(fsm.Is(k3sflow.WishNone), fsm.Is(Single), k3sflow.Committed.No())
+	cancelling := confirming.When(fsm.Is(k3sflow.WishFounder, k3sflow.WishJoiner)).To(CancelLeave)
 	paths := fsmtest.Paths{
-		"a member in doubt stays":                    member().When(fsm.Is(WishUnknown)).Stays(),
+		"a member in doubt stays":                    member().When(fsm.Is(k3sflow.WishUnknown)).Stays(),
 		"nothing is replaced before the reboot":      rebooting.To(LeaveReboot),
 		"nor while the wish is in doubt":             confirming.Stays().To(ConfirmLeave),
 		"wanted again, a member carries on":          cancelling.To(Adopt, Running).Stays(),
-		"and one that had only begun converts again": cancelling.When(fsm.Is(FoundStandalone)).To(AcceptWish),
-		"from the restore on, it runs to its end":    restoring.When(fsm.Is(WishFounder, WishJoiner)).To(WipeReplicas),
+		"and one that had only begun converts again": cancelling.When(fsm.Is(FoundStandalone)).To(k3sflow.AcceptWish),
+		"from the restore on, it runs to its end":    restoring.When(fsm.Is(k3sflow.WishFounder, k3sflow.WishJoiner)).To(WipeReplicas),
 	}
 	for after, last := range map[string]fsmtest.Path{"a leave": restoring.To(WipeReplicas), "a lost /var/lib": fsmtest.From(FinishRestore)} {
 		trying := last.When(fsm.Is(FoundStandalone), SnapshotUnproven.Yes()).To(TrySnapshot).When(fsm.Is(k3sflow.K3sStarting)).Stays()
@@ -187,11 +187,11 @@ func restores() fsmtest.Paths {
 		"an entry is brought back after a reboot": booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes()).To(RestoreReboot, MakeWay, BringBack, Adopt, Running),
 		"and not before":         rebooting.To(RestoreReboot),
 		"it goes before a trial": member().When(asked, k3sflow.OverrideChanged.Yes(), fsm.Is(k3sflow.TrialOfOverride)).To(RestoreReboot),
-		"and after a leave":      member().When(asked, fsm.Is(WishLeave)).To(RecordLeave),
+		"and after a leave":      member().When(asked, fsm.Is(k3sflow.WishLeave)).To(RecordLeave),
 
 		"a founder that waits for former peers can be asked": founder().When(asked).To(RestoreReboot),
-		"so can a joiner that waits":                         joiner().To(AwaitPeer).When(asked).To(RestoreReboot),
-		"and one that has stalled":                           fsmtest.From(JoinStalled).When(fsm.Is(WishJoiner), asked).To(RestoreReboot),
+		"so can a joiner that waits":                         joiner().To(k3sflow.AwaitPeer).When(asked).To(RestoreReboot),
+		"and one that has stalled":                           fsmtest.From(JoinStalled).When(fsm.Is(k3sflow.WishJoiner), asked).To(RestoreReboot),
 	}
 }
 
@@ -203,8 +203,8 @@ func updates() fsmtest.Paths {
 	return fsmtest.Paths{
 		"a release that works is kept":          trying.To(k3sflow.FinishUpdate, Running),
 		"it waits for a fit node":               staged.When(fsm.Is(k3sflow.TrialWaiting)).Stays(),
-		"a conversion waits for it":             staged.When(fsm.Is(k3sflow.TrialWaiting), fsm.Is(WishFounder, WishJoiner)).Stays(),
-		"a leave waits for the trial's end":     trying.When(fsm.Is(WishLeave)).To(k3sflow.FinishUpdate, Running, RecordLeave),
+		"a conversion waits for it":             staged.When(fsm.Is(k3sflow.TrialWaiting), fsm.Is(k3sflow.WishFounder, k3sflow.WishJoiner)).Stays(),
+		"a leave waits for the trial's end":     trying.When(fsm.Is(k3sflow.WishLeave)).To(k3sflow.FinishUpdate, Running, RecordLeave),
 		"with no backup, nothing is switched":   saving.TimesOut().To(k3sflow.RejectUpdate, Running),
 		"a switch that hangs is undone":         saving.To(k3sflow.SwitchK3s).TimesOut().To(k3sflow.RollBackK3s),
 		"a release that hangs is rolled back":   trying.TimesOut().To(k3sflow.RollBackK3s),
@@ -222,7 +222,7 @@ func overrides() fsmtest.Paths {
 	checking := trying.When(fsm.Is(k3sflow.K3sFailing)).To(k3sflow.RevertOverride).When(fsm.Is(k3sflow.K3sStopped)).To(k3sflow.VerifyOldOverride)
 	return fsmtest.Paths{
 		"an override that works is kept":       trying.To(k3sflow.KeepOverride, Running),
-		"it goes before a release and a join":  changed.When(k3sflow.ReleaseStaged.Yes(), fsm.Is(WishJoiner)).To(k3sflow.StageOverride),
+		"it goes before a release and a join":  changed.When(k3sflow.ReleaseStaged.Yes(), fsm.Is(k3sflow.WishJoiner)).To(k3sflow.StageOverride),
 		"one that cannot be staged is dropped": staging.TimesOut().To(k3sflow.RevertOverride),
 		"one that hangs k3s is dropped":        trying.TimesOut().To(k3sflow.RevertOverride),
 		"one that crashes k3s is dropped":      checking.To(Running),
@@ -238,10 +238,10 @@ func reboots() fsmtest.Paths {
 		"a node runs while it waits for its turn": member().When(fsm.Is(MaintenanceNeeded)).Stays(),
 		"an approved member reboots once": booted(rebooting).When(RecordFits.Yes(), Rebooted.Yes(), fsm.Is(MaintenanceIdle)).
 			To(MaintenanceReboot, Running).Stays(),
-		"so does a standalone node":                  standalone().When(approved, fsm.Is(WishNone, WishUnknown)).To(MaintenanceReboot),
+		"so does a standalone node":                  standalone().When(approved, fsm.Is(k3sflow.WishNone, k3sflow.WishUnknown)).To(MaintenanceReboot),
 		"a reboot that did not happen is asked anew": rebooting.To(MaintenanceReboot),
-		"a conversion goes first":                    standalone().When(approved, fsm.Is(WishFounder)).To(AcceptWish),
-		"a leave takes its place":                    rebooting.When(fsm.Is(WishLeave)).To(RecordLeave),
+		"a conversion goes first":                    standalone().When(approved, fsm.Is(k3sflow.WishFounder)).To(k3sflow.AcceptWish),
+		"a leave takes its place":                    rebooting.When(fsm.Is(k3sflow.WishLeave)).To(RecordLeave),
 	}
 }
 
@@ -257,7 +257,7 @@ func upkeep(due fsmtest.Path, postponed fsm.State, steps ...fsm.State) fsmtest.P
 		paths[in+"an override waits"] = at.When(k3sflow.OverrideChanged.Yes(), fsm.Is(k3sflow.TrialOfOverride)).Stays()
 		paths[in+"a k3s update waits"] = at.When(k3sflow.ReleaseStaged.Yes(), fsm.Is(k3sflow.TrialOfRelease)).Stays()
 		paths[in+"a reboot waits"] = at.When(fsm.Is(MaintenanceApproved)).Stays()
-		paths[in+"a leave does not wait"] = at.When(fsm.Is(WishLeave)).To(RecordLeave)
+		paths[in+"a leave does not wait"] = at.When(fsm.Is(k3sflow.WishLeave)).To(RecordLeave)
 		paths[in+"a power cut loses no step"] = booted(at).When(RecordFits.Yes()).To(step)
 	}
 	return paths
@@ -268,8 +268,8 @@ func componentUpdates() fsmtest.Paths {
 	steps := []fsm.State{BeginComponentUpdate, UpdateMultus, UpdateKubeVirt, UpdateCDI, UpdateLonghorn, FinishComponentUpdate}
 	paths := upkeep(member().When(due), PostponeComponentUpdate, steps...)
 	paths["the add-ons are updated one at a time"] = standalone().When(due).To(steps...).When(fsm.Is(UpkeepNone)).To(Running).Stays()
-	paths["a conversion waits for the end"] = standalone().When(due).To(BeginComponentUpdate).When(fsm.Is(WishFounder)).To(steps[1:]...).To(Running, AcceptWish)
-	blocked := standalone().When(due, fsm.Is(k3sflow.TrialWaiting), fsm.Is(WishNone, WishFounder))
+	paths["a conversion waits for the end"] = standalone().When(due).To(BeginComponentUpdate).When(fsm.Is(k3sflow.WishFounder)).To(steps[1:]...).To(Running, k3sflow.AcceptWish)
+	blocked := standalone().When(due, fsm.Is(k3sflow.TrialWaiting), fsm.Is(k3sflow.WishNone, k3sflow.WishFounder))
 	paths["an override that cannot be tried yet holds up no update"] = blocked.When(k3sflow.OverrideChanged.Yes()).To(BeginComponentUpdate)
 	paths["nor does such a release"] = blocked.When(k3sflow.ReleaseStaged.Yes()).To(BeginComponentUpdate)
 	paths["k3s is updated first, if both are due"] = member().When(due, k3sflow.ReleaseStaged.Yes(), fsm.Is(k3sflow.TrialOfRelease)).To(k3sflow.BackUpK3s)
@@ -290,8 +290,8 @@ func putBacks() fsmtest.Paths {
 	paths := upkeep(member().When(due), PostponePutBack, PutBackAddOns)
 	paths["a missing add-on is put back"] = standalone().When(due).To(PutBackAddOns).When(fsm.Is(UpkeepNone)).To(Running).Stays()
 	paths["a cure interrupts that"] = standalone().When(due).To(PutBackAddOns).When(k3sflow.CureDue.Yes()).To(k3sflow.ConfirmDamage)
-	paths["but not on the way to base mode"] = standalone().When(due, fsm.Is(WishFounder)).To(AcceptWish)
-	blocked := standalone().When(due, fsm.Is(k3sflow.TrialWaiting), fsm.Is(WishNone, WishFounder))
+	paths["but not on the way to base mode"] = standalone().When(due, fsm.Is(k3sflow.WishFounder)).To(k3sflow.AcceptWish)
+	blocked := standalone().When(due, fsm.Is(k3sflow.TrialWaiting), fsm.Is(k3sflow.WishNone, k3sflow.WishFounder))
 	paths["an override that cannot be tried yet keeps no add-on away"] = blocked.When(k3sflow.OverrideChanged.Yes()).To(PutBackAddOns)
 	paths["nor does a release that cannot"] = blocked.When(k3sflow.ReleaseStaged.Yes()).To(PutBackAddOns)
 	return paths

@@ -26,7 +26,7 @@ func turns() fsmtest.Paths {
 		"an approved reboot waits for the turn":      member().When(fsm.Is(MaintenanceApproved)).Stays(),
 		"work that may no longer begin is given up":  updating.When(fsm.Is(k3sflow.NoWork)).To(Running).Stays(),
 		"a turn that has no work is given back":      updating.When(fsm.Is(k3sflow.NoWork), k3sflow.TurnDue.Yes()).To(Running),
-		"a leave does not wait for a turn":           updating.When(fsm.Is(WishLeave)).To(RecordLeave),
+		"a leave does not wait for a turn":           updating.When(fsm.Is(k3sflow.WishLeave)).To(RecordLeave),
 		"nor does a cure":                            updating.When(k3sflow.CureDue.Yes()).To(k3sflow.ConfirmDamage).When(k3sflow.CureDue.No()).To(k3sflow.AwaitTurn),
 		"a turn goes before the tie-breaker's drain": member().When(k3sflow.TurnDue.Yes(), fsm.Is(UpkeepTieBreaker)).To(k3sflow.AwaitTurn),
 

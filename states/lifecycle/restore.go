@@ -22,16 +22,18 @@ const (
 const RestoreAsked fsm.Flag = "restore-asked"
 
 // restoreFrom lists the states in which a node can stay long enough to be asked.
-func restoreFrom() []fsm.State { return []fsm.State{Running, AcceptWish, AwaitPeer, JoinStalled} }
+func restoreFrom() []fsm.State {
+	return []fsm.State{Running, k3sflow.AcceptWish, k3sflow.AwaitPeer, JoinStalled}
+}
 
 func restoreEntry(b *builder) {
-	b.State(Running).On(fsm.Changed).If(RestoreAsked.Yes(), k3sflow.BackupWanted.No(), fsm.Not(WishLeave)).To(RestoreReboot)
+	b.State(Running).On(fsm.Changed).If(RestoreAsked.Yes(), k3sflow.BackupWanted.No(), fsm.Not(k3sflow.WishLeave)).To(RestoreReboot)
 	shared().Backups(b, RestoreAsked.Yes())
 	b.State(k3sflow.StartAfresh).
 		With(Fits(func(s Situation) bool { return s.Disk.K3s && !s.Disk.Leaving && !s.Disk.Etcd })).
 		With(Brings(func(s *Situation) { s.Disk = actions.Disk{Known: true, K3s: true} }))
 	for _, waiting := range restoreFrom()[1:] {
-		b.State(waiting).On(fsm.Changed).If(RestoreAsked.Yes(), clusterWanted()).To(RestoreReboot)
+		b.State(waiting).On(fsm.Changed).If(RestoreAsked.Yes(), k3sflow.ClusterWanted()).To(RestoreReboot)
 	}
 
 	b.State(RestoreEntry).Resumable().Uninterruptible().Retry(retryFirst, retryMax).

@@ -39,8 +39,7 @@ func Facts(s Situation) fsm.Facts {
 	fsm.SetFlag(facts, TrialLost, s.trialLost())
 	fsm.SetFlag(facts, GivenUp, s.givenUp())
 	fsm.SetFlag(facts, RecordFits, s.recordFits())
-	fsm.SetFlag(facts, Committed, s.Memory.Committed)
-	fsm.SetFlag(facts, HasEtcd, s.Disk.Etcd)
+	fsm.SetFlag(facts, k3sflow.HasEtcd, s.Disk.Etcd)
 	fsm.SetFlag(facts, AddOnsUnwanted, s.cluster().Type == actions.BaseCluster && (!s.Disk.Base || s.Memory.RemoveAgain))
 	fsm.SetFlag(facts, Rebooted, s.BootID != "" && s.Memory.BootID != "" && s.BootID != s.Memory.BootID)
 	fsm.SetFlag(facts, Hindered, s.Hindered)
@@ -58,24 +57,24 @@ func (s Situation) Mode() Mode {
 	return Single
 }
 
-func (s Situation) wish() Wish {
+func (s Situation) wish() k3sflow.Wish {
 	wanted, m := s.Wish.Cluster, s.Memory
 	ours := wanted.ID != "" && (wanted.ID == m.Cluster.ID || m.Cluster.ID == "" && s.mayBeOurs())
 	switch {
 	case !s.Wish.Known || !s.Disk.Known:
-		return WishUnknown
+		return k3sflow.WishUnknown
 	case m.Committed && !ours && s.Wish.Settled:
-		return WishLeave
+		return k3sflow.WishLeave
 	case m.Committed && !ours:
-		return WishUnknown
+		return k3sflow.WishUnknown
 	case wanted.ID == "":
-		return WishNone
+		return k3sflow.WishNone
 	case !m.Committed && m.Stage == actions.StagePending && wanted != m.Cluster:
-		return WishNone // what was accepted is withdrawn, and the new wish starts afresh
+		return k3sflow.WishNone // what was accepted is withdrawn, and the new wish starts afresh
 	case s.cluster().Role == actions.Founding:
-		return WishFounder
+		return k3sflow.WishFounder
 	}
-	return WishJoiner
+	return k3sflow.WishJoiner
 }
 
 // mayBeOurs reports whether a node that was adopted, and has never been told its
@@ -94,12 +93,12 @@ func (s Situation) cluster() actions.Cluster {
 	return s.Wish.Cluster
 }
 
-func (s Situation) entry() Entry {
+func (s Situation) entry() k3sflow.Entry {
 	c, m := s.cluster(), s.Memory
 	if exists := m.Formed && c.ID == cmp.Or(m.Cluster.ID, c.ID); c.Role == actions.Founding && !exists {
-		return ByFounding
+		return k3sflow.ByFounding
 	}
-	return ByJoining
+	return k3sflow.ByJoining
 }
 
 func (s Situation) lacks() Lacks {

@@ -23,19 +23,19 @@ func everyCase(t fsmtest.TB, m *fsm.Table) {
 	for _, c := range fsmtest.Exhaust(t, m) {
 		from, _ := m.Spec(c.At.State)
 		to, _ := m.Spec(c.To)
-		wish := lifecycle.Wish(c.Facts["cluster-wish"])
-		wanted := wish == lifecycle.WishFounder || wish == lifecycle.WishJoiner
+		wish := k3sflow.Wish(c.Facts["cluster-wish"])
+		wanted := wish == k3sflow.WishFounder || wish == k3sflow.WishJoiner
 		switch {
 		case c.At.Stored != "" || c.To == from.Name:
 		case to.Is(lifecycle.Restore):
-			assert.True(t, from.Name == lifecycle.ConfirmLeave && wish == lifecycle.WishLeave || c.Facts["found"] == "leaving", "a restore that nobody asked for: %v", c)
+			assert.True(t, from.Name == lifecycle.ConfirmLeave && wish == k3sflow.WishLeave || c.Facts["found"] == "leaving", "a restore that nobody asked for: %v", c)
 		case to.Is(lifecycle.ConfirmLeave), to.Is(lifecycle.MakeWay):
 			assert.True(t, c.Facts["rebooted"] == "yes" || from.Name == lifecycle.Adopt, "pods may hold on to /var/lib: %v", c)
-		case c.On == fsm.Changed && wish == lifecycle.WishLeave:
+		case c.On == fsm.Changed && wish == k3sflow.WishLeave:
 			assert.Equal(t, lifecycle.RecordLeave, c.To, "a wish to leave is ignored: %v", c)
 		case to.Is(lifecycle.RecordLeave):
 			t.Errorf("leaves without the wish: %v", c)
-		case to.Is(lifecycle.SingleToCluster) && to.Destructive && !from.Destructive, to.Is(lifecycle.FoundEtcd):
+		case to.Is(k3sflow.SingleToCluster) && to.Destructive && !from.Destructive, to.Is(k3sflow.FoundEtcd):
 			assert.True(t, wanted, "an irreversible step without a clear wish: %v", c)
 		case to.Is(lifecycle.JoinRetryReboot):
 			assert.True(t, wanted && c.Facts["reboot"] == "may-help", "a reboot that cannot help: %v", c)
@@ -57,7 +57,7 @@ func TestTable_Properties(t *testing.T) {
 	}
 	for _, s := range m.States() {
 		assert.Equal(t, !s.Is(lifecycle.EveryStart), s.Resumable, "%s: all but the boot chain is stored", s.Name)
-		if s.Leaf && s.Is(lifecycle.SingleToCluster) {
+		if s.Leaf && s.Is(k3sflow.SingleToCluster) {
 			step, err := m.Fire(fsm.Position{State: s.Name}, fsm.Changed, fsm.Facts{"cluster-wish": "leave"})
 			require.NoError(t, err, s.Name)
 			assert.Equal(t, lifecycle.RecordLeave, step.To)
@@ -71,7 +71,7 @@ func TestTable_Properties(t *testing.T) {
 
 func TestTable_APlantedFlawIsRefused(t *testing.T) {
 	overlap := lifecycle.Declare()
-	overlap.State(lifecycle.AwaitPeer).On(fsm.Changed).If(fsm.Not(lifecycle.WishJoiner)).To(lifecycle.Running)
+	overlap.State(k3sflow.AwaitPeer).On(fsm.Changed).If(fsm.Not(k3sflow.WishJoiner)).To(lifecycle.Running)
 	_, err := overlap.Build()
 	require.ErrorContains(t, err, "overlap")
 	require.ErrorContains(t, err, "cluster-wish=leave")
@@ -86,9 +86,9 @@ func TestTable_APlantedFlawIsRefused(t *testing.T) {
 
 func TestDeclare_AStateBeforeAcceptWishKeepsTheWish(t *testing.T) {
 	b := lifecycle.Declare()
-	b.Redirect(lifecycle.AcceptWish, "warn-users")
-	b.State("warn-users").In(lifecycle.Preparing).Doc("Warn.").Do(func(actions.EVE, context.Context) error { return nil }).
-		On(fsm.Done).To(lifecycle.AcceptWish)
+	b.Redirect(k3sflow.AcceptWish, "warn-users")
+	b.State("warn-users").In(k3sflow.Preparing).Doc("Warn.").Do(func(actions.EVE, context.Context) error { return nil }).
+		On(fsm.Done).To(k3sflow.AcceptWish)
 	m := b.MustBuild()
 
 	var s lifecycle.Situation

@@ -18,10 +18,10 @@ func (s Situation) works() (works []actions.PlannedWork) {
 }
 
 func turns(b *builder) {
-	shared().TakeTurns(b, fsm.Is(Cluster), fsm.Not(WishLeave), RestoreAsked.No(), SnapshotDue.No())
-	shared().Turns(b, fsm.Not(WishLeave)).
+	shared().TakeTurns(b, fsm.Is(Cluster), fsm.Not(k3sflow.WishLeave), RestoreAsked.No(), SnapshotDue.No())
+	shared().Turns(b, fsm.Not(k3sflow.WishLeave)).
 		On(fsm.Done).If(fsm.Is(k3sflow.Work(actions.RebootWork))).To(MaintenanceReboot).
 		On(fsm.Done).If(fsm.Is(k3sflow.Work(actions.AddOnWork))).To(BeginComponentUpdate)
 	b.State(k3sflow.InTurn).Wants(VNC, StaleMounts).
-		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave)
+		On(fsm.Changed).If(fsm.Is(k3sflow.WishLeave)).To(RecordLeave)
 }

@@ -64,7 +64,7 @@ func (s Situation) upkeep() Upkeep {
 		return UpkeepPutBack
 	case s.componentsDue() && s.shared().MayBegin(actions.PlannedWork{Kind: actions.AddOnWork}):
 		return UpkeepComponents
-	case s.TieBreaker.Due && s.Mode() == Cluster && (wish == WishFounder || wish == WishJoiner):
+	case s.TieBreaker.Due && s.Mode() == Cluster && (wish == k3sflow.WishFounder || wish == k3sflow.WishJoiner):
 		return UpkeepTieBreaker
 	case slices.ContainsFunc(s.Included, func(a actions.AddOn) bool { return s.standing(a) == AddOnDue }):
 		return UpkeepAddOns
@@ -89,8 +89,8 @@ func whenIdle(b *builder, upkeep Upkeep) fsm.RuleBuilder[actions.EVE] {
 // upkeepState declares one in which the node serves as in running, and chores go
 // on. Of all changes, only a wish to leave and a cure do not wait for it.
 func upkeepState(b *builder, name fsm.State) *fsm.StateBuilder[actions.EVE] {
-	return shared().Curable(b.State(name), fsm.Not(WishLeave)).Resumable().Retry(5*time.Second, retryMax).Wants(DHCP, VNC, StaleMounts).
-		On(fsm.Changed).If(fsm.Is(WishLeave)).To(RecordLeave)
+	return shared().Curable(b.State(name), fsm.Not(k3sflow.WishLeave)).Resumable().Retry(5*time.Second, retryMax).Wants(DHCP, VNC, StaleMounts).
+		On(fsm.Changed).If(fsm.Is(k3sflow.WishLeave)).To(RecordLeave)
 }
 
 // upkeepStep declares a step that cannot hold the node for ever. A k3s that will not
@@ -178,6 +178,6 @@ func tieBreaker(b *builder) {
 		Doc("Run degraded until the next attempt in 15 min. The node stays cordoned.").
 		On(fsm.Done).To(Running)
 
-	apiChore(b, "tie-breaker", do.CheckTieBreaker).If(fsm.Is(Cluster), clusterWanted()).Files(clusterTopics()...).
+	apiChore(b, "tie-breaker", do.CheckTieBreaker).If(fsm.Is(Cluster), k3sflow.ClusterWanted()).Files(clusterTopics()...).
 		Doc("See whether this node is the tie-breaker of three, and not set up as such.")
 }

@@ -3,6 +3,7 @@
 package k3sapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -32,6 +33,8 @@ var ErrWrongToken = errors.New("it refuses the token")
 type Server struct {
 	Host    actions.Host
 	Address netip.Addr
+	// Endpoint, if set, is a host and port to use in place of Address and [Port].
+	Endpoint string
 	// Authority is the cluster's server CA, in PEM.
 	Authority []byte
 	// Password is the token's short form.
@@ -41,7 +44,9 @@ type Server struct {
 }
 
 // URL is the server's, as the setting "server" takes it.
-func (s Server) URL() string { return "https://" + netip.AddrPortFrom(s.Address, Port).String() }
+func (s Server) URL() string {
+	return "https://" + cmp.Or(s.Endpoint, netip.AddrPortFrom(s.Address, Port).String())
+}
 
 // RotateToken changes the cluster's password. It is what "k3s token rotate" does,
 // which takes the new one nowhere but in its arguments.

@@ -109,7 +109,7 @@ func TestServer_GetsThePasswordOnlyIfItHasTheTokensCA(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			host, heard := serve(t, c.has, c.claims, c.proof)
 			var shared k3sapi.Shared
-			server, err := k3sapi.Meet(t.Context(), host, netip.MustParseAddr("127.0.0.1"), c.token, c.known)
+			server, err := k3sapi.Server{Host: host, Address: netip.MustParseAddr("127.0.0.1")}.Meet(t.Context(), c.token, c.known)
 			if err == nil {
 				shared, err = server.Shared(t.Context())
 			}

@@ -79,7 +79,13 @@ func (n Node) At(address netip.Addr) bool {
 
 // Nodes lists the cluster's.
 func (a Admin) Nodes(ctx context.Context) ([]Node, error) {
-	list, err := get[struct{ Items []Node }](ctx, a.server, nodesPath, "")
+	return NodesAs[Node](ctx, a.server, a.server.client)
+}
+
+// NodesAs lists them by a certificate of the caller's own.
+func NodesAs[T any](ctx context.Context, s Server, client pki.Pair) ([]T, error) {
+	s.client = client
+	list, err := get[struct{ Items []T }](ctx, s, nodesPath, "")
 	return list.Items, err
 }
 

@@ -33,20 +33,23 @@ var (
 
 // Authority returns the server CA, in PEM, that a server claims to have.
 func Authority(ctx context.Context, host actions.Host, address netip.Addr) ([]byte, error) {
-	s := Server{Host: host, Address: address}
+	return Server{Host: host, Address: address}.claimedAuthority(ctx)
+}
+
+func (s Server) claimedAuthority(ctx context.Context) ([]byte, error) {
 	return s.fetch(ctx, actions.Request{URL: s.URL() + "/cacerts", TLS: actions.TLS{Unverified: true}})
 }
 
-// Meet returns a server whose CA is the cluster's: a full token names it, or the caller
+// Meet returns the server if its CA is the cluster's: a full token names it, or the caller
 // knows it already, or the server has a [Proof] for it. Nothing secret is sent.
-func Meet(ctx context.Context, host actions.Host, address netip.Addr, token string, known []byte) (s Server, err error) {
-	s = Server{Host: host, Address: address, Password: token}
-	if s.Authority, err = Authority(ctx, host, address); err != nil {
+func (s Server) Meet(ctx context.Context, token string, known []byte) (_ Server, err error) {
+	s.Password = token
+	if s.Authority, err = s.claimedAuthority(ctx); err != nil {
 		return Server{}, err
 	}
-	if full, ok := strings.CutPrefix(token, "K10"); ok {
-		named, credentials, _ := strings.Cut(full, "::")
-		if _, s.Password, _ = strings.Cut(credentials, ":"); named != fingerprint(s.Authority) {
+	if strings.HasPrefix(token, "K10") {
+		_, credentials, _ := strings.Cut(token, "::")
+		if _, s.Password, _ = strings.Cut(credentials, ":"); !Names(token, s.Authority) {
 			return Server{}, ErrWrongAuthority
 		}
 		return s, nil
@@ -59,7 +62,7 @@ func Meet(ctx context.Context, host actions.Host, address netip.Addr, token stri
 		return Server{}, ErrUnproven
 	case err != nil:
 		return Server{}, err
-	case !bytes.Equal(proof, Proof(host.FS, s.Authority, s.Password)):
+	case !bytes.Equal(proof, Proof(s.Host.FS, s.Authority, s.Password)):
 		return Server{}, ErrWrongToken
 	}
 	return s, nil
@@ -74,6 +77,11 @@ func Proof(fsys actions.FS, authority []byte, password string) []byte {
 		return proof(fmt.Sprintf("%x\n", key)), err // only for an invalid length
 	})
 	return []byte(derived)
+}
+
+// Names reports whether a full token is for this CA.
+func Names(token string, authority []byte) bool {
+	return strings.HasPrefix(token, "K10"+fingerprint(authority)+"::")
 }
 
 // FullToken returns the form of a token with which k3s trusts that CA alone.

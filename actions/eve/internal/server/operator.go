@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/nodefsm/nodefsm/actions/k3s"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -19,12 +20,10 @@ const (
 	hookLimit = 5 * time.Minute
 )
 
-const stoppedByOperator actions.Remedy = `k3s stopped by an operator: run "noderunner k3s start".`
-
 // operatorHold says what k3s waits for while an operator has stopped it, or is nil.
 func (s *Steps) operatorHold() error {
 	if flag := s.StopFlag(); flag != "" {
-		return stoppedByOperator.Errorf("an operator to start k3s again (%s is set)", flag)
+		return k3s.Stopped.Errorf("an operator to start k3s again (%s is set)", flag)
 	}
 	return nil
 }

@@ -2,10 +2,10 @@ package config
 
 import (
 	"fmt"
+	"github.com/nodefsm/nodefsm/runner/node"
 	"maps"
 	"net"
 	"net/url"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,8 +18,11 @@ import (
 )
 
 // check finds the values that are of the right type, yet of no use.
-func (c Config) check(f *file, machine *fsm.Table) {
-	c.checkVersions(f)
+func (c Config) check(f *file, kind *node.Kind) {
+	c.checkProfile(f, kind)
+	if c.checkVersions(f, kind); kind.FileIsWish {
+		c.checkWish(f)
+	}
 	f.checkURL("urls.k3s", c.URLs.K3s)
 	f.checkURL("urls.kubevirt", c.URLs.KubeVirt)
 	f.checkURL("urls.cdi", c.URLs.CDI)
@@ -27,15 +30,14 @@ func (c Config) check(f *file, machine *fsm.Table) {
 	for i, mirror := range c.Sources.Mirrors {
 		f.checkURL(fmt.Sprint("mirrors.", i), mirror)
 	}
-	if dir := c.Sources.Artifacts; dir != "" && !path.IsAbs(dir) {
-		f.fail("artifacts", "%.80q is not an absolute path", dir)
+	if c.Sources.Artifacts != "" {
+		f.checkPath("artifacts", c.Sources.Artifacts)
 	}
-	if file := c.Maintenance.Sentinel; !path.IsAbs(file) {
-		f.fail("maintenance.sentinel", "%.80q is not an absolute path", file)
-	}
+	f.checkPath("maintenance.sentinel", c.Maintenance.Sentinel)
 	if !c.UpdateWindow.IsZero() {
 		c.UpdateWindow.Parse(func(key, want string) { f.fail("updateWindow."+key, "want %s", want) })
 	}
+	machine, _ := kind.Table() // no command runs on one that has a flaw
 	c.checkDeadlines(f, machine)
 	if address := c.Metrics.Address; address != "" {
 		_, port, err := net.SplitHostPort(address)
@@ -45,13 +47,13 @@ func (c Config) check(f *file, machine *fsm.Table) {
 	}
 }
 
-func (c Config) checkVersions(f *file) {
-	v, like := c.Versions, Default().Versions
-	if !actions.K3sVersion(v.K3s).Valid() {
+func (c Config) checkVersions(f *file, kind *node.Kind) {
+	v, like := c.Versions, actions.DefaultSettings().Versions
+	if !actions.K3sVersion(v.K3s).Valid() && v.K3s != kind.Settings().Versions.K3s {
 		f.fail("versions.k3s", "%.80q is not a release like %s", v.K3s, like.K3s)
 	}
 	for _, addOn := range []struct{ key, version, like string }{
-		{"kubevirt", v.KubeVirt, "v1.7.3"}, {"cdi", v.CDI, "v1.57.1"}, {"longhorn", v.Longhorn, "v1.9.1"},
+		{"kubevirt", v.KubeVirt, "v1.7.3"}, {"cdi", v.CDI, "v1.57.1"}, {"longhorn", v.Longhorn, "v1.9.1"}, {"multus", v.Multus, "v4.2.2"},
 	} {
 		if semver.Canonical(addOn.version) != addOn.version {
 			f.fail("versions."+addOn.key, "%.80q is not a release like %s", addOn.version, addOn.like)

@@ -21,7 +21,7 @@ import (
 
 const (
 	// DefaultFile is read, if it exists, when no other is named.
-	DefaultFile = "/etc/nodefsm/config.yaml"
+	DefaultFile = actions.SettingsFile
 
 	sizeLimit = 64 << 10
 )
@@ -29,6 +29,8 @@ const (
 // Config is what the file can say. A new section is a field here, its default in
 // [Default], and a call in [Config.check].
 type Config struct {
+	// Profile names the kind of node that the file is for.
+	Profile          string `yaml:"profile,omitempty"`
 	actions.Settings `yaml:",inline"`
 	// Deadlines replace those of the named states.
 	Deadlines map[fsm.State]time.Duration `yaml:"deadlines"`
@@ -44,7 +46,14 @@ type Metrics struct {
 }
 
 // Default is what holds where the file says nothing.
-func Default() Config { return Config{Settings: actions.DefaultSettings(), Events: true} }
+func Default(about node.About) Config { return Config{Settings: about.Settings(), Events: true} }
+
+// ProfileOf returns the profile that a file names, or "". [Read] says what is wrong with a file.
+func ProfileOf(r io.Reader) string {
+	var c struct{ Profile string }
+	_ = yaml.NewDecoder(io.LimitReader(r, sizeLimit)).Decode(&c)
+	return c.Profile
+}
 
 // Options returns the node's part of the configuration.
 func (c Config) Options() node.Options {
@@ -58,9 +67,9 @@ func (c Config) Write(w io.Writer) error {
 	return errors.Join(encoder.Encode(c), encoder.Close())
 }
 
-// Read reads the configuration of a node that runs the given machine. Its error
+// Read reads the configuration of a kind of node. Its error
 // has a line for each mistake, which starts with "name:line:".
-func Read(name string, r io.Reader, machine *fsm.Table) (Config, error) {
+func Read(name string, r io.Reader, kind *node.Kind) (Config, error) {
 	text, err := io.ReadAll(io.LimitReader(r, sizeLimit+1))
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", name, err)
@@ -68,9 +77,9 @@ func Read(name string, r io.Reader, machine *fsm.Table) (Config, error) {
 	if len(text) > sizeLimit {
 		return Config{}, fmt.Errorf("%s: larger than the limit of %d KiB", name, sizeLimit>>10)
 	}
-	c, f := Default(), &file{}
+	c, f := Default(kind.About), &file{}
 	if f.decode(text, &c) {
-		c.check(f, machine)
+		c.check(f, kind)
 	}
 	if len(f.mistakes) == 0 {
 		return c, nil
@@ -157,7 +166,7 @@ func describe(goType string) string {
 		return "a whole number, without quotes"
 	case goType == "time.Duration":
 		return "a duration with its unit, such as 90s or 5m"
-	case goType == "string", goType == "fsm.State":
+	case goType == "string", goType == "fsm.State", goType == "actions.LinuxRole":
 		return "a single value"
 	case strings.HasPrefix(goType, "[]"):
 		return "a list, with a - before each item"

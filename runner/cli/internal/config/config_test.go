@@ -1,6 +1,8 @@
 package config_test
 
 import (
+	"github.com/nodefsm/nodefsm/runner/node"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"os"
 	"regexp"
 	"strings"
@@ -12,7 +14,6 @@ import (
 
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/cli/internal/config"
-	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
 const sample = `versions:
@@ -28,9 +29,9 @@ metrics:
 `
 
 func reader() func(text string) (config.Config, error) {
-	machine := lifecycle.Machine().Table
+	kind := node.EVE().Kind()
 	return func(text string) (config.Config, error) {
-		return config.Read("f.yaml", strings.NewReader(text), machine)
+		return config.Read("f.yaml", strings.NewReader(text), kind)
 	}
 }
 
@@ -41,7 +42,7 @@ func printed(t *testing.T, c config.Config) string {
 }
 
 func TestRead_ChangesOnlyWhatIsNamed_HoweverTheFileIsSaved(t *testing.T) {
-	read, want := reader(), config.Default()
+	read, want := reader(), config.Default(node.About{})
 	for _, nothing := range []string{"", "# nothing yet\n", "---\n", "versions:\n  # k3s: v1.34.3+k3s1\n"} {
 		got, err := read(nothing)
 		require.NoError(t, err)
@@ -49,7 +50,7 @@ func TestRead_ChangesOnlyWhatIsNamed_HoweverTheFileIsSaved(t *testing.T) {
 	}
 
 	want.Versions.K3s, want.Sources.Mirrors, want.AddOns.KubeVirt = "v1.34.3+k3s1", []string{"https://mirror.example/releases"}, false
-	want.Deadlines, want.Metrics.Address = map[fsm.State]time.Duration{lifecycle.Join: 10 * time.Minute}, "127.0.0.1:9465"
+	want.Deadlines, want.Metrics.Address = map[fsm.State]time.Duration{k3sflow.Join: 10 * time.Minute}, "127.0.0.1:9465"
 	for _, text := range []string{
 		sample, "\uFEFF" + strings.ReplaceAll(sample, "\n", "\r\n"), "---\n---\n" + sample + "---\n",
 		strings.ReplaceAll(sample, "\n", "  # why\n\n"), strings.Replace(sample, "false", "no", 1), printed(t, want),
@@ -106,7 +107,7 @@ func TestThePageShowsTheDefaultsAndValidExamples(t *testing.T) {
 	require.NoError(t, err)
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(page), -1)
 	require.NotEmpty(t, examples)
-	assert.Equal(t, printed(t, config.Default()), examples[0][1])
+	assert.Equal(t, printed(t, config.Default(node.About{})), examples[0][1])
 	for _, example := range examples {
 		_, err := reader()(example[1])
 		assert.NoError(t, err)

@@ -36,7 +36,9 @@ const beats = 3
 type Role struct {
 	Runner bool
 	// Heir is a watchdog that was a runner until its own watchdog died.
-	Heir     bool
+	Heir bool
+	// Service is a runner whose watchdog is systemd.
+	Service  bool
 	Patience time.Duration
 	// Deaths are those of the runners before.
 	Deaths node.Deaths
@@ -44,6 +46,9 @@ type Role struct {
 
 // Assume returns this process's role, and keeps it from the programs that it starts.
 func Assume() (role Role) {
+	if service, ok := assumeService(); ok {
+		return service
+	}
 	_ = json.Unmarshal([]byte(os.Getenv(roleVariable)), &role) // a first watchdog has none
 	_ = os.Unsetenv(roleVariable)
 	if role.Runner {
@@ -68,6 +73,10 @@ func (r Role) environ() []string {
 // If the watchdog dies, the process turns into one, with the given command line.
 // To the node that is one more death of a runner.
 func (r Role) Serve(ctx context.Context, busy func() time.Duration, watchdogArgs []string) {
+	if r.Service {
+		r.serveSystemd(ctx, busy)
+		return
+	}
 	began, watchdog, orphaned := time.Now(), os.Getppid(), make(chan struct{})
 	go func() {
 		defer close(orphaned)

@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -37,6 +38,9 @@ func (f *Fleet) NewClient(m *machine.Machine, before func(ctx context.Context, w
 	return c
 }
 
+// k3s returns the machine's live server or agent, or nil.
+func (c *Client) k3s() *Server { return cmp.Or(c.fleet.servers[c.machine], c.fleet.agents[c.machine]) }
+
 // API returns the datastore that a machine's kubeconfig gives access to now.
 func (f *Fleet) API(m *machine.Machine) (*Datastore, error) {
 	s, err := f.connect(m)
@@ -50,7 +54,9 @@ var errRefused = errors.New("dial tcp 127.0.0.1:6443: connect: connection refuse
 
 func (f *Fleet) connect(m *machine.Machine) (*Server, error) {
 	s := f.servers[m]
-	if s == nil {
+	if agent := f.agents[m]; agent != nil {
+		return agent.connectAsKubelet()
+	} else if s == nil {
 		return nil, errRefused
 	}
 	kubeconfig, err := m.Read(Kubeconfig)
@@ -68,6 +74,9 @@ func (c *Client) open(ctx context.Context, verb string, ref actions.Ref) (*Datas
 		return nil, err
 	}
 	d, err := c.fleet.API(c.machine)
+	if agent := c.fleet.agents[c.machine]; err == nil && agent != nil && (ref.Name != "" || verb != "") {
+		err = agent.authorize(verb, actions.Query{Kind: ref.Kind, Fields: "metadata.name=" + ref.Name})
+	}
 	if err == nil && verb != "" {
 		err = c.before(ctx, verb+" "+ref.String())
 	}
@@ -114,7 +123,7 @@ func (c *Client) Get(ctx context.Context, ref actions.Ref) (json.RawMessage, err
 	if err != nil {
 		return nil, err
 	}
-	if s := c.fleet.servers[c.machine]; ref.Namespace == leaseNamespace && ref.Name == s.NodeName {
+	if s := c.k3s(); ref.Namespace == leaseNamespace && ref.Name == s.NodeName {
 		return s.nodeLease(ref)
 	}
 	o, err := d.Lookup(ref)
@@ -129,6 +138,9 @@ func (c *Client) List(ctx context.Context, q actions.Query) ([]json.RawMessage, 
 	d, err := c.open(ctx, "", actions.Ref{Kind: q.Kind, Namespace: q.Namespace})
 	if err != nil {
 		return nil, err
+	}
+	if agent := c.fleet.agents[c.machine]; agent != nil && agent.authorize("", q) != nil {
+		return nil, agent.authorize("", q)
 	}
 	objects, err := d.List(q)
 	encoded := make([]json.RawMessage, len(objects))
@@ -167,7 +179,7 @@ func (c *Client) Watch(ctx context.Context, q actions.Query, changed *actions.Si
 // notify wakes the watches that see a write.
 func (f *Fleet) notify(d *Datastore, o *kube.Object) {
 	for _, c := range f.clients {
-		if s := f.servers[c.machine]; s == nil || s.Datastore != d {
+		if s := c.k3s(); s == nil || s.Datastore != d {
 			continue
 		}
 		for _, w := range c.watches {

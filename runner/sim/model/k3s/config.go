@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,7 +15,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
 
-const configFile = "/etc/rancher/k3s/config.yaml"
+const usualConfig = "/etc/rancher/k3s/config.yaml"
 
 // Config is the configuration files, merged. A scalar is a list of one.
 type Config map[string][]string
@@ -73,7 +74,12 @@ type setting struct {
 	values []string
 }
 
-func (f *Fleet) readConfig(m *machine.Machine) (Config, error) {
+// readConfig insists on a main file only if that is named.
+func (f *Fleet) readConfig(m *machine.Machine, named string) (Config, error) {
+	if _, err := m.Stat(named); named != "" && err != nil {
+		return nil, err
+	}
+	configFile := cmp.Or(named, usualConfig)
 	files := []string{configFile}
 	for _, name := range m.Names(configFile + ".d") {
 		name = configFile + ".d/" + name

@@ -136,6 +136,11 @@ func (d *Datastore) kubelet(node string) *Server {
 			return s
 		}
 	}
+	for _, s := range d.fleet.agents { // at most one has the name
+		if s.NodeName == node && s.kubeletUp && s.upstream() != nil && s.Datastore == d {
+			return s
+		}
+	}
 	return nil
 }
 

@@ -85,6 +85,7 @@ type Fleet struct {
 	site      *machine.Site
 	cache     *Cache
 	servers   map[*machine.Machine]*Server
+	agents    map[*machine.Machine]*Server
 	clients   []*Client
 	revisions []*kube.Revision // SQLite files hold indexes into this
 	secrets   []string
@@ -98,7 +99,7 @@ type Fleet struct {
 func NewFleet(site *machine.Site, cache *Cache) *Fleet {
 	f := &Fleet{
 		Defects: map[string]Defect{}, site: site, cache: cache,
-		servers: map[*machine.Machine]*Server{}, revisions: []*kube.Revision{nil}, draws: map[string]int{},
+		servers: map[*machine.Machine]*Server{}, agents: map[*machine.Machine]*Server{}, revisions: []*kube.Revision{nil}, draws: map[string]int{},
 		runEnds: map[string]*kube.Revision{}, heard: map[string]*kube.Revision{}, served: map[string]served{},
 	}
 	site.Programs["k3s"] = f.launch

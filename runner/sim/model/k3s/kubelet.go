@@ -109,7 +109,9 @@ func (s *Server) startKubelet() error {
 	}
 	labels := kube.Doc{
 		"kubernetes.io/hostname": s.NodeName, "kubernetes.io/arch": s.Arch, "kubernetes.io/os": "linux",
-		"node-role.kubernetes.io/control-plane": "true",
+	}
+	if !s.agent {
+		labels["node-role.kubernetes.io/control-plane"] = "true"
 	}
 	metadata := kube.Doc{"labels": labels}
 	if s.Cluster != nil {

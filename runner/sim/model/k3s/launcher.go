@@ -56,7 +56,7 @@ func (f *Fleet) launch(p *machine.Process) {
 		p.Exit(nil)
 		return
 	}
-	config, err := f.readConfig(p.Machine)
+	config, err := f.readConfig(p.Machine, flag(args, "--config"))
 	if err != nil && args[0] != "check-config" {
 		p.Exit(fmt.Errorf("level=fatal msg=%q", err.Error()))
 		return
@@ -69,6 +69,8 @@ func (f *Fleet) launch(p *machine.Process) {
 				config[key] = []string{cmp.Or(value, "true")}
 			}
 			f.serve(p, config)
+		case "agent":
+			f.runAgent(p, config)
 		case "token":
 			f.rotateToken(p, args[1:])
 		case "ctr":

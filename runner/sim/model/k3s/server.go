@@ -45,6 +45,8 @@ type Server struct {
 	renewed    time.Time // the Lease of its kubelet
 
 	apiUp, kubeletUp, stopping, defragmenting bool
+	// agent says that it is a run of "k3s agent", see [Fleet.Agent].
+	agent bool
 }
 
 // hang is an error after which k3s stays alive and never serves.

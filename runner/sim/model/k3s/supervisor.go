@@ -31,6 +31,9 @@ func (f *Fleet) Request(from *machine.Machine, r actions.Request, answer func(bo
 	machine.Must(err)
 	address, _ := netip.ParseAddr(u.Hostname())
 	s := f.servers[from.Dial(address)]
+	if agent := f.agents[from]; u.Port() == BalancerPort && agent != nil {
+		s = agent.upstream()
+	}
 	switch {
 	case s == nil || s.Datastore == nil || s.Password == "" || s.stopping:
 		answer("", errors.New("connect: connection refused"))
@@ -148,7 +151,7 @@ func (s *Server) isAdmin(certificate []byte) bool {
 func (s *Server) serveNodes(r actions.Request, name string) (string, error) {
 	if s.Ready() != nil {
 		return "", errUnavailable
-	} else if !s.isAdmin(r.TLS.Certificate) {
+	} else if !s.isAdmin(r.TLS.Certificate) && (r.Method != http.MethodGet || !s.isController(r.TLS.Certificate)) {
 		return "", actions.ErrUnauthorized
 	}
 	sent := new(kube.Object)

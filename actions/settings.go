@@ -2,13 +2,20 @@ package actions
 
 import "github.com/nodefsm/nodefsm/actions/calendar"
 
-// Settings are the choices that an EVE node's owner can make. Start from
-// [DefaultSettings].
+// SettingsFile is where a runner looks for its configuration.
+const SettingsFile = "/etc/nodefsm/config.yaml"
+
+// Settings are the choices that a node's owner can make. Start from [DefaultSettings], or
+// from [LinuxSettings].
 type Settings struct {
 	Versions Versions `yaml:"versions"`
 	URLs     URLs     `yaml:"urls"`
 	Sources  Sources  `yaml:",inline"`
 	AddOns   AddOns   `yaml:"addOns"`
+
+	// Only a Linux host has these two.
+	Cluster   ClusterSettings  `yaml:"cluster,omitempty"`
+	Manifests []ManifestSource `yaml:"manifests,omitempty"`
 
 	Maintenance Maintenance `yaml:"maintenance"`
 	// UpdateWindow says when planned work that can wait may begin.
@@ -22,7 +29,8 @@ type Settings struct {
 // zero value is the image's.
 type Versions struct {
 	// K3s applies unless the controller sets k3s.version.
-	K3s      string `yaml:"k3s"`
+	K3s      string `yaml:"k3s,omitempty"`
+	Multus   string `yaml:"multus,omitempty"`
 	KubeVirt string `yaml:"kubevirt,omitempty"`
 	CDI      string `yaml:"cdi,omitempty"`
 	Longhorn string `yaml:"longhorn,omitempty"`
@@ -37,6 +45,7 @@ type URLs struct {
 	KubeVirt string `yaml:"kubevirt"`
 	CDI      string `yaml:"cdi"`
 	Longhorn string `yaml:"longhorn"`
+	Multus   string `yaml:"multus,omitempty"`
 }
 
 // AddOns says which optional add-ons a node gets.
@@ -45,6 +54,9 @@ type AddOns struct {
 	KubeVirt    bool `yaml:"kubevirt"`
 	Longhorn    bool `yaml:"longhorn"`
 	Descheduler bool `yaml:"descheduler"`
+	// Only a Linux host has a choice of these two. Its KubeVirt does not include CDI.
+	CDI    bool `yaml:"cdi,omitempty"`
+	Multus bool `yaml:"multus,omitempty"`
 }
 
 // DefaultSettings returns EVE's own choices.
