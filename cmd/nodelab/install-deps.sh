@@ -17,6 +17,7 @@ have mkfs.ext4 || want e2fsprogs e2fsprogs
 have curl || want curl curl
 have pgrep || want procps procps-ng
 have ignition-validate || want ignition ignition-validate
+have /lib/systemd/systemd || want systemd systemd
 have bwrap || want bubblewrap bubblewrap
 have /usr/lib/cni/bridge || have /usr/libexec/cni/bridge || have /opt/cni/bin/bridge ||
 	want containernetworking-plugins containernetworking-plugins

@@ -40,13 +40,14 @@ func upCommand() *cobra.Command {
 	cmd.PreRunE = func(*cobra.Command, []string) error { return f.check() }
 	flags := cmd.Flags()
 	flags.IntVar(&f.Nodes, "nodes", 1, "how many nodes to boot")
-	flags.StringVar((*string)(&f.Profile), "profile", string(lab.EVE), "the kind of node: eve, or cloud with node1 as the server")
+	flags.StringVar((*string)(&f.Profile), "profile", string(lab.EVE), "the kind of node: eve, linux, or cloud with node1 as the server")
 	flags.StringVar(&f.Overlay, "overlay", "", "`directory` to copy over each node's root at every boot")
 	flags.StringVar(&f.Entrypoint, "entrypoint", "", "shell `command` to run in place of \"noderunner run\"")
 	flags.StringVar(&f.K3s, "k3s", "", "`path` of a real k3s to use in place of the stand-in")
 	flags.BoolVar(&f.Sealed, "sealed", false, "keep each vault sealed until \"nodelab vault unseal\"")
 	flags.BoolVar(&f.ProxyOff, "proxy-off", false, "keep each management proxy unbound until \"nodelab proxy on\"")
 	flags.BoolVar(&f.Confined, "confined", false, "run the entrypoint in the cpuset of EVE's kube container, which has one CPU")
+	flags.BoolVar(&f.Systemd, "systemd", false, "boot linux hosts with systemd as their init and nothing installed, and do not wait")
 	flags.BoolVar(&f.noWait, "no-wait", false, "return once the nodes are powered on")
 	flags.DurationVar(&f.timeout, "timeout", 15*time.Minute, "how long to wait")
 	return cmd
@@ -57,10 +58,15 @@ func (f upFlags) check() error {
 		return cmdline.UsageErrorf("--nodes is %d; it must be from 1 to %d", f.Nodes, lab.MaxNodes)
 	}
 	if !f.Profile.Known() {
-		return cmdline.UsageErrorf("--profile is %q; it must be eve or cloud", f.Profile)
+		return cmdline.UsageErrorf("--profile is %q; it must be eve, linux or cloud", f.Profile)
 	}
-	if !f.Profile.IsDevice() && (f.K3s != "" || f.Sealed || f.ProxyOff || f.Confined) {
-		return cmdline.UsageErrorf("--k3s, --sealed, --proxy-off and --confined are for the eve profile")
+	switch {
+	case f.Profile != lab.EVE && (f.Sealed || f.ProxyOff || f.Confined):
+		return cmdline.UsageErrorf("--sealed, --proxy-off and --confined are for the eve profile")
+	case f.K3s != "" && !f.Profile.HasK3s():
+		return cmdline.UsageErrorf("--k3s is for the eve and linux profiles")
+	case f.Systemd && (f.Profile != lab.Linux || f.Entrypoint != ""):
+		return cmdline.UsageErrorf("--systemd is for the linux profile, and leaves no place for --entrypoint")
 	}
 	return nil
 }
@@ -73,7 +79,7 @@ func (f upFlags) up(l lab.Lab) error {
 	if err := l.Up(ctx, f.Options, os.Stdout); err != nil {
 		return err
 	}
-	if !f.noWait {
+	if !f.noWait && !f.Systemd {
 		waiting, cancel := context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("gave up after %s", f.timeout))
 		defer cancel()
 		if err := l.Await(waiting, os.Stdout); ctx.Err() != nil {

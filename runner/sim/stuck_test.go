@@ -107,3 +107,7 @@ func TestToken_AMemberThatMissedTheChangeLeavesAndReturns(t *testing.T) {
 	settle(t, w)
 	assert.Same(t, w.Nodes[0].Server().Cluster, n.Server().Cluster)
 }
+
+func TestTurn_TheNextIsOverBeforeTheEndOfTheLastIsSeen(t *testing.T) {
+	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "rolling-update"), Faults: []sim.Fault{{Kind: sim.Blink, At: 9}}}).Err())
+}

@@ -150,6 +150,7 @@ func turnChores[E actions.K3s](b *fsm.Builder[E]) {
 		With(NeedsNoSettings{}).Doc("While work waits, see whether the window and the other members allow it. During a turn, renew the Lease.")
 
 	b.Chore("end-turn", E.EndTurn).If(settled, fsm.Is(TurnOver), fsm.Is(K3sHealthy)).Deadline(time.Minute).
+		Every(5 * time.Second). // the next turn may be over before the end of the last is seen
 		With(NeedsNoSettings{}).Doc("Tell the other members whether a change was rolled back, and give the Lease back.")
 
 	b.Chore("etcd-space", E.WatchSpace).If(settled, Member.Yes(), fsm.Not(K3sStopped)).Every(time.Minute).

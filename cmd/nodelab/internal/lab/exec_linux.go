@@ -27,7 +27,7 @@ func (l Lab) Exec(name string, argv []string) (status int, err error) {
 	if err != nil {
 		return 1, err
 	}
-	const path = nodePath + ":" + execPathDir
+	const path = nodePath + ":" + execPathDir + ":/usr/local/bin"
 	if err := os.Setenv("PATH", path); err != nil {
 		return 1, err
 	}

@@ -38,6 +38,8 @@ type nodeConfig struct {
 	Entrypoint       string
 	K3sVersion       string
 	Confined         bool
+	Systemd          bool
+	Nodes            int
 	Authority        string
 	HostPIDNamespace string
 }
@@ -56,7 +58,7 @@ func runInit() error {
 	// No signal from inside the node may end it.
 	signal.Notify(signals, syscall.SIGCHLD, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	report := sandbox.Reporter()
-	entrypoint, err := startNode()
+	entrypoint, err := startNode(report)
 	report(err)
 	if err != nil {
 		return err
@@ -70,13 +72,17 @@ func runInit() error {
 	return errors.Join(errors.New("the supervisor is gone"), err)
 }
 
-func startNode() (entrypoint int, err error) {
+// startNode does not return if systemd takes over, and calls report first.
+func startNode(report func(error)) (entrypoint int, err error) {
 	var config nodeConfig
 	if err := json.Unmarshal([]byte(os.Getenv(configVariable)), &config); err != nil {
 		return 0, err
 	}
 	if err := furnish(config); err != nil {
 		return 0, err
+	}
+	if config.Systemd {
+		return 0, becomeSystemd(config, report)
 	}
 	kind := config.Profile.kind()
 	if kind.start != nil {
@@ -106,8 +112,10 @@ func startEVE(config nodeConfig) error {
 	return kube.Add(os.Getpid()) // for the entrypoint to inherit
 }
 
-func spawn(path string, argv ...string) (pid int, err error) {
-	cmd := &exec.Cmd{Path: path, Args: argv, Env: nodeEnv(), Stdout: os.Stdout, Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+func spawn(path string, argv ...string) (pid int, err error) { return spawnWith(nil, path, argv...) }
+
+func spawnWith(input io.Reader, path string, argv ...string) (pid int, err error) {
+	cmd := &exec.Cmd{Path: path, Args: argv, Env: nodeEnv(), Stdin: input, Stdout: os.Stdout, Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}

@@ -40,6 +40,7 @@ type record struct {
 	Overlay    string
 	Entrypoint string
 	Confined   bool
+	Systemd    bool
 	// K3sVersion is set only if it is not the one built into noderunner.
 	K3sVersion string
 	Tools      toolchain.Tools

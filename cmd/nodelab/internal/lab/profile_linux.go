@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/cloud"
+	"github.com/nodefsm/nodefsm/actions/linux"
 )
 
 // Profile is the kind of node that a lab has.
@@ -16,6 +17,8 @@ const (
 	EVE Profile = "eve"
 	// Cloud makes node1 the server, and the others its workers.
 	Cloud Profile = "cloud"
+	// Linux makes several nodes one cluster: node1 founds it, and those after node3 are agents.
+	Linux Profile = "linux"
 )
 
 // kind is all in which the lab treats profiles differently.
@@ -28,16 +31,17 @@ type kind struct {
 	furnish, start func(nodeConfig) error
 	// runFlags are those of "noderunner run".
 	runFlags []string
-	// device is [Profile.IsDevice].
-	device bool
+	// k3s is [Profile.HasK3s].
+	k3s bool
 }
 
 func kinds() map[Profile]kind {
 	return map[Profile]kind{
 		EVE: {
 			kubeconfig: actions.KubeconfigFile, stage: Lab.stageK3sReleases, furnish: furnishEVE, start: startEVE,
-			device: true,
+			k3s: true,
 		},
+		Linux: {kubeconfig: linux.Kubeconfig, stage: Lab.stageK3sReleases, furnish: furnishHost, runFlags: []string{"--profile", "linux"}, k3s: true},
 		Cloud: {kubeconfig: cloud.Kubeconfig, stage: Lab.stageCloud, furnish: furnishCloud, runFlags: []string{"--profile", "cloud"}},
 	}
 }
@@ -51,5 +55,5 @@ func (p Profile) Known() bool {
 	return known
 }
 
-// IsDevice reports whether its nodes have k3s, a vault, a management proxy and a cpuset.
-func (p Profile) IsDevice() bool { return p.kind().device }
+// HasK3s reports whether its nodes run k3s.
+func (p Profile) HasK3s() bool { return p.kind().k3s }

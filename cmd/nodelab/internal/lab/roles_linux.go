@@ -21,6 +21,7 @@ const (
 	supervisorName = "nodelab-supervisor"
 	initName       = "nodelab-init"
 	agentName      = "nodelab-pillar"
+	lifelineName   = "nodelab-lifeline"
 )
 
 const (
@@ -67,6 +68,8 @@ func Main() {
 		finish(runInit())
 	case agentName:
 		finish(inNode(runAgent, args))
+	case lifelineName:
+		finish(inNode(holdLifeline, args))
 	}
 	for path, run := range programs() {
 		if filepath.Base(path) == name {

@@ -207,6 +207,7 @@ func (s *supervisor) spec(n node, entrypoint string) (sandbox.Spec, error) {
 	}
 	config, err := json.Marshal(nodeConfig{
 		Node: n, Profile: s.record.Profile, Entrypoint: entrypoint, K3sVersion: s.record.K3sVersion, Confined: s.record.Confined,
+		Systemd: s.record.Systemd, Nodes: len(s.record.Nodes),
 		Authority: string(s.releases.Authority.PEM()), HostPIDNamespace: host,
 	})
 	return sandbox.Spec{

@@ -35,6 +35,8 @@ type Options struct {
 	ProxyOff bool
 	// Confined runs the entrypoint in the cpuset of EVE's kube container.
 	Confined bool
+	// Systemd makes systemd each node's init, with nothing installed.
+	Systemd bool
 }
 
 // Up creates the lab and powers its nodes on. If it fails or ctx ends, it
@@ -76,7 +78,7 @@ func (l Lab) Up(ctx context.Context, opts Options, progress io.Writer) (err erro
 
 // plan checks the options and finds the tools, leaving the lab's directory alone.
 func (l Lab) plan(ctx context.Context, opts Options, progress io.Writer) (r record, err error) {
-	r.Profile, r.Entrypoint, r.Confined = opts.Profile, opts.Entrypoint, opts.Confined
+	r.Profile, r.Entrypoint, r.Confined, r.Systemd = opts.Profile, opts.Entrypoint, opts.Confined, opts.Systemd
 	for i := range opts.Nodes {
 		r.Nodes = append(r.Nodes, newNode(byte(i+1)))
 	}
@@ -86,7 +88,7 @@ func (l Lab) plan(ctx context.Context, opts Options, progress io.Writer) (r reco
 	if r.Tools, err = toolchain.Find(ctx, l.Cache, progress); err != nil {
 		return r, err
 	}
-	if opts.Profile.IsDevice() && opts.K3s == "" {
+	if opts.Profile.HasK3s() && opts.K3s == "" {
 		if r.Tools["kine"], err = toolchain.FindKine(l.Cache); err != nil {
 			return r, err
 		}

@@ -183,7 +183,7 @@ func (s *Server) ensurePair(name string, issuer *pair) (*pair, error) {
 		}
 	}
 	p := s.fleet.cache.parse(s.Text(certFile))
-	if p != nil && s.Text(keyFile) == p.keyPEM && p.issuer == issuer && (issuer == nil || p.cert.NotAfter.Sub(s.Now()) > renewal) {
+	if p != nil && strings.TrimSpace(s.Text(keyFile)) == strings.TrimSpace(p.keyPEM) && p.issuer == issuer && (issuer == nil || p.cert.NotAfter.Sub(s.Now()) > renewal) {
 		return p, nil
 	}
 	seed := s.Name

@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"math/big"
+	"strings"
 	"time"
 
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
@@ -47,9 +48,9 @@ func (c *Cache) issue(name, seed string, now time.Time, issuer *pair) *pair {
 	return c.parse(p.certPEM)
 }
 
-// parse returns the pair that a certificate or key belongs to, or nil for any other text.
+// parse returns the pair that a certificate or key belongs to, or nil for any other text. PEM needs no last newline.
 func (c *Cache) parse(text string) *pair {
-	known, _ := c.known.Load(text)
+	known, _ := c.known.Load(strings.TrimSuffix(text, "\n") + "\n")
 	p, _ := known.(*pair)
 	return p
 }

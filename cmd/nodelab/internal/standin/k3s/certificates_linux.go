@@ -76,13 +76,13 @@ func (f pairFile) client(ca pairFile) (*tls.Config, error) {
 }
 
 // kubeconfig writes a kubeconfig for f.
-func (f pairFile) kubeconfig(file, url string) error {
+func (f pairFile) kubeconfig(file, url string, authority pairFile) error {
 	user, err := f.read()
-	ca, caErr := serverCA.read()
+	ca, caErr := os.ReadFile(authority.cert())
 	if err := errors.Join(err, caErr); err != nil {
 		return err
 	}
-	return write(file, kube.Config(url, ca.Cert, user))
+	return write(file, kube.Config(url, ca, user))
 }
 
 type leaf struct {
@@ -110,7 +110,7 @@ func (l leaf) ensure() error {
 	if err := l.file.write(ca.Issue(l.Subject)); err != nil || l.file.ownKubeconfig() == "" {
 		return err
 	}
-	return l.file.kubeconfig(l.file.ownKubeconfig(), "https://"+apiHost)
+	return l.file.kubeconfig(l.file.ownKubeconfig(), "https://"+apiHost, serverCA)
 }
 
 // ownKubeconfig names the one that is written when a component's certificate is
@@ -176,7 +176,7 @@ func (s *server) writeCredentials(context.Context) error {
 	if err := errors.Join(append(errs, writePasswd(s.token.password))...); err != nil {
 		return fmt.Errorf("failed to generate server dependencies: %w", err)
 	}
-	if err := errors.Join(writeToken(s.token.password), adminClient.kubeconfig(Kubeconfig, supervisorURL)); err != nil {
+	if err := errors.Join(writeToken(s.token.password), adminClient.kubeconfig(Kubeconfig, supervisorURL, serverCA)); err != nil {
 		return err
 	}
 	mode, err := strconv.ParseUint(s.config.get("write-kubeconfig-mode"), 8, 9)

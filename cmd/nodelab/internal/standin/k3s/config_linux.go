@@ -16,6 +16,19 @@ import (
 // config holds each setting's values in the order given.
 type config map[string][]string
 
+// readConfigFor reads the configuration that a command's arguments name, which must exist, or else the usual one.
+func readConfigFor(args []string) (config, error) {
+	for _, arg := range args {
+		if file, named := strings.CutPrefix(arg, "--config="); named {
+			if _, err := os.Stat(file); err != nil {
+				return nil, err
+			}
+			return readConfig(file)
+		}
+	}
+	return readConfig(configFile)
+}
+
 // readConfig reads a configuration file, which may be missing, and its drop-ins.
 func readConfig(main string) (config, error) {
 	files := []string{main}
@@ -168,10 +181,10 @@ func (c critical) mismatches(other critical) (keys []string) {
 
 // unknown returns the keys that the stand-in has never heard of.
 func (c config) unknown() []string {
-	known := strings.Fields(`cluster-init cluster-reset cluster-reset-restore-path container-runtime-endpoint datastore-endpoint debug default-local-storage-path disable
+	known := strings.Fields(`cluster-init cluster-reset cluster-reset-restore-path config container-runtime-endpoint datastore-endpoint debug default-local-storage-path disable
 		disable-kube-proxy etcd-arg etcd-expose-metrics flannel-iface kube-apiserver-arg kube-controller-arg
 		kube-controller-manager-arg kube-proxy-arg kube-scheduler-arg kubelet-arg log node-ip node-label node-name
-		node-taint server tls-san token write-kubeconfig-mode`)
+		node-taint private-registry server tls-san token write-kubeconfig-mode`)
 	var keys []string
 	for key := range c {
 		if !slices.Contains(known, key) && criticalDefaults()[key] == "" {

@@ -86,7 +86,7 @@ func (d *deployer) scan(ctx context.Context) error {
 // define returns once Addons are served, so that the first files of a scan do
 // not fail while later ones succeed.
 func (d *deployer) define(ctx context.Context) error {
-	if err := d.api.Ensure(ctx, addonDefinition); err != nil {
+	if err := errors.Join(d.api.Ensure(ctx, addonDefinition), d.api.Ensure(ctx, controllerRole), d.api.Ensure(ctx, controllerBinding)); err != nil {
 		return err
 	}
 	return kube.Until(ctx, 20*time.Millisecond, waiting("Waiting for CRD addons.k3s.cattle.io"), func(ctx context.Context) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"time"
 
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/kube"
@@ -18,11 +19,21 @@ func (s *server) startKubernetes(ctx context.Context) error {
 		go s.manageLearners(ctx)
 	}
 	images := make(chan error, 1)
-	go func() {
-		images <- kube.Until(ctx, 5*briefly, waiting("Waiting for containerd startup"), imageStore(s.config.runtimeSocket()).load)
-	}()
+	go func() { images <- s.loadImages(ctx) }()
 	awaitImages := func(context.Context) error { return <-images }
 	return runSteps(ctx, s.startAPIServer, s.startControllers, awaitImages, s.startNode)
+}
+
+func (s *server) loadImages(ctx context.Context) error {
+	return kube.Until(ctx, 5*briefly, waiting("Waiting for containerd startup"), imageStore(s.config.runtimeSocket()).load)
+}
+
+// authority is a CA of the cluster's, or an agent's copy of its certificate.
+func (s *server) authority(ca pairFile) pairFile {
+	if s.agent {
+		return agentDir + pairFile("/"+path.Base(string(ca)))
+	}
+	return ca
 }
 
 func (s *server) startAPIServer(ctx context.Context) (err error) {
@@ -64,7 +75,7 @@ func (s *server) startAPIServer(ctx context.Context) (err error) {
 // runClient starts a program that talks to the API server as user.
 func (s *server) runClient(tool string, user pairFile, kubeconfig string, own flags, settings ...string) error {
 	if kubeconfig != user.ownKubeconfig() {
-		if err := user.kubeconfig(kubeconfig, "https://"+apiHost); err != nil {
+		if err := user.kubeconfig(kubeconfig, "https://"+apiHost, s.authority(serverCA)); err != nil {
 			return err
 		}
 	}

@@ -40,8 +40,8 @@ func Main() {
 		return
 	case strings.HasSuffix(title, " init"):
 		err = runLogger(strings.TrimSuffix(title, " init"))
-	case strings.HasSuffix(title, " server"):
-		err = runServer()
+	case strings.HasSuffix(title, " server"), strings.HasSuffix(title, " agent"):
+		err = runServer(strings.HasSuffix(title, " agent"))
 	default:
 		return
 	}
@@ -71,13 +71,13 @@ func launch(binary string, args []string) error {
 		args = append([]string{name}, args...)
 	}
 	if len(args) == 0 {
-		return errors.New("the stand-in has: server, token rotate, kubectl, crictl, ctr, check-config, --version")
+		return errors.New("the stand-in has: server, agent, token rotate, kubectl, crictl, ctr, check-config, --version")
 	}
 	if args[0] == "--version" || args[0] == "-v" {
 		fmt.Printf("k3s version %s\ngo version %s\n", release, runtime.Version())
 		return nil
 	}
-	settings, err := readConfig(configFile)
+	settings, err := readConfigFor(args)
 	if err != nil && args[0] != "check-config" {
 		return err
 	}
@@ -86,8 +86,8 @@ func launch(binary string, args []string) error {
 		return fmt.Errorf("extracting data: %w", err)
 	}
 	switch command, args := args[0], args[1:]; command {
-	case "server":
-		return execServer(binary, bin, settings, handover{release, args})
+	case "server", "agent":
+		return execServer(binary, bin, command, settings, handover{release, args})
 	case "token":
 		return runToken(args)
 	case "kubectl":
@@ -118,15 +118,15 @@ func become(path string, argv ...string) error {
 	return fmt.Errorf("exec %s failed: %w", path, syscall.Exec(path, argv, os.Environ()))
 }
 
-func execServer(binary, bin string, settings config, h handover) error {
+func execServer(binary, bin, role string, settings config, h handover) error {
 	encoded, err := json.Marshal(h)
 	if err := errors.Join(err, settings.addFlags(h.Args), os.Setenv(handoverVariable, string(encoded))); err != nil {
 		return err
 	}
-	if settings.get("log") != "" {
+	if role == "server" && settings.get("log") != "" {
 		return become(bin+"/k3s-server", binary+" init")
 	}
-	return become(bin+"/k3s-server", binary+" server")
+	return become(bin+"/k3s-server", binary+" "+role)
 }
 
 func takeOver() (Release, config, error) {
@@ -134,9 +134,14 @@ func takeOver() (Release, config, error) {
 	if err := json.Unmarshal([]byte(os.Getenv(handoverVariable)), &h); err != nil {
 		return Release{}, nil, err
 	}
-	settings, err := readConfig(configFile)
+	settings, err := readConfigFor(h.Args)
 	if err != nil {
 		return Release{}, nil, err
+	}
+	for key, variable := range map[string]string{"server": "K3S_URL", "token": "K3S_TOKEN", "node-name": "K3S_NODE_NAME"} {
+		if value := os.Getenv(variable); value != "" && settings[key] == nil {
+			settings[key] = []string{value}
+		}
 	}
 	return h.Release, settings, settings.addFlags(h.Args)
 }

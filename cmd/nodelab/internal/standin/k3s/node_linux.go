@@ -39,6 +39,9 @@ func (s *server) startNode(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if s.agent {
+			return errors.Join(network.sync(nodes), s.noteServers(nodes))
+		}
 		return errors.Join(network.sync(nodes), s.removeMembers(ctx, nodes))
 	})
 	if s.config.isSet("disable-kube-proxy") {
@@ -51,19 +54,21 @@ func (s *server) startNode(ctx context.Context) error {
 	}, "kube-proxy-arg")
 }
 
-// checkAgent makes a node password if there is none. An empty one, or a PATH
-// without host-local, keeps the node from starting.
+// checkAgent keeps the node from starting without a password, or with no host-local on PATH.
 func checkAgent(context.Context) error {
+	_, err := exec.LookPath("host-local")
+	return errors.Join(ensureNodePassword(), err)
+}
+
+// ensureNodePassword makes one if there is none. An empty one is an error.
+func ensureNodePassword() error {
 	if !exists(nodePasswordFile) {
-		if err := write(nodePasswordFile, []byte(randomHex(32)+"\n")); err != nil {
-			return err
-		}
+		return write(nodePasswordFile, []byte(randomHex(32)+"\n"))
 	}
 	if readLine(nodePasswordFile) == "" {
 		return errors.New("node password not set")
 	}
-	_, err := exec.LookPath("host-local")
-	return err
+	return nil
 }
 
 func (s *server) startKubelet() error {
@@ -82,7 +87,7 @@ failSwapOn: false
 registryPullQPS: 0
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 50Mi}
-`, clientCA.cert(), kubeletServing.cert(), kubeletServing.key(), "unix://"+s.config.runtimeSocket(),
+`, s.authority(clientCA).cert(), kubeletServing.cert(), kubeletServing.key(), "unix://"+s.config.runtimeSocket(),
 		s.config.get("cluster-dns"), s.config.get("cluster-domain"), runDir))
 	if err != nil {
 		return err
@@ -100,7 +105,7 @@ evictionHard: {memory.available: 50Mi}
 func (s *server) adoptNode(ctx context.Context) error {
 	ref := kube.Node.Named(s.node)
 	node, err := s.api.Get(ctx, ref)
-	if err != nil || node.Deleted() {
+	if err != nil || node.Deleted() || s.agent {
 		return err
 	}
 	return errors.Join(

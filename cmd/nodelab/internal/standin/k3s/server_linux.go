@@ -18,6 +18,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
+
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/kube"
 )
 
@@ -28,11 +30,12 @@ const (
 	briefly = 100 * time.Millisecond
 )
 
-// server is one run of "k3s server". The steps of its start set its fields;
+// server is one run of "k3s server", or of "k3s agent". The steps of its start set its fields;
 // what runs beside them reads only those that were set before it began.
 type server struct {
 	release Release
 	config  config
+	agent   bool
 	node    string
 	ip      netip.Addr
 	// token is what this run was started with. It accepts no other.
@@ -69,20 +72,22 @@ type orderly struct{ error }
 // errSignalled is the one reason that k3s does not log.
 var errSignalled = orderly{errors.New("signal received")}
 
-func runServer() error {
+func runServer(agent bool) error {
 	release, settings, err := takeOver()
 	if err != nil {
 		return err
 	}
 	ctx, end := context.WithCancelCause(context.Background())
 	defer end(nil)
-	s := &server{release: release, config: settings, end: end}
+	s := &server{release: release, config: settings, agent: agent, end: end}
 	s.handleSignals()
-	logf("info", "Starting k3s %s", release)
-	steps := []step{s.identify, s.startContainerd, s.openDatastore, s.startKubernetes}
-	if settings.isSet("cluster-reset") {
+	title, steps := "k3s", []step{s.identify, s.startContainerd, s.openDatastore, s.startKubernetes, notifySystemd}
+	if agent {
+		title, steps = "k3s agent", append(s.agentSteps(), notifySystemd)
+	} else if settings.isSet("cluster-reset") {
 		steps = []step{s.identify, s.reset}
 	}
+	logf("info", "Starting %s %s", title, release)
 	if err := runSteps(ctx, steps...); err != nil {
 		end(err)
 	}
@@ -99,6 +104,11 @@ func runServer() error {
 	s.stopChildren()
 	<-pause
 	return nil
+}
+
+func notifySystemd(context.Context) error {
+	_, err := daemon.SdNotify(false, daemon.SdNotifyReady)
+	return err
 }
 
 func (s *server) handleSignals() {

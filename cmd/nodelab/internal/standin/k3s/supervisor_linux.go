@@ -39,6 +39,7 @@ func (s *server) listen(context.Context) error {
 	mux.Handle("/v1-k3s/server-bootstrap", s.as("server", s.serveBootstrap))
 	mux.Handle("GET /db/info", s.as("server", s.serveMembers))
 	mux.Handle("PUT /v1-k3s/token", s.as("server", s.serveRotation))
+	s.serveAgents(mux)
 
 	s.serving = loadServing(s.apiHosts())
 	listener, err := tls.Listen("tcp", ":6443", &tls.Config{
