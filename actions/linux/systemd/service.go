@@ -81,20 +81,21 @@ func (s Service) Install(ctx context.Context, self string) ([]actions.Task, erro
 	if !files.Present(s.FS, actions.SettingsFile) {
 		tasks = append(tasks, s.write("Write %s, which asks for no change.", actions.SettingsFile, "profile: linux\n", 0o644))
 	}
-	adopting := former.name != "" && !files.Present(s.FS, unitFile)
-	if adopting {
+	if former.name != "" && !files.Present(s.FS, unitFile) {
 		arguments, environment, err := former.settings()
 		if err := cmp.Or(err, s.CheckAdoption(arguments)); err != nil {
 			return nil, fmt.Errorf("cannot take over %s: %w", former.name, err)
 		}
 		tasks = append(tasks,
 			s.write("Write the arguments of "+former.name+" to %s.", s.Layout.Override, string(arguments), 0o600),
-			s.write("Write its environment to %s.", environmentFile, environment, 0o600),
-			s.write("Keep it from starting beside the runner, by %s.", former.fence(), "[Unit]\nConditionPathExists=!"+unitFile+"\n", 0o644))
+			s.write("Write its environment to %s.", environmentFile, environment, 0o600))
+	}
+	if former.name != "" {
+		tasks = append(tasks, s.write("Keep "+former.name+" from starting beside the runner, by %s.", former.fence(), "[Unit]\nConditionPathExists=!"+unitFile+"\n", 0o644))
 	}
 	tasks = append(tasks,
 		actions.Task{What: "Enable " + unitName + ".", Do: func(context.Context) error { return files.Link(s.FS, unitFile, unitLink) }},
-		s.write("Write %s.", unitFile, unit, 0o644), s.systemctl("Have systemd read its units again.", "daemon-reload"))
+		s.write("Write %s.", unitFile, unit, 0o644), s.reload())
 	if former.name != "" {
 		tasks = append(tasks, s.systemctl("Stop "+former.name+". Its pods run on.", "stop", former.name))
 	}
@@ -108,6 +109,9 @@ func (s Service) Uninstall(ctx context.Context, purge bool) (tasks []actions.Tas
 		return nil, err
 	}
 	fenced := former.name != "" && files.Present(s.FS, former.fence())
+	if former.name != "" && !fenced && !purge && !files.Present(s.FS, unitFile) { // k3s and its pods are that unit's
+		return []actions.Task{s.remove(Program)}, nil
+	}
 	handsBack := fenced && !purge && former.isAgent() == (s.Memory().Stage == actions.StageAgent)
 	if handsBack && !s.Resting && files.Present(s.FS, record) {
 		return nil, fmt.Errorf(`the node is in the middle of a change, which %s could not finish; "noderunner status" says more`, former.name)
@@ -125,12 +129,12 @@ func (s Service) Uninstall(ctx context.Context, purge bool) (tasks []actions.Tas
 	default:
 		tasks = append(tasks, actions.Task{What: "End every pod.", Do: s.EndPods})
 	}
-	tasks = append(tasks, s.remove(unitFile, unitLink), s.systemctl("Have systemd read its units again.", "daemon-reload"))
+	tasks = append(tasks, s.remove(unitFile, unitLink), s.reload())
 	if handsBack {
 		tasks = append(tasks, s.systemctl("Start "+former.name+". The pods run on.", "start", former.name))
 	}
 	if fenced {
-		tasks = append(tasks, s.remove(former.fence()))
+		tasks = append(tasks, s.remove(former.fence()), s.reload())
 	}
 	if purge {
 		tasks = append(tasks, s.purge())
@@ -202,6 +206,10 @@ func (s Service) write(sentence, name, text string, mode fs.FileMode) actions.Ta
 
 func (s Service) remove(names ...string) actions.Task {
 	return actions.Task{What: "Remove " + strings.Join(names, " and ") + ".", Do: func(context.Context) error { return files.Remove(s.FS, names...) }}
+}
+
+func (s Service) reload() actions.Task {
+	return s.systemctl("Have systemd read its units again.", "daemon-reload")
 }
 
 func (s Service) systemctl(sentence string, args ...string) actions.Task {

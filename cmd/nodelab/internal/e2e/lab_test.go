@@ -121,7 +121,7 @@ func (l lab) logEvidence() {
 		name := filepath.Base(filepath.Dir(console))
 		text, _ := os.ReadFile(console)
 		inside := l.node(name).try(`noderunner status; noderunner history | tail -n 40; kubectl --request-timeout=5s get nodes,pods -A -o wide
-			tail -n 40 /persist/kubelog/k3s-install.log /persist/kubelog/k3s.log | cut -c -600`)
+			tail -n 40 /persist/kubelog/k3s-install.log /persist/kubelog/k3s.log /var/log/noderunner.log /var/log/k3s/k3s.log | cut -c -600`)
 		l.t.Logf("%s:\n%s\n%s\n%s", name, text[max(0, len(text)-3000):], inside.stdout, inside.stderr)
 	}
 }

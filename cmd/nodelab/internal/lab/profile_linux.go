@@ -41,7 +41,10 @@ func kinds() map[Profile]kind {
 			kubeconfig: actions.KubeconfigFile, stage: Lab.stageK3sReleases, furnish: furnishEVE, start: startEVE,
 			k3s: true,
 		},
-		Linux: {kubeconfig: linux.Kubeconfig, stage: Lab.stageK3sReleases, furnish: furnishHost, runFlags: []string{"--profile", "linux"}, k3s: true},
+		Linux: {
+			kubeconfig: actions.KubeconfigFile + ":" + linux.Kubeconfig, stage: Lab.stageK3sReleases, furnish: furnishHost,
+			runFlags: []string{"--profile", "linux"}, k3s: true,
+		},
 		Cloud: {kubeconfig: cloud.Kubeconfig, stage: Lab.stageCloud, furnish: furnishCloud, runFlags: []string{"--profile", "cloud"}},
 	}
 }
