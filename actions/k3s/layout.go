@@ -121,8 +121,8 @@ func (l Layout) command(role string, args ...string) actions.Command {
 	if l.Config != "" {
 		args = append([]string{"--config=" + l.Config}, args...)
 	}
-	// Embedded etcd lives on the latency of its syncs. What systemd wants to hear, it hears from the runner.
-	return actions.Command{Path: l.Binary, Args: append([]string{role}, args...), UrgentIO: true, Env: []string{"NOTIFY_SOCKET=", "WATCHDOG_USEC="}}
+	// Embedded etcd lives on the latency of its syncs.
+	return actions.Command{Path: l.Binary, Args: append([]string{role}, args...), UrgentIO: true}
 }
 
 // firstBootWork lists all by which a node is known to have come some way through first boot.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -42,8 +43,12 @@ func newLauncher(cfg Config, changes *actions.Signal) *launcher {
 	return l
 }
 
+// environ lets no child speak to systemd, which is to hear only from the runner.
 func (l *launcher) environ(c actions.Command) []string {
-	return slices.Concat(os.Environ(), l.env, c.Env)
+	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "NOTIFY_SOCKET=") || strings.HasPrefix(variable, "WATCHDOG_")
+	})
+	return slices.Concat(inherited, l.env, c.Env)
 }
 
 func (l *launcher) Daemon(name string) actions.Daemon {

@@ -112,7 +112,9 @@ func checkAdoption(t *testing.T, l lab) {
 	n.sh("noderunner install")
 	assert.Equal(t, "inactive", n.sh("systemctl is-active k3s || true"))
 	assert.Contains(t, n.sh("pgrep -ax kubelet"), "--max-pods=77")
-	assert.Contains(t, n.sh("tr '\\0' ' ' </proc/$(pgrep -x kubelet)/environ"), "NO_PROXY=shed.example")
+	environment := n.sh("tr '\\0' ' ' </proc/$(pgrep -x kubelet)/environ")
+	assert.Contains(t, environment, "NO_PROXY=shed.example")
+	assert.NotContains(t, environment, "NOTIFY_SOCKET")
 	n.awaitPod("workload")
 	require.Equal(t, pod, n.sh(workloadProcess))
 
