@@ -30,9 +30,9 @@ const (
 type space struct {
 	fragmented bool
 	notBefore  time.Duration
-	// full says that NOSPACE is raised.
-	full      bool
-	fullSince time.Duration
+	// full says that NOSPACE was raised at the last look that etcd answered, lookedAt.
+	full                bool
+	fullSince, lookedAt time.Duration
 	// revision is that of the last look near the quota.
 	revision int64
 	problem  error
@@ -104,6 +104,11 @@ func (s *Steps) fullFor() time.Duration {
 	return 0
 }
 
+// waived gives [actions.Round.Waived]. An alarm that has not been seen lately may have ended.
+func (s *Steps) waived() bool {
+	return s.fullFor() >= waiveAfter && s.Clock.Uptime()-s.spaceSeen().lookedAt < orderLimit
+}
+
 // WatchSpace implements [actions.SpaceKeeper]. With room to spare, it makes one call, which
 // etcd answers from its memory.
 func (s *Steps) WatchSpace(ctx context.Context) error {
@@ -148,7 +153,7 @@ func (s *Steps) tendSpace(ctx context.Context, own usage) error {
 		if !seen.full {
 			seen.fullSince = now
 		}
-		seen.full, seen.problem, seen.revision = full, problem, 0
+		seen.full, seen.problem, seen.revision, seen.lookedAt = full, problem, 0, now
 		seen.fragmented = !full && own.wasteful() && problem == nil && now >= seen.notBefore
 		if own.near() {
 			seen.revision = own.Revision

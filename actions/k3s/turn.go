@@ -30,7 +30,7 @@ func (s *Steps) round() actions.Round {
 	s.mu.Lock()
 	r := s.turns.round
 	s.mu.Unlock()
-	r.Shut, r.Waived = s.shut(), s.fullFor() >= waiveAfter
+	r.Shut, r.Waived = s.shut(), s.waived()
 	return r
 }
 

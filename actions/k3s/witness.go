@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"net/netip"
 	"slices"
 	"time"
@@ -27,6 +28,8 @@ type witness struct {
 	actions.Peer
 	// alive says that its k3s answers and holds the token, and kin that it has this node's CA.
 	alive, kin bool
+	// refuses says that it has another token.
+	refuses bool
 	// lists says that its etcd has this node, at its present address.
 	lists bool
 	// serves says that it has quorum, in the history that began with reset.
@@ -46,12 +49,21 @@ func (s *Steps) canvass(ctx context.Context, join Join, insist bool) []witness {
 	if !slices.ContainsFunc(peers, func(p actions.Peer) bool { return p.Address == join.JoinServer }) && join.JoinServer != join.Address.Addr() {
 		peers = append(peers, actions.Peer{Address: join.JoinServer, Former: true}) // it has moved, or is yet to be noted
 	}
+	tokens := s.keyring().tokens() // while the token changes, each peer takes only the one that it started with
+	if len(tokens) == 0 {
+		tokens = []Token{join.Token}
+	}
 	witnesses, heard := make([]witness, len(peers)), make([]chan struct{}, len(peers))
 	for i, peer := range peers {
 		heard[i] = make(chan struct{})
 		s.Clock.Go(func() {
 			defer close(heard[i])
-			witnesses[i] = s.question(ctx, peer, join, insist)
+			join := join
+			for _, join.Token = range tokens {
+				if witnesses[i] = s.question(ctx, peer, join, insist); !witnesses[i].refuses {
+					break
+				}
+			}
 		})
 	}
 	for _, done := range heard {
@@ -68,6 +80,7 @@ func (s *Steps) question(ctx context.Context, peer actions.Peer, join Join, insi
 	}
 	w.alive, w.kin = true, bytes.Equal(server.Authority, s.ownAuthority())
 	members, err := server.Members(ctx)
+	w.refuses = errors.Is(err, k3sapi.ErrWrongToken)
 	w.lists = slices.ContainsFunc(members, func(m k3sapi.Member) bool {
 		return m.Address() == join.Address.Addr() && (m.Name == "" || s.ownsMember(m.Name))
 	})

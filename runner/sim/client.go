@@ -110,6 +110,8 @@ func (n *Node) auditWrites() {
 			live = append(live, s.Datastore.Store)
 		} else if cluster, _ := w.Fleet.ClusterOnDisk(disk); cluster != nil {
 			live = append(live, cluster.Store)
+		} else if listed := w.listing(peer); listed != nil && k3s.EtcdFlaw(disk) != nil { // it has kept what the damage left
+			live = append(live, listed.Store)
 		} else if store := peer.storeOnDisk(disk); store != nil {
 			live = append(live, store)
 		}

@@ -39,9 +39,13 @@ func (w *World) AskForOverride(override string) {
 	}
 }
 
-// ChangeToken makes the controller give the first node's cluster another token.
+// ChangeToken makes the controller give the cluster another token.
 func (w *World) ChangeToken() {
-	c := *w.Nodes[0].Wish
+	i := slices.IndexFunc(w.Nodes, func(n *Node) bool { return n.Wish != nil })
+	if i < 0 {
+		return
+	}
+	c := *w.Nodes[i].Wish
 	c.Token = fmt.Sprintf("rotatedClusterToken%04d", len(w.Controller.Clusters))
 	w.Controller.Clusters = append(w.Controller.Clusters, &c)
 	w.Say("", "the controller changes the token")
@@ -121,7 +125,13 @@ func upkeepHistory(members int) Scenario {
 			w.Fleet.Defects[crashing] = k3s.Crashes
 			chores := []func(){
 				func() { w.AskForRelease(PatchedK3s) }, func() { w.AskForRelease(NextK3s) }, func() { w.AskForRelease(crashing) },
-				func() { w.AskForOverride(GoodOverride) }, func() { w.AskForOverride(BadOverride) },
+				func() { w.AskForOverride(GoodOverride) },
+				func() {
+					w.AskForOverride(BadOverride)
+					for _, n := range w.Nodes {
+						n.correctOverride()
+					}
+				},
 				func() { w.FillEtcd(85) }, func() { w.FillEtcd(101) },
 				w.ChangeToken, sync.OnceFunc(func() { w.age(); w.Pass(time.Hour - w.Site.Elapsed()%time.Hour) }),
 			}

@@ -54,7 +54,7 @@ func (c etcdClient) server(ctx context.Context) (*Server, error) {
 		return nil, err
 	}
 	s := c.fleet.servers[c.machine.Dial(c.address)]
-	if s == nil || s.Cluster == nil || s.Datastore == nil || s.Cluster.find(s.member) == nil || s.defragmenting {
+	if s == nil || s.Cluster == nil || s.Datastore == nil || s.Cluster.find(s.member) == nil || s.defragmenting || s.stopping { // k3s closes etcd first
 		return nil, fmt.Errorf("etcd at %v is unavailable", netip.AddrPortFrom(c.address, 2379))
 	}
 	if ca := TLSDir + "/etcd/server-ca.crt"; s.Machine != c.machine && s.Text(ca) != c.machine.Text(ca) {
