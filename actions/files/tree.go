@@ -58,7 +58,7 @@ func Remove(fsys actions.FS, names ...string) error {
 		}
 		var mounts []string
 		if info.IsDir() {
-			if mounts, err = fsys.MountPoints(); err != nil {
+			if mounts, err = MountsIn(fsys, name); err != nil {
 				return err
 			}
 		}
@@ -182,8 +182,9 @@ func (c copier) run(ctx context.Context, source, target string) error {
 
 func (c copier) unsynced(ctx context.Context, source, target string) error {
 	fsys := c.fsys
-	mounts, err := fsys.MountPoints()
-	if err != nil {
+	inSource, err := MountsIn(fsys, source)
+	inTarget, targetErr := MountsIn(fsys, target)
+	if err := errors.Join(err, targetErr); err != nil {
 		return err
 	}
 	if _, err := fsys.Lstat(source); err != nil {
@@ -192,7 +193,7 @@ func (c copier) unsynced(ctx context.Context, source, target string) error {
 	if err := MakeDir(fsys, path.Dir(target)); err != nil {
 		return err
 	}
-	c.mounts = slices.DeleteFunc(slices.Clone(mounts), func(m string) bool { return m == source || m == target })
+	c.mounts = slices.DeleteFunc(slices.Concat(inSource, inTarget), func(m string) bool { return m == source || m == target })
 	c.linked = map[uint64]string{}
 	if err := c.copy(ctx, source, target); err != nil {
 		return fmt.Errorf("copy %s to %s: %w", source, target, err)

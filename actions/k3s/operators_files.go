@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -30,6 +31,21 @@ type entry [2]*yaml.Node
 
 func (e entry) key() string { return strings.TrimSuffix(e[0].Value, "+") }
 
+// unsupported reports whether it moves or removes something that the steps rely on.
+func (e entry) unsupported() bool {
+	switch value := e[1].Value; e.key() {
+	case "data-dir":
+		return path.Clean(value) != DataDir
+	case "https-listen-port":
+		return value != strconv.Itoa(apiPort)
+	case "datastore-endpoint", "container-runtime-endpoint":
+		return value != ""
+	case "with-node-id", "docker", "rootless", "disable-agent", "disable-etcd", "disable-apiserver":
+		return isTrue(value)
+	}
+	return false
+}
+
 // operatorsEntries returns those of k3s's usual files in the order in which k3s reads them,
 // and then those of [Layout.Override], or of the content that it is planned to get.
 func (s *Steps) operatorsEntries(planned []byte) (entries []entry, err error) {
@@ -46,8 +62,8 @@ func (s *Steps) operatorsEntries(planned []byte) (entries []entry, err error) {
 		}
 		for pair := range slices.Chunk(rootOf(content).Content, 2) {
 			e := entry{plain(pair[0], 0), plain(pair[1], 1)}
-			if key, value := e.key(), e[1].Value; key == "data-dir" && path.Clean(value) != DataDir || key == "with-node-id" && isTrue(value) {
-				return nil, input.Remediable(s.Terms.fill(overrideInvalid), name, "not applied: line %d: the runner cannot look after a k3s with %s", pair[0].Line, key)
+			if e.unsupported() {
+				return nil, input.Remediable(s.Terms.fill(overrideInvalid), name, "not applied: line %d: the runner cannot look after a k3s with %s", pair[0].Line, e.key())
 			}
 			entries = append(entries, e)
 		}

@@ -104,7 +104,10 @@ func (s *Steps) checkEtcd(ctx context.Context) error {
 	s.noteQuorum(s.judgeQuorum(ctx, m, join, own, witnesses), rival)
 
 	switch {
-	case own.damaged(), !own.present, !best.serves, best.lists:
+	case own.damaged(), !own.present, !best.serves:
+	case best.kin && own.silentFor >= strangerPatience && s.refusesAllTokens():
+		return actions.Damage{Path: EtcdDir, Why: "it has caught up with a token that the cluster has had only for a while, and that this node does not know"}
+	case best.lists:
 	case best.reset.After(m.Reset):
 		return actions.Damage{Path: EtcdDir, Why: "it is the history from before the cluster was recovered at " + best.reset.Time.UTC().Format(time.RFC3339)}
 	case s.Cluster.Wanted() && (m.Stage == actions.StageJoining || best.kin && own.leaderless && own.silentFor >= strangerPatience):

@@ -93,6 +93,12 @@ func (s *Steps) countRefusal() {
 	})
 }
 
+// refusesAllTokens reports whether k3s has refused each token of a member's twice.
+func (s *Steps) refusesAllTokens() bool {
+	last, tokens := s.last(), len(s.keyring().tokens())
+	return tokens > 0 && last.cause.text == wrongToken && last.refusals >= 2*tokens
+}
+
 // tokenInput is the token's part in what makes a start outdated. For a member it changes only
 // while k3s refuses its token, since any other restart for a new one waits for its turn.
 func (s *Steps) tokenInput(join Join) Token {

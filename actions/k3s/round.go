@@ -80,7 +80,7 @@ func (s *Steps) look(ctx context.Context) (v survey, err error) {
 }
 
 // judge lets the Lease run out only while its holder is healthy or long away. One that is
-// down cannot renew it, and may be in the middle of a trial.
+// down cannot renew it, and may be in the middle of a trial. Nor can any while etcd has an alarm.
 func (v *survey) judge(self string, lasted func(sight) time.Duration) {
 	holderDown, awaited := false, false
 	for _, c := range v.roll.others {
@@ -102,7 +102,7 @@ func (v *survey) judge(self string, lasted func(sight) time.Duration) {
 	if !awaited {
 		v.needed = cmp.Or(v.needed, v.roll.quorumFault())
 	}
-	if v.holder != "" && v.holder != self && (holderDown || lasted(sight{version: v.version}) < leaseLasts) {
+	if v.holder != "" && v.holder != self && (holderDown || v.roll.own.Alarmed || lasted(sight{version: v.version}) < leaseLasts) {
 		v.taken = fmt.Errorf("its turn, while %s has the turn for %v", v.holder, v.Work)
 	}
 }

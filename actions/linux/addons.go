@@ -56,7 +56,7 @@ func (n *Node) addOns() (all []addOn, err error) {
 		}
 	}
 	on, urls, versions := n.settings.AddOns, n.settings.URLs, n.settings.Versions
-	known(on.Multus, "multus", urls.Multus, versions.Multus, "deployments/multus-daemonset.yaml")
+	known(on.Multus, "multus", urls.Multus, versions.Multus, "deployments/multus-daemonset.yml")
 	known(on.KubeVirt, "kubevirt", urls.KubeVirt, versions.KubeVirt, "kubevirt-operator.yaml", "kubevirt-cr.yaml")
 	known(on.CDI, "cdi", urls.CDI, versions.CDI, "cdi-operator.yaml", "cdi-cr.yaml")
 	known(on.Longhorn, "longhorn", urls.Longhorn, versions.Longhorn, "deploy/longhorn.yaml")
@@ -201,15 +201,16 @@ func (n *Node) manifest(ctx context.Context, a addOn, source actions.ManifestSou
 // fitMultus points it at k3s's CNI directories, and at its own release: the manifest of each names a moving tag.
 func fitMultus(content []byte, version string) ([]byte, error) {
 	const configs, auto = k3s.DataDir + "/agent/etc/cni/net.d", `"--multus-conf-file=auto"`
-	before, _, found := bytes.Cut(content, []byte(auto))
-	if !found || !bytes.Contains(content, []byte("path: /etc/cni/net.d")) {
+	at := bytes.LastIndex(content, []byte(auto)) // a comment quotes it earlier
+	if at < 0 || !bytes.Contains(content, []byte("path: /etc/cni/net.d")) {
 		return nil, errors.New("it is not laid out as the releases of Multus that this runner knows")
 	}
+	added := string(content[bytes.LastIndexByte(content[:at], '\n'):at]) + `"--multus-kubeconfig-file-host=` + configs + `/multus.d/multus.kubeconfig"`
+	at += len(auto)
 	return []byte(strings.NewReplacer(
 		"path: /etc/cni/net.d", "path: "+configs, "path: /opt/cni/bin", "path: "+k3s.DataDir+"/data/cni",
 		"multus-cni:snapshot", "multus-cni:"+version, "multus-cni:stable", "multus-cni:"+version,
-		auto, auto+string(before[bytes.LastIndexByte(before, '\n'):])+`"--multus-kubeconfig-file-host=`+configs+`/multus.d/multus.kubeconfig"`,
-	).Replace(string(content))), nil
+	).Replace(string(content[:at]) + added + string(content[at:]))), nil
 }
 
 // WatchNode implements [actions.Monitor]. A node is ready only with its known add-ons at work,

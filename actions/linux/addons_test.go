@@ -140,6 +140,7 @@ func TestFitMultus(t *testing.T) {
 		volumes: [{hostPath: {path: ` + configs + `}}, {hostPath: {path: /var/lib/rancher/k3s/data/cni}}]}}}}`
 	for name, text := range map[string]string{
 		"snapshot": multus, "stable": strings.Replace(multus, "snapshot", "stable", 1), "CRLF": strings.ReplaceAll(multus, "\n", "\r\n"),
+		"a comment quotes the flag": "# Change the line\n  # - \"--multus-conf-file=auto\"\n" + multus,
 	} {
 		fitted, err := fitMultus([]byte(text), "v4.2.2")
 		require.NoError(t, err, name)
@@ -149,4 +150,16 @@ func TestFitMultus(t *testing.T) {
 		_, err := fitMultus([]byte(strings.Replace(multus, missing, "other", 1)), "v4.2.2")
 		assert.ErrorContains(t, err, "not laid out as", missing)
 	}
+}
+
+func TestApplyAddOns_MultusMaySkipAMinor(t *testing.T) {
+	onNode(t, "v4.0 to v4.2", func(t *testing.T, r *rig) {
+		r.settings.AddOns.Multus = true
+		for _, version := range []string{"v4.0.2", "v4.2.2"} {
+			r.settings.Versions.Multus = version
+			r.publish(r.settings.URLs.Multus+"/"+version+"/deployments/multus-daemonset.yml", multus)
+			require.NoError(t, r.ApplyAddOns(r.ctx))
+			assert.Contains(t, r.object(actions.Ref{Kind: kube.DaemonSet, Namespace: "kube-system", Name: "kube-multus-ds"}), "multus-cni:"+version)
+		}
+	})
 }

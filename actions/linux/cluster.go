@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -143,13 +142,4 @@ func (n *Node) ForsakeCluster(ctx context.Context) error {
 		entry.Holds = actions.HoldsNoDatastore
 	}
 	return errors.Join(n.Forsake(ctx, entry, joinFile), n.SyncDatastore(ctx))
-}
-
-// CheckAdoption says why the runner could not run a k3s that has these arguments, or is nil.
-func (n *Node) CheckAdoption(arguments []byte) error {
-	given, err := n.OperatorsSettings(arguments)
-	if err == nil && files.Present(n.FS, k3s.EtcdWAL) && given["flannel-iface"] != "" && given["node-ip"] == "" {
-		return fmt.Errorf("set %w", errNeedsNodeIP)
-	}
-	return err
 }

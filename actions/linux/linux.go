@@ -23,8 +23,12 @@ import (
 )
 
 const (
-	// StoreDir holds the record and the journal, and LogFile is the runner's own.
-	StoreDir, LogFile = "/var/lib/noderunner", "/var/log/noderunner.log"
+	// StoreDir holds the journal and the record.
+	StoreDir = "/var/lib/noderunner"
+	// RecordFile is missing until a runner has looked after the host.
+	RecordFile = StoreDir + "/state.json"
+	// LogFile is the runner's own.
+	LogFile = "/var/log/noderunner.log"
 	// Kubeconfig leads to that of a server's administrator, or of an agent's kubelet.
 	Kubeconfig = actions.RunDir + "/kubeconfig"
 

@@ -38,6 +38,9 @@ func roles() map[actions.LinuxRole]actions.Role {
 // known. Its error says why some of the configuration is not followed.
 func (n *Node) wish() (wanted k3s.Join, unclear bool, err error) {
 	c, m := n.settings.Cluster, n.Memory()
+	if !m.Committed && !files.Present(n.FS, RecordFile) {
+		m = n.Found()
+	}
 	role := roles()[c.Role]
 	w, err := n.wantedWay()
 	refuse := func(format string, args ...any) (k3s.Join, bool, error) {
@@ -183,8 +186,9 @@ func (c cluster) Join() (k3s.Join, error) {
 // host has that, or else that of the default route.
 func (c cluster) address() (netip.Addr, error) {
 	if chosen := c.SettingInUse("node-ip"); chosen != "" {
-		return netip.ParseAddr(chosen)
-	} else if c.SettingInUse("flannel-iface") != "" {
+		first, _, _ := strings.Cut(chosen, ",")
+		return netip.ParseAddr(strings.TrimSpace(first))
+	} else if needsNodeIP(c.SettingInUse) {
 		return netip.Addr{}, errNeedsNodeIP
 	}
 	if known := c.Memory().JoinedAs; known.IsValid() {
@@ -195,7 +199,12 @@ func (c cluster) address() (netip.Addr, error) {
 	return c.Network.DefaultAddress()
 }
 
-const errNeedsNodeIP input.Pending = "node-ip in " + k3s.ConfigFile + ", which a server of a cluster needs beside flannel-iface"
+const errNeedsNodeIP input.Pending = "node-ip in " + k3s.ConfigFile + ", which a server of a cluster needs beside flannel-iface or two families of addresses"
+
+// needsNodeIP reports whether k3s would choose other addresses than that of the default route.
+func needsNodeIP(setting func(key string) string) bool {
+	return setting("flannel-iface") != "" || strings.Contains(setting("cluster-cidr"), ",")
+}
 
 func (c cluster) Wanted() bool {
 	if m := c.Memory(); m.Committed {

@@ -33,7 +33,7 @@ func installCommand(s site, p profile) *cobra.Command {
 until k3s is ready. A k3s that get.k3s.io has installed is taken over with its
 data, arguments and environment, and its pods run on. Run it again to update the
 runner. The node goes on if this command is interrupted while it waits.`,
-		Example: "  noderunner install --dry-run\n  sudo noderunner install",
+		Example: "  sudo noderunner install --dry-run\n  sudo noderunner install",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, cfg, err := configFlags{profile: p.Name}.load(s)
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -44,7 +44,7 @@ runner. The node goes on if this command is interrupted while it waits.`,
 				return err
 			}
 			out, findings := cmd.OutOrStdout(), tools.Examine()
-			if slices.ContainsFunc(findings, func(f actions.Finding) bool { return f.Verdict == actions.Failed }) {
+			if !p.hasRun(s.files()) && slices.ContainsFunc(findings, func(f actions.Finding) bool { return f.Verdict == actions.Failed }) {
 				return errors.Join(errors.New("nothing is installed, since a check has failed"), screen(out, s.clock().Now()).Findings(out, findings))
 			}
 			self, err := os.Executable()

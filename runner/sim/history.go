@@ -189,7 +189,7 @@ func (w *World) askAtRandom() {
 // first boot on it and so has no other to go back to.
 func (n *Node) correctRelease() {
 	bad := n.K3sVersion
-	if n.world.Fleet.Defects[bad] != k3s.Relapses {
+	if n.world.Fleet.Defects[bad] == k3s.Sound {
 		return
 	}
 	n.Site.After(time.Hour, func() {

@@ -215,6 +215,8 @@ func (n *Node) checkShedding() {
 	}
 	own, name := w.Fleet.ClusterOnDisk(n.Files)
 	listed := own == c && slices.ContainsFunc(c.Members, func(m k3s.Member) bool { return m.Name == name })
+	stale := c.StaleToken(name) // the node has neither started with it nor been told to keep it
+	locked := stale != "" && n.Wish != nil && stale != n.Wish.Token && !strings.Contains(n.Text(k3s.TokenFile), stale)
 	voters, holders := 0, 0
 	for _, m := range c.Members {
 		if peer := w.named(m.Node); !m.Learner {
@@ -223,7 +225,7 @@ func (n *Node) checkShedding() {
 		}
 	}
 	switch {
-	case listed && k3s.EtcdFlaw(n.Files) == nil && !n.corrupt() && !n.moved(c):
+	case listed && k3s.EtcdFlaw(n.Files) == nil && !n.corrupt() && !n.moved(c) && !locked:
 		n.violate("I2", "removes its etcd member, though its cluster %s is wanted", l.member)
 	case own != nil && !listed, len(c.Members) == 1:
 	case 2*holders <= voters && !w.serves(c):

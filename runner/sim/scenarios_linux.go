@@ -13,8 +13,11 @@ import (
 	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
-// K3sConfig and Registries are the files of a Linux host's user.
-const K3sConfig, Registries = "/etc/rancher/k3s/config.yaml", "/etc/rancher/k3s/registries.yaml"
+// The files of a Linux host's user.
+const (
+	K3sConfig  = "/etc/rancher/k3s/config.yaml"
+	Registries = "/etc/rancher/k3s/registries.yaml"
+)
 
 // Hosts is an origin of nodes with the linux profile. In a cluster, the first three are servers.
 func Hosts(nodes int, stage Stage) Origin { return Origin{Nodes: nodes, Stage: stage, Linux: true} }

@@ -123,15 +123,17 @@ func upkeepHistory(members int) Scenario {
 		Play: func(w *World) {
 			const crashing = "v1.34.8+k3s1"
 			w.Fleet.Defects[crashing] = k3s.Crashes
-			chores := []func(){
-				func() { w.AskForRelease(PatchedK3s) }, func() { w.AskForRelease(NextK3s) }, func() { w.AskForRelease(crashing) },
-				func() { w.AskForOverride(GoodOverride) },
-				func() {
-					w.AskForOverride(BadOverride)
+			corrected := func(ask func(string), bad string, correct func(*Node)) func() {
+				return func() {
+					ask(bad)
 					for _, n := range w.Nodes {
-						n.correctOverride()
+						correct(n)
 					}
-				},
+				}
+			}
+			chores := []func(){
+				func() { w.AskForRelease(PatchedK3s) }, func() { w.AskForRelease(NextK3s) }, corrected(w.AskForRelease, crashing, (*Node).correctRelease),
+				func() { w.AskForOverride(GoodOverride) }, corrected(w.AskForOverride, BadOverride, (*Node).correctOverride),
 				func() { w.FillEtcd(85) }, func() { w.FillEtcd(101) },
 				w.ChangeToken, sync.OnceFunc(func() { w.age(); w.Pass(time.Hour - w.Site.Elapsed()%time.Hour) }),
 			}

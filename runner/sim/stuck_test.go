@@ -108,6 +108,17 @@ func TestToken_AMemberThatMissedTheChangeLeavesAndReturns(t *testing.T) {
 	assert.Same(t, w.Nodes[0].Server().Cluster, n.Server().Cluster)
 }
 
+func TestUpkeep_HistoriesThatOnceBrokeAnInvariant(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a removed member has yet to settle on a new token": 64,
+		"an alarm has ended while the member was down":      77,
+		"the canary cannot write its verdict":               424,
+		"the token changes twice while a member catches up": 478,
+	} {
+		assert.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "upkeep-history-3"), Seed: seed}).Err(), name)
+	}
+}
+
 func TestTurn_TheNextIsOverBeforeTheEndOfTheLastIsSeen(t *testing.T) {
 	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "rolling-update"), Faults: []sim.Fault{{Kind: sim.Blink, At: 9}}}).Err())
 }

@@ -84,12 +84,20 @@ func (n *Node) checkCanary(s *k3s.Server) {
 	default:
 		return
 	}
+	if n.turn.bad == bad && n.turn.badIn == n.turn.stopped.Cluster {
+		return // its trial goes on
+	}
 	n.turn.bad, n.turn.badIn = bad, n.turn.stopped.Cluster
 	for _, peer := range n.world.Nodes {
-		if peer != n && peer.turn.bad == bad && peer.turn.badIn == n.turn.badIn && (peer.K3sVersion == bad || peer.Override == bad) {
+		if peer != n && peer.turn.bad == bad && peer.turn.badIn == n.turn.badIn && !peer.leftUndecided() && (peer.K3sVersion == bad || peer.Override == bad) {
 			n.violate("I11", "tries %q, which does not work, after %s has", bad, peer.Name)
 		}
 	}
+}
+
+// leftUndecided reports whether its cluster has removed it before its trial had a result.
+func (n *Node) leftUndecided() bool {
+	return n.turn.stopped != nil && !slices.ContainsFunc(n.turn.badIn.Members, func(m k3s.Member) bool { return m.Node == n.Name })
 }
 
 // Retry is "noderunner retry". A bad change may then reach another member.

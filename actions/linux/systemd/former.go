@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
 	unitfile "github.com/coreos/go-systemd/v22/unit"
 	"github.com/google/shlex"
+	"github.com/spf13/afero"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -34,11 +36,13 @@ func (f former) isAgent() bool { return len(f.command) > 1 && f.command[1] == "a
 func (f former) fence() string { return unitDir + "/" + f.name + ".d/nodefsm.conf" }
 
 func (s Service) former(ctx context.Context) (f former, err error) {
-	for _, name := range []string{"k3s.service", "k3s-agent.service"} {
-		if !files.Present(s.FS, unitDir+"/"+name) {
-			continue
+	units, _ := afero.Glob(s.FS, unitDir+"/k3s*.service") // the pattern is well formed
+	for _, unit := range units {
+		name := path.Base(unit)
+		if text, _ := files.Text(s.FS, unit); name != "k3s.service" && name != "k3s-agent.service" && !strings.Contains(text, "Description=Lightweight Kubernetes") {
+			continue // INSTALL_K3S_NAME gives a unit another name, but this one is somebody else's
 		} else if f.name != "" {
-			return f, fmt.Errorf("this host has both %s and %s; remove the one that it does not use", f.name, name)
+			return f, fmt.Errorf("this host has both %s and %s; remove the one that it does not use", name, f.name)
 		}
 		f.name, f.environment = name, map[string]string{}
 		text, err := s.Launcher.Run(ctx, actions.Command{Path: "systemctl", Args: []string{"cat", name}}) // with its drop-ins
@@ -54,7 +58,7 @@ func (s Service) former(ctx context.Context) (f former, err error) {
 
 // read lets a file's variables win over the unit's own, as systemd does.
 func (f *former) read(fsys actions.FS, text []byte) error {
-	options, err := unitfile.DeserializeOptions(bytes.NewReader(text))
+	options, err := unitfile.DeserializeOptions(bytes.NewReader(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))))
 	var inline, inFiles []string
 	for _, option := range options {
 		value := strings.ReplaceAll(option.Value, "\\\n", " ")
@@ -68,7 +72,7 @@ func (f *former) read(fsys actions.FS, text []byte) error {
 			inline = append(inline, words...)
 		case "EnvironmentFile":
 			var content []byte
-			if content, failure = files.Read(fsys, strings.TrimPrefix(value, "-"), k3s.ConfigLimit); failure == nil {
+			if content, failure = files.Read(fsys, strings.ReplaceAll(strings.TrimPrefix(value, "-"), "%N", strings.TrimSuffix(f.name, ".service")), k3s.ConfigLimit); failure == nil {
 				words, failure = shlex.Split(string(content))
 			}
 			inFiles = append(inFiles, words...)
@@ -85,19 +89,20 @@ func (f *former) read(fsys actions.FS, text []byte) error {
 
 // settings returns its arguments as a file of k3s's configuration, and the rest of its
 // environment as a file for systemd.
-func (f former) settings() (arguments []byte, environment string, err error) {
+func (f former) settings(n *linux.Node) (arguments []byte, environment string, err error) {
 	if len(f.command) < 2 || f.command[0] != linux.Layout().Binary {
 		return nil, "", fmt.Errorf("it does not run %s", linux.Layout().Binary)
 	}
 	values := map[string][]string{}
+	inFiles, _ := n.OperatorsSettings([]byte{}) // those win over variables; the caller tells of a flaw
 	for _, name := range slices.Sorted(maps.Keys(f.environment)) {
 		key, decides := map[string]string{
 			"K3S_URL": "server", "K3S_TOKEN": "token", "K3S_TOKEN_FILE": "token-file", "K3S_NODE_NAME": "node-name",
 			"K3S_CLUSTER_INIT": "cluster-init", "K3S_DATA_DIR": "data-dir", "K3S_CONFIG_FILE": "config", "K3S_DATASTORE_ENDPOINT": "datastore-endpoint",
 		}[name]
-		if value := f.environment[name]; decides {
+		if value := f.environment[name]; decides && inFiles[key] == "" {
 			values[key] = []string{value}
-		} else {
+		} else if !decides {
 			environment += name + `="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(value) + "\"\n"
 		}
 	}
@@ -108,9 +113,13 @@ func (f former) settings() (arguments []byte, environment string, err error) {
 	}
 	settings := map[string]any{}
 	for key, all := range values {
-		if settings[key] = all[len(all)-1]; repeats(key) { // these add to what the files say
-			delete(settings, key)
+		switch {
+		case repeats(key): // these add to what the files say
 			settings[key+"+"] = all
+		case strings.HasSuffix(key, "-ip"), strings.HasSuffix(key, "-cidr"), key == "cluster-dns": // one of each family
+			settings[key] = strings.Join(all, ",")
+		default:
+			settings[key] = all[len(all)-1]
 		}
 	}
 	arguments, err = yaml.Marshal(settings)
@@ -118,7 +127,7 @@ func (f former) settings() (arguments []byte, environment string, err error) {
 }
 
 func repeats(key string) bool {
-	return strings.HasSuffix(key, "-arg") || slices.Contains([]string{"disable", "tls-san", "node-label", "node-taint"}, key)
+	return strings.HasSuffix(key, "-arg") || slices.Contains([]string{"disable", "tls-san", "node-label", "node-taint", "airgap-extra-registry"}, key)
 }
 
 // addFlags takes a flag with no value after it for a switch. It quotes none, which may be a token.

@@ -37,6 +37,7 @@ const unit = `[Unit]
 Description=k3s, looked after by noderunner
 Wants=network-online.target
 After=network-online.target
+RequiresMountsFor=` + k3s.DataDir + ` /var/lib/kubelet ` + linux.StoreDir + `
 StartLimitIntervalSec=0
 
 [Service]
@@ -82,7 +83,7 @@ func (s Service) Install(ctx context.Context, self string) ([]actions.Task, erro
 		tasks = append(tasks, s.write("Write %s, which asks for no change.", actions.SettingsFile, "profile: linux\n", 0o644))
 	}
 	if former.name != "" && !files.Present(s.FS, unitFile) {
-		arguments, environment, err := former.settings()
+		arguments, environment, err := former.settings(s.Node)
 		if err := cmp.Or(err, s.CheckAdoption(arguments)); err != nil {
 			return nil, fmt.Errorf("cannot take over %s: %w", former.name, err)
 		}
@@ -112,17 +113,23 @@ func (s Service) Uninstall(ctx context.Context, purge bool) (tasks []actions.Tas
 	if former.name != "" && !fenced && !purge && !files.Present(s.FS, unitFile) { // k3s and its pods are that unit's
 		return []actions.Task{s.remove(Program)}, nil
 	}
-	handsBack := fenced && !purge && former.isAgent() == (s.Memory().Stage == actions.StageAgent)
-	if handsBack && !s.Resting && files.Present(s.FS, record) {
-		return nil, fmt.Errorf(`the node is in the middle of a change, which %s could not finish; "noderunner status" says more`, former.name)
+	handsBack := fenced && !purge && former.isAgent() == (s.Found().Stage == actions.StageAgent)
+	if handsBack && files.Present(s.FS, record) {
+		arguments, _, err := former.settings(s.Node)
+		if !s.Resting {
+			err = errors.New(`the node is in the middle of a change; "noderunner status" says more`)
+		}
+		if err := cmp.Or(err, s.CheckReturn(arguments)); err != nil {
+			return nil, fmt.Errorf("cannot hand k3s back to %s: %w", former.name, err)
+		}
 	}
 	if files.Present(s.FS, unitFile) {
 		tasks = append(tasks, s.systemctl("Stop "+unitName+".", "stop", unitName))
 	}
 	tasks = append(tasks, actions.Task{What: "Stop k3s.", Do: s.StopK3s})
 	switch {
-	case handsBack: // the record would not know what that unit does from now on
-		tasks = append(tasks, s.remove(record))
+	case handsBack: // none of this would know what that unit does from now on
+		tasks = append(tasks, s.remove(record), actions.Task{What: "Remove the runner's notes. Its backups stay.", Do: s.ForgetNotes})
 	case former.name != "" && (fenced || purge):
 		tasks = append(tasks, s.systemctl("Disable "+former.name+", which does not fit the node any more.", "disable", "--now", former.name))
 		fallthrough
@@ -142,16 +149,16 @@ func (s Service) Uninstall(ctx context.Context, purge bool) (tasks []actions.Tas
 	return append(tasks, s.remove(Program)), nil
 }
 
-const record = linux.StoreDir + "/state.json"
+const record = linux.RecordFile
 
 // purge deletes nothing through a mount, behind which may be a volume's own storage.
 func (s Service) purge() actions.Task {
 	dirs := []string{k3s.DataDir, path.Dir(s.Layout.ReleaseDir), "/var/lib/kubelet", linux.StoreDir, path.Dir(s.Layout.Log), "/etc/rancher/node", path.Dir(actions.SettingsFile)}
-	below := func() ([]string, error) {
-		mounts, err := s.FS.MountPoints()
-		mounts = slices.DeleteFunc(mounts, func(mount string) bool {
-			return !slices.ContainsFunc(dirs, func(dir string) bool { return strings.HasPrefix(mount, dir+"/") })
-		})
+	below := func() (mounts []string, err error) {
+		for _, dir := range dirs {
+			within, failure := files.MountsIn(s.FS, dir)
+			mounts, err = append(mounts, slices.DeleteFunc(within, func(mount string) bool { return mount == dir })...), cmp.Or(err, failure)
+		}
 		slices.Sort(mounts)
 		return mounts, err
 	}

@@ -190,7 +190,7 @@ func TestInstall_TakesOverArgumentsAndEnvironment(t *testing.T) {
 		},
 		"an agent": {unit: agent, files: map[string]string{agent + ".env": agentEnv}, arguments: joined},
 		"an agent saved on Windows": {
-			unit: agent, files: map[string]string{agent + ".env": crlf("# the shop's\n" + agentEnv + "NO_PROXY=a,b\n")},
+			unit: agent, files: map[string]string{agent: crlf(unitText(agent)), agent + ".env": crlf("# the shop's\n" + agentEnv + "NO_PROXY=a,b\n")},
 			arguments: joined, environment: "NO_PROXY=\"a,b\"\n",
 		},
 		"a flag wins over a variable": {unit: server, args: []string{"--token=flag"}, files: map[string]string{server + ".env": "K3S_TOKEN=variable\n"}, arguments: "token: flag"},
@@ -202,6 +202,10 @@ func TestInstall_TakesOverArgumentsAndEnvironment(t *testing.T) {
 			unit: server, args: []string{"--debug"}, files: map[string]string{server + ".d/own.conf": "[Service]\nExecStart=\nExecStart=/usr/local/bin/k3s server -i 192.0.2.2\n"},
 			arguments: "node-ip: 192.0.2.2",
 		},
+		"addresses of both families":      {unit: server, args: []string{"--node-ip", "192.0.2.2", "--node-ip=2001:db8::2"}, arguments: `node-ip: "192.0.2.2,2001:db8::2"`},
+		"k3s's file wins over a variable": {unit: server, files: map[string]string{server + ".env": "K3S_NODE_NAME=old\n", k3s.ConfigFile: "node-name: shop\n"}, arguments: "{}"},
+		"a unit with a name of its own":   {unit: "k3s-shop.service", files: map[string]string{"k3s-shop.service": unitText(server, "--debug"), "k3s-backup.service": "[Unit]\n"}, arguments: `debug: "true"`},
+		"variables in /etc/default":       {unit: agent, files: map[string]string{"/etc/default/k3s-agent": agentEnv}, arguments: joined},
 	} {
 		onHost(t, name, func(t *testing.T, r *rig) {
 			r.getK3s(c.unit, c.args...)
@@ -237,13 +241,19 @@ func TestInstall_AgainKeepsEditedArguments(t *testing.T) {
 func TestInstall_Refuses(t *testing.T) {
 	flags := func(args ...string) func(*rig) { return func(r *rig) { r.getK3s(server, args...) } }
 	for want, prepare := range map[string]func(*rig){
-		"does not run systemd":             func(r *rig) { require.NoError(t, r.RemoveAll("/run/systemd")) },
-		"has both k3s.service and":         func(r *rig) { r.getK3s(server); r.getK3s(agent) },
-		"does not run /usr/local/bin/k3s":  func(r *rig) { r.put(unitDir+"/"+server, "[Service]\nExecStart=/opt/bin/k3s server\n") },
-		"read k3s.service":                 func(r *rig) { r.getK3s(server); r.put(unitDir+"/"+server+".env", "K3S_TOKEN='secret\n") },
-		"set node-ip":                      func(r *rig) { r.getK3s(server, "--flannel-iface=eth1"); r.put(k3s.EtcdWAL+"/0.wal", "") },
-		"from another place":               flags("-c", "/opt/k3s.yaml"),
-		"a k3s with data-dir":              flags("--data-dir", "/srv/k3s"),
+		"does not run systemd":            func(r *rig) { require.NoError(t, r.RemoveAll("/run/systemd")) },
+		"has both k3s.service and":        func(r *rig) { r.getK3s(server); r.getK3s(agent) },
+		"does not run /usr/local/bin/k3s": func(r *rig) { r.put(unitDir+"/"+server, "[Service]\nExecStart=/opt/bin/k3s server\n") },
+		"read k3s.service":                func(r *rig) { r.getK3s(server); r.put(unitDir+"/"+server+".env", "K3S_TOKEN='secret\n") },
+		"set node-ip":                     func(r *rig) { r.getK3s(server, "--flannel-iface=eth1"); r.put(k3s.EtcdWAL+"/0.wal", "") },
+		"from another place":              flags("-c", "/opt/k3s.yaml"),
+		"a k3s with data-dir":             flags("--data-dir", "/srv/k3s"),
+		"a k3s with datastore-endpoint":   flags("--datastore-endpoint", "postgres://k3s:secret@db"),
+		"a k3s with disable-agent":        flags("--disable-agent"),
+		"two families": func(r *rig) {
+			r.getK3s(server, "--cluster-cidr=10.42.0.0/16,2001:db8::/56")
+			r.put(k3s.EtcdWAL+"/0.wal", "")
+		},
 		"a k3s with with-node-id":          flags("--with-node-id"),
 		"flag token comes from a variable": flags("--token", "${secret}"),
 		"1 from the end is no flag":        flags("--debug=true", "secret"),
@@ -284,7 +294,7 @@ func TestInstall_CutShortLeavesOneUnitToStart(t *testing.T) {
 }
 
 func TestUninstall_CutShortLeavesOneUnitToStart(t *testing.T) {
-	for _, unit := range []string{server} {
+	for _, unit := range []string{server, agent} {
 		eachCut(t, func(r *rig) { r.getK3s(unit); r.install() }, func(r *rig) []actions.Task { return r.toUninstall(false) }, unit)
 	}
 }
@@ -334,6 +344,52 @@ func TestUninstall_HandsNothingBackInTheMiddleOfAChange(t *testing.T) {
 		r.service.Resting = false
 		_, err := r.service.Uninstall(r.ctx, false)
 		assert.ErrorContains(t, err, "in the middle of a change")
+	})
+}
+
+func TestInstall_FindsNoFaultInAMemberThatItHasYetToAdopt(t *testing.T) {
+	onHost(t, agent, func(t *testing.T, r *rig) {
+		r.getK3s(agent)
+		r.put(k3s.ConfigFile, "server: https://192.0.2.1:6443\ntoken: secret\n")
+		_, problems := r.service.Look()
+		assert.Empty(t, problems)
+	})
+}
+
+func TestUninstall_RefusesAUnitThatNoLongerFits(t *testing.T) {
+	for want, args := range map[string][]string{"an earlier token": {"--token", "old"}, "has left that cluster": {"--server", "https://192.0.2.1:6443"}} {
+		onHost(t, want, func(t *testing.T, r *rig) {
+			r.getK3s(server, args...)
+			r.install()
+			r.put(k3s.TokenFile, "new\n")
+			_, err := r.service.Uninstall(r.ctx, false)
+			assert.ErrorContains(t, err, want)
+		})
+	}
+}
+
+func TestUninstall_LeavesNoNoteToMisleadALaterInstall(t *testing.T) {
+	onHost(t, agent, func(t *testing.T, r *rig) {
+		r.getK3s(agent)
+		r.install()
+		note, backup := linux.Layout().GoodOverride, r.service.Aside.Dir+"/backup-1/file"
+		r.put(note, "")
+		r.put(backup, "")
+		r.do(r.toUninstall(false))
+		assert.Equal(t, []bool{false, true}, []bool{r.has(note), r.has(backup)})
+	})
+}
+
+func TestPurge_SeesAMountBehindALink(t *testing.T) {
+	onHost(t, server, func(t *testing.T, r *rig) {
+		r.getK3s(server)
+		r.install()
+		r.put("/srv/storage/orders", "kept")
+		require.NoError(t, errors.Join(r.MkdirAll("/ssd/kubelet/pods/v", 0o755), r.Bind("/srv/storage", "/ssd/kubelet/pods/v"), r.Symlink("../../ssd/kubelet", "/var/lib/kubelet")))
+		require.NoError(t, files.Empty(r.FS, "/var/lib/kubelet"))
+		r.busy = "/var/lib/kubelet/pods/v"
+		assert.ErrorContains(t, r.service.purge().Do(r.ctx), "still mounted: "+r.busy)
+		assert.Equal(t, "kept", r.text("/srv/storage/orders"))
 	})
 }
 

@@ -34,6 +34,14 @@ func (f *Fleet) StoresBelow(files machine.Files, dir string) (found []*kube.Stor
 	return found
 }
 
+// StaleToken returns the password in a member's own copy of the data, if that has missed a rotation.
+func (c *Cluster) StaleToken(member string) string {
+	if m := c.find(member); m != nil && m.outdated != nil {
+		return m.outdated.password
+	}
+	return ""
+}
+
 // Spares reports whether a cluster's other voters have quorum without a server's, leaving
 // out those that are stopping, busy or doomed to stop. It also returns how many voters there are.
 func (c *Cluster) Spares(s *Server, doomed ...*Server) (spares bool, voters int) {
