@@ -48,7 +48,7 @@ func (s *Steps) SetEtcdAside(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.noteStart(func(last *start) { last.etcd = etcdDoubt{} })
+	s.noteStart(func(last *start) { last.etcd, last.cause, last.refusals = etcdDoubt{}, cause{}, 0 })
 	return s.Aside.Put(ctx, order)
 }
 
