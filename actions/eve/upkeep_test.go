@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -45,6 +46,7 @@ func TestCrashLog_HoldsTheLastStartWithoutItsToken(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.write(k3sDir+"/server/token", "hunter2\n", "/persist/kubelog/k3s.log", "Starting k3s v1\nearlier\nat Starting k3s v1\nbad token hunter2\n")
 		r.program("k3s").Crashed(4)
+		require.NoError(t, actions.Sleep(r.ctx, r.clock, time.Second))
 		z, err := gzip.NewReader(strings.NewReader(r.text("/persist/kubelog/k3s.log.restart.20260301-120000.4.gz")))
 		require.NoError(t, err)
 		saved, err := io.ReadAll(z)

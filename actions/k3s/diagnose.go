@@ -156,8 +156,10 @@ func (s *Steps) diagnose() error {
 func (s *Steps) judge(daemon string, log []byte) cause {
 	c := causeIn(log, s.Owner.NodeName(), s.Terms)
 	look := s.provenDiskTrouble
-	if s.Launcher.Daemon(daemon).Process().PID != 0 {
-		look = s.diskTrouble // this is asked again and again, and the disk may only be slow
+	// A live one is judged again and again, and the disk may only be slow. One that has served is
+	// restarted without the wait for a write; if the disk fails, so does that start.
+	if s.Launcher.Daemon(daemon).Process().PID != 0 || daemon == "k3s" && s.last().served {
+		look = s.diskTrouble
 	}
 	if disk := diskCause(look(1 << 20)); c.text == "" || disk.remedy == actions.DiskFailing {
 		c = disk
@@ -177,15 +179,17 @@ func (s *Steps) Hopeless() bool {
 // saveCrashLog keeps a failed start's log. [Steps.RotateLogs] prunes these.
 func (s *Steps) saveCrashLog(restarts int) {
 	log, err := s.lastRun(crashLogLimit)
-	if err == nil && len(log) > 0 {
-		name := fmt.Sprintf("%s.restart.%s.%d.gz", s.Layout.Log, s.Clock.Now().Format("20060102-150405"), restarts)
-		err = files.WriteFunc(s.FS, name, 0o644, func(w io.Writer) error {
-			z, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
-			_, err := io.WriteString(z, s.Redact(string(log)))
-			return errors.Join(err, z.Close())
-		})
+	if s.tolerate("a crash log", files.IgnoreMissing(err)); err != nil || len(log) == 0 {
+		return
 	}
-	s.tolerate("a crash log", files.IgnoreMissing(err))
+	name, text := fmt.Sprintf("%s.restart.%s.%d.gz", s.Layout.Log, s.Clock.Now().Format("20060102-150405"), restarts), s.Redact(string(log))
+	s.Clock.Go(func() { // the restart does not wait for the disk
+		s.tolerate("a crash log", files.WriteFunc(s.FS, name, 0o644, func(w io.Writer) error {
+			z, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
+			_, err := io.WriteString(z, text)
+			return errors.Join(err, z.Close())
+		}))
+	})
 }
 
 // othersFault matches what k3s says when the network or the other members fail it.
