@@ -119,6 +119,14 @@ func TestUpkeep_HistoriesThatOnceBrokeAnInvariant(t *testing.T) {
 	}
 }
 
+func TestAgent_TriesAReleaseAgainOnceItsServersAreBack(t *testing.T) {
+	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "linux-update"), Faults: []sim.Fault{{Kind: sim.Alone, At: 23}}}).Err())
+}
+
+func TestLinuxLeave_WaitsForServersThatAreOff(t *testing.T) {
+	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "linux-leave"), Faults: []sim.Fault{{Kind: sim.Alone, At: 1}}}).Err())
+}
+
 func TestTurn_TheNextIsOverBeforeTheEndOfTheLastIsSeen(t *testing.T) {
 	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "rolling-update"), Faults: []sim.Fault{{Kind: sim.Blink, At: 9}}}).Err())
 }

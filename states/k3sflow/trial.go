@@ -75,6 +75,8 @@ func (s Situation) excuse(t actions.Trial, step fsm.Step) string {
 		return "its trial could not be prepared"
 	case step.On == fsm.Timeout && s.Memory.Stage.Clustered() && !t.Alone && t.Tries < weakTries:
 		return "the cluster may have lacked quorum"
+	case step.On == fsm.Timeout && s.Memory.Stage == actions.StageAgent && t.Tries < weakTries:
+		return "its servers may have been away"
 	}
 	return ""
 }

@@ -70,7 +70,7 @@ func Declare() *fsm.Builder[actions.Linux] {
 	return b
 }
 
-// leaving needs neither a k3s that works nor quorum.
+// leaving gives the other servers an hour to come back. Then it needs neither a k3s that works nor quorum.
 func leaving(b *builder) {
 	asked := fsm.Is(k3sflow.WishLeave)
 	for _, from := range []fsm.State{k3sflow.Running, k3sflow.InTurn, k3sflow.SingleToCluster} {
@@ -79,7 +79,7 @@ func leaving(b *builder) {
 	b.State(LeaveCluster).Resumable().Retry(time.Second, 15*time.Second).With(k3sflow.PhaseLeaving).
 		Doc("Leave the cluster, as the configuration asks, and begin again as a standalone node.")
 
-	deleting := b.State(DeleteNode).In(LeaveCluster).Wants(k3sflow.K3s).Deadline(2 * time.Minute).Do(do.DeleteNode).
+	deleting := b.State(DeleteNode).In(LeaveCluster).Wants(k3sflow.K3s).Deadline(time.Hour).Do(do.DeleteNode).
 		Doc("Delete a server's own Node, so that the others remove it from etcd.")
 	for _, over := range []fsm.Trigger{fsm.Done, fsm.Timeout} {
 		deleting.On(over).If(asked).To(ForsakeCluster).On(over).If(fsm.Not(k3sflow.WishLeave)).To(k3sflow.Running)

@@ -4,6 +4,9 @@ package e2e
 
 import (
 	"fmt"
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
+	"github.com/nodefsm/nodefsm/states/lifecycle"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -204,31 +207,28 @@ func TestFirstBoot_CutWhileADefinitionIsEstablished(t *testing.T) {
 	assert.NotContains(t, n.sh("cat /persist/kubelog/k3s-install.log"), "still waiting after")
 }
 
-// TestFirstBoot_CutAtRandom cuts each first boot once, at a moment drawn evenly
-// from the time that one takes.
+// TestFirstBoot_CutAtRandom cuts each first boot once. It takes the states in turn, from
+// a random one on, and cuts within a second of that state's start.
 func TestFirstBoot_CutAtRandom(t *testing.T) {
 	t.Parallel()
-	span := patience // until a boot has been timed
-	for cuts := 0; cuts < randomCuts && !t.Failed(); {
-		moment := rand.N(span).Round(time.Millisecond)
-		ran := false
-		t.Run(fmt.Sprint("after ", moment), func(t *testing.T) {
-			ran = true
+	var states []fsm.State
+	for _, spec := range lifecycle.Machine().States() {
+		if spec.Is(k3sflow.FirstBoot) && spec.Action != "" {
+			states = append(states, spec.Name)
+		}
+	}
+	for cut, first := 0, rand.N(len(states)); cut < randomCuts && !t.Failed(); cut++ {
+		state, delay := states[(first+cut)%len(states)], rand.N(time.Second).Round(time.Millisecond)
+		t.Run(fmt.Sprint(delay, " into ", state), func(t *testing.T) {
 			l := newLab(t)
 			n := l.node("node1")
 			l.run("up", "--no-wait")
-			start := time.Now()
-			if n.try(fmt.Sprintf("noderunner wait --for running --timeout %s", moment)).err == nil {
-				span = time.Since(start)
-				t.Logf("first boot was over after %s, so this one does not count", span)
-				return
-			}
+			n.await(`until grep -qE '"(to|from)":"(`+string(state)+`|running)"' /persist/nodefsm/journal.jsonl; do sleep 0.02; done`, "")
+			time.Sleep(delay)
 			s, _ := n.status()
 			n.powerCycle()
 			t.Logf("cut in state %q", s.State)
-			cuts++
 			checkInstalled(t, l)
 		})
-		require.True(t, ran, "these subtests cannot be picked by name")
 	}
 }

@@ -73,8 +73,13 @@ func TestCluster_TakesTurns(t *testing.T) {
 	l.step("a full etcd takes writes again", func(_ *testing.T, l lab) {
 		n := l.node("node1")
 		n.overfillEtcd()
-		n.await(etcdctl+"ctl alarm list; kubectl create configmap after-the-alarm >&2", "")
-		assert.Contains(t, n.sh("noderunner history"), "free-space")
+		n.await(etcdctl+"ctl alarm list", "")
+		n.await("kubectl create configmap after-the-alarm >&2", "")
+		var histories string // a member whose k3s exits over the alarm defragments as it starts
+		for _, member := range l.threeNodes() {
+			histories += member.sh("noderunner history")
+		}
+		assert.Contains(t, histories, "free-space")
 		n.awaitReady()
 	})
 	l.step("the token is rotated, also for a member that is off", func(t *testing.T, l lab) {
