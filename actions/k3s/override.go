@@ -151,6 +151,9 @@ func (s *Steps) StageOverride(ctx context.Context) error {
 
 // KeepOverride implements [actions.Overrider].
 func (s *Steps) KeepOverride(context.Context) error {
+	if trial, err := files.Read(s.FS, s.Layout.TrialOverride, ConfigLimit); err == nil && digest(trial) != s.Memory().Override.Trying {
+		return files.Remove(s.FS, s.Layout.TrialOverride) // it is damaged, so the trial ran on the good one, and another follows
+	}
 	if err := files.IgnoreMissing(files.Rename(s.FS, s.Layout.TrialOverride, s.Layout.GoodOverride)); err != nil {
 		return err
 	}

@@ -32,22 +32,37 @@ func (s *Steps) publishProof() error {
 
 // AskServer returns nil if a server has quorum, takes the token, and has a member's own CA.
 func (s *Steps) AskServer(ctx context.Context, address netip.Addr) error {
+	_, _, err := s.nodesAt(ctx, address)
+	return err
+}
+
+// DeleteNodeAt deletes this node's Node through another server. It reports whether that is gone.
+func (s *Steps) DeleteNodeAt(ctx context.Context, address netip.Addr) (gone bool, err error) {
+	admin, nodes, err := s.nodesAt(ctx, address)
+	for _, node := range nodes {
+		if node.Metadata.Name == s.Owner.NodeName() {
+			return false, admin.Delete(ctx, node)
+		}
+	}
+	return err == nil, err
+}
+
+func (s *Steps) nodesAt(ctx context.Context, address netip.Addr) (admin k3sapi.Admin, nodes []k3sapi.Node, err error) {
 	join, err := s.join()
 	if err != nil {
-		return err
+		return admin, nil, err
 	}
 	server, err := s.meet(ctx, address, join.Token)
 	if own := s.ownAuthority(); err == nil && s.isMember() && isPEM(own) && string(own) != string(server.Authority) {
 		err = errors.New("it serves another cluster")
 	}
-	var admin k3sapi.Admin
 	if err == nil {
 		admin, err = server.Admin(ctx)
 	}
 	if err == nil {
-		_, err = admin.Nodes(ctx)
+		nodes, err = admin.Nodes(ctx)
 	}
-	return s.explainRefusal(err)
+	return admin, nodes, s.explainRefusal(err)
 }
 
 // explainRefusal gives an error of [k3sapi.Server.Meet] its remedy.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/netip"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -43,6 +44,8 @@ func (n *Node) found(m actions.Memory, store k3s.Datastore, entered bool) action
 	}
 	if m.Stage != actions.StageStandalone {
 		m.Committed, m.Cluster = true, actions.Cluster{ID: clusterID, Role: role}
+		noted, _ := input.ReadJSON[fellows](n.FS, peersFile) // its etcd may tell them too
+		m.Peers = noted.Servers
 	}
 	if release := string(n.Layout.Unproven(n.FS)); release != "" {
 		if m.K3s = m.K3s.Begin(release); m.Stage == actions.StageMember {
@@ -121,8 +124,15 @@ func (n *Node) AwaitJoin(ctx context.Context) error {
 	return n.ReadyNode(ctx)
 }
 
+// fellows is the content of [peersFile].
+type fellows struct {
+	Servers []netip.Addr `json:"servers"`
+}
+
 // RememberPeers implements [actions.Linux].
-func (n *Node) RememberPeers(ctx context.Context) error { return n.Steps.RememberPeers(ctx, nil, nil) }
+func (n *Node) RememberPeers(ctx context.Context) error {
+	return n.Steps.RememberPeers(ctx, nil, func(_ netip.Addr, peers []netip.Addr) error { return save(n.FS, peersFile, fellows{peers}) })
+}
 
 // DeleteNode implements [actions.Linux]. An agent may not delete its own, and etcd never removes its last member.
 func (n *Node) DeleteNode(ctx context.Context) error {
@@ -130,6 +140,11 @@ func (n *Node) DeleteNode(ctx context.Context) error {
 		members, _ := n.Etcd.Members(ctx) // a silent etcd may have others
 		if len(members) == 1 || !files.Present(n.FS, k3s.EtcdWAL) || files.Present(n.FS, k3s.Tombstone) {
 			return ""
+		}
+		for _, peer := range n.Memory().Peers { // its own k3s may be down
+			if gone, _ := n.DeleteNodeAt(ctx, peer); gone {
+				return ""
+			}
 		}
 		return kube.Explain("the other servers to remove this one", kube.Delete(ctx, n.Kubernetes, kube.NodeRef(n.Owner.NodeName())))
 	})
@@ -141,5 +156,5 @@ func (n *Node) ForsakeCluster(ctx context.Context) error {
 	if n.Memory().Stage == actions.StageAgent {
 		entry.Holds = actions.HoldsNoDatastore
 	}
-	return errors.Join(n.Forsake(ctx, entry, joinFile), n.SyncDatastore(ctx))
+	return errors.Join(n.Forsake(ctx, entry, joinFile, peersFile), n.SyncDatastore(ctx))
 }

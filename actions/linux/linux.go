@@ -35,6 +35,8 @@ const (
 	ownDir = "/var/lib/rancher/nodefsm"
 	// nameFile keeps the Node's first name, and joinFile the last way into its cluster that was used.
 	nameFile, joinFile = ownDir + "/node.json", ownDir + "/join.json"
+	// peersFile has a copy of the other servers' addresses, for a node that loses its record.
+	peersFile = ownDir + "/peers.json"
 	// addOnsFile says what has been applied.
 	addOnsFile = ownDir + "/addons.json"
 

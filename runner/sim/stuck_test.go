@@ -127,6 +127,18 @@ func TestLinuxLeave_WaitsForServersThatAreOff(t *testing.T) {
 	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "linux-leave"), Faults: []sim.Fault{{Kind: sim.Alone, At: 1}}}).Err())
 }
 
+func TestLinux_DamageThatOnceWedgedANode(t *testing.T) {
+	for name, text := range map[string]string{
+		"linux-override": "halved@7:/var/lib/rancher/nodefsm/override.trial.yaml",
+		"linux-repair":   "unreadable@4:/var/lib/noderunner/state.json",
+		"linux-leave":    "halved@1:/var/lib/rancher/k3s/server/db/etcd/member/snap/db",
+	} {
+		fault, err := sim.ParseFault(text)
+		require.NoError(t, err)
+		assert.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, name), Faults: []sim.Fault{fault}}).Err(), name)
+	}
+}
+
 func TestTurn_TheNextIsOverBeforeTheEndOfTheLastIsSeen(t *testing.T) {
 	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "rolling-update"), Faults: []sim.Fault{{Kind: sim.Blink, At: 9}}}).Err())
 }
