@@ -8,7 +8,7 @@ TAGS := lab,soak,browser,mutants
 E2E := ./cmd/nodelab/internal/e2e
 OVERLAYS = EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) EVE_AUGUST_ROOTFS=$(abspath $(EVE_AUGUST_ROOTFS))
 
-.PHONY: build dist bench test cover mutants race test-browser lint docs docs-check lab-deps up down e2e conformance soak
+.PHONY: build dist bench test cover mutants race race-library fuzz test-browser lint docs docs-check lab-deps up down e2e conformance soak
 
 # Every binary, into bin/.
 build:
@@ -34,6 +34,17 @@ mutants:
 # The tests under the race detector, which needs a C compiler.
 race:
 	CGO_ENABLED=1 $(GO) test -race -timeout 1h $(ARGS) ./...
+
+# The same for the packages that any machine runs on.
+race-library:
+	CGO_ENABLED=1 $(GO) test -race $(ARGS) ./fsm/... ./runner ./runner/command ./runner/control ./runner/runnertest \
+		./actions ./actions/actionstest ./actions/aside ./actions/daemon ./actions/fetch ./actions/files
+
+# Fuzzes each parser in turn. A failing input stays in its package's testdata, as a test case.
+FUZZTIME ?= 10m
+fuzz:
+	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=' :' read -r file _ name; do \
+		$(GO) test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; done
 
 # Opens the HTML diagram and nodemaint's page in Chromium.
 test-browser:

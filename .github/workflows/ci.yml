@@ -19,7 +19,7 @@ jobs:
           go-version-file: go.mod
       - run: sudo apt-get update -qq && sudo apt-get install -qq graphviz
       - run: go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
-      - run: make build lint cover test-browser docs-check
+      - run: make build lint cover race-library test-browser docs-check
       - name: Build nodelab for other systems
         run: for os in darwin windows; do GOOS=$os go build -o /dev/null ./cmd/nodelab; done
 

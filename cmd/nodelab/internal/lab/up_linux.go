@@ -85,6 +85,9 @@ func (l Lab) plan(ctx context.Context, opts Options, progress io.Writer) (r reco
 	if r.Overlay, err = findOverlay(opts.Overlay); err != nil {
 		return r, err
 	}
+	if err := sandbox.CheckHost(); err != nil {
+		return r, err
+	}
 	if r.Tools, err = toolchain.Find(ctx, l.Cache, progress); err != nil {
 		return r, err
 	}

@@ -87,7 +87,7 @@ func (c Cgroup) Nest() (Cgroup, error) {
 	if !c.unified() {
 		return c, nil
 	}
-	needed := []string{"cpu", "cpuset", "memory", "pids"}
+	needed := kubeletsControllers()
 	for h := c[0]; ; h.Dir = filepath.Dir(h.Dir) {
 		enabled, err := readFields(filepath.Join(h.Dir, "cgroup.subtree_control"))
 		if err != nil {
@@ -101,6 +101,8 @@ func (c Cgroup) Nest() (Cgroup, error) {
 		}
 	}
 }
+
+func kubeletsControllers() []string { return []string{"cpu", "cpuset", "memory", "pids"} }
 
 // Child names a cgroup below c without creating it.
 func (c Cgroup) Child(name string) Cgroup {
