@@ -125,7 +125,8 @@ func (d *Daemon) AwaitHealth(ctx context.Context) error {
 			cause := cmp.Or(ask(d.program.Diagnose), err)
 			d.locked(func() { d.status.Cause = cause })
 		}
-		if err := actions.Sleep(ctx, d.host.Clock, min(max(waited/100, 20*time.Millisecond), 5*time.Second)); err != nil {
+		pause := max(20*time.Millisecond, min(waited/10, 100*time.Millisecond), min(waited/100, 5*time.Second))
+		if err := actions.Sleep(ctx, d.host.Clock, pause); err != nil {
 			return err
 		}
 	}

@@ -30,6 +30,13 @@ func (l lab) throughAll(state string, change func(node)) {
 	}
 }
 
+// smallQuota also keeps k3s from exiting over an alarm before the runner has looked, and from
+// curing it by itself as it starts again.
+const smallQuota = `etcd-arg+: [quota-backend-bytes=67108864]
+kube-controller-manager-arg+: &patient [leader-elect-lease-duration=100s, leader-elect-renew-deadline=90s]
+kube-scheduler-arg+: *patient
+`
+
 func TestCluster_TakesTurns(t *testing.T) {
 	l := up(t, "--nodes", "3")
 	l.formCluster()
@@ -39,7 +46,7 @@ func TestCluster_TakesTurns(t *testing.T) {
 	})
 	l.step("an override", func(_ *testing.T, l lab) {
 		l.node("node1").whileWriting("override", func() {
-			l.throughAll("keep-override", func(n node) { n.put(overrideFile, "etcd-arg+: [quota-backend-bytes=67108864]\n") })
+			l.throughAll("keep-override", func(n node) { n.put(overrideFile, smallQuota) })
 		})
 	})
 	l.step("a renewal", func(t *testing.T, l lab) {
@@ -75,11 +82,7 @@ func TestCluster_TakesTurns(t *testing.T) {
 		n.overfillEtcd()
 		n.await(etcdctl+"ctl alarm list", "")
 		n.await("kubectl create configmap after-the-alarm >&2", "")
-		var histories string // a member whose k3s exits over the alarm defragments as it starts
-		for _, member := range l.threeNodes() {
-			histories += member.sh("noderunner history")
-		}
-		assert.Contains(t, histories, "free-space")
+		assert.Contains(t, n.sh("noderunner history"), "free-space")
 		n.awaitReady()
 	})
 	l.step("the token is rotated, also for a member that is off", func(t *testing.T, l lab) {
