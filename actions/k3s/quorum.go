@@ -105,7 +105,7 @@ func (s *Steps) checkEtcd(ctx context.Context) error {
 
 	switch {
 	case own.damaged(), !own.present, !best.serves:
-	case best.kin && own.silentFor >= strangerPatience && s.refusesAllTokens():
+	case best.kin && own.silentFor >= strangerPatience && s.missedToken(ctx, best.Address):
 		return actions.Damage{Path: EtcdDir, Why: "it has caught up with a token that the cluster has had only for a while, and that this node does not know"}
 	case best.lists:
 	case best.reset.After(m.Reset):

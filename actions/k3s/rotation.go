@@ -93,10 +93,14 @@ func (s *Steps) countRefusal() {
 	})
 }
 
-// refusesAllTokens reports whether k3s has refused each token of a member's twice.
-func (s *Steps) refusesAllTokens() bool {
-	last, tokens := s.last(), len(s.keyring().tokens())
-	return tokens > 0 && last.cause.text == wrongToken && last.refusals >= 2*tokens
+// missedToken reports whether k3s has refused each token of a member's twice, while one of them opens a peer's data.
+func (s *Steps) missedToken(ctx context.Context, peer netip.Addr) bool {
+	last, k := s.last(), s.keyring()
+	if k.kept == "" || last.cause.text != wrongToken || last.refusals < 2*len(k.tokens()) {
+		return false
+	}
+	_, err := s.tokenIn(ctx, s.Etcd.At(peer), k)
+	return err == nil
 }
 
 // tokenInput is the token's part in what makes a start outdated. For a member it changes only
@@ -116,7 +120,11 @@ func (s *Steps) tokenInput(join Join) Token {
 
 // heldToken returns the one that the datastore has.
 func (s *Steps) heldToken(ctx context.Context, k keyring) (Token, error) {
-	keys, err := s.Etcd.Keys(ctx, bootstrapPrefix)
+	return s.tokenIn(ctx, s.Etcd, k)
+}
+
+func (s *Steps) tokenIn(ctx context.Context, member actions.Etcd, k keyring) (Token, error) {
+	keys, err := member.Keys(ctx, bootstrapPrefix)
 	if err != nil {
 		return "", fmt.Errorf("etcd to say which token it has (%w)", err)
 	}

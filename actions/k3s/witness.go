@@ -38,7 +38,7 @@ type witness struct {
 }
 
 // canvass asks every peer at once. One that lists this node is asked whether it serves
-// only if that is insisted on, since that costs it more.
+// only if that is insisted on, or it is a former one, since that costs it more.
 func (s *Steps) canvass(ctx context.Context, join Join, insist bool) []witness {
 	ctx, cancel := actions.WithTimeout(ctx, s.Clock, canvassLimit)
 	defer cancel()
@@ -84,7 +84,7 @@ func (s *Steps) question(ctx context.Context, peer actions.Peer, join Join, insi
 	w.lists = slices.ContainsFunc(members, func(m k3sapi.Member) bool {
 		return m.Address() == join.Address.Addr() && (m.Name == "" || s.ownsMember(m.Name))
 	})
-	if err != nil || w.lists && !insist || !s.Cluster.Serves(ctx, peer.Address) {
+	if err != nil || w.lists && !insist && !peer.Former || !s.Cluster.Serves(ctx, peer.Address) {
 		return w
 	}
 	admin, err := server.Admin(ctx)
@@ -93,7 +93,7 @@ func (s *Steps) question(ctx context.Context, peer actions.Peer, join Join, insi
 	}
 	nodes, err := admin.Nodes(ctx) // a read that takes quorum
 	w.serves, w.reset = err == nil, resetOf(nodes)
-	if own, address := s.Owner.NodeName(), join.Address.Addr().String(); w.serves && !w.lists && s.Memory().Reset.After(w.reset) &&
+	if own, address := s.Owner.NodeName(), join.Address.Addr().String(); w.serves && s.Memory().Reset.After(w.reset) &&
 		slices.ContainsFunc(nodes, func(n k3sapi.Node) bool {
 			return n.Metadata.Name == own && n.Metadata.Annotations[movedAnnotation] != address
 		}) {

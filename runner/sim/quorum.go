@@ -215,8 +215,9 @@ func (n *Node) checkShedding() {
 	}
 	own, name := w.Fleet.ClusterOnDisk(n.Files)
 	listed := own == c && slices.ContainsFunc(c.Members, func(m k3s.Member) bool { return m.Name == name })
-	stale := c.StaleToken(name) // the node has neither started with it nor been told to keep it
-	locked := stale != "" && n.Wish != nil && stale != n.Wish.Token && !strings.Contains(n.Text(k3s.TokenFile), stale)
+	token := c.TokenAt(name)
+	locked := token != "" && n.Wish != nil && token != n.Wish.Token && token != k3s.StoredPassword(c.Store) &&
+		!strings.Contains(n.Text(k3s.TokenFile), token) // it has no way to open its copy
 	voters, holders := 0, 0
 	for _, m := range c.Members {
 		if peer := w.named(m.Node); !m.Learner {

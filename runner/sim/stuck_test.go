@@ -112,6 +112,7 @@ func TestUpkeep_HistoriesThatOnceBrokeAnInvariant(t *testing.T) {
 	for name, seed := range map[string]uint64{
 		"a removed member has yet to settle on a new token": 64,
 		"an alarm has ended while the member was down":      77,
+		"the cluster has a token that the member lacks":     397,
 		"the canary cannot write its verdict":               424,
 		"the token changes twice while a member catches up": 478,
 	} {
@@ -137,6 +138,10 @@ func TestLinux_DamageThatOnceWedgedANode(t *testing.T) {
 		require.NoError(t, err)
 		assert.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, name), Faults: []sim.Fault{fault}}).Err(), name)
 	}
+}
+
+func TestRecover_AMemberThatMovedJustBeforeIsFound(t *testing.T) {
+	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "mending-history-3"), Seed: 423}).Err())
 }
 
 func TestTurn_TheNextIsOverBeforeTheEndOfTheLastIsSeen(t *testing.T) {

@@ -34,12 +34,12 @@ func (f *Fleet) StoresBelow(files machine.Files, dir string) (found []*kube.Stor
 	return found
 }
 
-// StaleToken returns the password in a member's own copy of the data, if that has missed a rotation.
-func (c *Cluster) StaleToken(member string) string {
+// TokenAt returns the password in a member's own copy of the data, which may have missed a rotation.
+func (c *Cluster) TokenAt(member string) string {
 	if m := c.find(member); m != nil && m.outdated != nil {
 		return m.outdated.password
 	}
-	return ""
+	return StoredPassword(c.Store)
 }
 
 // Spares reports whether a cluster's other voters have quorum without a server's, leaving
