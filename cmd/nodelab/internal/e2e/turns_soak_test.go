@@ -33,8 +33,8 @@ func (l lab) throughAll(state string, change func(node)) {
 // smallQuota also keeps k3s from exiting over an alarm before the runner has looked, and from
 // curing it by itself as it starts again.
 const smallQuota = `etcd-arg+: [quota-backend-bytes=67108864]
-kube-controller-manager-arg+: &patient [leader-elect-lease-duration=100s, leader-elect-renew-deadline=90s]
-kube-scheduler-arg+: *patient
+kube-controller-manager-arg+: [leader-elect-lease-duration=100s, leader-elect-renew-deadline=90s]
+kube-scheduler-arg+: [leader-elect-lease-duration=100s, leader-elect-renew-deadline=90s]
 `
 
 func TestCluster_TakesTurns(t *testing.T) {
