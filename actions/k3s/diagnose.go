@@ -146,19 +146,19 @@ func (s *Steps) lastRun(limit int64) ([]byte, error) {
 
 func (s *Steps) diagnose() error {
 	log, _ := s.lastRun(diagnosisLimit) // no log, no diagnosis
-	c := s.judge("k3s", log)
+	c := s.judge("k3s", log, s.last().served)
 	s.noteStart(func(last *start) { last.cause = c })
 	return c.err()
 }
 
 // judge says why a daemon has failed or hangs, by what it has logged and by the disks, on
 // which it may not have been able to log. It raises a limit of the host that was the cause.
-func (s *Steps) judge(daemon string, log []byte) cause {
+func (s *Steps) judge(daemon string, log []byte, served bool) cause {
 	c := causeIn(log, s.Owner.NodeName(), s.Terms)
 	look := s.provenDiskTrouble
 	// A live one is judged again and again, and the disk may only be slow. One that has served is
 	// restarted without the wait for a write; if the disk fails, so does that start.
-	if s.Launcher.Daemon(daemon).Process().PID != 0 || daemon == "k3s" && s.last().served {
+	if s.Launcher.Daemon(daemon).Process().PID != 0 || served {
 		look = s.diskTrouble
 	}
 	if disk := diskCause(look(1 << 20)); c.text == "" || disk.remedy == actions.DiskFailing {

@@ -3,7 +3,6 @@ package k3s
 import (
 	"cmp"
 	"context"
-	"github.com/nodefsm/nodefsm/actions/files"
 	"path"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions/aside"
 	"github.com/nodefsm/nodefsm/actions/calendar"
 	"github.com/nodefsm/nodefsm/actions/fetch"
+	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/input"
 	"github.com/nodefsm/nodefsm/actions/kube"
 )

@@ -2,9 +2,10 @@ package k3s
 
 import (
 	"cmp"
-	"github.com/nodefsm/nodefsm/actions"
 	"path"
 	"slices"
+
+	"github.com/nodefsm/nodefsm/actions"
 )
 
 // The places that k3s itself chooses. They are the same on every host.

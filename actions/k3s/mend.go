@@ -64,7 +64,7 @@ func (s *Steps) remade() ([]remade, error) {
 	errs := []error{err}
 	for _, dir := range []string{
 		TLSDir, TLSDir + "/etcd", TLSDir + "/kube-scheduler", TLSDir + "/kube-controller-manager", TLSDir + "/temporary-certs",
-		CredDir, ServerDir + "/etc", DataDir + "/agent",
+		CredDir, ServerDir + "/etc", agentDir,
 	} {
 		names, err := files.List(s.FS, dir)
 		errs = append(errs, err)
@@ -76,7 +76,7 @@ func (s *Steps) remade() ([]remade, error) {
 	}
 	// These are written anew whatever they hold, so they need only be files.
 	for _, pattern := range []string{
-		DataDir + "/agent/etc/*.*", DataDir + "/agent/etc/*/*.*", DataDir + "/agent/etc/cni/net.d/*", "/var/lib/cni/bin/multus", "/var/lib/cni/networks/*/l*",
+		agentDir + "/etc/*.*", agentDir + "/etc/*/*.*", agentDir + "/etc/cni/net.d/*", "/var/lib/cni/bin/multus", "/var/lib/cni/networks/*/l*",
 		"/var/lib/kubelet/pods/*/etc-hosts", "/var/lib/kubelet/pods/*/plugins/*/*/ready",
 	} {
 		names, _ := afero.Glob(s.FS, pattern) // the patterns are well formed

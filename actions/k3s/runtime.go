@@ -59,7 +59,7 @@ func (s *Steps) Containerd(prepare func(context.Context) (actions.Command, error
 				size -= logOffset
 			}
 			output, _ := files.Tail(s.FS, log, min(size, diagnosisLimit)) // no log, no diagnosis
-			return s.judge(runtimeDaemon, output).err()
+			return s.judge(runtimeDaemon, output, false).err()
 		},
 	}
 }

@@ -117,10 +117,11 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 }
 
 func (s *Steps) command() actions.Command {
-	command := s.Layout.command("server")
+	role := "server"
 	if s.isAgent() {
-		command = s.Layout.command("agent")
+		role = "agent"
 	}
+	command := s.Layout.command(role)
 	command.Log = s.Layout.Log
 	return command
 }

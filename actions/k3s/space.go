@@ -22,6 +22,8 @@ const (
 	orderLimit = 2 * time.Minute
 	// waiveAfter is how long NOSPACE may stand before a change, such as a higher quota, needs no turn.
 	waiveAfter = 10 * time.Minute
+	// alarmStaleAfter is twice the longest pause between looks at an alarm.
+	alarmStaleAfter = 2 * time.Minute
 	// defragmentPause follows a defragmentation that has failed.
 	defragmentPause = time.Hour
 )
@@ -106,7 +108,7 @@ func (s *Steps) fullFor() time.Duration {
 
 // waived gives [actions.Round.Waived]. An alarm that has not been seen lately may have ended.
 func (s *Steps) waived() bool {
-	return s.fullFor() >= waiveAfter && s.Clock.Uptime()-s.spaceSeen().lookedAt < orderLimit
+	return s.fullFor() >= waiveAfter && s.Clock.Uptime()-s.spaceSeen().lookedAt < alarmStaleAfter
 }
 
 // WatchSpace implements [actions.SpaceKeeper]. With room to spare, it makes one call, which

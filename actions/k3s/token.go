@@ -1,13 +1,13 @@
 package k3s
 
 import (
-	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
 	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
 )
 
 var (

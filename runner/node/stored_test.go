@@ -2,7 +2,6 @@ package node_test
 
 import (
 	"context"
-	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"net/netip"
 	"strings"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/node"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 

@@ -2,7 +2,6 @@ package sim_test
 
 import (
 	"context"
-	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"io"
 	"slices"
 	"strings"
@@ -19,6 +18,7 @@ import (
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 const k3sOverride = "/persist/vault/k3s-user-override.yaml"

@@ -4,9 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"github.com/nodefsm/nodefsm/fsm"
-	"github.com/nodefsm/nodefsm/states/k3sflow"
-	"github.com/nodefsm/nodefsm/states/lifecycle"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -16,6 +13,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
+	"github.com/nodefsm/nodefsm/states/lifecycle"
 )
 
 const (

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"github.com/nodefsm/nodefsm/runner/node"
 	"maps"
 	"net"
 	"net/url"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner/node"
 )
 
 // check finds the values that are of the right type, yet of no use.

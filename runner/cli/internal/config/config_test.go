@@ -1,8 +1,6 @@
 package config_test
 
 import (
-	"github.com/nodefsm/nodefsm/runner/node"
-	"github.com/nodefsm/nodefsm/states/k3sflow"
 	"os"
 	"regexp"
 	"strings"
@@ -14,6 +12,8 @@ import (
 
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/cli/internal/config"
+	"github.com/nodefsm/nodefsm/runner/node"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 const sample = `versions:
