@@ -129,6 +129,9 @@ type Rebooter interface {
 
 // AddOnInstaller takes the steps around those of the single add-ons.
 type AddOnInstaller interface {
+	// Prefetch downloads the manifests and pulls the images that the wanted add-ons will need. It
+	// runs beside all steps of first boot, none of which relies on it.
+	Prefetch(context.Context) error
 	// ReadyNode returns once the Node is Ready in this boot, and has its labels.
 	ReadyNode(context.Context) error
 	// AwaitAddOns returns once every wanted add-on works, and applies any that was left out.

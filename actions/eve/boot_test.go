@@ -26,7 +26,7 @@ func TestPrepareHost_GoesOnWithoutAModuleOrAWritablePersist(t *testing.T) {
 		r.failing = "vhost_net"
 		r.twice(r.PrepareHost)
 
-		assert.Equal(t, []string{"modprobe tun", "modprobe vhost_net", "modprobe fuse", "modprobe iscsi_tcp", "modprobe dm_crypt", "iscsid start", "mount --make-rshared /"}, r.ran)
+		assert.Equal(t, []string{"modprobe -a tun vhost_net fuse iscsi_tcp dm_crypt", "iscsid start", "mount --make-rshared /"}, r.ran)
 		assert.Equal(t, "proc /proc proc\ncgroup /sys/fs/cgroup cgroup defaults 0 0\n", r.text("/etc/fstab"))
 		logs, _ := r.fs.Readlink("/var/log")
 		assert.Equal(t, "/persist/kubelog", logs)

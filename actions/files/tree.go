@@ -50,26 +50,36 @@ func Walk(fsys actions.FS, name string, visit func(name string, info fs.FileInfo
 // stays, with the directories that lead to it.
 func Remove(fsys actions.FS, names ...string) error {
 	for _, name := range names {
-		info, err := fsys.Lstat(name)
-		if errors.Is(err, fs.ErrNotExist) {
+		if found, err := drop(fsys, name); err != nil {
+			return err
+		} else if !found {
 			continue
-		} else if err != nil {
-			return err
-		}
-		var mounts []string
-		if info.IsDir() {
-			if mounts, err = MountsIn(fsys, name); err != nil {
-				return err
-			}
-		}
-		if err := removeTree(fsys, name, mounts); err != nil {
-			return err
 		}
 		if err := Sync(fsys, path.Dir(name)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Drop is [Remove] with no sync, for what may come back after a power cut.
+func Drop(fsys actions.FS, name string) error {
+	_, err := drop(fsys, name)
+	return err
+}
+
+func drop(fsys actions.FS, name string) (found bool, err error) {
+	info, err := fsys.Lstat(name)
+	if err != nil {
+		return false, IgnoreMissing(err)
+	}
+	var mounts []string
+	if info.IsDir() {
+		if mounts, err = MountsIn(fsys, name); err != nil {
+			return true, err
+		}
+	}
+	return true, removeTree(fsys, name, mounts)
 }
 
 // Empty is [Remove] for all entries of dir but those to keep.

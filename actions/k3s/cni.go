@@ -58,5 +58,8 @@ func (s *Steps) clearCNI() error {
 			return path.Base(name) == "lock" || strings.HasPrefix(path.Base(name), "last_reserved_ip")
 		})...)
 	}
-	return errors.Join(err, files.Remove(s.FS, doomed...))
+	for _, name := range doomed { // with no sync, since the next boot clears them too
+		err = errors.Join(err, files.Drop(s.FS, name))
+	}
+	return err
 }

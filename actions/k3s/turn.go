@@ -167,10 +167,16 @@ func (s *Steps) tryTurn(ctx context.Context, w actions.PlannedWork) error {
 	if err := s.writeLease(ctx, v.takenBy(s.Owner.NodeName(), w)); err != nil {
 		return fmt.Errorf("the Lease to be taken (%w)", err)
 	}
-	if w.Stops() {
-		s.tolerate("handing over etcd's leadership", s.handOver(ctx, v.roll))
+	if !w.Stops() {
+		return nil
 	}
-	return nil
+	s.tolerate("handing over etcd's leadership", s.handOver(ctx, v.roll))
+	// The write and the election take time, in which a member can fail.
+	r, err := s.callRoll(ctx)
+	if err != nil {
+		return fmt.Errorf("the cluster to answer (%w)", err)
+	}
+	return r.quorumFault()
 }
 
 // EndTurn implements [actions.TurnTaker].

@@ -48,6 +48,8 @@ func upCommand() *cobra.Command {
 	flags.BoolVar(&f.ProxyOff, "proxy-off", false, "keep each management proxy unbound until \"nodelab proxy on\"")
 	flags.BoolVar(&f.Confined, "confined", false, "run the entrypoint in the cpuset of EVE's kube container, which has one CPU")
 	flags.BoolVar(&f.Systemd, "systemd", false, "boot linux hosts with systemd as their init and nothing installed, and do not wait")
+	flags.IntVar(&f.Link.Megabits, "mbit", 0, "limit all downloads and pulls together to this many Mbit/s")
+	flags.DurationVar(&f.Link.RoundTrip, "round-trip", 0, "delay each answer of the release server and the registries")
 	flags.BoolVar(&f.noWait, "no-wait", false, "return once the nodes are powered on")
 	flags.DurationVar(&f.timeout, "timeout", 15*time.Minute, "how long to wait")
 	return cmd
@@ -61,6 +63,8 @@ func (f upFlags) check() error {
 		return cmdline.UsageErrorf("--profile is %q; it must be eve, linux or cloud", f.Profile)
 	}
 	switch {
+	case f.Link.Megabits < 0 || f.Link.RoundTrip < 0:
+		return cmdline.UsageErrorf("--mbit and --round-trip cannot be negative")
 	case f.Profile != lab.EVE && (f.Sealed || f.ProxyOff || f.Confined):
 		return cmdline.UsageErrorf("--sealed, --proxy-off and --confined are for the eve profile")
 	case f.K3s != "" && !f.Profile.HasK3s():

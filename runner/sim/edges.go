@@ -216,7 +216,7 @@ func (n network) askContainerd(ctx context.Context, r actions.Request) (io.ReadC
 	switch err := n.Accepts(ctx, r.Socket); {
 	case err != nil:
 		return nil, err
-	case strings.Contains(r.URL, "RuntimeService") && n.node.Listener(k3s.CRI) == nil:
+	case strings.Contains(r.URL, "runtime.v1.") && n.node.Listener(k3s.CRI) == nil, path.Base(r.URL) == "PullImage" && n.node.world.Fleet.PullsFail:
 		answer = ""
 	case path.Base(r.URL) == "ListContainers":
 		answer += n.node.ID

@@ -30,6 +30,10 @@ func addOnChores(b *builder) {
 	b.Chore("images", do.ImportImages).If(fsm.Is(k3sflow.PhaseInstalling, k3sflow.PhaseSteady), fsm.Is(k3sflow.K3sHealthy)).
 		With(k3sflow.NeedsNoSettings{}).Doc("Import the image archives that EVE ships.")
 
+	// The deadline ends a pull that hangs. One that is only slow goes on where it was.
+	b.Chore("prefetch", do.Prefetch).If(fsm.Is(k3sflow.PhaseInstalling)).Deadline(15 * time.Minute).
+		Doc("Keep the link busy: fetch the add-ons' manifests and images while k3s starts, also those that operators ask for only later.")
+
 	addOnChore(b, "addons", do.KeepAddOns).If(SnapshotDue.No()).
 		Doc("Keep trying for the add-ons that first boot went on without.")
 	addOnChore(b, "refresh", do.RefreshAddOns).Every(0).

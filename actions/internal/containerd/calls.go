@@ -39,6 +39,21 @@ func (r Runtime) Running(ctx context.Context) (func(id string) bool, error) {
 	return func(id string) bool { return bytes.Contains(list, []byte(id)) }, err
 }
 
+// Pull has containerd fetch and unpack an image as it does for the kubelet, unless it has that image.
+func (r Runtime) Pull(ctx context.Context, image string) error {
+	request := firstField(firstField([]byte(image))) // both calls take {image: {image: NAME}}
+	if status, err := r.ask(ctx, "runtime.v1.ImageService/ImageStatus", "look for it", request); err != nil || len(status) > 0 {
+		return err
+	}
+	_, err := r.call(ctx, "runtime.v1.ImageService/PullImage", "pull it", request)
+	return err
+}
+
+// firstField encodes a protobuf message whose field 1 is a string or a message.
+func firstField(content []byte) []byte {
+	return append(binary.AppendUvarint([]byte{0x0a}, uint64(len(content))), content...)
+}
+
 // ask is call for what containerd answers at once.
 func (r Runtime) ask(ctx context.Context, method, purpose string, message []byte) ([]byte, error) {
 	ctx, cancel := actions.WithTimeout(ctx, r.Host.Clock, askLimit)

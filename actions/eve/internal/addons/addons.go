@@ -14,6 +14,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +42,8 @@ type Steps struct {
 	// changed, has the node looked at.
 	watched actions.Kubernetes
 	changed *actions.Signal
+	// keeping is held while a download is written, since a step and a chore may both have made it.
+	keeping sync.Mutex
 
 	// What is known since the runner started.
 	bootImageDone, bootImageListed atomic.Bool
@@ -181,6 +184,8 @@ func (s *Steps) download(ctx context.Context, p published) (kube.Manifest, error
 	if err != nil {
 		return nil, err
 	}
+	s.keeping.Lock()
+	defer s.keeping.Unlock()
 	return m, files.Write(s.d.FS, p.kept(), content, 0o644)
 }
 

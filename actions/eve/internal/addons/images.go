@@ -31,11 +31,15 @@ const (
 
 var lostBlob = regexp.MustCompile(`blob (sha256:[0-9a-f]+) expected at`)
 
+func (s *Steps) runtime() containerd.Runtime {
+	return containerd.Runtime{Host: s.d.Host, Socket: device.ContainerdSocket, Client: []string{actions.EVEK3sBinary, "ctr"}}
+}
+
 // ctr runs a command, and returns the words of its output.
 func (s *Steps) ctr(ctx context.Context, args ...string) ([]string, error) {
 	ctx, cancel := actions.WithTimeout(ctx, s.d.Clock, ctrLimit)
 	defer cancel()
-	words, err := containerd.Runtime{Host: s.d.Host, Socket: device.ContainerdSocket, Client: []string{actions.EVEK3sBinary, "ctr"}}.Ctr(ctx, args...)
+	words, err := s.runtime().Ctr(ctx, args...)
 	if err != nil {
 		return nil, fmt.Errorf("ctr %s: %w", strings.Join(args, " "), err)
 	}

@@ -100,6 +100,10 @@ func (s *Steps) supplyKubeVirt(ctx context.Context) error {
 	return s.applyKubeVirt(ctx)
 }
 
+func (s *Steps) kubeVirtObject() published {
+	return release(s.d.Settings.URLs.KubeVirt, s.d.Versions().KubeVirt, "kubevirt-cr.yaml")
+}
+
 // applyKubeVirt applies the KubeVirt object last and whole, so that it vouches for the rest.
 func (s *Steps) applyKubeVirt(ctx context.Context) error {
 	if err := s.applyKubeVirtOperator(ctx); err != nil {
@@ -108,7 +112,7 @@ func (s *Steps) applyKubeVirt(ctx context.Context) error {
 	if err := kube.Set(ctx, s.d.Kubernetes, kubeVirt().operator, kubeVirtReplicas, "spec", "replicas"); err != nil {
 		return err
 	}
-	m, err := s.download(ctx, release(s.d.Settings.URLs.KubeVirt, s.d.Versions().KubeVirt, "kubevirt-cr.yaml"))
+	m, err := s.download(ctx, s.kubeVirtObject())
 	if err != nil {
 		return err
 	}

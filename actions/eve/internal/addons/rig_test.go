@@ -51,6 +51,9 @@ type rig struct {
 	published map[string]string
 	proxy     bool
 	images    []string
+	// pulled lists the images that containerd has fetched, which unpullable never is.
+	pulled     []string
+	unpullable string
 	// onCall and onRun see each API call and each program, and may fail it.
 	onCall func(actionstest.Call) error
 	onRun  func(ctx context.Context, line string) error
@@ -161,10 +164,27 @@ func (r *rig) Run(ctx context.Context, c actions.Command) ([]byte, error) {
 }
 
 func (r *rig) Fetch(_ context.Context, request actions.Request) (io.ReadCloser, error) {
+	if request.Socket != "" {
+		return io.NopCloser(strings.NewReader(r.askContainerd(path.Base(request.URL), request.Body))), nil
+	}
 	if content, ok := r.published[request.URL]; ok {
 		return io.NopCloser(strings.NewReader(content)), nil
 	}
 	return nil, errors.New(request.URL + ": no route")
+}
+
+// askContainerd returns a gRPC message, or none for a call that fails.
+func (r *rig) askContainerd(method string, request []byte) string {
+	const empty, beforeName = "\x00\x00\x00\x00\x00", 9
+	switch image := string(request[min(beforeName, len(request)):]); {
+	case method == "ImageStatus" && slices.Contains(r.images, image):
+		return empty + image
+	case method == "PullImage" && image == r.unpullable:
+		return ""
+	case method == "PullImage":
+		r.images, r.pulled = append(r.images, image), append(r.pulled, image)
+	}
+	return empty
 }
 
 func (r *rig) EnsureAddress(link string, address netip.Prefix) error {

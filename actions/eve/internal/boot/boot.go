@@ -45,10 +45,7 @@ func (s Steps) PrepareHost(ctx context.Context) error {
 	if err := errors.Join(s.linkLogs(), s.listCgroup(), s.FS.Chmod("/dev/null", 0o666)); err != nil {
 		return err
 	}
-	for _, optional := range [][]string{
-		{"modprobe", "tun"}, {"modprobe", "vhost_net"}, {"modprobe", "fuse"}, {"modprobe", "iscsi_tcp"}, {"modprobe", "dm_crypt"},
-		{"/usr/sbin/iscsid", "start"},
-	} {
+	for _, optional := range [][]string{{"modprobe", "-a", "tun", "vhost_net", "fuse", "iscsi_tcp", "dm_crypt"}, {"/usr/sbin/iscsid", "start"}} {
 		s.Tolerate(strings.Join(optional, " "), s.run(ctx, optional...))
 	}
 	if err := s.run(ctx, "mount", "--make-rshared", "/"); err != nil {

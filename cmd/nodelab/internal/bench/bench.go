@@ -26,15 +26,22 @@ type bench struct {
 	results
 }
 
-// results hold a sample for each run. Idling is watched once.
+// rebootsPerLab is how often each lab is rebooted, and then has its k3s killed.
+const rebootsPerLab = 2
+
+// results hold the samples of all runs. Idling and the slow link are measured once.
 type results struct {
 	runner, floor           timings
 	firstAction, conversion samples
 	// healthy and ruined are the times from a boot until the node is ready.
 	healthy, ruined samples
-	backups         observer.Backups
-	idle, crowded   observer.Usage
-	binaryBytes     int64
+	// updated and restarted are the times for which the API is down.
+	updated, restarted samples
+	slow               timings
+	slowBytes          int64
+	backups            observer.Backups
+	idle, crowded      observer.Usage
+	binaryBytes        int64
 }
 
 // timings are what is measured alike of both drivers.
@@ -72,13 +79,17 @@ func (b *bench) measure(ctx context.Context) (err error) {
 // runBoth gives each driver a new lab. They take turns at going first.
 func (b *bench) runBoth(ctx context.Context, run int) error {
 	const runner, floorAs = "noderunner run", selfInNode + " "
-	withRunner := slices.Concat(b.life(&b.runner, runner, runner, b.time(ready, &b.healthy)), b.ruin(runner), []step{b.nodelab("cluster", "create"), b.convert})
-	labs := [][]step{withRunner, b.life(&b.floor, floorAs+string(floorBlank), floorAs+string(floorInstalled))}
+	labs := [][]step{
+		slices.Concat(b.life(&b.runner, runner, runner, b.time(ready, &b.healthy)), b.ruin(runner),
+			[]step{b.time(update, &b.updated), b.nodelab("cluster", "create"), b.convert}),
+		append(b.life(&b.floor, floorAs+string(floorBlank), floorAs+string(floorInstalled)), b.time(restart, &b.restarted)),
+	}
 	if run%2 == 0 {
 		slices.Reverse(labs)
 	}
 	if run == b.runs { // in the runner that has done first boot, with all the memory that took
-		labs = append(labs, []step{b.up(runner), b.firstBoot(new(timings)), observe(b, idle, &b.idle), observe(b, crowd, &b.crowded), observe(b, backUp, &b.backups)})
+		labs = append(labs, []step{b.up(runner), b.firstBoot(new(timings)), observe(b, idle, &b.idle), observe(b, crowd, &b.crowded), observe(b, backUp, &b.backups)},
+			b.overSlowLink(runner))
 	}
 	for _, steps := range labs {
 		if err := b.inLab(ctx, steps); err != nil {
@@ -93,10 +104,8 @@ func (b *bench) runBoth(ctx context.Context, run int) error {
 
 // life is what both drivers go through.
 func (b *bench) life(t *timings, blank, installed string, afterReboot ...step) []step {
-	return slices.Concat(
-		[]step{b.up(blank), b.firstBoot(t), observe(b, inventory, &t.inventory)},
-		b.reboot(entrypoint(installed)), []step{b.time(reboot, &t.reboot)}, afterReboot,
-		[]step{b.time(kill, &t.kill)})
+	again := slices.Concat(b.reboot(entrypoint(installed)), []step{b.time(reboot, &t.reboot)}, afterReboot, []step{b.time(kill, &t.kill)})
+	return append([]step{b.up(blank), b.firstBoot(t), observe(b, inventory, &t.inventory)}, slices.Repeat(again, rebootsPerLab)...)
 }
 
 // reboot syncs the disk before the cut, as a real one would.

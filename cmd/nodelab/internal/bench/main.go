@@ -41,6 +41,8 @@ const (
 	ready          part = "ready"
 	backUp         part = "back-up"
 	kill           part = "kill"
+	restart        part = "restart"
+	update         part = "update"
 	convert        part = "convert"
 	idle           part = "idle"
 	crowd          part = "crowd"
@@ -106,6 +108,10 @@ func (p part) play() error {
 		return answer(observer.BackUp(ctx))
 	case kill:
 		return answer(observer.Kill(ctx))
+	case restart:
+		return answer(observer.Restart(ctx))
+	case update:
+		return answer(observer.Update(ctx))
 	case convert:
 		return answer(observer.Convert(ctx))
 	case idle:

@@ -50,7 +50,6 @@ func against(name, what string, runner, other samples, limit float64) row {
 
 func (r results) healingRows() []row {
 	small, large := r.backups.Small, r.backups.Large
-	seconds := func(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }
 	ratio := float64(large.Took) / float64(small.Took)
 	return []row{
 		against("healthy", "Boot with a ruined datastore, to ready", r.ruined, r.healthy, 2),
@@ -59,6 +58,41 @@ func (r results) healingRows() []row {
 		{what: "Memory that it adds", figure: mib(float64(large.AddedKiB) / 1024), target: "at most 64 MiB", met: large.AddedKiB <= 64<<10},
 	}
 }
+
+func (r results) slowLinkRow() row {
+	link, took := slowLink(), r.slow.firstBoot.median()
+	least := time.Duration(float64(r.slowBytes) / link.BytesPerSecond() * float64(time.Second))
+	ratio := float64(took) / float64(least)
+	return row{
+		fmt.Sprintf("First boot at %d Mbit/s and %d ms", link.Megabits, link.RoundTrip.Milliseconds()), seconds(took),
+		fmt.Sprintf("%.0f MB at that rate: %s", float64(r.slowBytes)/1e6, seconds(least)), fmt.Sprintf("%.2f", ratio), "at most 1.15", ratio <= 1.15,
+	}
+}
+
+func (r results) crowdRows() []row {
+	u, without := r.crowded, float64(r.idle.ResidentKiB)/1024
+	resident := float64(u.ResidentKiB) / 1024
+	return []row{
+		{
+			what:   fmt.Sprintf("Idle, with %d times the pods and add-on objects", observer.Times),
+			figure: fmt.Sprintf("%s processes, %d bytes and %d API writes, %s", processes(u), u.DiskBytes, u.APIWrites, mib(resident)),
+			target: "no process, no write, 30 MiB", met: !u.StartedProcess && u.DiskBytes+u.APIWrites == 0 && resident <= 30,
+		},
+		{
+			fmt.Sprintf("The same, which has %d unrelated pods too", observer.Pods), mib(resident), "without: " + mib(without),
+			fmt.Sprintf("%.2f", resident/without), "at most 1.2", resident <= 1.2*without,
+		},
+	}
+}
+
+func processes(u observer.Usage) string {
+	if u.StartedProcess {
+		return "1 or more"
+	}
+	return "0"
+}
+
+func seconds(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }
 
 func mib(size float64) string { return fmt.Sprintf("%.1f MiB", size) }
 
@@ -73,29 +107,22 @@ func none(what string, count int) row {
 
 func (r results) rows() []row {
 	idling := fmt.Sprintf("Idle for %.0f s: ", observer.IdleTime.Seconds())
-	processes := none(idling+"processes started", 0)
-	if r.idle.StartedProcess {
-		processes.figure, processes.met = "1 or more", false
-	}
-	resident, crowded, binary := float64(r.idle.ResidentKiB)/1024, float64(r.crowded.ResidentKiB)/1024, float64(r.binaryBytes)/(1<<20)
-	return append([]row{
-		againstFloor("First boot, to Node Ready after the snapshot", r.runner.firstBoot, r.floor.firstBoot, 1.05),
-		againstFloor("Reboot, to every service up", r.runner.reboot, r.floor.reboot, 1.1),
-		againstFloor("k3s killed, to API ready", r.runner.kill, r.floor.kill, 1.1),
+	resident, binary := float64(r.idle.ResidentKiB)/1024, float64(r.binaryBytes)/(1<<20)
+	return slices.Concat([]row{
+		againstFloor("First boot, to Node Ready after the snapshot", r.runner.firstBoot, r.floor.firstBoot, 0.8),
+		r.slowLinkRow(),
+		againstFloor("Reboot, to every service up", r.runner.reboot, r.floor.reboot, 1.05),
+		againstFloor("k3s killed, to API ready", r.runner.kill, r.floor.kill, 1.05),
+		against("bare restart", "API down during an update", r.updated, r.restarted, 1.2),
 		underOnePercent("Cluster status written, to first action", r.firstAction.String(), "conversion: "+r.conversion.String(),
 			r.firstAction.median(), r.conversion.median()),
-		processes,
+		{what: idling + "processes started", figure: processes(r.idle), target: "none", met: !r.idle.StartedProcess},
 		none(idling+"bytes written to disk", r.idle.DiskBytes),
 		none(idling+"API writes", r.idle.APIWrites),
 		underOnePercent(idling+"CPU", fmt.Sprintf("%d ms", r.idle.CPU.Milliseconds()), fmt.Sprintf("Kubernetes: %.2f s", r.idle.KubernetesCPU.Seconds()),
 			r.idle.CPU, r.idle.KubernetesCPU),
 		{what: "Resident memory", figure: mib(resident), target: "at most 30 MiB", met: resident <= 30},
-		{
-			fmt.Sprintf("With %d unrelated pods", observer.Pods), mib(crowded), "without: " + mib(resident),
-			fmt.Sprintf("%.2f", crowded/resident), "at most 1.2", crowded <= 1.2*resident,
-		},
-		{what: "Binary", figure: mib(binary), target: "at most 26 MiB", met: binary <= 26},
-	}, r.healingRows()...)
+	}, r.crowdRows(), []row{{what: "Binary", figure: mib(binary), target: "at most 26 MiB", met: binary <= 26}}, r.healingRows())
 }
 
 func (r results) markdown(machine string) string {
@@ -109,7 +136,7 @@ func (r results) markdown(machine string) string {
 	for i, phase := range r.runner.phases[0] {
 		fmt.Fprintf(&b, "| %s | %s | %s |\n", phase.Name, r.runner.phase(i), r.floor.phase(i))
 	}
-	fmt.Fprintf(&b, "\nMedian (range) of %d, on %s.\n", len(r.runner.firstBoot), machine)
+	fmt.Fprintf(&b, "\nMedian (range) of %d runs, on %s.\n", len(r.runner.firstBoot), machine)
 	return b.String()
 }
 

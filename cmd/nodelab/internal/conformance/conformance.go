@@ -125,7 +125,7 @@ func Cases() []Case {
 		alone("alarms", alarms, "pkg/etcd/etcd.go"),
 		{"a cluster's token", 3, []string{"pkg/server/handlers/token.go", "pkg/cluster/bootstrap.go", "pkg/cluster/storage.go", "pkg/cluster/encrypt.go"},
 			func(s ...server) { rotation(s[0], s[1], s[2]) }},
-		alone("snapshots", snapshots, "pkg/etcd/etcd.go", "pkg/cluster/managed.go"),
+		alone("snapshots", snapshots, "pkg/etcd/etcd.go", "pkg/etcd/snapshot.go", "pkg/cli/etcdsnapshot/etcd_snapshot.go", "pkg/cluster/managed.go"),
 		{"resetting", 2, []string{"pkg/cli/server/server.go", "pkg/cluster/managed.go", "pkg/etcd/etcd.go"},
 			func(s ...server) { resetting(s[0], s[1]) }},
 		{"joining", 2, []string{"pkg/cluster/bootstrap.go", "pkg/clientaccess/token.go", "pkg/daemons/config/types.go"},

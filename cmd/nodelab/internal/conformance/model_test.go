@@ -153,7 +153,7 @@ func (n model) Run(args ...string) (string, error) {
 	if p.Status != machine.Succeeded {
 		return p.Stdout, errors.New(p.Stderr)
 	}
-	return p.Stdout, nil
+	return p.Stdout + p.Stderr, nil
 }
 
 func (n model) StartContainerd() {

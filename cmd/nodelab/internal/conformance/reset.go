@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"regexp"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -56,14 +57,18 @@ func resetting(founder, joiner server) {
 }
 
 func snapshots(s server) {
-	const good, bad = "/persist/snapshot", "/persist/noise"
+	const asked, bad = "/persist/snapshot", "/persist/noise"
 	s.configure(founds, clusterToken, s.ownAddress())
 	s.prepare()
 	s.serve()
 	require.NoError(s.t, s.Create(configMap("before")))
-	require.NoError(s.t, s.EtcdSnapshot(good))
+	require.NoError(s.t, s.EtcdSnapshot(asked))
+	require.NoError(s.t, s.Create(configMap("between")))
+	saved := s.saveSnapshot()
 	require.NoError(s.t, s.Create(configMap("after")))
 	s.stop()
+	_, err := s.Run("etcd-snapshot", "save")
+	require.Error(s.t, err, "only a running server saves")
 
 	s.Write(etcdDir+"/member/snap/db", "noise")
 	s.refuse(1, "")
@@ -71,9 +76,22 @@ func snapshots(s server) {
 	s.Write(bad, "noise")
 	s.reset(false, "", "--cluster-reset-restore-path="+bad)
 	assert.False(s.t, s.Exists(etcdLog), "the member goes before the file is checked")
-	s.Sleep(time.Second) // k3s names the directory that it moves away by the second
-	s.reset(true, resetDone, "--cluster-reset-restore-path="+good)
-	s.serve()
-	assert.True(s.t, s.has(configMap("before")))
-	assert.False(s.t, s.has(configMap("after")))
+	for _, snapshot := range []string{saved, asked} {
+		s.Sleep(time.Second) // k3s names the directory that it moves away by the second
+		s.reset(true, resetDone, "--cluster-reset-restore-path="+snapshot)
+		s.serve()
+		assert.True(s.t, s.has(configMap("before")))
+		assert.Equal(s.t, snapshot == saved, s.has(configMap("between")))
+		assert.False(s.t, s.has(configMap("after")))
+		s.stop()
+	}
+}
+
+// saveSnapshot runs "k3s etcd-snapshot save", and returns the file that it names.
+func (s server) saveSnapshot() string {
+	output, err := s.Run("etcd-snapshot", "save")
+	require.NoError(s.t, err)
+	name := regexp.MustCompile(`Snapshot (on-demand-\S+-\d{10}) saved\.`).FindStringSubmatch(output)
+	require.NotNil(s.t, name, output)
+	return serverDir + "/db/snapshots/" + name[1]
 }

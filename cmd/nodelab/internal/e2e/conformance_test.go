@@ -74,7 +74,7 @@ func (n bare) Age(name string, d time.Duration) {
 
 func (n bare) Run(args ...string) (string, error) {
 	r := n.with("", `k3s "$@"`, args...)
-	return r.stdout, r.err
+	return r.stdout + r.stderr, r.err
 }
 
 func (n bare) StartContainerd() {

@@ -40,7 +40,7 @@ func checkFirstBootWaitsForProxy(t *testing.T, l lab) {
 	require.Empty(t, l.releaseLog())
 	assert.Contains(t, s.LastError, "the proxy does not answer")
 	n.await(cpusetsOfEVE+" | sort -u", n.sh("cat /sys/fs/cgroup/cpuset/cpuset.cpus"))
-	assert.Contains(t, n.sh("cat /run/lab/calls.log"), "modprobe dm_crypt")
+	assert.Regexp(t, "modprobe .*dm_crypt", n.sh("cat /run/lab/calls.log"))
 
 	n.sh("mkdir -p /persist/k3s; touch /persist/k3s/wait_multus")
 	l.run("proxy", "on", "node1")

@@ -41,6 +41,7 @@ type record struct {
 	Entrypoint string
 	Confined   bool
 	Systemd    bool
+	Link       release.Link
 	// K3sVersion is set only if it is not the one built into noderunner.
 	K3sVersion string
 	Tools      toolchain.Tools

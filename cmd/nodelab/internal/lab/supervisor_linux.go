@@ -109,7 +109,7 @@ func (s *supervisor) serveReleases() error {
 		return err
 	}
 	s.releases = &release.Server{Dir: s.lab.releases(), Authority: authority, Log: requests}
-	go func() { log.Print(s.releases.ServeHTTPS(https)) }()
+	go func() { log.Print(s.releases.ServeHTTPS(s.record.Link.Shape(https))) }()
 	go func() { log.Print(s.releases.ServeDNS(dns, gateway().Addr())) }()
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/release"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/sandbox"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/toolchain"
 )
@@ -37,6 +38,8 @@ type Options struct {
 	Confined bool
 	// Systemd makes systemd each node's init, with nothing installed.
 	Systemd bool
+	// Link slows every download and pull.
+	Link release.Link
 }
 
 // Up creates the lab and powers its nodes on. If it fails or ctx ends, it
@@ -78,7 +81,7 @@ func (l Lab) Up(ctx context.Context, opts Options, progress io.Writer) (err erro
 
 // plan checks the options and finds the tools, leaving the lab's directory alone.
 func (l Lab) plan(ctx context.Context, opts Options, progress io.Writer) (r record, err error) {
-	r.Profile, r.Entrypoint, r.Confined, r.Systemd = opts.Profile, opts.Entrypoint, opts.Confined, opts.Systemd
+	r.Profile, r.Entrypoint, r.Confined, r.Systemd, r.Link = opts.Profile, opts.Entrypoint, opts.Confined, opts.Systemd, opts.Link
 	for i := range opts.Nodes {
 		r.Nodes = append(r.Nodes, newNode(byte(i+1)))
 	}

@@ -21,8 +21,8 @@ func TagPath(image string) string {
 // BlobPath returns where content lies that any registry serves by its digest.
 func BlobPath(digest string) string { return path.Join(".blobs", strings.Replace(digest, ":", "-", 1)) }
 
-// locate returns the file for a clean path of a host, and whether it is an image's manifest.
-func locate(host, name string) (file string, isManifest bool) {
+// Locate returns the file for a clean path of a host, and whether it is an image's manifest.
+func Locate(host, name string) (file string, isManifest bool) {
 	if !strings.HasPrefix(name, "/v2/") {
 		return path.Join(host, name), false
 	}

@@ -47,7 +47,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		log("off")
 		panic(http.ErrAbortHandler)
 	}
-	name, isManifest := locate(strings.TrimSuffix(r.Host, ":443"), path.Clean("/"+r.URL.Path))
+	name, isManifest := Locate(strings.TrimSuffix(r.Host, ":443"), path.Clean("/"+r.URL.Path))
 	file, err := s.open(name)
 	if err != nil {
 		log("missing")

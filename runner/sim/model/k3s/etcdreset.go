@@ -25,6 +25,24 @@ func (c *Cluster) snapshot() string {
 	return file + string(sum[:])
 }
 
+// saveSnapshot is "k3s etcd-snapshot save". The running server does the work, and a save that fails exits 0.
+func (f *Fleet) saveSnapshot(p *machine.Process, args []string) error {
+	switch s := f.servers[p.Machine]; {
+	case !slices.Equal(args, []string{"save"}):
+		return errors.New("the model of k3s etcd-snapshot only has save")
+	case s == nil || s.Ready() != nil:
+		return errors.New("failed to get CA certs: connection refused")
+	case s.Cluster == nil:
+		return errors.New("see server log for details: etcd datastore disabled")
+	default:
+		name := fmt.Sprintf("on-demand-%s-%d", s.NodeName, p.Now().Unix())
+		if s.Publish(ServerDir+"/db/snapshots/"+name, s.Cluster.snapshot()) == nil {
+			p.Stderr = fmt.Sprintf("level=info msg=\"Snapshot %s saved.\"\n", name)
+		}
+		return nil
+	}
+}
+
 // ReadSnapshot returns the cluster that a snapshot is of, and its data.
 func (f *Fleet) ReadSnapshot(files machine.Files, name string) (*Cluster, *kube.Revision, error) {
 	text := files.Text(name)

@@ -73,6 +73,8 @@ func (f *Fleet) launch(p *machine.Process) {
 			f.runAgent(p, config)
 		case "token":
 			f.rotateToken(p, args[1:])
+		case "etcd-snapshot":
+			p.Exit(f.saveSnapshot(p, args[1:]))
 		case "ctr":
 			p.Exit(ctr(p, args[1:]))
 		case "kubectl":

@@ -52,7 +52,7 @@ mv ` + SnapshotDir + `.tmp ` + SnapshotDir
 // Run brings the node up, from nothing if it is blank, and then starts k3s again
 // whenever it ends. It returns only on failure.
 func Run(ctx context.Context, blank bool) error {
-	if err := shell(prepareHost); err != nil {
+	if err := Shell(prepareHost); err != nil {
 		return err
 	}
 	if blank {
@@ -71,7 +71,7 @@ func Run(ctx context.Context, blank bool) error {
 			return err
 		}
 		if blank {
-			if err := errors.Join(installAddOns(ctx), stop(k3s), shell(takeSnapshot)); err != nil {
+			if err := errors.Join(installAddOns(ctx), stop(k3s), Shell(takeSnapshot)); err != nil {
 				return err
 			}
 		}
@@ -90,13 +90,14 @@ func start(path string, args ...string) (*exec.Cmd, error) {
 // server, the child of a process that only keeps its log. If that parent died,
 // each of its threads would signal the server, and a second signal cuts the stop short.
 func stop(k3s *exec.Cmd) error {
-	if err := shell(`pkill -TERM -P "$1"`, strconv.Itoa(k3s.Process.Pid)); err != nil {
+	if err := Shell(`pkill -TERM -P "$1"`, strconv.Itoa(k3s.Process.Pid)); err != nil {
 		return err
 	}
 	return k3s.Wait()
 }
 
-func shell(script string, args ...string) error {
+// Shell runs a script, whose output it shows only if that fails.
+func Shell(script string, args ...string) error {
 	if output, err := exec.Command("sh", append([]string{"-ec", script, "sh"}, args...)...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%s\n%w: %s", script, err, output)
 	}

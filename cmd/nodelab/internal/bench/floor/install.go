@@ -58,7 +58,7 @@ func installK3s(ctx context.Context) error {
 	if !bytes.Contains(sums, fmt.Appendf(nil, "%x  %s\n", sha256.Sum256(binary), asset)) {
 		return errors.New("k3s has the wrong digest")
 	}
-	return errors.Join(os.MkdirAll(path.Dir(actions.EVEK3sBinary), 0o755), os.WriteFile(actions.EVEK3sBinary, binary, 0o755), shell(unpackK3s))
+	return errors.Join(os.MkdirAll(path.Dir(actions.EVEK3sBinary), 0o755), os.WriteFile(actions.EVEK3sBinary, binary, 0o755), Shell(unpackK3s))
 }
 
 // installAddOns applies the add-ons back to back, and then waits for them all.
@@ -78,7 +78,7 @@ func installAddOns(ctx context.Context) error {
 	operator := kube.Deployment.In("kubevirt", "virt-operator")
 	object := kube.Kind("kubevirt.io/v1/KubeVirt").In("kubevirt", "kubevirt")
 
-	run := func(script string) func() error { return func() error { return shell(script) } }
+	run := func(script string) func() error { return func() error { return Shell(script) } }
 	patch := func(ref kube.Ref, patch string) func() error {
 		return func() error { return api.Patch(ctx, ref, patch) }
 	}

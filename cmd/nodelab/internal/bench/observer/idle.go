@@ -8,18 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
 	"time"
 
-	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/bench/floor"
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/standin/kube"
 )
 
 const (
 	// IdleTime is how long [Idle] watches.
 	IdleTime = 120 * time.Second
-	// Pods is how many [Crowd] creates.
-	Pods = 2000
 
 	// quietTime without a write or a process shows that a boot's work is over.
 	quietTime = 5 * time.Second
@@ -61,40 +57,20 @@ func Idle(ctx context.Context) (Usage, error) {
 			return Usage{}, err
 		}
 	}
+	return settled(ctx, IdleTime)
+}
+
+// settled waits until noderunner has been quiet for a while, and then watches it.
+func settled(ctx context.Context, d time.Duration) (Usage, error) {
 	for {
 		u, err := watch(ctx, quietTime)
 		if err != nil {
 			return u, err
 		}
 		if !u.StartedProcess && u.DiskBytes+u.APIWrites == 0 {
-			return watch(ctx, IdleTime)
+			return watch(ctx, d)
 		}
 	}
-}
-
-// Crowd creates pods that no scheduler takes, and watches a round of chores.
-func Crowd(ctx context.Context) (Usage, error) {
-	const workers = 8
-	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: unrelated-%d},
-		spec: {schedulerName: none, containers: [{name: main, image: "busybox:1.36"}]}}`
-	api, err := floor.Connect(ctx)
-	if err != nil {
-		return Usage{}, err
-	}
-	var group sync.WaitGroup
-	errs := make([]error, workers)
-	for w := range workers {
-		group.Go(func() {
-			for i := w; i < Pods && errs[w] == nil; i += workers {
-				errs[w] = floor.Poll(ctx, func() error { return api.Apply(ctx, fmt.Sprintf(pod, i)) })
-			}
-		})
-	}
-	group.Wait()
-	if err := errors.Join(errs...); err != nil {
-		return Usage{}, err
-	}
-	return watch(ctx, choreRound)
 }
 
 func watch(ctx context.Context, d time.Duration) (Usage, error) {

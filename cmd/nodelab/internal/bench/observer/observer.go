@@ -11,7 +11,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -78,29 +77,6 @@ func Reboot(ctx context.Context) (time.Duration, error) {
 	err = errors.Join(awaitNode(ctx, start), floor.Poll(ctx,
 		func() error { return floor.Accepts(floor.ContainerdSocket) },
 		func() error { return floor.Accepts(floor.DHCPSocket) }))
-	return time.Since(start), err
-}
-
-// Kill kills all of k3s, and returns the time until the API is ready again.
-func Kill(ctx context.Context) (time.Duration, error) {
-	k3s, err := find("k3s server")
-	if err != nil {
-		return 0, err
-	}
-	api, err := floor.Connect(ctx)
-	if err != nil {
-		return 0, err
-	}
-	start := time.Now()
-	if err := syscall.Kill(-k3s.group, syscall.SIGKILL); err != nil {
-		return 0, err
-	}
-	err = floor.Poll(ctx, func() error {
-		if api.Ready(ctx) == nil {
-			return errors.New("the API outlives k3s")
-		}
-		return nil
-	}, func() error { return api.Ready(ctx) })
 	return time.Since(start), err
 }
 

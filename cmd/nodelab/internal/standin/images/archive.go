@@ -20,11 +20,12 @@ type image struct {
 	command []string
 }
 
-// config returns the image's configuration, given the digest of its layer.
-func (i image) config(layer string) ([]byte, error) {
-	command, err := json.Marshal(i.command)
+// config returns the image's configuration, given the digests of its layers.
+func (i image) config(layers ...string) ([]byte, error) {
+	command, commandErr := json.Marshal(i.command)
+	digests, err := json.Marshal(layers)
 	return fmt.Appendf(nil, `{"os":"linux","architecture":%q,"config":{"Env":["PATH=/bin"],"User":%q,"Cmd":%s},`+
-		`"rootfs":{"type":"layers","diff_ids":[%q]}}`, runtime.GOARCH, i.user, command, layer), err
+		`"rootfs":{"type":"layers","diff_ids":%s}}`, runtime.GOARCH, i.user, command, digests), errors.Join(commandErr, err)
 }
 
 // WriteBootImage writes a stand-in for EVE's external-boot-image.tar.

@@ -3,6 +3,7 @@ package images
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,7 +30,7 @@ func kubeVirtImage(name, version string) string { return "quay.io/kubevirt/" + n
 
 func addOnImages() []image {
 	unprivileged := []string{"quay.io/kubevirt/cdi-operator:v1.57.1", cdiControllerImage, "registry.k8s.io/descheduler/descheduler:v0.29.0"}
-	for _, name := range []string{"virt-operator", "virt-controller", "virt-handler"} {
+	for _, name := range []string{"virt-operator", "virt-controller", "virt-handler", "virt-api", "virt-launcher"} {
 		unprivileged = append(unprivileged, kubeVirtImage(name, manifests.MarchKubeVirt), kubeVirtImage(name, manifests.AugustKubeVirt))
 	}
 	return []image{
@@ -37,6 +38,9 @@ func addOnImages() []image {
 			"ghcr.io/k8snetworkplumbingwg/multus-cni:v3.9.3",
 			"docker.io/" + managerImage, "docker.io/" + engineImage, "docker.io/" + instanceManagerImage,
 			"docker.io/longhornio/longhorn-share-manager:v1.9.1", "docker.io/longhornio/longhorn-ui:v1.9.1",
+			"docker.io/longhornio/csi-attacher:v4.9.0-20250709", "docker.io/longhornio/csi-provisioner:v5.3.0-20250709",
+			"docker.io/longhornio/csi-resizer:v1.14.0-20250709", "docker.io/longhornio/csi-snapshotter:v8.3.0-20250709",
+			"docker.io/longhornio/csi-node-driver-registrar:v2.14.0-20250709", "docker.io/longhornio/livenessprobe:v2.16.0-20250709",
 		}},
 		{command: []string{idleName}, user: "1001", names: unprivileged},
 	}
@@ -79,40 +83,61 @@ func (c Contents) addOns() []entry {
 func Publish(releases string, c Contents) error {
 	pause := image{command: []string{"sleep", "2147483647"}, names: []string{Pause}}
 	busybox := image{command: []string{"sh"}, names: []string{"docker.io/library/busybox:1.36", "docker.io/library/busybox:latest"}}
-	return errors.Join(
-		publish(releases, []entry{dir("bin", 0o755), file("bin/sleep", c.Busybox)}, pause),
-		publish(releases, c.shell(nil), busybox),
-		publish(releases, c.addOns(), addOnImages()...))
+	r := registry{dir: releases}
+	r.putImage(pause, r.putLayer([]entry{dir("bin", 0o755), file("bin/sleep", c.Busybox)}))
+	r.putImage(busybox, r.putLayer(c.shell(nil)))
+	shared := r.putLayer(c.addOns())
+	for _, image := range addOnImages() {
+		r.putImage(image, shared)
+	}
+	return r.err
 }
 
-// publish writes images that have the same files, in one layer that is not compressed.
-func publish(releases string, files []entry, images ...image) error {
-	var errs []error
-	put := func(name string, content []byte) {
-		name = filepath.Join(releases, name)
-		errs = append(errs, os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, content, 0o644))
-	}
-	putBlob := func(kind string, content []byte) (digest, descriptor string) {
-		digest = fmt.Sprintf("sha256:%x", sha256.Sum256(content))
-		put(release.BlobPath(digest), content)
-		return digest, fmt.Sprintf(`{"mediaType":%q,"digest":%q,"size":%d}`, kind, digest, len(content))
-	}
+// registry writes to a directory of releases, and collects what fails.
+type registry struct {
+	dir string
+	err error
+}
+
+type descriptor struct {
+	MediaType string `json:"mediaType"`
+	Digest    string `json:"digest"`
+	Size      int    `json:"size"`
+}
+
+func (r *registry) put(name string, content []byte) {
+	name = filepath.Join(r.dir, name)
+	r.err = errors.Join(r.err, os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, content, 0o644))
+}
+
+func (r *registry) putBlob(kind string, content []byte) descriptor {
+	d := descriptor{kind, fmt.Sprintf("sha256:%x", sha256.Sum256(content)), len(content)}
+	r.put(release.BlobPath(d.Digest), content)
+	return d
+}
+
+// putLayer does not compress it.
+func (r *registry) putLayer(files []entry) descriptor {
 	var archive bytes.Buffer
-	if err := writeTar(&archive, files); err != nil {
-		return err
+	r.err = errors.Join(r.err, writeTar(&archive, files))
+	return r.putBlob("application/vnd.oci.image.layer.v1.tar", archive.Bytes())
+}
+
+func (r *registry) putImage(image image, layers ...descriptor) {
+	var digests []string
+	for _, layer := range layers {
+		digests = append(digests, layer.Digest)
 	}
-	digest, layer := putBlob("application/vnd.oci.image.layer.v1.tar", archive.Bytes())
-	for _, image := range images {
-		encoded, err := image.config(digest)
-		if err != nil {
-			return err
-		}
-		_, config := putBlob("application/vnd.oci.image.config.v1+json", encoded)
-		manifest := fmt.Appendf(nil, `{"schemaVersion":2,"mediaType":%q,"config":%s,"layers":[%s]}`, release.ManifestType, config, layer)
-		putBlob(release.ManifestType, manifest)
-		for _, name := range image.names {
-			put(release.TagPath(name), manifest)
-		}
+	config, configErr := image.config(digests...)
+	manifest, err := json.Marshal(struct {
+		SchemaVersion int          `json:"schemaVersion"`
+		MediaType     string       `json:"mediaType"`
+		Config        descriptor   `json:"config"`
+		Layers        []descriptor `json:"layers"`
+	}{2, release.ManifestType, r.putBlob("application/vnd.oci.image.config.v1+json", config), layers})
+	r.err = errors.Join(r.err, configErr, err)
+	r.putBlob(release.ManifestType, manifest)
+	for _, name := range image.names {
+		r.put(release.TagPath(name), manifest)
 	}
-	return errors.Join(errs...)
 }

@@ -71,7 +71,7 @@ func launch(binary string, args []string) error {
 		args = append([]string{name}, args...)
 	}
 	if len(args) == 0 {
-		return errors.New("the stand-in has: server, agent, token rotate, kubectl, crictl, ctr, check-config, --version")
+		return errors.New("the stand-in has: server, agent, token rotate, etcd-snapshot save, kubectl, crictl, ctr, check-config, --version")
 	}
 	if args[0] == "--version" || args[0] == "-v" {
 		fmt.Printf("k3s version %s\ngo version %s\n", release, runtime.Version())
@@ -90,6 +90,8 @@ func launch(binary string, args []string) error {
 		return execServer(binary, bin, command, settings, handover{release, args})
 	case "token":
 		return runToken(args)
+	case "etcd-snapshot":
+		return runSnapshot(args)
 	case "kubectl":
 		return execTool(bin+"/kubectl", args, "KUBECONFIG", Kubeconfig)
 	case "ctr":

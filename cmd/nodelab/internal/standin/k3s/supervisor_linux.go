@@ -38,6 +38,7 @@ func (s *server) listen(context.Context) error {
 	mux.Handle("/v1-k3s/config", s.as("node", s.serveConfig))
 	mux.Handle("/v1-k3s/server-bootstrap", s.as("server", s.serveBootstrap))
 	mux.Handle("GET /db/info", s.as("server", s.serveMembers))
+	mux.Handle("POST /db/snapshot", s.as("server", s.serveSnapshot))
 	mux.Handle("PUT /v1-k3s/token", s.as("server", s.serveRotation))
 	s.serveAgents(mux)
 

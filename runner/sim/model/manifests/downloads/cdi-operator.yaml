@@ -44,3 +44,5 @@ spec:
         - name: cdi-operator
           image: quay.io/kubevirt/cdi-operator:v1.57.1
           command: [cdi-operator]
+          env:
+            - {name: CONTROLLER_IMAGE, value: "quay.io/kubevirt/cdi-controller:v1.57.1"}
