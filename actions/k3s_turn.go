@@ -67,6 +67,7 @@ func (w PlannedWork) String() string {
 }
 
 // Turn is a member's own, from when it begins to wait for the Lease until it has given that back.
+// A trial that needs no Lease is one too, until the others have been told how it went.
 type Turn struct {
 	PlannedWork
 	// Over says that the work is done, or was never begun.

@@ -105,11 +105,16 @@ func (w *turnWatch) tend(ctx context.Context) error {
 	return cmp.Or(w.halted(ctx, v.halts), v.needed, window)
 }
 
-// renew tells of a roll-back at once, in case this runner does not see the turn to its end.
+// renew tells of a roll-back at once, in case this runner does not see the turn to its end, or
+// has tried the change without the Lease.
 func (w *turnWatch) renew(ctx context.Context, l lease, turn actions.Turn) error {
 	verdict := w.verdict(l.RolledBack)
-	if turn.Over || l.holder != w.Owner.NodeName() || w.Clock.Uptime() < w.renewAt && slices.Equal(verdict, l.RolledBack) {
+	due := l.holder == w.Owner.NodeName() && w.Clock.Uptime() >= w.renewAt
+	switch {
+	case turn.Over, !due && slices.Equal(verdict, l.RolledBack):
 		return nil
+	case l.version == "":
+		return w.createLease(ctx)
 	}
 	l.RolledBack = verdict
 	if err := w.writeLease(ctx, l); err != nil {

@@ -110,12 +110,13 @@ func TestToken_AMemberThatMissedTheChangeLeavesAndReturns(t *testing.T) {
 
 func TestUpkeep_HistoriesThatOnceBrokeAnInvariant(t *testing.T) {
 	for name, seed := range map[string]uint64{
-		"a removed member has yet to settle on a new token":  64,
-		"an alarm has ended while the member was down":       77,
-		"the cluster has a token that the member lacks":      397,
-		"the canary cannot write its verdict":                424,
-		"the token changes twice while a member catches up":  478,
-		"a member loses power while another takes the Lease": 1250,
+		"a removed member has yet to settle on a new token":          64,
+		"an alarm has ended while the member was down":               77,
+		"the cluster has a token that the member lacks":              397,
+		"the canary cannot write its verdict":                        424,
+		"the token changes twice while a member catches up":          478,
+		"a member loses power while another takes the Lease":         1250,
+		"a member that was cut off tries a bad release with no turn": 1868,
 	} {
 		assert.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "upkeep-history-3"), Seed: seed}).Err(), name)
 	}

@@ -87,6 +87,16 @@ func (p passage) begin(t actions.Trial, change string) actions.Trial {
 	return t
 }
 
+func beginsRelease(m *actions.Memory, p passage) {
+	m.K3s = p.begin(m.K3s, p.StagedK3s)
+	countAsTurn(m, actions.PlannedWork{Kind: actions.ReleaseWork, Change: p.StagedK3s})
+}
+
+func beginsOverride(m *actions.Memory, p passage) {
+	m.Override = p.begin(m.Override, p.Override)
+	countAsTurn(m, actions.PlannedWork{Kind: actions.OverrideWork, Change: p.Override})
+}
+
 // excuseIfFailed is for the end of a check of k3s without the change.
 func (p passage) excuseIfFailed(t *actions.Trial) {
 	if p.Step.On != fsm.Done {

@@ -167,6 +167,13 @@ func beginsTurn(m *actions.Memory, p passage) {
 	}
 }
 
+// countAsTurn has a member's trial that needed no Lease reported to the others like any other.
+func countAsTurn(m *actions.Memory, w actions.PlannedWork) {
+	if m.Stage == actions.StageMember && (m.Turn.Kind == "" || m.Turn.Over) {
+		m.Turn = actions.Turn{PlannedWork: w}
+	}
+}
+
 func endsTurn(m *actions.Memory, _ passage) {
 	if m.Turn.Over = true; m.Turn.Kind == "" || m.Stage != actions.StageMember {
 		m.Turn = actions.Turn{}

@@ -47,7 +47,7 @@ func (f Flows[E]) k3sUpdate(b *fsm.Builder[E]) {
 
 	b.State(BackUpK3s).In(K3sUpdate).Stops(K3s).Deadline(5 * time.Minute).Do(E.BackUpK3s).
 		Doc("Stop k3s, and keep its binary, and a datastore that no other node shares.").
-		With(stores(func(m *actions.Memory, p passage) { m.K3s = p.begin(m.K3s, p.StagedK3s) })).
+		With(stores(beginsRelease)).
 		On(fsm.Done).To(SwitchK3s).
 		On(fsm.Timeout).To(RejectUpdate)
 
@@ -98,7 +98,7 @@ func (f Flows[E]) overrideTrial(b *fsm.Builder[E]) {
 
 	b.State(StageOverride).In(OverrideTrial).Stops(K3s).Deadline(5 * time.Minute).Do(E.StageOverride).
 		Doc("Stop k3s, and take a copy of the override to try.").
-		With(stores(func(m *actions.Memory, p passage) { m.Override = p.begin(m.Override, p.Override) })).
+		With(stores(beginsOverride)).
 		On(fsm.Done).To(VerifyOverride).
 		On(fsm.Timeout).To(RevertOverride)
 
