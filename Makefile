@@ -8,7 +8,7 @@ TAGS := lab,soak,browser,mutants
 E2E := ./cmd/nodelab/internal/e2e
 OVERLAYS = EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) EVE_AUGUST_ROOTFS=$(abspath $(EVE_AUGUST_ROOTFS))
 
-.PHONY: build dist bench test cover mutants race race-library fuzz test-browser lint docs docs-check lab-deps up down e2e conformance soak
+.PHONY: build dist bench test cover mutants race race-library fuzz test-browser lint docs docs-check lab-deps up down e2e conformance vm soak
 
 # Every binary, into bin/.
 build:
@@ -82,6 +82,12 @@ e2e: lab-deps build
 # Checks the stand-in for k3s, or with K3S=PATH a real one.
 conformance: lab-deps build
 	K3S=$(abspath $(K3S)) $(GO) test -tags lab,soak -count 1 -timeout 1h -v -run TestConformance $(ARGS) $(E2E)
+
+# The README's commands on cgroup v2, in QEMU. Needs debootstrap and qemu-system-x86.
+COMMAND ?= make up && bin/nodelab exec node1 -- noderunner status && make down test
+vm: lab-deps build
+	$(GO) mod download
+	GO=$(GO) .ci/vm '$(COMMAND)'
 
 # The long form of every test, the simulator's included, which must also build for other systems.
 soak: lab-deps build
