@@ -47,7 +47,9 @@ func spyOn(r *rig) *hostSpy {
 }
 
 func (s *hostSpy) Fetch(ctx context.Context, r actions.Request) (io.ReadCloser, error) {
-	s.proxies = append(s.proxies, r.Proxy)
+	if r.Socket == "" { // a call to containerd is no download
+		s.proxies = append(s.proxies, r.Proxy)
+	}
 	return s.Network.Fetch(ctx, r)
 }
 
