@@ -86,7 +86,7 @@ func (s *Steps) noteReset(at, lostSince time.Time) error {
 func (s *Steps) ResetEtcd(ctx context.Context) error {
 	failure := fmt.Errorf("%s is missing, so a reset would make an empty cluster", EtcdWAL)
 	if files.Present(s.FS, EtcdWAL) {
-		if failure = s.runReset(ctx); failure == nil {
+		if failure = s.runReset(ctx, s.join); failure == nil {
 			return s.standAlone()
 		}
 	}
@@ -117,14 +117,15 @@ func (s *Steps) standAlone() error {
 	})
 }
 
-// runReset runs k3s once, with no server to join, which it would refuse.
-func (s *Steps) runReset(ctx context.Context, args ...string) (err error) {
+// runReset runs k3s once, with no server to join, which it would refuse. If it refuses
+// the token, [Steps.join] gives another the next time.
+func (s *Steps) runReset(ctx context.Context, join func() (Join, error), args ...string) (err error) {
 	var c config
 	if err := s.await(ctx, 5*time.Second, func() string {
 		if taken, _ := s.Network.Listening(apiPort); taken {
 			return "port 6443, which an earlier reset may still hold"
 		}
-		if c.join, err = s.Cluster.Join(); err != nil {
+		if c.join, err = join(); err != nil {
 			return input.Missing("the join parameters", err)
 		}
 		return actions.Obstacle(ctx, s.ClockFault())
@@ -152,6 +153,9 @@ func (s *Steps) runReset(ctx context.Context, args ...string) (err error) {
 	if err == nil && bytes.Contains(log, []byte(resetDone)) {
 		return nil
 	}
-	why := strings.TrimSpace(s.Redact(causeIn(log, s.Owner.NodeName(), s.Terms).text))
-	return errors.Join(fmt.Errorf("k3s has not reset its etcd: %.400s", why), err, logErr)
+	why := causeIn(log, s.Owner.NodeName(), s.Terms).text
+	if why == wrongToken {
+		s.noteStart(func(last *start) { last.refusals++ })
+	}
+	return errors.Join(fmt.Errorf("k3s has not reset its etcd: %.400s", strings.TrimSpace(s.Redact(why))), err, logErr)
 }

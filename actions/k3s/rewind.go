@@ -37,7 +37,7 @@ func (s *Steps) RewindEtcd(ctx context.Context) error {
 		if err := errors.Join(s.noteReset(r.Decided, r.LostSince), files.Remove(s.FS, EtcdDir)); err != nil { // by now that is only half a restore
 			return err
 		}
-		if err := s.runReset(ctx, "--cluster-reset-restore-path="+s.Aside.File(actions.Aside{Name: r.Backup}, actions.SnapshotFile)); err != nil {
+		if err := s.runReset(ctx, s.Cluster.Join, "--cluster-reset-restore-path="+s.Aside.File(actions.Aside{Name: r.Backup}, actions.SnapshotFile)); err != nil {
 			return err
 		}
 		s.tolerate("tidying after the restore", s.dropEmptyMembers())

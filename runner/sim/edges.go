@@ -37,11 +37,12 @@ type edges struct {
 
 func (e edges) host() actions.Host {
 	n := e.node
+	n.turn.answered = map[netip.Addr]time.Duration{}
 	files := n.WithHook(e.beforeFile)
 	client := n.world.Fleet.NewClient(n.Machine, e.beforeRequest)
 	return actions.Host{
 		FS: runnerFS{files, n.world.memo, n}, Watcher: files, Clock: e.clock, Changes: &n.Changes, Arch: n.Arch,
-		Launcher: launcher{e}, Network: network{e}, Kubernetes: runnerAPI{client, n.world.memo}, Etcd: client.Etcd(),
+		Launcher: launcher{e}, Network: network{e}, Kubernetes: runnerAPI{client, n.world.memo}, Etcd: overheardEtcd{Etcd: client.Etcd(), node: n},
 		SQLite: n.world.Fleet.SQLite(machine.Files{FS: files}, e.clock),
 	}
 }

@@ -29,9 +29,8 @@ func (w *World) Settle() {
 		w.awaitGoal()
 		if i := slices.IndexFunc(w.Nodes, (*Node).strandedByAWound); i >= 0 && w.violation == nil {
 			w.giveUp(w.Nodes[i])
-		} else if w.violation == nil && w.rescue() {
-			w.Await("the recovery to end", func() bool { return !slices.ContainsFunc(w.Nodes, (*Node).resetting) })
-			w.awaitGoal()
+		} else if w.violation == nil {
+			w.rescue()
 		}
 	}
 	for _, n := range w.Nodes {

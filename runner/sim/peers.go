@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
@@ -154,8 +155,17 @@ func (w *World) lostQuorum(c *k3s.Cluster) bool {
 // gone reports whether a member is off for good, has left without its cluster's knowing, or
 // has a damaged etcd that only the others could mend.
 func (w *World) gone(n *Node, c *k3s.Cluster) bool {
-	hurt := n.ledger.member != "" && (w.holds(n) != c || n.corrupt() || k3s.EtcdFlaw(n.disks()) != nil)
+	hurt := n.ledger.member != "" && (w.holds(n) != c || n.corrupt() || k3s.EtcdFlaw(n.disks()) != nil || n.lockedOut(c))
 	return n.retired || n.ledger.left && w.holds(n) != c || hurt && (len(c.Members) > 1 || w.deserted(n, c))
+}
+
+// lockedOut reports whether a member's etcd has caught up with a token that the controller
+// had replaced before the member could be told it.
+func (n *Node) lockedOut(c *k3s.Cluster) bool {
+	_, name := n.world.Fleet.ClusterOnDisk(n.disks())
+	opens := func(wish *eve.Cluster) bool { return wish != nil && wish.Token == c.TokenAt(name) }
+	return n.healthyMember() == nil && slices.ContainsFunc(n.world.Controller.Clusters, opens) &&
+		!opens(n.Wish) && !slices.ContainsFunc(n.ledger.given, opens)
 }
 
 // deserted reports whether a member's peers have taken themselves out of its etcd, and are still

@@ -96,8 +96,8 @@ func (n *Node) Recover(snapshot string) bool {
 }
 
 // rescue is the operator whom a lost quorum calls for. A node that is left must say so, and
-// must agree to be recovered if its data is whole (I1). It reports whether one was.
-func (w *World) rescue() bool {
+// must agree to be recovered if its data is whole, which must then work (I1).
+func (w *World) rescue() {
 	for _, n := range w.Nodes {
 		var snapshot string
 		switch c := w.holds(n); {
@@ -116,9 +116,12 @@ func (w *World) rescue() bool {
 		} else if !n.Recover(snapshot) {
 			n.violate("I1", "cannot be recovered%s", w.describe())
 		}
-		return true
+		w.run(patience, func() bool { return !n.resetting() }) // Await would not wait in a run with faults
+		if w.awaitGoal(); w.violation == nil && n.stranded() {
+			n.violate("I1", "is still without a cluster after its recovery%s", w.describe())
+		}
+		return
 	}
-	return false
 }
 
 // newestSnapshot names the last backup, if that is of the etcd of the cluster that the node is wanted in.

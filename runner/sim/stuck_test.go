@@ -117,6 +117,9 @@ func TestUpkeep_HistoriesThatOnceBrokeAnInvariant(t *testing.T) {
 		"the token changes twice while a member catches up":          478,
 		"a member loses power while another takes the Lease":         1250,
 		"a member that was cut off tries a bad release with no turn": 1868,
+		"the canary is removed before it can tell, and returns":      2522,
+		"a member that is needed for quorum has missed a token":      3605,
+		"a member loses power just after it has answered":            3730,
 	} {
 		assert.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "upkeep-history-3"), Seed: seed}).Err(), name)
 	}

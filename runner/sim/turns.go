@@ -1,8 +1,12 @@
 package sim
 
 import (
+	"context"
+	"net/netip"
 	"slices"
+	"time"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/states/k3sflow"
@@ -13,6 +17,10 @@ import (
 type turn struct {
 	// spared says that the others had quorum without it, when it last set out to stop.
 	spared bool
+	// answered has when each member last told it of a leader, unless it has been silent since.
+	answered map[netip.Addr]time.Duration
+	// deserters had left their trials undecided, when it last set out to stop.
+	deserters []*Node
 	// stopped is the healthy k3s that it has stopped, until it is running again.
 	stopped *k3s.Server
 	// bad is the last release or override that does not work, and that it has stopped a healthy k3s for.
@@ -42,8 +50,40 @@ func (n *Node) noteTurn(step fsm.Step) {
 	case s == nil:
 		n.turn.spared = true
 	default:
-		n.turn.spared, _ = s.Cluster.Spares(s)
+		spared, voters := s.Cluster.Spares(s)
+		n.turn.spared = spared || 2*n.justAnswered(s.Cluster) > voters
+		n.turn.deserters = slices.DeleteFunc(slices.Clone(n.world.Nodes), func(peer *Node) bool { return !peer.leftUndecided() })
 	}
+}
+
+// justAnswered counts the other voters that have answered in this very instant. One can still
+// fail before the runner's next step, and no further question would rule that out.
+func (n *Node) justAnswered(c *k3s.Cluster) (count int) {
+	for _, m := range c.Members {
+		if at, ok := n.turn.answered[m.Address]; ok && at == n.Site.Elapsed() && !m.Learner && m.Node != n.Name {
+			count++
+		}
+	}
+	return count
+}
+
+// overheardEtcd notes the members' answers for [Node.justAnswered].
+type overheardEtcd struct {
+	actions.Etcd
+	node *Node
+	at   netip.Addr
+}
+
+func (e overheardEtcd) At(address netip.Addr) actions.Etcd {
+	return overheardEtcd{e.Etcd.At(address), e.node, address}
+}
+
+func (e overheardEtcd) Status(ctx context.Context) (actions.EtcdStatus, error) {
+	status, err := e.Etcd.Status(ctx)
+	if delete(e.node.turn.answered, e.at); status.Leader != 0 {
+		e.node.turn.answered[e.at] = e.node.Site.Elapsed()
+	}
+	return status, err
 }
 
 // checkStop checks that a planned stop leaves a cluster of three or more its quorum. A
@@ -89,7 +129,8 @@ func (n *Node) checkCanary(s *k3s.Server) {
 	}
 	n.turn.bad, n.turn.badIn = bad, n.turn.stopped.Cluster
 	for _, peer := range n.world.Nodes {
-		if peer != n && peer.turn.bad == bad && peer.turn.badIn == n.turn.badIn && !peer.leftUndecided() && (peer.K3sVersion == bad || peer.Override == bad) {
+		silent := peer.leftUndecided() || slices.Contains(n.turn.deserters, peer)
+		if peer != n && peer.turn.bad == bad && peer.turn.badIn == n.turn.badIn && !silent && (peer.K3sVersion == bad || peer.Override == bad) {
 			n.violate("I11", "tries %q, which does not work, after %s has", bad, peer.Name)
 		}
 	}
@@ -97,7 +138,7 @@ func (n *Node) checkCanary(s *k3s.Server) {
 
 // leftUndecided reports whether its cluster has removed it before its trial had a result.
 func (n *Node) leftUndecided() bool {
-	return n.turn.stopped != nil && !slices.ContainsFunc(n.turn.badIn.Members, func(m k3s.Member) bool { return m.Node == n.Name })
+	return n.turn.stopped != nil && n.turn.badIn != nil && !slices.ContainsFunc(n.turn.badIn.Members, func(m k3s.Member) bool { return m.Node == n.Name })
 }
 
 // Retry is "noderunner retry". A bad change may then reach another member.
