@@ -19,6 +19,8 @@ type Memory struct {
 	Formed bool `json:"formed,omitempty"`
 	// JoinedAs is the address by which etcd knows this member.
 	JoinedAs netip.Addr `json:"joinedAs,omitzero"`
+	// RanAt has the latest cluster addresses that k3s was started on. It outlasts a leave.
+	RanAt []netip.Addr `json:"ranAt,omitempty"`
 	// Peers are the other members, as last seen.
 	Peers []netip.Addr `json:"peers,omitempty"`
 	// Roll says more of each of them.

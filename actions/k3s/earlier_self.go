@@ -21,13 +21,28 @@ const uuidLabel = "node-uuid"
 // strayPatience outlasts the reboots of a join.
 const strayPatience = 15 * time.Minute
 
-// findSelves fails if another device has this one's name or address. A Node gets
-// its label only after its join; until then it is known by its name and address.
+// addressesKept is the length of [actions.Memory.RanAt].
+const addressesKept = 4
+
+// noteAddress is called before a kubelet can register a Node at an address.
+func (s *Steps) noteAddress(address netip.Addr) error {
+	if !address.IsValid() || slices.Contains(s.Memory().RanAt, address) {
+		return nil
+	}
+	return s.Amend(func(m actions.Memory) actions.Memory {
+		m.RanAt = append([]netip.Addr{address}, m.RanAt[:min(len(m.RanAt), addressesKept-1)]...)
+		return m
+	})
+}
+
+// findSelves fails if another device has this one's name or address. A Node gets its label only
+// after its join; until then it is known by its name, and an address that this device has or had.
 func (s *Steps) findSelves(ctx context.Context, a *admission, nodes []k3sapi.Node) error {
 	own, address := s.Owner.NodeName(), a.join.Address.Addr()
+	addresses := append([]netip.Addr{address}, s.Memory().RanAt...)
 	for _, node := range nodes {
 		switch name, owner := node.Metadata.Name, node.Metadata.Labels[uuidLabel]; {
-		case owner != "" && strings.EqualFold(owner, a.join.DeviceID), owner == "" && name == own && node.At(address):
+		case owner != "" && strings.EqualFold(owner, a.join.DeviceID), owner == "" && name == own && slices.ContainsFunc(addresses, node.At):
 			a.selves = append(a.selves, node)
 		case name == own:
 			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node name: the cluster's Node %s is another device's (%s=%.40q)", name, uuidLabel, owner)}

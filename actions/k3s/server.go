@@ -81,6 +81,7 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 		return command, err
 	}
 	c.alone = address == loneAddress()
+	s.tolerate("noting the cluster address", s.noteAddress(c.join.Address.Addr()))
 	if err := s.Platform.Furnish(ctx); err != nil {
 		return command, err
 	}

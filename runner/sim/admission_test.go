@@ -3,6 +3,7 @@ package sim_test
 import (
 	"context"
 	"io"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -65,6 +66,20 @@ func TestEarlierSelf_IsRemovedAndTheNodeJoins(t *testing.T) {
 			requireRejoin(t, w, w.Nodes[2])
 		})
 	}
+}
+
+func TestEarlierSelf_WithNoLabelAtAFormerAddress(t *testing.T) {
+	w := threeMembers(t)
+	n, api, ref := w.Nodes[2], w.Nodes[0].Server().Datastore, kube.Ref(kube.Node, "node3")
+	wish, registered := n.Wish, api.Get(ref)
+	n.Want(nil)
+	settle(t, w)
+	unlabelled := kube.Doc{"metadata": kube.Doc{"name": n.Name}, "status": registered.Doc["status"]}
+	api.Put(&kube.Object{Ref: ref, Doc: unlabelled}) // as its kubelet may, on the way out
+	n.Readdress(netip.MustParsePrefix("198.51.100.9/28"))
+	n.Want(wish)
+	settle(t, w)
+	assert.Equal(t, n.UUID, api.Get(ref).Label("node-uuid"))
 }
 
 func TestEarlierSelf_OfTheFounderIsRemovedThroughAPeer(t *testing.T) {

@@ -149,6 +149,10 @@ func TestRecover_AMemberThatMovedJustBeforeIsFound(t *testing.T) {
 	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "mending-history-3"), Seed: 423}).Err())
 }
 
+func TestRecover_AfterAReleaseWasTriedDuringAnAlarm(t *testing.T) {
+	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "mending-history-3"), Seed: 3549}).Err())
+}
+
 func TestTurn_TheNextIsOverBeforeTheEndOfTheLastIsSeen(t *testing.T) {
 	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "rolling-update"), Faults: []sim.Fault{{Kind: sim.Blink, At: 9}}}).Err())
 }

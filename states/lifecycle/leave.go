@@ -96,9 +96,12 @@ func (s Situation) stillInCluster() bool {
 	return d.Leaving || d.ClusterID == s.Memory.Cluster.ID && (d.ClusterID != "" || s.found() != FoundStandalone)
 }
 
-// forgetsCluster keeps only what stops the cluster from being founded again.
+// forgetsCluster keeps only what stops the cluster from being founded again, and what finds its earlier Node there.
 func forgetsCluster(m *actions.Memory, p Passage) {
-	*m = actions.Memory{Stage: actions.StageLeaving, BootID: p.BootID, Override: m.Override, Cluster: actions.Cluster{ID: m.Cluster.ID}, Peers: m.Peers}
+	*m = actions.Memory{
+		Stage: actions.StageLeaving, BootID: p.BootID, Override: m.Override,
+		Cluster: actions.Cluster{ID: m.Cluster.ID}, Peers: m.Peers, RanAt: m.RanAt,
+	}
 }
 
 func restored(s *Situation) {

@@ -82,7 +82,7 @@ func Remember(table *fsm.Table, s Situation, step fsm.Step) actions.Memory {
 	case entered && m.Stage.Clustered():
 		m.Stage, m.Formed = actions.StageMember, true
 	case step.From == ForsakeCluster:
-		*m = actions.Memory{Override: m.Override, KeptOverride: m.KeptOverride}
+		*m = actions.Memory{Override: m.Override, KeptOverride: m.KeptOverride, RanAt: m.RanAt}
 	case m.Committed:
 	case step.To == k3sflow.AcceptWish && m.Stage == actions.StageStandalone:
 		m.Cluster = s.Wanted

@@ -214,7 +214,7 @@ func (s *Server) upgradeDatastore() error {
 	switch order := semver.Compare(own, stored); {
 	case order < 0 && (s.Cluster == nil || len(s.Cluster.Members) == 1):
 		return fmt.Errorf("apiserver exited: the datastore was written by %s and cannot be decoded", stored)
-	case order > 0:
+	case order > 0 && (s.Cluster == nil || !s.Cluster.Alarmed()): // with an alarm, etcd takes no write
 		s.Datastore.Put(&kube.Object{Ref: ref, Doc: kube.Doc{"minor": own}})
 	}
 	return nil
