@@ -166,6 +166,6 @@ func (n *Node) noteRest() {
 	}
 	l.markedIn, l.confirmed, l.begun = 0, false, false
 	if c := n.world.holds(n); c != nil {
-		l.member = n.world.clusterID(c)
+		l.member, l.fellows = n.world.clusterID(c), slices.Clone(c.Members)
 	}
 }

@@ -110,7 +110,7 @@ func (n *Node) stranded() bool {
 			c = each
 		}
 	}
-	return c != nil && w.lostQuorum(c) || slices.ContainsFunc(w.Nodes, func(peer *Node) bool {
+	return c != nil && (w.lostQuorum(c) || n.lostTrack(c)) || slices.ContainsFunc(w.Nodes, func(peer *Node) bool {
 		if peer == n || peer.Wish == nil || peer.Wish.ID != n.Wish.ID {
 			return false
 		} else if c == nil || w.holds(peer) != c {

@@ -24,6 +24,10 @@ type membership struct {
 	// chosen says that an operator has asked it to become the cluster, and needless that
 	// the cluster had quorum then.
 	chosen, needless bool
+	// readdressed says that the controller has given it another address.
+	readdressed bool
+	// fellows are its cluster's members, as of its last rest there.
+	fellows []k3s.Member
 }
 
 // SpoilEtcd cuts the power, and leaves one of the files of the node's etcd with other content.
@@ -56,7 +60,7 @@ func (n *Node) Readdress(to netip.Prefix) {
 	w, old := n.world, n.Wish
 	w.Say(n.Name, "the controller gives it the address %v", to)
 	founds := old != nil && n.Founds(old)
-	n.ClusterAddress = to
+	n.ClusterAddress, n.ledger.readdressed = to, true
 	if n.Follow(); founds {
 		changed := *old
 		changed.Founder = to.Addr()
@@ -164,6 +168,16 @@ func (w *World) heirs(c *k3s.Cluster) []*Node {
 func (w *World) outOfSight(c *k3s.Cluster) bool {
 	heirs := w.heirs(c)
 	return len(heirs) > 0 && w.lostQuorum(c) && !slices.ContainsFunc(heirs, func(n *Node) bool { return !n.moved(c) || n.Wish != nil && n.Founds(n.Wish) })
+}
+
+// lostTrack reports whether a founder that has left is wanted back in a cluster whose members
+// have all moved since. The address to join at is its own, so it has nobody to ask.
+func (n *Node) lostTrack(c *k3s.Cluster) bool {
+	findable := func(peer *Node) bool {
+		known := slices.ContainsFunc(n.ledger.fellows, func(m k3s.Member) bool { return m.Address == peer.ClusterAddress.Addr() })
+		return !peer.retired && n.world.holds(peer) == c && (known || !peer.ledger.readdressed)
+	}
+	return n.ledger.left && n.ledger.member == "" && n.Founds(n.Wish) && !slices.ContainsFunc(n.world.Nodes, findable)
 }
 
 // superseded reports whether a cluster's members must give up its history for a later one.
