@@ -95,11 +95,12 @@ func (p *Place) put(ctx context.Context, o Order) error {
 	if e.Pending = due(slices.Concat(o.Copy, o.Link, o.Move)); len(e.Pending) == 0 {
 		return files.IgnoreMissing(files.Sync(p.FS, p.Path(e.Name))) // the last attempt may have failed at that
 	}
+	var leftover string // marks what another entry has left half moved
 	if e.Name == "" {
 		if found, err := p.members("", e.Pending); err != nil || len(found) == 0 {
 			return err
 		}
-		e = p.begin(e)
+		e, leftover = p.begin(e), ".earlier"
 	}
 	if err := p.write(e); err != nil {
 		return err
@@ -117,7 +118,9 @@ func (p *Place) put(ctx context.Context, o Order) error {
 		case slices.Contains(linked, name):
 			err = p.duplicate(ctx, files.CopyLinked, p.direct(name), kept)
 		default:
-			err = p.move(ctx, name, kept)
+			if err = p.clearWay(ctx, name, kept+leftover); err == nil {
+				err = p.move(ctx, name, kept)
+			}
 		}
 		if err != nil {
 			return err

@@ -134,6 +134,31 @@ func TestPut_TakesEachPathOnceForAnOccasion(t *testing.T) {
 	})
 }
 
+func TestPut_KeepsBothIfAFileIsMadeAgainAfterAFailedMove(t *testing.T) {
+	for occasion, want := range map[string]map[string]string{
+		"once":  {"/live/db/a": "a", "/live/db/b": "b", "/live/db.again/a": "new"},
+		"later": {"/live/db.earlier/a": "a", "/live/db.earlier/b": "b", "/live/db/a": "new"},
+	} {
+		withRig(t, true, func(r *rig) {
+			o := aside.Order{Aside: order().Aside, Move: []string{"/live/db"}}
+			r.FS = r.fs.WithHook(func(e actionstest.Effect) error {
+				if strings.Contains(e.Path, ".nodefsm-coming") {
+					return syscall.EIO
+				}
+				return nil
+			})
+			require.ErrorIs(t, r.Put(r.ctx, o), syscall.EIO)
+			r.write("/live/db/a", "new")
+			r.FS, o.Occasion = r.fs, occasion
+			require.NoError(t, r.Put(r.ctx, o))
+			entries, err := r.Newest()
+			require.NoError(t, err)
+			assert.Equal(t, want, r.tree(r.File(entries[0], "")))
+			assert.Equal(t, map[string]string{"/live/marker": "m", "/live/program": "p", "/live/fixed": "f", "/volumes/v/1": "v"}, r.tree(""))
+		})
+	}
+}
+
 func TestPut_MakesNoEntryOfNothing(t *testing.T) {
 	withRig(t, false, func(r *rig) {
 		require.NoError(t, r.Put(r.ctx, aside.Order{Move: []string{"/live/missing", "/missing/"}}))

@@ -33,10 +33,24 @@ func (p *Place) move(ctx context.Context, from, to string) error {
 			return err
 		}
 	}
+	return p.finishMove(ctx, from, to)
+}
+
+func (p *Place) finishMove(ctx context.Context, from, to string) error {
 	if err := p.duplicate(ctx, files.Salvage, from+goingSuffix, to); err != nil {
 		return err
 	}
 	return files.Remove(p.FS, from+goingSuffix)
+}
+
+// clearWay finishes a move that has failed halfway, if its file has been made again since.
+func (p *Place) clearWay(ctx context.Context, from, to string) error {
+	remade, err := files.Exists(p.FS, from)
+	going, goingErr := files.Exists(p.FS, from+goingSuffix)
+	if err := errors.Join(err, goingErr); err != nil || !remade || !going {
+		return err
+	}
+	return p.finishMove(ctx, from, to)
 }
 
 // free returns a name that nothing has yet. It is other than to only if

@@ -145,12 +145,15 @@ func TestLinux_DamageThatOnceWedgedANode(t *testing.T) {
 	}
 }
 
-func TestRecover_AMemberThatMovedJustBeforeIsFound(t *testing.T) {
-	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "mending-history-3"), Seed: 423}).Err())
-}
-
-func TestRecover_AfterAReleaseWasTriedDuringAnAlarm(t *testing.T) {
-	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "mending-history-3"), Seed: 3549}).Err())
+func TestRecover_HistoriesThatOnceBrokeAnInvariant(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"the founder has left, and cannot know where the chosen member is": 41,
+		"a member has moved just before":                                   423,
+		"an earlier etcd is still half set aside":                          1056,
+		"a release was tried during an alarm":                              3549,
+	} {
+		assert.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "mending-history-3"), Seed: seed}).Err(), name)
+	}
 }
 
 func TestTurn_TheNextIsOverBeforeTheEndOfTheLastIsSeen(t *testing.T) {
