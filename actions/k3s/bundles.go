@@ -39,10 +39,10 @@ func (s *Steps) unpack(ctx context.Context, binary string) error {
 	defer actions.Waiting(ctx, "")
 	var fault error
 	if err := s.patiently(ctx, bundlesDir, func(ctx context.Context) error {
-		// Any subcommand unpacks. This one then finds fault with most kernels.
+		// Any subcommand unpacks. This one then finds fault with most kernels, unless it is killed first.
 		_, fault = s.run(ctx, actions.Forever, actions.Command{Path: binary, Args: []string{"check-config"}})
 		exit, ran := errors.AsType[*actions.ExitError](fault)
-		if fault != nil && (!ran || ctx.Err() != nil || strings.Contains(exit.Stderr, "extracting data")) {
+		if fault != nil && (!ran || exit.Code < 0 || ctx.Err() != nil || strings.Contains(exit.Stderr, "extracting data")) {
 			return fault
 		}
 		return s.sync()

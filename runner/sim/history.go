@@ -196,6 +196,7 @@ func (n *Node) correctRelease() {
 		if n.K3sVersion == bad && n.ledger.started == bad && n.Entered(k3sflow.K3sInstall) > 0 {
 			n.tell(n.SetK3sVersion, choose(minor(bad) == minor(NextK3s), NextK3s, PatchedK3s))
 		}
+		n.correctRelease()
 	})
 }
 

@@ -120,6 +120,8 @@ func TestUpkeep_HistoriesThatOnceBrokeAnInvariant(t *testing.T) {
 		"the canary is removed before it can tell, and returns":      2522,
 		"a member that is needed for quorum has missed a token":      3605,
 		"a member loses power just after it has answered":            3730,
+		"k3s is killed as it unpacks a release":                      599,
+		"a node is blank, an hour after it was given a bad release":  386,
 	} {
 		assert.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "upkeep-history-3"), Seed: seed}).Err(), name)
 	}
