@@ -116,6 +116,9 @@ func declareState[E any](s *fsm.StateBuilder[E], m *fsm.Machine[E], spec fsm.Spe
 	if spec.Uninterruptible {
 		s.Uninterruptible()
 	}
+	if spec.Detour {
+		s.Detour()
+	}
 }
 
 // asDeclared undoes the order of [fsm.Traits], which has the latest first.

@@ -3,6 +3,8 @@ package mutants_test
 import (
 	"context"
 	"fmt"
+	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,6 +61,16 @@ func TestMutant_DiffersInOneTargetAlone(t *testing.T) {
 		assert.Equal(t, 1, differing, mutant)
 	}
 	require.NotZero(t, built)
+}
+
+// A new field must be added to the declaration, and to this list.
+func TestMutant_DeclaresEveryFieldOfAState(t *testing.T) {
+	var fields []string
+	for field := range reflect.TypeFor[fsm.Spec]().Fields() {
+		fields = append(fields, field.Name)
+	}
+	assert.Equal(t, strings.Fields("Name In Leaf Doc Action Expects Needs Traits Breakpoint Deadline Retry "+
+		"Destructive Resting Resumable Uninterruptible Detour"), fields)
 }
 
 func TestMeasure_NamesWhatNoPathNotices(t *testing.T) {
