@@ -76,7 +76,7 @@ func (p Path) and(m move) Path {
 // the wrong state unnoticed.
 func Follow(t TB, table Table, paths ...Paths) (untaken []fsm.Rule) {
 	t.Helper()
-	c := course{Table: table, specs: map[fsm.State]fsm.Spec{}, taken: map[int]bool{}}
+	c := course{Table: table, rules: table.Rules(), specs: map[fsm.State]fsm.Spec{}, taken: map[int]bool{}}
 	for _, s := range table.States() {
 		c.specs[s.Name] = s
 	}
@@ -89,18 +89,19 @@ func Follow(t TB, table Table, paths ...Paths) (untaken []fsm.Rule) {
 			}
 		}
 	}
-	for i, rule := range table.Rules() {
+	for i, rule := range c.rules {
 		if !c.taken[i] {
 			untaken = append(untaken, rule)
 		}
 	}
-	t.Logf("%s: followed %d paths, which take %d of %d rules", table.Name(), count, len(c.taken), len(table.Rules()))
+	t.Logf("%s: followed %d paths, which take %d of %d rules", table.Name(), count, len(c.taken), len(c.rules))
 	return untaken
 }
 
 // course is a table, and the rules of it that were taken, by their index.
 type course struct {
 	Table
+	rules []fsm.Rule
 	specs map[fsm.State]fsm.Spec
 	taken map[int]bool
 }
@@ -113,7 +114,7 @@ func (c course) follow(p Path) error {
 		return errors.New("a path must end with To or Stays")
 	}
 	w := walker{course: c, facts: fsm.Facts{}}
-	for _, rule := range c.Rules() {
+	for _, rule := range c.rules {
 		for _, cond := range rule.If {
 			w.facts[cond.Fact.Name] = cond.Fact.Values[0]
 		}
@@ -219,7 +220,7 @@ func (w *walker) fire(trigger fsm.Trigger) (Case, error) {
 		return got, err
 	}
 	got.To = step.To
-	for i, rule := range w.Rules() {
+	for i, rule := range w.rules {
 		if rule.On != trigger || !w.specs[w.at.State].Is(rule.From) {
 			continue
 		}
