@@ -12,10 +12,14 @@ import (
 	. "github.com/nodefsm/nodefsm/states/linux" //nolint:revive // a path reads better with bare names
 )
 
-func TestPaths(t *testing.T) {
-	eve := lifecycle.Machine().Rules()
-	for _, rule := range fsmtest.Follow(t, Machine(), flows()...) {
-		if !slices.ContainsFunc(eve, func(theirs fsm.Rule) bool { return narrows(theirs, rule) }) {
+func TestPaths(t *testing.T) { follow(t, Machine().Table, lifecycle.Machine().Rules()) }
+
+// follow fails on a path that is not taken, and on a rule that is neither on a path nor EVE's too.
+func follow(t fsmtest.TB, table *fsm.Table, eve []fsm.Rule) {
+	t.Helper()
+	facts := table.Facts()
+	for _, rule := range fsmtest.Follow(t, table, flows()...) {
+		if !slices.ContainsFunc(eve, func(theirs fsm.Rule) bool { return narrows(theirs, rule, facts) }) {
 			t.Errorf("no path takes the rule %v", rule)
 		}
 	}
@@ -23,11 +27,10 @@ func TestPaths(t *testing.T) {
 
 // narrows reports whether one of EVE's rules is this one, but for conditions on facts that a
 // Linux host lacks. The paths of package lifecycle take each of those.
-func narrows(theirs, ours fsm.Rule) bool {
+func narrows(theirs, ours fsm.Rule, facts []fsm.Fact) bool {
 	if theirs.From != ours.From || theirs.On != ours.On || theirs.To != ours.To {
 		return false
 	}
-	facts := Machine().Facts()
 	theirs.If = slices.DeleteFunc(slices.Clone(theirs.If), func(c fsm.Cond) bool {
 		return !slices.ContainsFunc(facts, func(f fsm.Fact) bool { return f.Name == c.Fact.Name })
 	})
