@@ -90,9 +90,10 @@ vm: lab-deps build
 	GO=$(GO) .ci/vm '$(COMMAND)'
 
 # The long form of every test, the simulator's included, which must also build for other systems.
+# Its exhaustive sweeps take many hours, so there is no time limit.
 soak: lab-deps build
 	for os in darwin windows; do GOOS=$$os $(GO) build -o /dev/null ./cmd/nodelab || exit; done
-	$(OVERLAYS) $(GO) test -tags lab,soak -count 1 -timeout 3h -p 1 $(ARGS) ./...
+	$(OVERLAYS) $(GO) test -tags lab,soak -count 1 -timeout 0 -p 1 $(ARGS) ./...
 
 # Measures noderunner against a floor. For example: make bench RUNS=9 ARGS='-update docs/performance.md'
 RUNS ?= 5

@@ -32,7 +32,7 @@ func driftScenarios() []Scenario {
 		Name: "rename", Doc: "A standalone node with pods and volumes boots under a new name.",
 		From: Origin{Nodes: 1, Stage: Installed, ZFS: true, Later: true}, Prepare: tieAndRename, Play: awaitRename,
 	}, {
-		Name: "rename-member", Doc: "So does a member, which stays in etcd.",
+		Name: "rename-member", Doc: "A member boots under a new name, and stays in etcd.",
 		From: Origin{Nodes: 2, Stage: Clustered, ZFS: true, Later: true}, Prepare: tieAndRename, Play: awaitRename,
 	}}
 }
