@@ -84,10 +84,10 @@ conformance: lab-deps build
 	K3S=$(abspath $(K3S)) $(GO) test -tags lab,soak -count 1 -timeout 1h -v -run TestConformance $(ARGS) $(E2E)
 
 # The README's commands on cgroup v2, in QEMU. Needs debootstrap and qemu-system-x86.
-COMMAND ?= make up && bin/nodelab exec node1 -- noderunner status && make down test
+vm: export COMMAND ?= make up && bin/nodelab exec node1 -- noderunner status && make down test
 vm: lab-deps build
 	$(GO) mod download
-	GO=$(GO) .ci/vm '$(COMMAND)'
+	GO=$(GO) .ci/vm "$$COMMAND"
 
 # The long form of every test, the simulator's included, which must also build for other systems.
 # Its exhaustive sweeps take many hours, so there is no time limit.
