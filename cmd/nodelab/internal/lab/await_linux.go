@@ -21,22 +21,29 @@ const progressInterval = 500 * time.Millisecond
 // runnerStatus is the part of `noderunner status --json` that Await shows.
 type runnerStatus struct {
 	State, WaitingFor, LastError string
+	Ready                        bool
+	Degraded                     []string
 	Services                     map[string]struct{ State string }
 }
 
+// usable holds for a degraded node too, which may never be ready.
 func (s runnerStatus) usable() bool {
-	return s.State == "running" && (s.Services["k3s"].State == "healthy" || s.Services["kubelet"].State == "healthy")
+	serves := s.Services["k3s"].State == "healthy" || s.Services["kubelet"].State == "healthy"
+	return s.State == "running" && serves && (s.Ready || len(s.Degraded) > 0)
 }
 
 func (s runnerStatus) String() string {
 	if detail := cmp.Or(s.LastError, s.WaitingFor); detail != "" {
 		return s.State + ": " + strings.Join(strings.Fields(detail), " ")
 	}
+	if len(s.Degraded) > 0 {
+		return s.State + ", degraded: " + strings.Join(s.Degraded, " ")
+	}
 	return s.State
 }
 
-// Await prints each node's state as it changes, until all are running with a
-// healthy k3s or kubelet. It gives up when ctx ends or a node's entrypoint fails.
+// Await prints each node's state as it changes, until all are running, and ready
+// or degraded. It gives up when ctx ends or a node's entrypoint fails.
 func (l Lab) Await(ctx context.Context, progress io.Writer) error {
 	r, err := l.load()
 	if err != nil {
