@@ -95,12 +95,11 @@ func (p *Place) put(ctx context.Context, o Order) error {
 	if e.Pending = due(slices.Concat(o.Copy, o.Link, o.Move)); len(e.Pending) == 0 {
 		return files.IgnoreMissing(files.Sync(p.FS, p.Path(e.Name))) // the last attempt may have failed at that
 	}
-	var leftover string // marks what another entry has left half moved
 	if e.Name == "" {
 		if found, err := p.members("", e.Pending); err != nil || len(found) == 0 {
 			return err
 		}
-		e, leftover = p.begin(e), ".earlier"
+		e = p.begin(e)
 	}
 	if err := p.write(e); err != nil {
 		return err
@@ -111,6 +110,9 @@ func (p *Place) put(ctx context.Context, o Order) error {
 	if err := errors.Join(err, linkErr, moveErr); err != nil {
 		return err
 	}
+	if err := p.clearWay(ctx, e, moved); err != nil {
+		return err
+	}
 	for _, name := range slices.Concat(copied, linked, moved) {
 		switch kept := p.File(e, name); {
 		case slices.Contains(copied, name):
@@ -118,9 +120,7 @@ func (p *Place) put(ctx context.Context, o Order) error {
 		case slices.Contains(linked, name):
 			err = p.duplicate(ctx, files.CopyLinked, p.direct(name), kept)
 		default:
-			if err = p.clearWay(ctx, name, kept+leftover); err == nil {
-				err = p.move(ctx, name, kept)
-			}
+			err = p.move(ctx, name, kept)
 		}
 		if err != nil {
 			return err
@@ -233,7 +233,14 @@ func (p *Place) BringBack(ctx context.Context, name string) error {
 		return err
 	}
 	// Something else may have run the node since its files were set aside.
-	inTheWay := slices.DeleteFunc(slices.Clone(kept), func(name string) bool { return !files.Present(p.FS, p.File(e, name)) })
+	var inTheWay []string
+	for _, name := range kept {
+		if due, err := p.anyExists(p.File(e, name), p.File(e, name)+goingSuffix, name+comingSuffix); err != nil {
+			return err
+		} else if due {
+			inTheWay = append(inTheWay, name)
+		}
+	}
 	if err := p.put(ctx, Order{Aside: actions.Aside{Kind: actions.AsideRestore, About: "files that were in the way of " + name}, Move: inTheWay}); err != nil {
 		return err
 	}
@@ -256,7 +263,7 @@ func (p *Place) members(root string, places []string) ([]string, error) {
 			return nil, err
 		}
 		for _, entry := range entries {
-			name := strings.TrimPrefix(strings.TrimSuffix(entry, goingSuffix), root)
+			name := strings.TrimPrefix(strings.TrimSuffix(strings.TrimSuffix(entry, goingSuffix), goneSuffix), root)
 			all := strings.HasSuffix(place, "/") && !slices.Contains(p.Fixed, name) && !strings.HasSuffix(name, comingSuffix)
 			if !all && name != place || slices.Contains(names, name) || slices.Contains(dirs, name) {
 				continue

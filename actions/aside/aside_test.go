@@ -134,29 +134,54 @@ func TestPut_TakesEachPathOnceForAnOccasion(t *testing.T) {
 	})
 }
 
+// failCopy runs a step between file systems that cannot copy.
+func (r *rig) failCopy(step func() error) {
+	r.FS = r.fs.WithHook(func(e actionstest.Effect) error {
+		if strings.Contains(e.Path, ".nodefsm-coming") {
+			return syscall.EIO
+		}
+		return nil
+	})
+	require.ErrorIs(r.t, step(), syscall.EIO)
+	r.FS = r.fs
+}
+
 func TestPut_KeepsBothIfAFileIsMadeAgainAfterAFailedMove(t *testing.T) {
-	for occasion, want := range map[string]map[string]string{
-		"once":  {"/live/db/a": "a", "/live/db/b": "b", "/live/db.again/a": "new"},
-		"later": {"/live/db.earlier/a": "a", "/live/db.earlier/b": "b", "/live/db/a": "new"},
+	type trees struct{ files, earlier map[string]string }
+	for occasion, want := range map[string]trees{
+		"once":  {map[string]string{"/live/db/a": "a", "/live/db/b": "b", "/live/db.again/a": "new"}, map[string]string{}},
+		"later": {map[string]string{"/live/db/a": "new"}, map[string]string{"/live/db/a": "a", "/live/db/b": "b"}},
 	} {
-		withRig(t, true, func(r *rig) {
-			o := aside.Order{Aside: order().Aside, Move: []string{"/live/db"}}
-			r.FS = r.fs.WithHook(func(e actionstest.Effect) error {
-				if strings.Contains(e.Path, ".nodefsm-coming") {
-					return syscall.EIO
-				}
-				return nil
-			})
-			require.ErrorIs(t, r.Put(r.ctx, o), syscall.EIO)
-			r.write("/live/db/a", "new")
-			r.FS, o.Occasion = r.fs, occasion
-			require.NoError(t, r.Put(r.ctx, o))
-			entries, err := r.Newest()
-			require.NoError(t, err)
-			assert.Equal(t, want, r.tree(r.File(entries[0], "")))
-			assert.Equal(t, map[string]string{"/live/marker": "m", "/live/program": "p", "/live/fixed": "f", "/volumes/v/1": "v"}, r.tree(""))
-		})
+		for n, more := 0, true; more; n++ {
+			for _, loss := range []actionstest.Loss{actionstest.LoseAll(), actionstest.LoseSome(uint64(n))} {
+				withRig(t, true, func(r *rig) {
+					o := aside.Order{Aside: order().Aside, Move: []string{"/live/db"}}
+					put := func() error { return r.Put(r.ctx, o) }
+					r.failCopy(put)
+					r.write("/live/db/a", "new")
+					o.Occasion = occasion
+					more = r.cutAfter(n, loss, put)
+					entries, err := r.Newest()
+					require.NoError(t, err)
+					assert.Equal(t, want, trees{r.tree(r.File(entries[0], "")), r.tree(r.Path(entries[0].Name) + "/earlier")}, "cut %d", n)
+					assert.Equal(t, map[string]string{"/live/marker": "m", "/live/program": "p", "/live/fixed": "f", "/volumes/v/1": "v"}, r.tree(""))
+				})
+			}
+		}
 	}
+}
+
+func TestBringBack_DoesNotTakeAFileThatWasMadeMeanwhileForItsCopy(t *testing.T) {
+	withRig(t, true, func(r *rig) {
+		require.NoError(t, r.Put(r.ctx, aside.Order{Aside: order().Aside, Move: []string{"/live/db"}}))
+		name := r.entries()[0].Name
+		r.failCopy(func() error { return r.BringBack(r.ctx, name) })
+		r.write("/live/db/a", "new")
+		require.NoError(t, r.BringBack(r.ctx, name))
+		assert.Equal(t, data(), r.tree(""))
+		require.Len(t, r.entries(), 1)
+		assert.Equal(t, map[string]string{"/live/db/a": "new"}, r.tree(r.File(r.entries()[0], "")))
+	})
 }
 
 func TestPut_MakesNoEntryOfNothing(t *testing.T) {

@@ -11,9 +11,10 @@ import (
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
-// Between file systems a file has these names on its way, so that neither of its
-// real names ever shows a part of it.
-const goingSuffix, comingSuffix = ".nodefsm-going", ".nodefsm-coming"
+// Between file systems a file has these names on its way, so that neither of its real names ever
+// shows a part of it. It is going while its copy is coming, and gone once that copy is whole.
+// That the target exists proves nothing, since a file may be made again at any time.
+const goingSuffix, comingSuffix, goneSuffix = ".nodefsm-going", ".nodefsm-coming", ".nodefsm-gone"
 
 // move renames a file or tree, or else copies and removes it. A mount point stays.
 func (p *Place) move(ctx context.Context, from, to string) error {
@@ -22,35 +23,88 @@ func (p *Place) move(ctx context.Context, from, to string) error {
 	if err := errors.Join(err, thereErr, files.MakeDir(p.FS, path.Dir(to))); err != nil || slices.Contains(mounts, from) {
 		return err
 	}
-	if there {
-		if to, err = p.free(to); err != nil {
-			return err
-		}
-		if err := files.Rename(p.FS, p.direct(from), p.direct(to)); !errors.Is(err, syscall.EXDEV) {
-			return err
-		}
-		if err := files.Rename(p.FS, from, from+goingSuffix); err != nil {
-			return err
-		}
+	if err := p.finishMove(ctx, from, to); err != nil {
+		return err
+	} else if !there {
+		return files.Sync(p.FS, path.Dir(to)) // the last attempt may have failed at that
+	}
+	if err := p.arrive(p.direct(from), p.direct(to)); !errors.Is(err, syscall.EXDEV) {
+		return err
+	}
+	if err := files.Rename(p.FS, from, from+goingSuffix); err != nil {
+		return err
 	}
 	return p.finishMove(ctx, from, to)
 }
 
+// finishMove goes on with a move between file systems, if one is under way.
 func (p *Place) finishMove(ctx context.Context, from, to string) error {
-	if err := p.duplicate(ctx, files.Salvage, from+goingSuffix, to); err != nil {
+	going, draft, gone := from+goingSuffix, to+comingSuffix, from+goneSuffix
+	if due, err := files.Exists(p.FS, going); err != nil {
+		return err
+	} else if due {
+		if err := p.draftCopy(ctx, files.Salvage, going, draft); err != nil {
+			return err
+		}
+		if err := files.Sync(p.FS, path.Dir(draft)); err != nil {
+			return err
+		}
+		if err := files.Rename(p.FS, going, gone); err != nil {
+			return err
+		}
+	}
+	if copied, err := files.Exists(p.FS, gone); err != nil || !copied {
 		return err
 	}
-	return files.Remove(p.FS, from+goingSuffix)
+	if err := files.IgnoreMissing(p.arrive(draft, to)); err != nil {
+		return err
+	}
+	if err := files.Sync(p.FS, path.Dir(to)); err != nil {
+		return err
+	}
+	return files.Remove(p.FS, gone)
 }
 
-// clearWay finishes a move that has failed halfway, if its file has been made again since.
-func (p *Place) clearWay(ctx context.Context, from, to string) error {
-	remade, err := files.Exists(p.FS, from)
-	going, goingErr := files.Exists(p.FS, from+goingSuffix)
-	if err := errors.Join(err, goingErr); err != nil || !remade || !going {
+// arrive renames a file without replacing another.
+func (p *Place) arrive(from, to string) error {
+	to, err := p.free(to)
+	if err != nil {
 		return err
 	}
-	return p.finishMove(ctx, from, to)
+	return files.Rename(p.FS, from, to)
+}
+
+// clearWay takes what another entry has left half moved, and has been made again since, to where
+// it is not mistaken for e's own. An entry that has no files yet has begun no move itself.
+func (p *Place) clearWay(ctx context.Context, e actions.Aside, names []string) error {
+	if begun, err := files.Exists(p.FS, p.File(e, "")); err != nil || begun {
+		return err
+	}
+	for _, name := range names {
+		remade, err := files.Exists(p.FS, name)
+		underWay, wayErr := p.anyExists(name+goingSuffix, name+goneSuffix)
+		if err = errors.Join(err, wayErr); err == nil && remade && underWay {
+			to := p.earlier(e) + name
+			if err = files.MakeDir(p.FS, path.Dir(to)); err == nil {
+				err = p.finishMove(ctx, name, to)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Place) earlier(e actions.Aside) string { return path.Join(p.Path(e.Name), "earlier") }
+
+func (p *Place) anyExists(names ...string) (bool, error) {
+	for _, name := range names {
+		if there, err := files.Exists(p.FS, name); err != nil || there {
+			return there, err
+		}
+	}
+	return false, nil
 }
 
 // free returns a name that nothing has yet. It is other than to only if
@@ -74,14 +128,21 @@ func (p *Place) duplicate(ctx context.Context, copyTree copier, from, to string)
 	} else if done {
 		return files.Sync(p.FS, path.Dir(to))
 	}
-	draft := to + comingSuffix
+	if err := p.draftCopy(ctx, copyTree, from, to+comingSuffix); err != nil {
+		return err
+	}
+	return files.Rename(p.FS, to+comingSuffix, to)
+}
+
+// draftCopy begins a copy anew.
+func (p *Place) draftCopy(ctx context.Context, copyTree copier, from, draft string) error {
 	if err := files.Remove(p.FS, draft); err != nil {
 		return err
 	}
 	if err := copyTree(ctx, p.FS, from, draft); err != nil {
 		return errors.Join(err, files.Remove(p.FS, draft)) // on a full disk, give the room back
 	}
-	return files.Rename(p.FS, draft, to)
+	return nil
 }
 
 func (p *Place) direct(name string) string {

@@ -104,7 +104,7 @@ func (p *Place) forgo(o Order) error {
 	record := func() error { return p.write(e) }
 	unrecorded := p.discard(e, record)
 	for _, name := range slices.DeleteFunc(moved, func(name string) bool { return slices.Contains(kept, name) }) {
-		if err := files.Remove(p.FS, name, name+goingSuffix); err != nil {
+		if err := files.Remove(p.FS, name, name+goingSuffix, name+goneSuffix); err != nil {
 			return err
 		}
 		if unrecorded != nil {
@@ -127,7 +127,7 @@ func (p *Place) discard(e actions.Aside, record func() error) error {
 	if err := files.IgnoreMissing(files.Rename(p.FS, p.File(e, ""), p.doomed(e))); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := files.Empty(p.FS, p.doomed(e)); err != nil {
+	if err := errors.Join(files.Empty(p.FS, p.doomed(e)), files.Remove(p.FS, p.earlier(e))); err != nil {
 		return err
 	}
 	if err := record(); err != nil {
