@@ -37,12 +37,15 @@ func (s *Steps) noteAddress(address netip.Addr) error {
 
 // findSelves fails if another device has this one's name or address. A Node gets its label only
 // after its join; until then it is known by its name, and an address that this device has or had.
+// A former address may have gone to another device, so a Node that is Ready there does not count.
 func (s *Steps) findSelves(ctx context.Context, a *admission, nodes []k3sapi.Node) error {
 	own, address := s.Owner.NodeName(), a.join.Address.Addr()
-	addresses := append([]netip.Addr{address}, s.Memory().RanAt...)
+	placed := func(n k3sapi.Node) bool {
+		return n.At(address) || !n.Status.Conditions.Hold("Ready") && slices.ContainsFunc(s.Memory().RanAt, n.At)
+	}
 	for _, node := range nodes {
 		switch name, owner := node.Metadata.Name, node.Metadata.Labels[uuidLabel]; {
-		case owner != "" && strings.EqualFold(owner, a.join.DeviceID), owner == "" && name == own && slices.ContainsFunc(addresses, node.At):
+		case owner != "" && strings.EqualFold(owner, a.join.DeviceID), owner == "" && name == own && placed(node):
 			a.selves = append(a.selves, node)
 		case name == own:
 			return obstacle{s.Terms.fill(duplicateName).Errorf("duplicate node name: the cluster's Node %s is another device's (%s=%.40q)", name, uuidLabel, owner)}

@@ -82,6 +82,23 @@ func TestEarlierSelf_WithNoLabelAtAFormerAddress(t *testing.T) {
 	assert.Equal(t, n.UUID, api.Get(ref).Label("node-uuid"))
 }
 
+func TestAnotherDevicesNode_WithNoLabelAtAFormerAddressIsNotRemoved(t *testing.T) {
+	w := threeMembers(t)
+	n, api, ref := w.Nodes[2], w.Nodes[0].Server().Datastore, kube.Ref(kube.Node, "node3")
+	wish, registered := n.Wish, api.Get(ref)
+	n.Want(nil)
+	settle(t, w)
+	api.Put(&kube.Object{Ref: ref, Doc: kube.Doc{"metadata": kube.Doc{"name": n.Name}, "status": registered.Doc["status"]}})
+	n.Readdress(netip.MustParsePrefix("198.51.100.9/28"))
+	n.Want(wish)
+	for range 60 {
+		api.Heartbeat(n.Name)
+		pass(t, w, 10*time.Second)
+	}
+	assert.Empty(t, api.Get(ref).Label("node-uuid"))
+	assert.Contains(t, says(n), "duplicate node name")
+}
+
 func TestEarlierSelf_OfTheFounderIsRemovedThroughAPeer(t *testing.T) {
 	w := threeMembers(t)
 	loseDatastore(t, w.Nodes[0])

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/internal/pki"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 const nodesPath = "/api/v1/nodes"
@@ -46,8 +47,9 @@ func (s Server) Admin(ctx context.Context) (Admin, error) {
 type Node struct {
 	Metadata metadata
 	Status   struct {
-		Addresses []nodeAddress
-		NodeInfo  struct{ KubeletVersion actions.K3sVersion }
+		Addresses  []nodeAddress
+		Conditions kube.Conditions
+		NodeInfo   struct{ KubeletVersion actions.K3sVersion }
 	}
 }
 

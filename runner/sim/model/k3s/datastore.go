@@ -102,6 +102,9 @@ func (d *Datastore) control() {
 	}
 }
 
+// Heartbeat renews a Node's Lease, for a kubelet on a machine that is not modelled.
+func (d *Datastore) Heartbeat(node string) { delete(d.silent, node) }
+
 // monitor keeps a Node's Ready condition, which stays true for a while after
 // its kubelet has gone.
 func (d *Datastore) monitor(node *kube.Object, leader *Server) {
