@@ -27,7 +27,8 @@ func Linux(o LinuxOptions) Profile[actions.Linux, actions.Memory] {
 		About: About{
 			Name: "linux", StoreDir: linux.StoreDir, LogFile: linux.LogFile, System: system,
 			Defaults: new(actions.LinuxSettings()), FileIsWish: true,
-			Data: []string{linux.Layout().Volume, "/usr/local/bin"}, Logs: []string{linux.LogFile + "*", linux.Layout().Log + "*"},
+			Lacks: []string{"addOns.descheduler", "maintenance.reboot", "versions.components"},
+			Data:  []string{linux.Layout().Volume, "/usr/local/bin"}, Logs: []string{linux.LogFile + "*", linux.Layout().Log + "*"},
 			Namespaces: []string{"kube-system", "kubevirt", "cdi", "longhorn-system"},
 		},
 		Declare: linuxstates.Declare, Open: o.open, Inspect: o.inspect,

@@ -54,9 +54,13 @@ type About struct {
 	Files []InputFile
 	// Defaults are the settings where the configuration is silent. Nil stands for [actions.DefaultSettings].
 	Defaults *actions.Settings
-	// FileIsWish says that the configuration file says what the node is to be. It must name
-	// the profile, and each change to it is taken up at once.
+	// FileIsWish says that the configuration file says what the node is to be, with the keys
+	// cluster, manifests and those of Multus and CDI. It must name the profile, and each change
+	// to it is taken up at once.
 	FileIsWish bool
+	// Lacks lists the keys of the configuration file, such as addOns.descheduler, that mean
+	// nothing to this kind of node. A file that gives one any value but false is refused.
+	Lacks []string
 	// System says where the real host's edges lead.
 	System system.Config
 

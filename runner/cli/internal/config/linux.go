@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/runner/node"
 )
@@ -17,18 +19,12 @@ var sha256Shape = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
 
 // checkProfile refuses what is meant for another kind of node.
 func (c Config) checkProfile(f *file, kind *node.Kind) {
-	foreign := []string{"cluster", "manifests", "versions.multus", "urls.multus", "addOns.cdi", "addOns.multus"}
-	if kind.FileIsWish {
-		foreign = []string{"versions.components"}
-		for key, on := range map[string]bool{"addOns.descheduler": c.AddOns.Descheduler, "maintenance.reboot": c.Maintenance.Reboot} {
-			if on {
-				foreign = append(foreign, key)
-			}
-		}
-		slices.Sort(foreign)
+	foreign := kind.Lacks
+	if !kind.FileIsWish {
+		foreign = append([]string{"cluster", "manifests", "versions.multus", "urls.multus", "addOns.cdi", "addOns.multus"}, foreign...)
 	}
 	for _, key := range foreign {
-		if written, _ := f.find(key); written != nil {
+		if written, _ := f.find(key); written != nil && (!slices.Contains(kind.Lacks, key) || !isOff(written)) {
 			f.fail(key, "the %s profile has no such setting", kind.Name)
 		}
 	}
@@ -37,7 +33,12 @@ func (c Config) checkProfile(f *file, kind *node.Kind) {
 	}
 }
 
-// checkWish is for the settings that say what a Linux host is to be.
+func isOff(written *yaml.Node) bool {
+	var on bool
+	return written.Decode(&on) == nil && !on
+}
+
+// checkWish is for the settings that say what a node is to be.
 func (c Config) checkWish(f *file) {
 	f.checkURL("urls.multus", c.URLs.Multus)
 	c.checkCluster(f)
