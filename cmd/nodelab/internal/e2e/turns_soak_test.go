@@ -77,6 +77,27 @@ func TestCluster_TakesTurns(t *testing.T) {
 		}
 		assert.Equal(t, 1, tried)
 	})
+	l.step("a bad override is tried on one member", func(t *testing.T, l lab) {
+		const trials = `grep -c '"to":"verify-override"' /persist/nodefsm/journal.jsonl || true`
+		var before []string
+		for _, n := range l.threeNodes() {
+			before = append(before, n.sh(trials))
+			n.put(overrideFile, smallQuota+"kubelet-arg+: [no-such-flag=1]\n")
+		}
+		for _, n := range l.threeNodes() {
+			n.await(`noderunner status | grep -q 'rolled.* back' && echo halted`, "halted")
+		}
+		tried := 0
+		for i, n := range l.threeNodes() {
+			if n.awaitReady(); n.sh(trials) != before[i] {
+				tried++
+			}
+		}
+		assert.Equal(t, 1, tried)
+		for _, n := range l.threeNodes() {
+			n.put(overrideFile, smallQuota)
+		}
+	})
 	l.step("a full etcd takes writes again", func(_ *testing.T, l lab) {
 		n := l.node("node1")
 		n.overfillEtcd()

@@ -60,6 +60,7 @@ func writeUntilInputEnds(prefix string) error {
 	for member, last, tick := 0, time.Now(), time.Tick(100*time.Millisecond); ; member++ {
 		select {
 		case <-ended:
+			account.LongestGap = max(account.LongestGap, time.Since(last))
 			return json.NewEncoder(os.Stdout).Encode(account)
 		case <-tick:
 		}
