@@ -213,20 +213,37 @@ func TestMissingAddOn_IsNoLossInBaseMode(t *testing.T) {
 func TestMissingAddOn_ADownloadThatFailsIsTriedUntilItWorks(t *testing.T) {
 	w := world(t, sim.Blank(1))
 	n := w.Nodes[0]
+	w.Releases.ManifestsDown = true
 	w.PowerOn()
-	w.Reach(n, k3sflow.NodeReady)
-	w.Releases.Down = true
 	w.Reach(n, lifecycle.Running)
 	pass(t, w, time.Minute)
 	assert.Regexp(t, `^KubeVirt .*\nCDI .*$`, degradation(n))
 	assert.Contains(t, statusOf(t, n), "Release server down")
 	assert.True(t, n.Exists(longhornMarker))
 
-	w.Releases.Down = false
+	w.Releases.ManifestsDown = false
 	w.Reach(n, lifecycle.Snapshot)
 	settle(t, w)
 	assert.Empty(t, degradation(n))
 	assert.True(t, n.Exists(firstBootMarker) && n.Exists(sim.SnapshotDir), "the node was still as new")
+}
+
+func TestFirstBoot_HasItsManifestsBeforeK3sIsUp(t *testing.T) {
+	w := world(t, sim.Blank(1))
+	n := w.Nodes[0]
+	w.PowerOn()
+	w.Reach(n, k3sflow.NodeReady)
+	w.Releases.Down = true
+	w.Reach(n, lifecycle.Running)
+	assert.Empty(t, degradation(n))
+}
+
+func TestBaseMode_ARemovalByForceShowsInTheHistory(t *testing.T) {
+	w := started(t, sim.Standalone(1))
+	w.Releases.ManifestsDown = true // so there is no uninstall job
+	w.CreateCluster(eve.Base)
+	pass(t, w, time.Hour)
+	assert.Regexp(t, "by force: .*uninstall.yaml.*"+string(actions.RemovalForced), w.Nodes[0].Text(sim.StoreDir+"/journal.jsonl"))
 }
 
 func TestMissingAddOn_NoLateSnapshotHoldsAWorkload(t *testing.T) {

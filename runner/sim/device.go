@@ -1,10 +1,12 @@
 package sim
 
 import (
+	"math/rand/v2"
 	"net/netip"
 	"sync"
 
 	"github.com/nodefsm/nodefsm/runner/node"
+	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
 
@@ -20,6 +22,51 @@ func (w *World) AddNode() *Node {
 	return n
 }
 
+// devices is the [breed] of EVE's nodes.
+type devices struct{}
+
+func (devices) add(w *World, o Origin) {
+	n := w.AddNode()
+	n.ZFS, n.Later = o.ZFS, o.Later
+}
+
+func (devices) before(o Origin) Origin {
+	if !o.Used {
+		o.Stage--
+	}
+	o.Used = false
+	return o
+}
+
+func (devices) advance(w *World, o Origin) {
+	if w.Start(); o.Used {
+		w.use(o.Stage)
+	} else if o.Stage == Clustered {
+		w.CreateCluster(eve.Replicated)
+		w.Settle()
+	}
+}
+
+func (devices) vary(o Origin, random *rand.Rand) Origin {
+	o.ZFS, o.Later = random.IntN(2) == 0, random.IntN(2) == 0
+	return o
+}
+
+func (w *World) use(stage Stage) {
+	if stage == Installed {
+		w.CreateCluster(eve.Replicated)
+		w.Settle()
+		w.DeleteCluster()
+		w.Settle()
+	}
+	for _, n := range w.Nodes {
+		n.tell(n.SetOverride, GoodOverride)
+		n.tell(n.SetK3sVersion, PatchedK3s)
+	}
+	w.finishing = true
+	w.Settle()
+}
+
 func evePlatform() *platform {
 	return &platform{
 		profile: stockEVE, host: edges.host,
@@ -31,6 +78,7 @@ func evePlatform() *platform {
 		daemon: "k3s", log: "/persist/kubelog/k3s.log", installed: initializedMarker, asideDir: AsideDir,
 		inputs: allInputs(), faults: FaultKinds(),
 		shortfall: (*Node).deviceShortfall,
+		watch:     (*Node).watchReadiness,
 		audit:     func(n *Node) { n.auditData(n.Server().Datastore) },
 		mounted:   (*Node).Unsealed,
 		exposed: func(n *Node, visit func(name, text string)) {

@@ -58,8 +58,8 @@ func (c Command) apply(t *trial) {
 	t.programs = append(t.programs, program{string(c), func(p *machine.Process) { p.After(time.Second, func() { p.Exit(nil) }) }})
 }
 
-// Sweep plays one of the [Scenarios] with a profile that is made from EVE's or the
-// cloud's, once undisturbed and then once for each fault. The test fails if a run
+// Sweep plays one of the [Scenarios] with a profile that is made from a stock
+// one, once undisturbed and then once for each fault. The test fails if a run
 // breaks an invariant, or a check still finds fault half an hour after it has settled.
 //
 // Nodes that are installed when the scenario begins were installed by the stock profile.

@@ -24,7 +24,7 @@ func (w *World) AddLinux(profile node.AnyProfile) *Node {
 	n := &Node{Device: &eve.Device{Machine: m}, world: w, platform: &platform{
 		profile: func() *node.Kind { return kind }, boot: (*Node).bootLinux, host: edges.host,
 		daemon: "k3s", log: layout.Log, installed: layout.FirstBootDone, asideDir: path.Dir(layout.ReleaseDir) + "/aside",
-		faults: []FaultKind{Kill, Full}, shortfall: (*Node).linuxShortfall, exposed: exposedStore,
+		faults: []FaultKind{Kill, Full}, shortfall: (*Node).linuxShortfall, watch: (*Node).watchReadiness, exposed: exposedStore,
 		mounts: [][2]string{{"/persist/vault", "/usr/local"}, {"/persist", ""}},
 	}}
 	w.Nodes = append(w.Nodes, n)

@@ -69,8 +69,8 @@ func (n *Node) PowerOn() {
 		n.Cut(actionstest.LoseAll()) // it cannot boot from a failing disk
 		return
 	}
-	if n.startRunner(); n.Cloud == nil {
-		n.watchReadiness()
+	if n.startRunner(); n.platform.watch != nil {
+		n.platform.watch(n)
 	}
 }
 

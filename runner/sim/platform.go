@@ -26,6 +26,8 @@ type platform struct {
 
 	// shortfall is [Node.Shortfall] for a node that is in running.
 	shortfall func(*Node) string
+	// watch, if set, begins the checks that go on while the node is on.
+	watch func(*Node)
 	// audit, if set, checks a node that has no shortfall.
 	audit func(*Node)
 	// mounted, if set, reports whether /var/lib is the node's own, beyond being durable (I4).

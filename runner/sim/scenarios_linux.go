@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -20,7 +21,23 @@ const (
 )
 
 // Hosts is an origin of nodes with the linux profile. In a cluster, the first three are servers.
-func Hosts(nodes int, stage Stage) Origin { return Origin{Nodes: nodes, Stage: stage, Linux: true} }
+func Hosts(nodes int, stage Stage) Origin { return Origin{Nodes: nodes, Stage: stage, breed: hosts{}} }
+
+// hosts is the [breed] of nodes with the linux profile, which join as they are installed.
+type hosts struct{}
+
+func (hosts) add(w *World, _ Origin) { w.AddHost() }
+
+func (hosts) before(o Origin) Origin { return Hosts(o.Nodes, Unused) }
+
+func (hosts) advance(w *World, o Origin) {
+	if o.Stage == Clustered {
+		w.ConfigureCluster()
+	}
+	w.Start()
+}
+
+func (hosts) vary(o Origin, _ *rand.Rand) Origin { return o }
 
 func linuxScenarios() []Scenario {
 	start := (*World).Start

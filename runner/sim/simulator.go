@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -36,9 +37,22 @@ type Origin struct {
 	ZFS, Later bool
 	// Used nodes have had an override and a patch release. Those that stand alone have also left a cluster.
 	Used bool
-	// Linux nodes have that profile, see [Hosts]. All others are EVE's.
-	Linux bool
+
+	breed breed // nil for EVE's devices, see also [Hosts]
 }
+
+// breed is how the nodes of an [Origin] come about. Its values are comparable.
+type breed interface {
+	// add adds an unused node.
+	add(*World, Origin)
+	// before returns the origin that another is reached from, and advance reaches it.
+	before(Origin) Origin
+	advance(*World, Origin)
+	// vary chooses among the machines that a random history may run on.
+	vary(Origin, *rand.Rand) Origin
+}
+
+func (o Origin) bred() breed { return cmp.Or[breed](o.breed, devices{}) }
 
 // Blank is an origin of nodes that have never been on.
 func Blank(nodes int) Origin { return Origin{Nodes: nodes} }
@@ -77,54 +91,17 @@ func (s *Simulator) prepare(o Origin) *World {
 	if o.Stage == Unused {
 		w := newWorld(s.image, &s.cache, time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC))
 		for range o.Nodes {
-			if o.Linux {
-				w.AddHost()
-				continue
-			}
-			n := w.AddNode()
-			n.ZFS, n.Later = o.ZFS, o.Later
+			o.bred().add(w, o)
 		}
 		return w
 	}
-	before := o
-	if before.Used = false; !o.Used {
-		before.Stage--
-	}
-	if o.Linux {
-		before.Stage = Unused // hosts join as they are installed
-	}
-	w := s.World(before)
+	w := s.World(o.bred().before(o))
 	defer w.Close()
-	if o.Linux && o.Stage == Clustered {
-		w.ConfigureCluster()
-	}
-	switch w.Start(); {
-	case o.Linux:
-	case o.Used:
-		w.use(o.Stage)
-	case o.Stage == Clustered:
-		w.CreateCluster(eve.Replicated)
-		w.Settle()
-	}
+	o.bred().advance(w, o)
 	for _, n := range w.Nodes {
 		n.Shutdown()
 	}
 	return w
-}
-
-func (w *World) use(stage Stage) {
-	if stage == Installed {
-		w.CreateCluster(eve.Replicated)
-		w.Settle()
-		w.DeleteCluster()
-		w.Settle()
-	}
-	for _, n := range w.Nodes {
-		n.tell(n.SetOverride, GoodOverride)
-		n.tell(n.SetK3sVersion, PatchedK3s)
-	}
-	w.finishing = true
-	w.Settle()
 }
 
 // Run is one playing of a scenario. The same run always goes the same way.
@@ -157,8 +134,8 @@ func (s *Simulator) Play(r Run) *World { return s.play(r, injector{}) }
 // play lets in record what it is set to.
 func (s *Simulator) play(r Run, in injector) (w *World) {
 	origin, random := r.Scenario.From, rand.New(rand.NewPCG(r.Seed, 0))
-	if r.Seed != 0 && !origin.Linux {
-		origin.ZFS, origin.Later = random.IntN(2) == 0, random.IntN(2) == 0
+	if r.Seed != 0 {
+		origin = origin.bred().vary(origin, random)
 	}
 	w = s.World(origin)
 	defer w.Close()

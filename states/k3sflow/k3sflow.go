@@ -1,6 +1,6 @@
 // Package k3sflow declares the flows that every node with k3s has: installing it,
-// waiting for the Node, and the trial of another release or configuration, which is
-// undone if k3s does not work with it.
+// waiting for the Node, joining a cluster, backups, cures, and the trial of another
+// release or configuration, which is undone if k3s does not work with it.
 //
 // [Flows.Declare] makes a whole machine of them. A profile with more to do, such as
 // EVE's, calls the other methods of [Flows] between its own declarations.

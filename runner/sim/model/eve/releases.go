@@ -18,8 +18,8 @@ const K3sVersion = "v1.34.2+k3s1"
 // Releases is the servers that k3s and the add-ons' manifests come from. It has
 // every version of k3s that is not Missing. The zero value works.
 type Releases struct {
-	// Down makes every request fail.
-	Down bool
+	// Down makes every request fail, and ManifestsDown those for the add-ons' manifests.
+	Down, ManifestsDown bool
 	// Tampered makes the k3s binary differ from its checksum.
 	Tampered bool
 	Missing  []string
@@ -29,10 +29,11 @@ type Releases struct {
 
 // Get returns what a URL serves.
 func (r *Releases) Get(address string) (string, error) {
-	if r.Requests++; r.Down {
+	content, isManifest := manifests.Downloads()[address]
+	if r.Requests++; r.Down || r.ManifestsDown && isManifest {
 		return "", errors.New("dial tcp: i/o timeout")
 	}
-	if content, ok := manifests.Downloads()[address]; ok {
+	if isManifest {
 		return string(content), nil
 	}
 	rest, isK3s := strings.CutPrefix(address, "https://github.com/k3s-io/k3s/releases/download/")
