@@ -15,5 +15,7 @@ import (
 
 func TestMutants(t *testing.T) {
 	mutants.Measure(t, lifecycle.Machine(), mutants.Paths[actions.EVE](flows()...), mutants.Invariants[actions.EVE](everyCase),
-		mutants.Scenarios(node.EVE(), func(s sim.Scenario) bool { return !strings.HasPrefix(s.Name, "cloud-") && !s.From.Linux }))
+		mutants.Scenarios(node.EVE(), func(s sim.Scenario) bool {
+			return !strings.HasPrefix(s.Name, "cloud-") && !strings.HasPrefix(s.Name, "linux-")
+		}))
 }

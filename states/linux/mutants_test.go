@@ -3,6 +3,7 @@
 package linux_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -21,5 +22,5 @@ func TestMutants(t *testing.T) {
 		Run:  func(t fsmtest.TB, s mutants.Subject[actions.Linux]) { follow(t, s.Table, eve) },
 	}
 	mutants.Measure(t, linux.Machine(), paths, mutants.Invariants[actions.Linux](everyCase),
-		mutants.Scenarios(node.Linux(node.LinuxOptions{}), func(s sim.Scenario) bool { return s.From.Linux }))
+		mutants.Scenarios(node.Linux(node.LinuxOptions{}), func(s sim.Scenario) bool { return strings.HasPrefix(s.Name, "linux-") }))
 }
