@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -82,12 +82,17 @@ conf_dir = %q
 
 // runTool runs one of the upstream programs to its end and returns its output.
 func runTool(ctx context.Context, stdin io.Reader, name string, args ...string) (string, error) {
-	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, ToolsDir+"/"+name, args...)
-	cmd.Stdin, cmd.Stderr, cmd.SysProcAttr = stdin, &stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.Stdin = stdin
+	return outputOf(cmd)
+}
+
+func outputOf(cmd *exec.Cmd) (string, error) {
+	var stderr bytes.Buffer
+	cmd.Stderr, cmd.SysProcAttr = &stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	out, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s: %w: %.500s", name, err, bytes.TrimSpace(stderr.Bytes()))
+		return "", fmt.Errorf("%s: %w: %.500s", path.Base(cmd.Path), err, bytes.TrimSpace(stderr.Bytes()))
 	}
 	return string(out), nil
 }
@@ -95,25 +100,42 @@ func runTool(ctx context.Context, stdin io.Reader, name string, args ...string) 
 // imageStore is the socket of a containerd.
 type imageStore string
 
-func (socket imageStore) images(ctx context.Context, stdin io.Reader, args ...string) ([]string, error) {
-	out, err := runTool(ctx, stdin, "ctr", append([]string{"-a", string(socket), "-n", "k8s.io", "images"}, args...)...)
+func (socket imageStore) images(ctx context.Context, env []string, args ...string) ([]string, error) {
+	cmd := exec.CommandContext(ctx, ToolsDir+"/ctr", append([]string{"-a", string(socket), "-n", "k8s.io", "images"}, args...)...)
+	cmd.Env = env
+	out, err := outputOf(cmd)
 	return strings.Fields(out), err
+}
+
+// environment returns that of the containerd. k3s has its pulls made there, through that
+// program's proxy, whereas ctr downloads by itself.
+func (socket imageStore) environment() ([]string, error) {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	if err := unix.Connect(fd, &unix.SockaddrUnix{Name: string(socket)}); err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", socket, err)
+	}
+	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return nil, err
+	}
+	env, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", peer.Pid))
+	return strings.FieldsFunc(string(env), func(r rune) bool { return r == 0 }), err
 }
 
 // load returns nil once containerd listens. containerd does not sync what it
 // unpacks, so the layers that the add-ons need are pulled and synced here, once.
 func (socket imageStore) load(ctx context.Context) error {
 	const pulled = agentDir + "/layers-pulled"
-	connection, err := net.Dial("unix", string(socket))
-	if err != nil {
+	env, err := socket.environment()
+	if err != nil || exists(pulled) {
 		return err
 	}
-	connection.Close()
-	if exists(pulled) {
-		return nil
-	}
 	for _, image := range []string{images.Pause, "ghcr.io/k8snetworkplumbingwg/multus-cni:v3.9.3"} {
-		if _, err := socket.images(ctx, nil, "pull", image); err != nil {
+		if _, err := socket.images(ctx, env, "pull", image); err != nil {
 			logf("warning", "Failed to pull %s: %v", image, err)
 		}
 	}
@@ -121,8 +143,8 @@ func (socket imageStore) load(ctx context.Context) error {
 }
 
 // syncFilesystem syncs the node's disk, and not the host's as sync(2) would.
-func syncFilesystem(path string) error {
-	dir, err := os.Open(path)
+func syncFilesystem(name string) error {
+	dir, err := os.Open(name)
 	if err != nil {
 		return err
 	}
