@@ -64,7 +64,12 @@ func (s *Steps) enter(ctx context.Context) (config, error) {
 			return config{}, err
 		}
 	}
-	if !a.reset.Time.Equal(s.Memory().Reset.Time) { // the member is to have that cluster's history
+	if m := s.Memory(); !a.reset.Time.Equal(m.Reset.Time) { // the member is to have that cluster's history
+		if m.Stage == actions.StageMember { // its pods have seen another
+			if err := s.noteRewind(); err != nil {
+				return config{}, err
+			}
+		}
 		if err := s.Amend(func(m actions.Memory) actions.Memory { m.Reset = a.reset; return m }); err != nil {
 			return config{}, err
 		}

@@ -97,7 +97,8 @@ func (s *Steps) checkEtcd(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if best.serves && !slices.Contains(m.Peers, best.Address) && !m.JoinedAs.IsValid() { // its own etcd will not tell again once it is stopped
+	if best.serves && !slices.Contains(m.Peers, best.Address) && (!m.JoinedAs.IsValid() || best.reset.After(m.Reset)) {
+		// Its own etcd will not tell again once it is stopped.
 		s.tolerate("noting a peer", s.Amend(func(m actions.Memory) actions.Memory { return withMember(m, best.Peer) }))
 	}
 	rival := slices.ContainsFunc(witnesses, func(w witness) bool { return w.alive && (!w.serves || !m.Reset.After(w.reset)) })

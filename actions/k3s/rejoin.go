@@ -35,7 +35,6 @@ func (s *Steps) SetEtcdAside(ctx context.Context) error {
 	order := aside.Order{Aside: s.Past.Holding(actions.AsideRepair, "the etcd that this member gave up to join again"), Move: []string{EtcdDir}}
 	if best.reset.After(m.Reset) {
 		order.LostSince = best.reset.LostSince
-		err = s.noteRewind()
 	} else {
 		order.Damaged = true
 	}
@@ -43,10 +42,9 @@ func (s *Steps) SetEtcdAside(ctx context.Context) error {
 		order.Move = []string{TLSDir, CredDir, EtcdDir}
 	}
 	if best.serves {
-		err = errors.Join(err, s.Amend(func(m actions.Memory) actions.Memory { return withMember(m, best.Peer) }))
-	}
-	if err != nil {
-		return err
+		if err := s.Amend(func(m actions.Memory) actions.Memory { return withMember(m, best.Peer) }); err != nil {
+			return err
+		}
 	}
 	s.noteStart(func(last *start) { last.etcd, last.cause, last.refusals = etcdDoubt{}, cause{}, 0 })
 	return s.Aside.Put(ctx, order)

@@ -40,15 +40,9 @@ type witness struct {
 // canvass asks every peer at once. One that lists this node is asked whether it serves
 // only if that is insisted on, or it is a former one, since that costs it more.
 func (s *Steps) canvass(ctx context.Context, join Join, insist bool) []witness {
+	peers := s.whomToAsk(ctx, join, insist)
 	ctx, cancel := actions.WithTimeout(ctx, s.Clock, canvassLimit)
 	defer cancel()
-	peers := knownPeers(s.Memory())
-	if !s.Memory().JoinedAs.IsValid() { // it has yet to note them, or has lost its record
-		peers = s.compareWithEtcd(ctx, peers, true)
-	}
-	if !slices.ContainsFunc(peers, func(p actions.Peer) bool { return p.Address == join.JoinServer }) && join.JoinServer != join.Address.Addr() {
-		peers = append(peers, actions.Peer{Address: join.JoinServer, Former: true}) // it has moved, or is yet to be noted
-	}
 	tokens := s.keyring().tokens() // while the token changes, each peer takes only the one that it started with
 	if len(tokens) == 0 {
 		tokens = []Token{join.Token}
@@ -70,6 +64,31 @@ func (s *Steps) canvass(ctx context.Context, join Join, insist bool) []witness {
 		s.Clock.Wait(context.WithoutCancel(ctx), actions.Forever, done)
 	}
 	return witnesses
+}
+
+// whomToAsk returns the known peers. Any other address where a member may be, which has
+// moved or is yet to be noted, is added as a former peer's, so that nobody counts twice.
+func (s *Steps) whomToAsk(ctx context.Context, join Join, insist bool) []actions.Peer {
+	ctx, cancel := actions.WithTimeout(ctx, s.Clock, canvassLimit)
+	defer cancel()
+	m := s.Memory()
+	peers, leads := knownPeers(m), []netip.Addr{join.JoinServer}
+	if !m.JoinedAs.IsValid() { // it has yet to note them, or has lost its record
+		peers = s.compareWithEtcd(ctx, peers, true)
+	} else if insist {
+		members, _ := s.Etcd.Members(ctx) // this needs no quorum, and an etcd that is down has no leads
+		for _, member := range members {
+			if member.Address.IsValid() && member.Address != m.JoinedAs {
+				leads = append(leads, member.Address)
+			}
+		}
+	}
+	for _, lead := range leads {
+		if lead != join.Address.Addr() && !slices.ContainsFunc(peers, func(p actions.Peer) bool { return p.Address == lead }) {
+			peers = append(peers, actions.Peer{Address: lead, Former: true})
+		}
+	}
+	return peers
 }
 
 func (s *Steps) question(ctx context.Context, peer actions.Peer, join Join, insist bool) witness {

@@ -1,12 +1,16 @@
 package sim_test
 
 import (
+	"fmt"
+	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
@@ -156,6 +160,36 @@ func TestRecover_HistoriesThatOnceBrokeAnInvariant(t *testing.T) {
 	} {
 		assert.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "mending-history-3"), Seed: seed}).Err(), name)
 	}
+}
+
+func TestRecover_RestartsTheWatchersOfAMemberThatHadGivenUpItsEtcdBefore(t *testing.T) {
+	w := threeMembers(t)
+	mending, chosen := w.Nodes[0], w.Nodes[1]
+	snapshot := chosen.Entry("backup")
+	for i := range 300 { // more revisions than the recovery makes
+		apiOf(chosen).Create(kube.Ref(kube.ConfigMap, fmt.Sprint("default/later-", i)), actions.Ref{}, nil)
+	}
+	mending.CorruptEtcd()
+	w.Reach(mending, k3sflow.EndCure)
+	w.Nodes[2].Retire(actionstest.LoseAll())
+	require.True(t, chosen.Recover(snapshot))
+	settle(t, w)
+	assert.Empty(t, mending.Server().DeafPods())
+}
+
+func TestRecover_AChosenMemberIsFoundAtAnAddressThatOnlyEtcdKnows(t *testing.T) {
+	w := threeMembers(t)
+	chosen, moved := w.Nodes[1], netip.MustParsePrefix("198.51.100.10/28")
+	loseDatastore(t, chosen)
+	chosen.Readdress(moved)
+	chosen.PowerOn()
+	w.Await("its new member", func() bool {
+		return chosen.Exists(k3s.EtcdLog) && slices.ContainsFunc(w.Etcd().Members, func(m k3s.Member) bool { return m.Address == moved.Addr() })
+	})
+	w.Nodes[0].SpoilEtcd(k3s.EtcdLog, "")
+	require.True(t, chosen.Recover(""))
+	settle(t, w)
+	assert.Len(t, w.Etcd().Members, 3)
 }
 
 func TestTurn_TheNextIsOverBeforeTheEndOfTheLastIsSeen(t *testing.T) {
