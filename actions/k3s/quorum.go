@@ -27,7 +27,8 @@ type contact struct {
 	wall   time.Time
 	quorum actions.Quorum
 	// rival says that a peer which is not known for a member may be one by now.
-	rival bool
+	rival  bool
+	search search
 }
 
 // Quorum gives [actions.K3sObservation.Quorum].
@@ -100,6 +101,9 @@ func (s *Steps) checkEtcd(ctx context.Context) error {
 	if best.serves && !slices.Contains(m.Peers, best.Address) && (!m.JoinedAs.IsValid() || best.reset.After(m.Reset)) {
 		// Its own etcd will not tell again once it is stopped.
 		s.tolerate("noting a peer", s.Amend(func(m actions.Memory) actions.Memory { return withMember(m, best.Peer) }))
+	}
+	if !best.serves && own.leaderless && own.silentFor >= strangerPatience && !lastMember(m) {
+		s.searchPrefix(ctx, join.Address)
 	}
 	rival := slices.ContainsFunc(witnesses, func(w witness) bool { return w.alive && (!w.serves || !m.Reset.After(w.reset)) })
 	s.noteQuorum(s.judgeQuorum(ctx, m, join, own, witnesses), rival)

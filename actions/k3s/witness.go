@@ -72,7 +72,7 @@ func (s *Steps) whomToAsk(ctx context.Context, join Join, insist bool) []actions
 	ctx, cancel := actions.WithTimeout(ctx, s.Clock, canvassLimit)
 	defer cancel()
 	m := s.Memory()
-	peers, leads := knownPeers(m), []netip.Addr{join.JoinServer}
+	peers, leads := knownPeers(m), append([]netip.Addr{join.JoinServer}, s.searched().found...)
 	if !m.JoinedAs.IsValid() { // it has yet to note them, or has lost its record
 		peers = s.compareWithEtcd(ctx, peers, true)
 	} else if insist {

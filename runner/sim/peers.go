@@ -98,8 +98,7 @@ func (n *Node) stranded() bool {
 	if own != nil && w.stillborn(own) && !slices.ContainsFunc(w.Nodes, func(peer *Node) bool { return w.holds(peer) != nil && w.holds(peer) != own }) {
 		return true // its founder knew of it after all, and so founds no other
 	}
-	if w.lastRemoved(n.Wish.ID) != nil ||
-		slices.ContainsFunc(w.Fleet.Clusters, func(c *k3s.Cluster) bool { return w.clusterID(c) == n.Wish.ID && w.outOfSight(c) }) {
+	if w.lastRemoved(n.Wish.ID) != nil {
 		return true
 	}
 	var c *k3s.Cluster

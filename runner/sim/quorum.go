@@ -164,12 +164,6 @@ func (w *World) heirs(c *k3s.Cluster) []*Node {
 	return slices.DeleteFunc(slices.Clone(w.Nodes), func(n *Node) bool { return n.retired || !slices.Contains(later, w.holds(n)) })
 }
 
-// outOfSight reports whether a cluster's heirs have all moved, while it has no quorum to be told where to.
-func (w *World) outOfSight(c *k3s.Cluster) bool {
-	heirs := w.heirs(c)
-	return len(heirs) > 0 && w.lostQuorum(c) && !slices.ContainsFunc(heirs, func(n *Node) bool { return !n.moved(c) || n.Wish != nil && n.Founds(n.Wish) })
-}
-
 // lostTrack reports whether a founder that has left is wanted back in a cluster whose members
 // have all moved since. The address to join at is its own, so it has nobody to ask.
 func (n *Node) lostTrack(c *k3s.Cluster) bool {
@@ -181,7 +175,7 @@ func (n *Node) lostTrack(c *k3s.Cluster) bool {
 }
 
 // superseded reports whether a cluster's members must give up its history for a later one.
-func (w *World) superseded(c *k3s.Cluster) bool { return len(w.heirs(c)) > 0 && !w.outOfSight(c) }
+func (w *World) superseded(c *k3s.Cluster) bool { return len(w.heirs(c)) > 0 }
 
 // listing returns the cluster that the node has been at rest in, if that still lists it.
 func (w *World) listing(n *Node) *k3s.Cluster {

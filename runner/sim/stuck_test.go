@@ -192,6 +192,29 @@ func TestRecover_AChosenMemberIsFoundAtAnAddressThatOnlyEtcdKnows(t *testing.T) 
 	assert.Len(t, w.Etcd().Members, 3)
 }
 
+func TestRecover_AChosenMemberIsFoundAtAnAddressThatNobodyKnows(t *testing.T) {
+	for name, harm := range map[string]func(*sim.Node){
+		"by a member that has no quorum":  func(*sim.Node) {},
+		"by a member whose etcd is noise": func(n *sim.Node) { n.SpoilEtcd(k3s.EtcdBackend, "noise") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := threeMembers(t)
+			late, chosen := w.Nodes[1], w.Nodes[2]
+			w.Nodes[0].Retire(actionstest.LoseAll())
+			harm(late)
+			back := late.KeepOff(actionstest.LoseAll())
+			require.True(t, chosen.Recover(""))
+			pass(t, w, 5*time.Minute)
+			chosen.Readdress(netip.MustParsePrefix("198.51.100.14/28"))
+			pass(t, w, 5*time.Minute)
+			back()
+			pass(t, w, 10*time.Minute)
+			assert.Len(t, w.Etcd().Members, 2, says(late))
+			settle(t, w)
+		})
+	}
+}
+
 func TestTurn_TheNextIsOverBeforeTheEndOfTheLastIsSeen(t *testing.T) {
 	require.NoError(t, simulator().Play(sim.Run{Scenario: scenario(t, "rolling-update"), Faults: []sim.Fault{{Kind: sim.Blink, At: 9}}}).Err())
 }
