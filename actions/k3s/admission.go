@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -150,14 +151,20 @@ func (s *Steps) askAdmission(ctx context.Context, address netip.Addr) (a admissi
 	if err != nil && !errors.Is(err, k3sapi.ErrWrongToken) {
 		return a, err
 	}
-	if a.taken, err = s.agree(a.config, cluster); err != nil {
-		return a, err
-	}
+	var refusal error
+	a.taken, refusal = s.agree(a.config, cluster)
 	nodes, err := s.takeStock(ctx, &a, server)
 	if err != nil {
-		return a, err
+		return a, cmp.Or(refusal, err)
 	}
-	return a, s.checkRelease(ctx, &a, nodes)
+	if refusal == nil {
+		refusal = s.checkRelease(ctx, &a, nodes)
+	}
+	if refusal != nil && s.Memory().Stage != actions.StageMember {
+		// This may last, and etcd admits nobody else while it lists a member that is gone.
+		_ = s.removeEarlierSelf(ctx, a) // the next round goes on with it
+	}
+	return a, refusal
 }
 
 // takeStock asks for the cluster's members and Nodes, and finds this device among them.

@@ -99,6 +99,27 @@ func TestAnotherDevicesNode_WithNoLabelAtAFormerAddressIsNotRemoved(t *testing.T
 	assert.Contains(t, says(n), "duplicate node name")
 }
 
+func TestEarlierSelf_OfANodeThatIsRefusedIsRemovedToo(t *testing.T) {
+	w := threeMembers(t)
+	refused := w.Nodes[2]
+	wish := refused.Wish
+	back := keepOff(w.Nodes[0], w.Nodes[1]) // so nobody deletes its Node
+	refused.Want(nil)
+	w.Reach(refused, "wipe-replicas")
+	w.Reach(refused, "running")
+	for _, release := range []string{sim.NextK3s, sim.SkippedK3s} {
+		require.NoError(t, refused.SetK3sVersion(release))
+		pass(t, w, 5*time.Minute)
+	}
+	require.Len(t, w.Etcd().Members, 3)
+
+	back()
+	refused.Want(wish)
+	pass(t, w, 5*time.Minute)
+	require.Contains(t, says(refused), "do not fit")
+	assert.Len(t, w.Etcd().Members, 2)
+}
+
 func TestEarlierSelf_OfTheFounderIsRemovedThroughAPeer(t *testing.T) {
 	w := threeMembers(t)
 	loseDatastore(t, w.Nodes[0])
