@@ -22,13 +22,19 @@ type simulateFlags struct {
 	count, stride                   int
 	faults, kinds                   []string
 	sweep, damage, exhaustive, json bool
+
+	nameWidth int // of the longest scenario's name
 }
 
 func simulateCommand() *cobra.Command {
 	var flags simulateFlags
 	var list strings.Builder
-	for _, s := range allScenarios() {
-		fmt.Fprintf(&list, "\n  %s %s", column(s.Name), s.Doc)
+	scenarios := allScenarios()
+	for _, s := range scenarios {
+		flags.nameWidth = max(flags.nameWidth, len(s.Name))
+	}
+	for _, s := range scenarios {
+		fmt.Fprintf(&list, "\n  %-*s %s", flags.nameWidth, s.Name, s.Doc)
 	}
 	cmd := &cobra.Command{
 		Use:   "simulate [SCENARIO]",
@@ -162,17 +168,11 @@ func (f simulateFlags) sweepWith(sweep func(sim.Scenario, sim.Effort) sim.Report
 	return sweep(scenario, how), nil
 }
 
-// column pads a scenario's name to the longest.
-func column(name string) string {
-	longest := slices.MaxFunc(allScenarios(), func(a, b sim.Scenario) int { return len(a.Name) - len(b.Name) })
-	return fmt.Sprintf("%-*s", len(longest.Name), name)
-}
-
 func (f simulateFlags) print(out io.Writer, r sim.Report) {
 	if f.damage {
-		fmt.Fprintf(out, "%s %5d files %6d runs %6d ready %4d named %4d violations\n", column(r.Name), r.Points, r.Runs, r.Ready, r.Named, r.Violations)
+		fmt.Fprintf(out, "%-*s %5d files %6d runs %6d ready %4d named %4d violations\n", f.nameWidth, r.Name, r.Points, r.Runs, r.Ready, r.Named, r.Violations)
 	} else {
-		fmt.Fprintf(out, "%s %7d side effects %6d runs %4d violations\n", column(r.Name), r.Points, r.Runs, r.Violations)
+		fmt.Fprintf(out, "%-*s %7d side effects %6d runs %4d violations\n", f.nameWidth, r.Name, r.Points, r.Runs, r.Violations)
 	}
 	for _, failure := range r.Failures[:min(len(r.Failures), shownFailures)] {
 		fmt.Fprintf(out, "  %s: %s\n  replay: %s\n", failure.Invariant, strings.ReplaceAll(failure.Message, "\n", "\n  "), failure.Replay)

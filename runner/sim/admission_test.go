@@ -68,29 +68,31 @@ func TestEarlierSelf_IsRemovedAndTheNodeJoins(t *testing.T) {
 	}
 }
 
-func TestEarlierSelf_WithNoLabelAtAFormerAddress(t *testing.T) {
-	w := threeMembers(t)
+// backOnAnotherAddress has the last member leave, and be wanted back on another address.
+// By then the cluster has a Node with its name and its former address, and no label.
+func backOnAnotherAddress(t *testing.T, w *sim.World) (*sim.Node, *k3s.Datastore, actions.Ref) {
+	t.Helper()
 	n, api, ref := w.Nodes[2], w.Nodes[0].Server().Datastore, kube.Ref(kube.Node, "node3")
 	wish, registered := n.Wish, api.Get(ref)
 	n.Want(nil)
 	settle(t, w)
 	unlabelled := kube.Doc{"metadata": kube.Doc{"name": n.Name}, "status": registered.Doc["status"]}
-	api.Put(&kube.Object{Ref: ref, Doc: unlabelled}) // as its kubelet may, on the way out
+	api.Put(&kube.Object{Ref: ref, Doc: unlabelled}) // as its kubelet may on the way out, or a successor's
 	n.Readdress(netip.MustParsePrefix("198.51.100.9/28"))
 	n.Want(wish)
+	return n, api, ref
+}
+
+func TestEarlierSelf_WithNoLabelAtAFormerAddress(t *testing.T) {
+	w := threeMembers(t)
+	n, api, ref := backOnAnotherAddress(t, w)
 	settle(t, w)
 	assert.Equal(t, n.UUID, api.Get(ref).Label("node-uuid"))
 }
 
 func TestAnotherDevicesNode_WithNoLabelAtAFormerAddressIsNotRemoved(t *testing.T) {
 	w := threeMembers(t)
-	n, api, ref := w.Nodes[2], w.Nodes[0].Server().Datastore, kube.Ref(kube.Node, "node3")
-	wish, registered := n.Wish, api.Get(ref)
-	n.Want(nil)
-	settle(t, w)
-	api.Put(&kube.Object{Ref: ref, Doc: kube.Doc{"metadata": kube.Doc{"name": n.Name}, "status": registered.Doc["status"]}})
-	n.Readdress(netip.MustParsePrefix("198.51.100.9/28"))
-	n.Want(wish)
+	n, api, ref := backOnAnotherAddress(t, w)
 	for range 60 {
 		api.Heartbeat(n.Name)
 		pass(t, w, 10*time.Second)
