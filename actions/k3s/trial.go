@@ -70,6 +70,8 @@ type vigil struct {
 	*Steps
 	// downSince is the last time that k3s served, or could not be expected to.
 	downSince time.Duration
+	// cutOffAt is the last time that it ran while no peer served, if it ever has.
+	cutOffAt time.Duration
 	// The rest dates from the start of a trial. epoch is the wall time at uptime zero.
 	runtimeAt time.Duration
 	epoch     time.Time
@@ -110,6 +112,9 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 	limit := brokenAfter
 	if seen.fitness.Health = actions.Down; v.mayLackQuorum(ctx) {
 		seen.fitness.Health, limit, flaw = actions.Unfit, brokenWithoutQuorumAfter, "the cluster to have quorum"
+		v.cutOffAt = v.Clock.Uptime()
+	} else if v.cutOffAt > 0 && v.Clock.Uptime()-v.cutOffAt < brokenAfter && v.somePeerServes(ctx) {
+		seen.fitness.Health, limit = actions.Unfit, brokenWithoutQuorumAfter // its failures so far were for lack of quorum
 	}
 	if v.Clock.Uptime()-downSince >= limit {
 		seen.fitness.Health = actions.Broken
@@ -163,14 +168,25 @@ func (s *Steps) serving(ctx context.Context) (nodes []server, flaw string) {
 
 // mayLackQuorum reports whether a member's k3s is alive in vain while no peer serves.
 func (s *Steps) mayLackQuorum(ctx context.Context) bool {
-	m, started := s.Memory(), s.last().at
+	started := s.last().at
 	exited := s.Launcher.Daemon("k3s").Process().PID == 0 && !started.IsZero() && s.Clock.Now().Sub(started).Abs() < earlyExit
-	peers := m.Peers
-	if len(peers) == 0 && m.Cluster.Role == actions.Joining {
-		peers = []netip.Addr{m.Cluster.JoinServer}
+	return len(s.quorumPeers()) > 0 && !exited && !s.somePeerServes(ctx)
+}
+
+func (s *Steps) somePeerServes(ctx context.Context) bool {
+	return slices.ContainsFunc(s.quorumPeers(), func(peer netip.Addr) bool { return s.Cluster.Serves(ctx, peer) })
+}
+
+// quorumPeers returns the addresses of the other members, as far as they are known.
+func (s *Steps) quorumPeers() []netip.Addr {
+	switch m := s.Memory(); {
+	case !m.Stage.Clustered():
+		return nil
+	case len(m.Peers) == 0 && m.Cluster.Role == actions.Joining:
+		return []netip.Addr{m.Cluster.JoinServer}
+	default:
+		return m.Peers
 	}
-	return m.Stage.Clustered() && len(peers) > 0 && !exited &&
-		!slices.ContainsFunc(peers, func(peer netip.Addr) bool { return s.Cluster.Serves(ctx, peer) })
 }
 
 // mishap names what, other than the change, keeps k3s from working just now.

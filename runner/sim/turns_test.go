@@ -99,6 +99,20 @@ func TestTurns_ABadOverrideHaltsAClusterOfTwoUntilItWorksOnTheCanary(t *testing.
 	awaitRelease(t, w, sim.PatchedK3s, w.Nodes...)
 }
 
+func TestTurns_AMemberThatWasCutOffDoesNotTakeAHaltedChangeForItsRescue(t *testing.T) {
+	for _, apart := range []time.Duration{11 * time.Minute, 13 * time.Minute, time.Hour} {
+		w := members(t, 3)
+		w.AskForOverride(sim.BadOverride)
+		_, others := firstIn(w, k3sflow.RevertOverride)
+		pass(t, w, 2*time.Minute)
+		others[0].Side = 1
+		pass(t, w, apart)
+		others[0].Side = 0
+		pass(t, w, 15*time.Minute)
+		assert.Zero(t, others[0].Entered(k3sflow.StageOverride), "apart for %v", apart)
+	}
+}
+
 func TestTurns_ARetryOnAnotherMemberLetsThatOneTry(t *testing.T) {
 	w := members(t, 3)
 	w.Fleet.Defects[sim.PatchedK3s] = k3s.Crashes
