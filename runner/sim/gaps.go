@@ -99,7 +99,7 @@ type leaving struct {
 
 // inGap reports whether a gap looks like "no cluster" now. Only in the older layout
 // does the absence of the cluster topics mean that.
-func (n *Node) inGap() bool { return !n.Later && n.Withholds(eve.ClusterTopics) }
+func (n *Node) inGap() bool { return !n.Later && n.TopicsGone() }
 
 // watchGap is called at each boot, and when the cluster topics change, vanish or return.
 func (n *Node) watchGap() {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
@@ -73,4 +74,31 @@ func TestLeave_ALoneMemberWhoseWithdrawalIsTakenBackGetsItsNodeAgain(t *testing.
 	n.Want(cluster)
 	settle(t, w)
 	assert.Zero(t, n.Entered("record-leave"))
+}
+
+func TestLeave_AGapThatEndsBeforePillarHasPublishedIsNoBreak(t *testing.T) {
+	w := started(t, sim.Cluster(1))
+	n := w.Nodes[0]
+	end := n.Vanish(eve.ClusterTopics)
+	w.Reach(n, "confirm-leave")
+	pass(t, w, 5*time.Second)
+	end()
+	require.False(t, n.Exists(n.ConfigFile()))
+	n.Vanish(eve.ClusterTopics)
+	w.Reach(n, "wipe-replicas")
+	require.NoError(t, w.Err())
+}
+
+func TestLeave_TopicsThatReturnForASecondBeginTheWaitAnew(t *testing.T) {
+	w := started(t, sim.Cluster(1))
+	n := w.Nodes[0]
+	end := n.Vanish(eve.ClusterTopics)
+	w.Reach(n, "confirm-leave")
+	pass(t, w, 5*time.Second)
+	end()
+	w.Await("the config", func() bool { return n.Exists(n.ConfigFile()) })
+	pass(t, w, 500*time.Millisecond)
+	n.Vanish(eve.ClusterTopics)
+	pass(t, w, 14*time.Second)
+	assert.Zero(t, n.Entered("restore"))
 }

@@ -82,11 +82,21 @@ func (d *Device) toggleGap(input Input) (err error) {
 		}
 	}
 	if err == nil {
-		if g.open = !g.open; input == ClusterTopics {
-			d.controller.OnGap(d)
+		if g.open = !g.open; g.open && input == ClusterTopics {
+			d.noteTopicsGone(true)
 		}
 	}
 	return err
+}
+
+// TopicsGone reports whether a gap has taken the cluster topics, and pillar has yet to publish them again.
+func (d *Device) TopicsGone() bool { return d.topicsGone }
+
+func (d *Device) noteTopicsGone(gone bool) {
+	if d.topicsGone != gone {
+		d.topicsGone = gone
+		d.controller.OnGap(d)
+	}
 }
 
 func settingFile(input Input) string {

@@ -53,6 +53,7 @@ type Device struct {
 	Asked                []string
 
 	gaps       [inputs]gap
+	topicsGone bool
 	controller *Controller
 	boot       pillarBoot
 }
@@ -177,6 +178,7 @@ func (d *Device) publishConfig() (err error) {
 		return err
 	}
 	d.boot.configured = true
+	d.noteTopicsGone(false)
 	if d.Config != d.Wish {
 		d.Config, d.boot.registered = d.Wish, false
 		d.controller.OnPublish(d, d.Config)
