@@ -173,7 +173,7 @@ func (s *Steps) judge(daemon string, log []byte, served bool) cause {
 
 // Hopeless reports whether k3s fails, or waits, for a reason that no reboot cures.
 func (s *Steps) Hopeless() bool {
-	return s.last().cause.lasting || s.last().obstructed || s.ClockFault() != nil
+	return s.last().cause.lasting || s.last().obstructed || s.ClockFault() != nil || s.Quorum().Lost()
 }
 
 // saveCrashLog keeps a failed start's log. [Steps.RotateLogs] prunes these.

@@ -157,10 +157,23 @@ func (s *Steps) judgeQuorum(ctx context.Context, m actions.Memory, join Join, ow
 	}
 	// A corrupt member stays, and stops all, if the others have no quorum without it.
 	halted := own.alarmed && own.silentFor >= 2*strangerPatience && s.corruptionStands(ctx)
-	if m.Stage == actions.StageMember && !q.Elsewhere && !q.Alone && (own.leaderless && own.silentFor >= quorumPatience || halted) {
-		return s.countMembers(q, witnesses, halted || m.JoinedAs.IsValid() && m.JoinedAs != join.Address.Addr())
+	adrift := own.leaderless && own.silentFor >= quorumPatience
+	if q.Elsewhere || q.Alone || !adrift && !halted || m.Stage == actions.StageJoining && !own.present {
+		return q
 	}
-	return q
+	if q.Flaw == "" && s.mayLag(ctx, m) {
+		q.Flaw = "this node has not finished joining, so its etcd may lack writes"
+	}
+	return s.countMembers(q, witnesses, halted || m.JoinedAs.IsValid() && m.JoinedAs != join.Address.Addr())
+}
+
+// mayLag reports whether the node's etcd is a learner, or is a joiner's and does not tell.
+func (s *Steps) mayLag(ctx context.Context, m actions.Memory) bool {
+	members, _ := s.Etcd.Members(ctx)
+	if i := slices.IndexFunc(members, func(m actions.EtcdMember) bool { return s.ownsMember(m.Name) }); i >= 0 {
+		return members[i].Learner
+	}
+	return m.Stage == actions.StageJoining
 }
 
 // countMembers is for a member that sees nobody serve. It tells a lost quorum from other trouble.

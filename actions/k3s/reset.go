@@ -38,7 +38,8 @@ func (s *Steps) HeedRecovery(ctx context.Context) error {
 // asks the peers afresh, since the cluster may have come back after the operator looked.
 func (s *Steps) recoveryAsked(ctx context.Context, fromSnapshot bool) (snapshot string, asked bool, err error) {
 	request, err := s.FS.Stat(actions.RecoveryRequest)
-	if err != nil || s.Clock.Now().Sub(request.ModTime()).Abs() > actions.RestorePatience || !s.onEtcd() || (request.Size() > 0) != fromSnapshot {
+	mayLead := s.onEtcd() || s.Memory().Stage == actions.StageJoining && !fromSnapshot
+	if err != nil || s.Clock.Now().Sub(request.ModTime()).Abs() > actions.RestorePatience || !mayLead || (request.Size() > 0) != fromSnapshot {
 		return "", false, files.IgnoreMissing(err)
 	}
 	_ = s.Examine(ctx, actions.PartEtcd) // the quorum tells of it

@@ -117,6 +117,8 @@ func (w *World) rescue() {
 		}
 		if !n.saysQuorumLost() {
 			n.violate("I1", "does not say that its cluster has lost its quorum%s", w.describe())
+		} else if snapshot == "" && n.learns() {
+			continue
 		} else if !n.Recover(snapshot) {
 			n.violate("I1", "cannot be recovered%s", w.describe())
 		}
@@ -126,6 +128,12 @@ func (w *World) rescue() {
 		}
 		return
 	}
+}
+
+// learns reports whether the node's etcd has yet to catch up with the cluster that it joins.
+func (n *Node) learns() bool {
+	c, name := n.world.Fleet.ClusterOnDisk(n.disks())
+	return c != nil && slices.ContainsFunc(c.Members, func(m k3s.Member) bool { return m.Name == name && m.Learner })
 }
 
 // newestSnapshot names the last backup, if that is of the etcd of the cluster that the node is wanted in.
@@ -191,9 +199,12 @@ func (w *World) serves(c *k3s.Cluster) bool {
 	return slices.ContainsFunc(w.Nodes, func(n *Node) bool { s := n.Server(); return s != nil && s.Cluster == c && s.Ready() == nil })
 }
 
-// moved reports whether a cluster lists the node at an address that it no longer has.
+// moved reports whether a cluster lists the node at another address than the controller
+// has given it, or than pillar, which can lag behind, has put on its interface.
 func (n *Node) moved(c *k3s.Cluster) bool {
-	return slices.ContainsFunc(c.Members, func(m k3s.Member) bool { return m.Node == n.Name && m.Address != n.ClusterAddress.Addr() })
+	return slices.ContainsFunc(c.Members, func(m k3s.Member) bool {
+		return m.Node == n.Name && (m.Address != n.ClusterAddress.Addr() || len(n.Addresses) > 0 && !n.Has(m.Address))
+	})
 }
 
 // Reset implements [k3s.Observer] (I11). Only a person makes a cluster of a part of one.

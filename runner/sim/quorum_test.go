@@ -124,6 +124,22 @@ func TestMember_MovesWithItsEtcd(t *testing.T) {
 	}
 }
 
+func TestMember_FollowsAnAddressThatPillarHasYetToTakeBack(t *testing.T) {
+	w := threeMembers(t)
+	n := w.Nodes[1]
+	first, back := n.ClusterAddress, keepOff(w.Nodes[2])
+	n.Readdress(elsewhere(1))
+	w.Await("the address", func() bool { return n.Has(elsewhere(1).Addr()) })
+	n.Silent = true
+	n.Readdress(first)
+	pass(t, w, 10*time.Minute)
+	back()
+	pass(t, w, 10*time.Minute)
+	n.Silent = false
+	n.Follow()
+	settle(t, w)
+}
+
 func TestMembers_AllMoveAtOnce(t *testing.T) {
 	w := threeMembers(t)
 	for i, n := range w.Nodes {
@@ -161,6 +177,39 @@ func TestQuorum_ItsLossNamesEachPeerAndWhenItWasLastSeen(t *testing.T) {
 	}
 	pass(t, w, 3*time.Hour)
 	assert.Len(t, w.Fleet.Clusters, 1, "a minority never makes itself a cluster")
+}
+
+// loseFounderDuringJoin returns a node whose only peer is gone for good, since it became a learner or a voter.
+func loseFounderDuringJoin(t *testing.T, learner bool) (*sim.World, *sim.Node) {
+	t.Helper()
+	w := started(t, sim.Standalone(2))
+	founder, joiner := w.Nodes[0], w.Nodes[1]
+	wish := w.Controller.NewCluster(eve.Replicated, founder.Device)
+	founder.Want(wish)
+	settle(t, w)
+	joiner.Want(wish)
+	w.Await("its member", func() bool {
+		members := w.Fleet.Clusters[0].Members
+		return joiner.Exists(k3s.EtcdLog) && len(members) == 2 && members[1].Name != "" && members[1].Learner == learner
+	})
+	founder.Retire(actionstest.LoseAll())
+	pass(t, w, 20*time.Minute)
+	assert.Contains(t, degraded(joiner), "Quorum lost: ")
+	assert.Zero(t, joiner.Entered("join-retry-reboot"), "no reboot brings a quorum back")
+	return w, joiner
+}
+
+func TestRecover_IsRefusedOnALearner(t *testing.T) {
+	_, joiner := loseFounderDuringJoin(t, true)
+	assert.Contains(t, joiner.Report().Quorum.Refusal(false), "has not finished joining")
+}
+
+func TestRecover_AJoinerThatVotesBecomesTheCluster(t *testing.T) {
+	w, joiner := loseFounderDuringJoin(t, false)
+	require.True(t, joiner.Recover(""))
+	w.Reach(joiner, k3sflow.Running)
+	settle(t, w)
+	assert.True(t, joiner.Report().Ready, says(joiner))
 }
 
 func TestRecover_IsRefusedWhileTheClusterHasQuorum(t *testing.T) {
