@@ -199,13 +199,13 @@ func (w *World) serves(c *k3s.Cluster) bool {
 	return slices.ContainsFunc(w.Nodes, func(n *Node) bool { s := n.Server(); return s != nil && s.Cluster == c && s.Ready() == nil })
 }
 
-// moved reports whether a cluster lists the node at another address than the controller
-// has given it, or than pillar, which can lag behind, has put on its interface.
+// moved reports whether a cluster lists the node at an address that it no longer has.
 func (n *Node) moved(c *k3s.Cluster) bool {
-	return slices.ContainsFunc(c.Members, func(m k3s.Member) bool {
-		return m.Node == n.Name && (m.Address != n.ClusterAddress.Addr() || len(n.Addresses) > 0 && !n.Has(m.Address))
-	})
+	return slices.ContainsFunc(c.Members, func(m k3s.Member) bool { return m.Node == n.Name && m.Address != n.ClusterAddress.Addr() })
 }
+
+// misled reports whether pillar, which can lag behind the controller, keeps the node on another address than its own.
+func (n *Node) misled() bool { return len(n.Addresses) > 0 && !n.Has(n.ClusterAddress.Addr()) }
 
 // Reset implements [k3s.Observer] (I11). Only a person makes a cluster of a part of one.
 func (w k3sChecker) Reset(s *k3s.Server, from, made *k3s.Cluster) {
@@ -248,7 +248,7 @@ func (n *Node) checkShedding() {
 		}
 	}
 	switch {
-	case listed && k3s.EtcdFlaw(n.Files) == nil && !n.corrupt() && !n.moved(c) && !locked:
+	case listed && k3s.EtcdFlaw(n.Files) == nil && !n.corrupt() && !n.moved(c) && !n.misled() && !locked:
 		n.violate("I2", "removes its etcd member, though its cluster %s is wanted", l.member)
 	case own != nil && !listed, len(c.Members) == 1:
 	case 2*holders <= voters && !w.serves(c):

@@ -127,16 +127,20 @@ func TestMember_MovesWithItsEtcd(t *testing.T) {
 func TestMember_FollowsAnAddressThatPillarHasYetToTakeBack(t *testing.T) {
 	w := threeMembers(t)
 	n := w.Nodes[1]
-	first, back := n.ClusterAddress, keepOff(w.Nodes[2])
+	first := n.ClusterAddress
+	silence := func(d time.Duration) {
+		n.Silent = true
+		pass(t, w, d)
+		n.Silent = false
+		n.Follow()
+	}
 	n.Readdress(elsewhere(1))
 	w.Await("the address", func() bool { return n.Has(elsewhere(1).Addr()) })
-	n.Silent = true
+	silence(4 * time.Minute)
+	w.Await("pillar to say that it is ready", n.Settled)
 	n.Readdress(first)
-	pass(t, w, 10*time.Minute)
-	back()
-	pass(t, w, 10*time.Minute)
-	n.Silent = false
-	n.Follow()
+	silence(10 * time.Minute)
+	assert.Equal(t, 1, n.Entered(k3sflow.SetEtcdAside))
 	settle(t, w)
 }
 
