@@ -13,10 +13,20 @@ import (
 	"github.com/nodefsm/nodefsm/cmd/nodelab/internal/pillar"
 )
 
+// move has the controller give a member another address, and waits until its Node and its etcd have that.
+func (n node) move(to string) {
+	n.t.Helper()
+	controller := pillar.Controller(filepath.Join(n.dir, "lab-state/controller"))
+	require.NoError(n.t, controller.Readdress(n.name, netip.MustParsePrefix(to+"/24")))
+	n.await(`kubectl get node `+n.name+` -o jsonpath='{.status.addresses[?(@.type=="InternalIP")].address}'`, to)
+	n.await(etcdctl+"ctl member list | grep -c https://"+to+":2380", "1")
+}
+
 func TestSoak_ClusterMendsItself(t *testing.T) {
 	const (
 		allReady = "node1=True node2=True node3=True"
 		replica  = "/persist/vault/volumes/replicas/volume"
+		backend  = "/var/lib/rancher/k3s/server/db/etcd/member/snap/db"
 		voters   = etcdctl + `ctl member list | grep -c "started.*false$"`
 	)
 	l := up(t, "--nodes", "3")
@@ -36,16 +46,25 @@ func TestSoak_ClusterMendsItself(t *testing.T) {
 	}
 
 	l.step("a member with noise in etcd's file joins again", func(_ *testing.T, l lab) {
-		l.node("node3").damage(noise, "/var/lib/rancher/k3s/server/db/etcd/member/snap/db")
+		l.node("node3").damage(noise, backend)
 		mended(l.node("node3"), "set-etcd-aside")
 	})
-	l.step("a member moves to another address", func(t *testing.T, l lab) {
-		controller := pillar.Controller(filepath.Join(l.dir, "lab-state/controller"))
-		require.NoError(t, controller.Readdress("node2", netip.MustParsePrefix("10.78.0.42/24")))
-		mended(l.node("node2"), "readdress-member")
-		l.node("node2").await(`kubectl get node node2 -o jsonpath='{.status.addresses[?(@.type=="InternalIP")].address}'`, "10.78.0.42")
+	l.step("while the others have no quorum, it keeps the file and says so", func(t *testing.T, l lab) {
+		n := l.node("node1")
+		l.run("cut", "node2")
+		n.damage(noise, backend)
+		n.awaitDegraded("Quorum lost")
+		assert.Contains(t, n.sh("noderunner status"), backend+" is damaged")
+		assert.True(t, n.exists(backend))
+		assert.NotContains(t, n.sh("noderunner history"), "set-etcd-aside")
+		l.run("boot", "node2")
+		mended(n, "set-etcd-aside")
 	})
-	l.step("the last member is recovered, goes back to snapshots, and the others return together", func(t *testing.T, l lab) {
+	l.step("a member moves to another address", func(_ *testing.T, l lab) {
+		l.node("node2").move("10.78.0.42")
+		mended(l.node("node2"), "readdress-member")
+	})
+	l.step("the last member is recovered, goes back to snapshots and moves, and the others return together", func(t *testing.T, l lab) {
 		survivor := l.node("node3")
 		assert.Contains(t, survivor.try("noderunner recover --yes").stderr, "has quorum")
 		l.run("cut", "node1")
@@ -58,14 +77,16 @@ func TestSoak_ClusterMendsItself(t *testing.T) {
 		snapshot := survivor.sh("noderunner backup; kubectl create configmap unwanted >&2")
 		survivor.sh("noderunner restore " + snapshot + " --yes")
 		survivor.await("noderunner history | grep -q 'return-to-snapshot was used' && "+usersMaps, "after before")
-		survivor.damage(noise, "/var/lib/rancher/k3s/server/db/etcd/member/snap/db")
+		survivor.damage(noise, backend)
 		survivor.await("noderunner history | grep -q 'rewind-etcd was used' && "+usersMaps, "after before")
+		survivor.move("10.78.0.14")
+		survivor.await(usersMaps, "after before")
 
 		l.run("boot", "node1")
 		l.run("boot", "node2")
 		for _, n := range l.threeNodes()[:2] {
+			n.await("kubectl get configmap after >&2", "") // they have a quorum of their own, until the survivor has told them where it is
 			mended(n, "set-etcd-aside")
-			n.sh("kubectl get configmap after")
 		}
 	})
 }
