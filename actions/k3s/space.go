@@ -138,8 +138,9 @@ func (s *Steps) tendSpace(ctx context.Context, own usage) error {
 		return err
 	}
 	before, full := s.spaceSeen(), len(alarms) > 0
+	compacts := full || own.near() && before.revision > 0
 	// Unless writes have stopped, clients get a minute to finish what they are reading.
-	if upTo := before.revision; full || own.near() && upTo > 0 && !own.wasteful() {
+	if upTo := before.revision; compacts {
 		if full {
 			upTo = own.Revision
 		}
@@ -150,13 +151,13 @@ func (s *Steps) tendSpace(ctx context.Context, own usage) error {
 			return err
 		}
 	}
-	now, problem := s.Clock.Uptime(), s.spaceProblem(own, full, before.revision > 0)
+	now, problem := s.Clock.Uptime(), s.spaceProblem(own, compacts)
 	s.noteSpace(func(seen *space) {
 		if !seen.full {
 			seen.fullSince = now
 		}
 		seen.full, seen.problem, seen.revision, seen.lookedAt = full, problem, 0, now
-		seen.fragmented = !full && own.wasteful() && problem == nil && now >= seen.notBefore
+		seen.fragmented = compacts && !full && own.wasteful() && problem == nil && now >= seen.notBefore
 		if own.near() {
 			seen.revision = own.Revision
 		}
@@ -178,12 +179,12 @@ func (s *Steps) tendSpace(ctx context.Context, own usage) error {
 }
 
 // spaceProblem names what no cure of ours will end.
-func (s *Steps) spaceProblem(own usage, full, compacted bool) error {
+func (s *Steps) spaceProblem(own usage, compacted bool) error {
 	disk, err := s.FS.Space(s.Layout.Volume)
 	switch {
 	case own.wasteful() && err == nil && disk.Free < uint64(own.InUse)+leastRoom:
 		return input.Remediable(actions.DiskFull, etcdBackend, "cannot be defragmented: no space left for a copy of %d MiB", own.InUse>>20)
-	case own.near() && !own.wasteful() && (full || compacted):
+	case own.near() && !own.wasteful() && compacted:
 		return input.Remediable(s.Terms.fill(quotaFilled), etcdBackend, "objects that are in use take %d of the %d MiB that etcd may have", own.InUse>>20, own.Quota>>20)
 	}
 	return nil

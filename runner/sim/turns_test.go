@@ -198,6 +198,19 @@ func TestTurns_OneMemberUpdatesTheAddOns(t *testing.T) {
 	assert.Len(t, slices.Compact(upgraders), 1)
 }
 
+func TestSpace_HistoryIsCompactedBeforeAMemberStopsToDefragment(t *testing.T) {
+	w := members(t, 3)
+	w.FillEtcd(75)
+	for i := range w.Etcd().Members {
+		w.Etcd().Members[i].Unused = k3s.DefaultQuota / 100 * 6
+	}
+	pass(t, w, 15*time.Minute)
+	assert.Equal(t, 3, entries(w.Nodes, k3sflow.Defragment))
+	for _, m := range w.Etcd().Members {
+		assert.Less(t, w.Etcd().Size(m), int64(k3s.DefaultQuota/10), m.Node)
+	}
+}
+
 func TestSpace_AQuotaThatLiveObjectsFillIsNamedAndRaisedWithoutALease(t *testing.T) {
 	w := members(t, 3)
 	w.Etcd().Grow(k3s.Space{Live: k3s.DefaultQuota})
