@@ -98,6 +98,22 @@ func TestCluster_TakesTurns(t *testing.T) {
 			n.put(overrideFile, smallQuota)
 		}
 	})
+	l.step("an etcd near its quota is shrunk before any write fails", func(t *testing.T, l lab) {
+		const size = etcdctl + `size() { ctl endpoint status -w fields | sed -n 's/^"DBSize" : //p'; }; `
+		n := l.node("node1")
+		n.whileWriting("defragmentation", func() {
+			l.throughAll("defragment", func(member node) {
+				if member.name == "node3" { // the last, so that all have been counted
+					n.sh(size + `head -c 1000000 /dev/zero | tr '\0' x >/run/ballast
+						while [ "$(size)" -lt 56000000 ]; do ctl put /ballast </run/ballast >/dev/null; done`)
+				}
+			})
+		})
+		for _, n := range l.threeNodes() {
+			n.await(size+`test "$(size)" -lt 32000000`, "")
+			assert.NotContains(t, n.sh("noderunner history"), "free-space")
+		}
+	})
 	l.step("a full etcd takes writes again", func(_ *testing.T, l lab) {
 		n := l.node("node1")
 		n.overfillEtcd()
