@@ -27,6 +27,17 @@ func quorumScenarios() []Scenario {
 		From: Cluster(3), Prepare: startKnowingPeers,
 		Play: keepingItsNode(func(n *Node) { n.Readdress(n.nextAddress()) }),
 	}, {
+		Name: "lone-move", Doc: "The controller gives the only member another cluster address.",
+		From: Cluster(1), Prepare: startKnowingPeers,
+		Play: keepingItsNode(func(n *Node) { n.Readdress(n.nextAddress()) }),
+	}, {
+		Name: "repair-without-quorum", Doc: "One of three members has noise in etcd's file while another is off. It joins again once that is back.",
+		From: Cluster(3), Prepare: startKnowingPeers,
+		Play: keepingItsNode(func(n *Node) {
+			n.Site.After(3*time.Minute, n.world.Nodes[0].KeepOff(actionstest.LoseAll()))
+			n.SpoilEtcd(k3s.EtcdBackend, "noise")
+		}),
+	}, {
 		Name: "lone-repair", Doc: "The only member has noise in etcd's file. It goes back to its newest snapshot.",
 		From: Cluster(1), Prepare: startKnowingPeers,
 		Play: func(w *World) {
