@@ -65,11 +65,11 @@ func (f upFlags) check() error {
 	switch {
 	case f.Link.Megabits < 0 || f.Link.RoundTrip < 0:
 		return cmdline.UsageErrorf("--mbit and --round-trip cannot be negative")
-	case f.Profile != lab.EVE && (f.Sealed || f.ProxyOff || f.Confined):
+	case !f.Profile.HasPillar() && (f.Sealed || f.ProxyOff || f.Confined):
 		return cmdline.UsageErrorf("--sealed, --proxy-off and --confined are for the eve profile")
 	case f.K3s != "" && !f.Profile.HasK3s():
 		return cmdline.UsageErrorf("--k3s is for the eve and linux profiles")
-	case f.Systemd && (f.Profile != lab.Linux || f.Entrypoint != ""):
+	case f.Systemd && (!f.Profile.Installs() || f.Entrypoint != ""):
 		return cmdline.UsageErrorf("--systemd is for the linux profile, and leaves no place for --entrypoint")
 	}
 	return nil

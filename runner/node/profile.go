@@ -56,7 +56,7 @@ type About struct {
 	Defaults *actions.Settings
 	// FileIsWish says that the configuration file says what the node is to be, with the keys
 	// cluster, manifests and those of Multus and CDI. It must name the profile, and each change
-	// to it is taken up at once.
+	// to it is taken up at once. The first such profile of a program gets install and uninstall.
 	FileIsWish bool
 	// Lacks lists the keys of the configuration file, such as addOns.descheduler, that mean
 	// nothing to this kind of node. A file that gives one any value but false is refused.

@@ -31,19 +31,19 @@ type kind struct {
 	furnish, start func(nodeConfig) error
 	// runFlags are those of "noderunner run".
 	runFlags []string
-	// k3s is [Profile.HasK3s].
-	k3s bool
+	// These answer the methods of [Profile].
+	k3s, pillar, installs bool
 }
 
 func kinds() map[Profile]kind {
 	return map[Profile]kind{
 		EVE: {
 			kubeconfig: actions.KubeconfigFile, stage: Lab.stageK3sReleases, furnish: furnishEVE, start: startEVE,
-			k3s: true,
+			k3s: true, pillar: true,
 		},
 		Linux: {
 			kubeconfig: actions.KubeconfigFile + ":" + linux.Kubeconfig, stage: Lab.stageK3sReleases, furnish: furnishHost,
-			runFlags: []string{"--profile", "linux"}, k3s: true,
+			runFlags: []string{"--profile", "linux"}, k3s: true, installs: true,
 		},
 		Cloud: {kubeconfig: cloud.Kubeconfig, stage: Lab.stageCloud, furnish: furnishCloud, runFlags: []string{"--profile", "cloud"}},
 	}
@@ -60,3 +60,9 @@ func (p Profile) Known() bool {
 
 // HasK3s reports whether its nodes run k3s.
 func (p Profile) HasK3s() bool { return p.kind().k3s }
+
+// HasPillar reports whether its nodes have EVE's services, which the lab can make slow or strict.
+func (p Profile) HasPillar() bool { return p.kind().pillar }
+
+// Installs reports whether the runner installs itself there, as a service of systemd's.
+func (p Profile) Installs() bool { return p.kind().installs }
