@@ -70,6 +70,8 @@ type EtcdStatus struct {
 	Size, InUse, Quota int64
 	// Alarmed says that some member has raised an alarm.
 	Alarmed bool
+	// Learner says that it has yet to catch up and vote. It answers no other call until then.
+	Learner bool
 }
 
 // EtcdAlarm is an alarm that a member has raised. It stops the writes of all.

@@ -25,6 +25,9 @@ type Memory struct {
 	Peers []netip.Addr `json:"peers,omitempty"`
 	// Roll says more of each of them.
 	Roll []Peer `json:"roll,omitempty"`
+	// Learner says that its etcd began empty, and has not been seen to vote since. An etcd
+	// that has started without quorum answers no question.
+	Learner bool `json:"learner,omitempty"`
 	// QuorumLost is when this member last had quorum, once that is found to be lost.
 	QuorumLost time.Time `json:"quorumLost,omitzero"`
 	// Reset is the one with which the history of this member's etcd began, if any.

@@ -18,6 +18,7 @@ const (
 	clusterField, selfField, revisionField                      = 1, 2, 3        // of ResponseHeader
 	idField, nameField, peerURLsField, learnerField             = 1, 2, 3, 5     // of Member
 	sizeField, leaderField, errorsField, inUseField, quotaField = 3, 4, 8, 9, 12 // of StatusResponse
+	isLearnerField                                              = 10             // of the same
 	raiserField, kindField                                      = 1, 2           // of AlarmMember
 	actionField, alarmMemberField, alarmKindField               = 1, 2, 3        // of AlarmRequest
 	compactToField, physicalField                               = 1, 2           // of CompactionRequest
@@ -64,6 +65,7 @@ func (c Client) Status(ctx context.Context) (actions.EtcdStatus, error) {
 		Self: actions.MemberID(header.numbers[selfField]), Leader: actions.MemberID(answer.numbers[leaderField]),
 		Size: int64(answer.numbers[sizeField]), InUse: int64(answer.numbers[inUseField]), Quota: int64(answer.numbers[quotaField]),
 		Alarmed: slices.ContainsFunc(answer.texts[errorsField], func(text string) bool { return strings.Contains(text, "alarm:") }),
+		Learner: answer.numbers[isLearnerField] != 0,
 	}, c.failed("get the status", err)
 }
 

@@ -40,6 +40,12 @@ func TestStatus_OfAPeer(t *testing.T) {
 	}
 }
 
+func TestStatus_OfALearner(t *testing.T) {
+	status, err := serve(t, expect(t, "Maintenance/Status", framed(""), answer(framed("\x50\x01")))).Status(t.Context())
+	require.NoError(t, err)
+	assert.True(t, status.Learner)
+}
+
 func TestAlarms(t *testing.T) {
 	alarms, err := serve(t, expect(t, "Maintenance/Alarm", framed(""), answer(framed("\x12\x04\x08\x07\x10\x01")))).Alarms(t.Context())
 	require.NoError(t, err)

@@ -30,6 +30,7 @@ func (s *Steps) health(ctx context.Context) error {
 	if !s.last().served {
 		// k3s has just rewritten it in place, and a snapshot must not get what a cut leaves of that.
 		s.tolerate("syncing the token", errors.Join(files.Sync(s.FS, TokenFile), files.Sync(s.FS, ServerDir)))
+		s.noteLearner(false)
 		s.tolerate("noting the secrets", s.rememberSecrets())
 	}
 	s.noteStart(func(last *start) {

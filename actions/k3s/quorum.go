@@ -136,7 +136,10 @@ func (e ownEtcd) damaged() bool { return errors.As(e.flaw, new(actions.Damage)) 
 func (s *Steps) lookAtOwnEtcd(ctx context.Context) (e ownEtcd) {
 	e.silentFor, _ = s.lastContact()
 	e.flaw, e.present = s.checkEtcdFiles(ctx), files.Present(s.FS, EtcdWAL)
-	status, _ := s.Etcd.Status(ctx) // one that does not answer has no leader
+	status, err := s.Etcd.Status(ctx) // one that does not answer has no leader
+	if err == nil {
+		s.noteLearner(status.Learner)
+	}
 	e.leaderless, e.alarmed = status.Leader == 0, status.Alarmed
 	if e.corrupt = e.alarmed && len(s.ownCorruption(ctx, s.Etcd)) > 0; e.corrupt {
 		e.flaw = actions.Damage{Path: etcdBackend, Why: "etcd has raised the alarm CORRUPT for this member"}
@@ -161,19 +164,17 @@ func (s *Steps) judgeQuorum(ctx context.Context, m actions.Memory, join Join, ow
 	if q.Elsewhere || q.Alone || !adrift && !halted || m.Stage == actions.StageJoining && !own.present {
 		return q
 	}
-	if q.Flaw == "" && s.mayLag(ctx, m) {
+	if q.Flaw == "" && s.Memory().Learner {
 		q.Flaw = "this node has not finished joining, so its etcd may lack writes"
 	}
 	return s.countMembers(q, witnesses, halted || m.JoinedAs.IsValid() && m.JoinedAs != join.Address.Addr())
 }
 
-// mayLag reports whether the node's etcd is a learner, or is a joiner's and does not tell.
-func (s *Steps) mayLag(ctx context.Context, m actions.Memory) bool {
-	members, _ := s.Etcd.Members(ctx)
-	if i := slices.IndexFunc(members, func(m actions.EtcdMember) bool { return s.ownsMember(m.Name) }); i >= 0 {
-		return members[i].Learner
+// noteLearner keeps [actions.Memory.Learner].
+func (s *Steps) noteLearner(learner bool) {
+	if s.Memory().Learner != learner {
+		s.tolerate("noting whether etcd has caught up", s.Amend(func(m actions.Memory) actions.Memory { m.Learner = learner; return m }))
 	}
-	return m.Stage == actions.StageJoining
 }
 
 // countMembers is for a member that sees nobody serve. It tells a lost quorum from other trouble.

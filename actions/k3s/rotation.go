@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -41,6 +42,8 @@ type keyring struct {
 	spare Token
 	// note is zero unless a rotation has been begun here, or was seen.
 	note rotation
+	// told has the earlier wanted ones, too.
+	told []Token
 }
 
 func (s *Steps) keyring() (k keyring) {
@@ -54,7 +57,10 @@ func (s *Steps) keyring() (k keyring) {
 		k.spare, k.wanted = k.wanted, ""
 	}
 	k.kept, k.wanted = join.Token, cmp.Or(k.wanted, k.note.New, join.Token)
-	k.written = WrittenToken(s.FS)
+	k.written, k.told = WrittenToken(s.FS), s.tell()
+	if !s.FollowsToken && k.wanted != k.kept {
+		k.told = s.tell(k.wanted)
+	}
 	return k
 }
 
@@ -64,7 +70,7 @@ func (k keyring) tokens() (tokens []Token) {
 	if k.note.Done != "" {
 		order[0], order[1] = order[1], order[0]
 	}
-	for _, t := range order {
+	for _, t := range append(order, k.told...) {
 		if t != "" && !slices.ContainsFunc(tokens, t.Matches) {
 			tokens = append(tokens, t)
 		}
@@ -186,10 +192,11 @@ func (s *Steps) WatchToken(ctx context.Context) error {
 
 // followToken takes the next step that stops nothing, and completes "waiting for".
 func (s *Steps) followToken(ctx context.Context) error {
+	s.tolerate("noting the wanted token", s.keepTold())
 	before := s.keyring()
 	held, err := s.heldToken(ctx, before)
 	k := s.keyring()
-	if k != before {
+	if !reflect.DeepEqual(k, before) {
 		return nil // a rotation has come between
 	}
 	due := err == nil && !s.FollowsToken && (k.unfinished() || !held.Matches(k.wanted))
@@ -206,7 +213,7 @@ func (s *Steps) followToken(ctx context.Context) error {
 			return fmt.Errorf("the token to be saved (%w)", err)
 		}
 		s.noteStart(func(last *start) { last.refusals = 0 })
-		return files.Remove(s.FS, s.Layout.Rotation)
+		return errors.Join(s.forgetTold(), files.Remove(s.FS, s.Layout.Rotation))
 	case !held.Matches(k.note.New):
 		if err := s.writeRotation(rotation{Old: k.kept, New: held, Done: s.timestamp()}); err != nil {
 			return fmt.Errorf("the new token to be written down (%w)", err)

@@ -29,7 +29,9 @@ type start struct {
 	// that was wanted when it last stood refused.
 	refusals int
 	offered  Token
-	cause    cause
+	// told is kept by [Steps.tell].
+	told  []Token
+	cause cause
 	// nodeDue is the uptime from which a missing Node counts as deleted.
 	nodeDue time.Duration
 	// deletions goes up whenever it is found so, the etcd member removed or the
@@ -75,6 +77,7 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	}
 	s.tolerate("mending", s.Mend())
 	s.tolerate("a fresh start", s.setAsideStillborn(ctx))
+	s.tolerate("noting the wanted token", s.keepTold())
 	s.countRefusal()
 	c, err := s.configure(ctx)
 	if err != nil {
@@ -101,6 +104,9 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 	}
 	if err := s.admitDatastore(ctx); err != nil {
 		return command, err
+	}
+	if stage := s.Memory().Stage; (stage == actions.StageJoining || stage == actions.StageMember) && !files.Present(s.FS, EtcdWAL) {
+		s.noteLearner(true)
 	}
 	s.tolerate("noting the secrets", s.rememberSecrets())
 	s.tolerate("deleting flannel.1", s.Network.DeleteLink("flannel.1"))

@@ -103,6 +103,7 @@ func (n *Node) inGap() bool { return !n.Later && n.TopicsGone() }
 
 // watchGap is called at each boot, and when the cluster topics change, vanish or return.
 func (n *Node) watchGap() {
+	n.watchToken()
 	l := &n.ledger
 	if l.gaps++; n.inGap() {
 		l.doubted, l.retryReboots = true, 0

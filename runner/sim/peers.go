@@ -164,7 +164,18 @@ func (n *Node) lockedOut(c *k3s.Cluster) bool {
 	_, name := n.world.Fleet.ClusterOnDisk(n.disks())
 	opens := func(wish *eve.Cluster) bool { return wish != nil && wish.Token == c.TokenAt(name) }
 	return n.healthyMember() == nil && slices.ContainsFunc(n.world.Controller.Clusters, opens) &&
-		!opens(n.Wish) && !slices.ContainsFunc(n.ledger.given, opens)
+		!opens(n.Wish) && !slices.ContainsFunc(n.ledger.told, opens)
+}
+
+// watchToken notes a token that the node has had time to write down. Only pillar's status has it.
+func (n *Node) watchToken() {
+	const toWriteDown = 10 * time.Second
+	c := n.Wish
+	n.After(toWriteDown, func() {
+		if c != nil && n.Status == c && !n.TopicsGone() && !n.TokenEncrypted && !slices.Contains(n.ledger.told, c) {
+			n.ledger.told = append(slices.Clip(n.ledger.told), c)
+		}
+	})
 }
 
 // deserted reports whether a member's peers have taken themselves out of its etcd, and are still

@@ -11,6 +11,7 @@ import (
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
@@ -26,6 +27,8 @@ type membership struct {
 	chosen, needless bool
 	// readdressed says that the controller has given it another address.
 	readdressed bool
+	// told lists the wishes whose token it has been shown.
+	told []*eve.Cluster
 	// fellows are its cluster's members, as of its last rest there.
 	fellows []k3s.Member
 }

@@ -208,8 +208,23 @@ func TestRecover_IsRefusedOnALearner(t *testing.T) {
 	assert.Contains(t, joiner.Report().Quorum.Refusal(false), "has not finished joining")
 }
 
+func TestRecover_IsRefusedOnAMemberThatIsStillCatchingUpAgain(t *testing.T) {
+	w := threeMembers(t)
+	n := w.Nodes[2]
+	n.SpoilEtcd(k3s.EtcdBackend, "noise")
+	w.Reach(n, k3sflow.EndCure)
+	w.Await("its new member", func() bool { return n.Exists(k3s.EtcdLog) })
+	keepOff(w.Nodes[:2]...)
+	for range 2 {
+		pass(t, w, 3*time.Minute)
+		assert.Contains(t, n.Report().Quorum.Refusal(false), "has not finished joining")
+		n.Cut(actionstest.LoseSome(1))
+	}
+}
+
 func TestRecover_AJoinerThatVotesBecomesTheCluster(t *testing.T) {
 	w, joiner := loseFounderDuringJoin(t, false)
+	joiner.Cut(actionstest.LoseAll())
 	require.True(t, joiner.Recover(""))
 	w.Reach(joiner, k3sflow.Running)
 	settle(t, w)

@@ -184,10 +184,14 @@ func TestRecover_AChosenMemberIsFoundAtAnAddressThatOnlyEtcdKnows(t *testing.T) 
 	chosen.Readdress(moved)
 	chosen.PowerOn()
 	w.Await("its new member", func() bool {
-		return chosen.Exists(k3s.EtcdLog) && slices.ContainsFunc(w.Etcd().Members, func(m k3s.Member) bool { return m.Address == moved.Addr() })
+		return chosen.Exists(k3s.EtcdLog) && slices.ContainsFunc(w.Etcd().Members, func(m k3s.Member) bool { return m.Address == moved.Addr() && !m.Learner })
 	})
 	w.Nodes[0].SpoilEtcd(k3s.EtcdLog, "")
+	w.Nodes[2].Side = 1
 	require.True(t, chosen.Recover(""))
+	w.Nodes[2].Side = 0
+	pass(t, w, 2*time.Minute) // less than a search of the prefix would take to begin
+	assert.Equal(t, 1, w.Nodes[2].Entered(k3sflow.SetEtcdAside))
 	settle(t, w)
 	assert.Len(t, w.Etcd().Members, 3)
 }

@@ -241,6 +241,41 @@ func TestToken_IsRotatedOnceAndEveryMemberRestartsOnce(t *testing.T) {
 	assert.NotContains(t, w.Nodes[1].Text("/persist/kubelog/k3s.log"), "different token", "the new token is the one that is kept")
 }
 
+func TestToken_AMemberRemembersOneThatWasReplacedBeforeItsTurn(t *testing.T) {
+	w := members(t, 3)
+	w.ChangeToken()
+	rotator, others := firstIn(w, k3sflow.RotateClusterToken)
+	w.Await("the rotation", func() bool { return rotator.State() != k3sflow.RotateClusterToken })
+	back := keepOff(others...)
+	w.ChangeToken()
+	back()
+	settle(t, w)
+	assert.Zero(t, entries(w.Nodes, k3sflow.KeepEtcd)+entries(w.Nodes, k3sflow.SetEtcdAside))
+	for _, n := range w.Nodes {
+		assert.Empty(t, n.Shortfall())
+		assert.False(t, n.Exists("/var/lib/nodefsm/told-tokens.json"))
+	}
+}
+
+func TestToken_OneThatArrivesAfterManyRefusalsIsTriedBeforeEtcdIsGivenUp(t *testing.T) {
+	w := members(t, 3)
+	n := w.Nodes[2]
+	back := keepOff(n)
+	w.ChangeToken()
+	pass(t, w, time.Minute)
+	n.TokenEncrypted = true
+	back()
+	pass(t, w, 20*time.Minute)
+	const hold = "/var/lib/k3s-stop" // so that the peers are asked before the next start
+	require.NoError(t, n.Publish(hold, ""))
+	n.TokenEncrypted = false
+	n.Follow()
+	pass(t, w, 3*time.Minute)
+	require.NoError(t, n.Remove(hold))
+	settle(t, w)
+	assert.Zero(t, n.Entered(k3sflow.SetEtcdAside))
+}
+
 func TestToken_AMemberThatLacksItDoesNotStopItsK3s(t *testing.T) {
 	w := members(t, 3)
 	late, old := w.Nodes[2], w.Nodes[2].Wish

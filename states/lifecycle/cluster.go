@@ -126,7 +126,7 @@ func takesDownWish(m *actions.Memory, p Passage) {
 		m.Formed, m.Peers = false, nil
 	}
 	m.Cluster, m.Reboots = p.Wish.Cluster, 0
-	m.Roll, m.Reset, m.QuorumLost = nil, actions.Reset{}, time.Time{}
+	m.Roll, m.Reset, m.QuorumLost, m.Learner = nil, actions.Reset{}, time.Time{}, false
 }
 
 // learnsRole is for a node that was adopted in mid-conversion, before the wish was known.

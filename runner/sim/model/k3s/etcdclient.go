@@ -48,13 +48,23 @@ func (c *Cluster) Leader() *Server {
 	return first
 }
 
-// server returns the one whose member answers, with or without quorum.
+// server returns the one whose member answers any call, as a learner does not (etcd's v3rpc/interceptor.go).
 func (c etcdClient) server(ctx context.Context) (*Server, error) {
+	s, err := c.listener(ctx)
+	if err == nil && s.Cluster.learns(s.member) {
+		return nil, errors.New("etcdserver: rpc not supported for learner")
+	}
+	return s, err
+}
+
+// listener returns the one whose member serves clients. It begins to once it has had quorum
+// (etcd's embed/serve.go), and goes on without.
+func (c etcdClient) listener(ctx context.Context) (*Server, error) {
 	if err := c.before(ctx, ""); err != nil {
 		return nil, err
 	}
 	s := c.fleet.servers[c.machine.Dial(c.address)]
-	if s == nil || s.Cluster == nil || s.Datastore == nil || s.Cluster.find(s.member) == nil || s.defragmenting || s.stopping { // k3s closes etcd first
+	if s == nil || s.Cluster == nil || s.Datastore == nil || s.Cluster.find(s.member) == nil || s.defragmenting || !s.apiUp && !s.quorate() || s.stopping { // k3s closes etcd first
 		return nil, fmt.Errorf("etcd at %v is unavailable", netip.AddrPortFrom(c.address, 2379))
 	}
 	if ca := TLSDir + "/etcd/server-ca.crt"; s.Machine != c.machine && s.Text(ca) != c.machine.Text(ca) {
@@ -106,14 +116,14 @@ func (c etcdClient) Members(ctx context.Context) ([]actions.EtcdMember, error) {
 }
 
 func (c etcdClient) Status(ctx context.Context) (actions.EtcdStatus, error) {
-	s, err := c.server(ctx)
+	s, err := c.listener(ctx)
 	if err != nil {
 		return actions.EtcdStatus{}, err
 	}
 	cluster, m := s.Cluster, *s.Cluster.find(s.member)
 	status := actions.EtcdStatus{
 		Cluster: uint64(slices.Index(c.fleet.Clusters, cluster) + 1), Self: m.ID(), Revision: int64(cluster.Number()),
-		Size: cluster.Size(m), InUse: cluster.inUse(), Alarmed: cluster.Alarmed(),
+		Size: cluster.Size(m), InUse: cluster.inUse(), Alarmed: cluster.Alarmed(), Learner: m.Learner,
 	}
 	if etcdMinor(s.Build) >= "3.6" {
 		status.Quota = s.quota()
