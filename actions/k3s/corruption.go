@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/nodefsm/nodefsm/actions"
@@ -19,10 +20,16 @@ func (s *Steps) ownCorruption(ctx context.Context, etcd actions.Etcd) []actions.
 	})
 }
 
-// corruptionStands reports whether an alarm calls any member corrupt.
+// corruptionStands reports whether an alarm calls any member corrupt. A learner's etcd lists none, so it asks its peers.
 func (s *Steps) corruptionStands(ctx context.Context) bool {
-	alarms, _ := s.Etcd.Alarms(ctx) // a silent member tells of none
-	return slices.ContainsFunc(alarms, func(a actions.EtcdAlarm) bool { return a.Kind == actions.Corrupt })
+	stands := func(etcd actions.Etcd) bool {
+		alarms, _ := etcd.Alarms(ctx) // a silent member tells of none
+		return slices.ContainsFunc(alarms, func(a actions.EtcdAlarm) bool { return a.Kind == actions.Corrupt })
+	}
+	if !s.Memory().Learner {
+		return stands(s.Etcd)
+	}
+	return slices.ContainsFunc(s.quorumPeers(), func(peer netip.Addr) bool { return stands(s.Etcd.At(peer)) })
 }
 
 // othersLead reports whether the other voters are a majority that has a leader. It asks

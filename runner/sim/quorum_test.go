@@ -222,6 +222,17 @@ func TestRecover_IsRefusedOnAMemberThatIsStillCatchingUpAgain(t *testing.T) {
 	}
 }
 
+func TestQuorum_ALearnerHearsFromItsPeersThatCorruptionHasStoppedThem(t *testing.T) {
+	w := threeMembers(t)
+	n := w.Nodes[2]
+	n.SpoilEtcd(k3s.EtcdBackend, "noise")
+	w.Reach(n, k3sflow.EndCure)
+	w.Await("its new member", func() bool { return n.Exists(k3s.EtcdLog) })
+	w.Nodes[0].CorruptEtcd()
+	pass(t, w, 9*time.Minute)
+	assert.Contains(t, degraded(n), "Quorum lost")
+}
+
 func TestRecover_AJoinerThatVotesBecomesTheCluster(t *testing.T) {
 	w, joiner := loseFounderDuringJoin(t, false)
 	joiner.Cut(actionstest.LoseAll())
