@@ -105,6 +105,9 @@ func (s *Steps) checkEtcd(ctx context.Context) error {
 	if !best.serves && own.leaderless && own.silentFor >= strangerPatience && !lastMember(m) {
 		s.searchPrefix(ctx, join.Address)
 	}
+	if !best.serves && own.silentFor >= strangerPatience {
+		s.tolerate("making way for the cluster's new token", s.resignIfLockedOut(ctx))
+	}
 	rival := slices.ContainsFunc(witnesses, func(w witness) bool { return w.alive && (!w.serves || !m.Reset.After(w.reset)) })
 	s.noteQuorum(s.judgeQuorum(ctx, m, join, own, witnesses), rival)
 
@@ -197,7 +200,7 @@ func (s *Steps) countMembers(q actions.Quorum, witnesses []witness, hopeless boo
 	}
 	peers := len(lost.Waiting) + len(lost.Missing)
 	// A joiner that has died before it had a Node is a voter that nobody has noted.
-	unexplained := ago >= brokenAfter && q.Flaw == "" && s.last().cause.text == "" && s.Launcher.Daemon("k3s").Process().PID != 0
+	unexplained := ago >= brokenAfter && (q.Flaw == "" || s.Memory().Learner) && s.last().cause.text == "" && s.Launcher.Daemon("k3s").Process().PID != 0
 	if peers > 0 && (2*able <= peers+1 || hopeless) || unexplained {
 		return lost
 	}

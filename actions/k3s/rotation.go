@@ -44,6 +44,8 @@ type keyring struct {
 	note rotation
 	// told has the earlier wanted ones, too.
 	told []Token
+	// asked says that wanted is the owner's word, and no guess for want of that.
+	asked bool
 }
 
 func (s *Steps) keyring() (k keyring) {
@@ -56,9 +58,10 @@ func (s *Steps) keyring() (k keyring) {
 	if k.wanted = keeper.WantedToken(); s.FollowsToken {
 		k.spare, k.wanted = k.wanted, ""
 	}
+	k.asked = k.wanted != ""
 	k.kept, k.wanted = join.Token, cmp.Or(k.wanted, k.note.New, join.Token)
 	k.written, k.told = WrittenToken(s.FS), s.tell()
-	if !s.FollowsToken && k.wanted != k.kept {
+	if k.asked && k.wanted != k.kept {
 		k.told = s.tell(k.wanted)
 	}
 	return k
@@ -79,6 +82,11 @@ func (k keyring) tokens() (tokens []Token) {
 }
 
 func (k keyring) unfinished() bool { return k.note.New != "" && k.note.Done == "" }
+
+// outdates reports whether a datastore with that token is to be rotated.
+func (k keyring) outdates(held Token) bool {
+	return k.unfinished() || k.asked && !held.Matches(k.wanted)
+}
 
 // join is [Cluster.Join] with the token to try next. A member that has missed a rotation
 // needs the old one to catch up with etcd, which k3s then refuses, and the new one afterwards.
@@ -199,7 +207,7 @@ func (s *Steps) followToken(ctx context.Context) error {
 	if !reflect.DeepEqual(k, before) {
 		return nil // a rotation has come between
 	}
-	due := err == nil && !s.FollowsToken && (k.unfinished() || !held.Matches(k.wanted))
+	due := err == nil && !s.FollowsToken && k.outdates(held)
 	s.noteToRotate(due)
 	switch {
 	case err != nil:
@@ -235,7 +243,7 @@ func (s *Steps) RotateClusterToken(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if k.unfinished() || !held.Matches(k.wanted) {
+	if k.outdates(held) {
 		note := rotation{Old: held, New: k.wanted}
 		if err := errors.Join(s.writeRotation(note), s.matchPasswd(held)); err != nil {
 			return err

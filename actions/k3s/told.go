@@ -1,10 +1,12 @@
 package k3s
 
 import (
+	"context"
 	"encoding/json"
 	"path"
 	"slices"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/input"
 )
@@ -55,4 +57,20 @@ func (s *Steps) forgetTold() error {
 		return nil
 	}
 	return files.Remove(s.FS, s.Layout.toldTokens())
+}
+
+// resignIfLockedOut takes a member that cannot open its etcd out of a cluster whose servers run with
+// a token that it was never told. They put off their restarts for the wanted one while they miss it.
+func (s *Steps) resignIfLockedOut(ctx context.Context) error {
+	for _, peer := range s.Memory().Peers {
+		if !s.missedToken(ctx, peer) { // or else the others have quorum
+			continue
+		}
+		members, err := s.Etcd.At(peer).Members(ctx)
+		if i := slices.IndexFunc(members, func(m actions.EtcdMember) bool { return s.ownsMember(m.Name) }); i >= 0 {
+			return s.Etcd.At(peer).Remove(ctx, members[i].ID)
+		}
+		return err
+	}
+	return nil
 }

@@ -233,6 +233,20 @@ func TestQuorum_ALearnerHearsFromItsPeersThatCorruptionHasStoppedThem(t *testing
 	assert.Contains(t, degraded(n), "Quorum lost")
 }
 
+func TestQuorum_ALearnerNamesItsLossWhileAPeerThatHasLeftAnswers(t *testing.T) {
+	w := threeMembers(t)
+	founder, n := w.Nodes[0], w.Nodes[2]
+	n.SpoilEtcd(k3s.EtcdBackend, "noise")
+	w.Reach(n, k3sflow.EndCure)
+	w.Await("its new member", func() bool { return n.Exists(k3s.EtcdLog) })
+	end := founder.Vanish(eve.ClusterTopics)
+	founder.Cut(actionstest.LoseSome(1))
+	w.Reach(founder, "wipe-replicas")
+	end()
+	pass(t, w, 15*time.Minute)
+	assert.Contains(t, degraded(n), "Quorum lost")
+}
+
 func TestRecover_AJoinerThatVotesBecomesTheCluster(t *testing.T) {
 	w, joiner := loseFounderDuringJoin(t, false)
 	joiner.Cut(actionstest.LoseAll())

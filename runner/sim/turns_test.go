@@ -276,6 +276,39 @@ func TestToken_OneThatArrivesAfterManyRefusalsIsTriedBeforeEtcdIsGivenUp(t *test
 	assert.Zero(t, n.Entered(k3sflow.SetEtcdAside))
 }
 
+func TestToken_IsNotRotatedBackByAMemberWhoseWishIsUnknown(t *testing.T) {
+	w := members(t, 3)
+	n := w.Nodes[2]
+	w.ChangeToken()
+	w.Reach(n, k3sflow.AwaitTurn)
+	n.TokenEncrypted = true
+	n.Cut(actionstest.LoseAll())
+	pass(t, w, 10*time.Minute)
+	assert.Equal(t, n.Wish.Token, k3s.StoredPassword(w.Etcd().Store))
+	assert.Zero(t, n.Entered(k3sflow.RotateClusterToken))
+}
+
+func TestToken_AMemberMakesWayForServersThatRunWithOneThatItWasNeverTold(t *testing.T) {
+	w := members(t, 3)
+	n := w.Nodes[2]
+	n.TokenEncrypted = true
+	w.ChangeToken()
+	w.Await("the rotation", func() bool { return k3s.StoredPassword(w.Etcd().Store) == n.Wish.Token })
+	pass(t, w, 5*time.Second)
+	back := keepOff(n)
+	for _, peer := range w.Nodes[:2] {
+		peer.KillK3s()
+	}
+	pass(t, w, time.Minute)
+	w.ChangeToken()
+	pass(t, w, time.Minute)
+	n.TokenEncrypted = false
+	back()
+	settle(t, w)
+	assert.Empty(t, n.Shortfall())
+	assert.Equal(t, 1, n.Entered(k3sflow.SetEtcdAside))
+}
+
 func TestToken_AMemberThatLacksItDoesNotStopItsK3s(t *testing.T) {
 	w := members(t, 3)
 	late, old := w.Nodes[2], w.Nodes[2].Wish
