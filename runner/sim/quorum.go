@@ -118,11 +118,12 @@ func (w *World) rescue() {
 		for end := w.Site.Elapsed() + strandedWatch; !n.saysQuorumLost() && w.Site.Elapsed() < end; { // it may have only just booted
 			w.Pass(time.Minute)
 		}
-		if !n.saysQuorumLost() {
+		switch {
+		case !n.saysQuorumLost():
 			n.violate("I1", "does not say that its cluster has lost its quorum%s", w.describe())
-		} else if snapshot == "" && n.learns() {
+		case snapshot == "" && n.learns():
 			continue
-		} else if !n.Recover(snapshot) {
+		case !n.Recover(snapshot):
 			n.violate("I1", "cannot be recovered%s", w.describe())
 		}
 		w.run(patience, func() bool { return !n.resetting() }) // Await would not wait in a run with faults
