@@ -76,13 +76,20 @@ func TestLeave_ALoneMemberWhoseWithdrawalIsTakenBackGetsItsNodeAgain(t *testing.
 	assert.Zero(t, n.Entered("record-leave"))
 }
 
-func TestLeave_AGapThatEndsBeforePillarHasPublishedIsNoBreak(t *testing.T) {
+// endGapInConfirmLeave ends a lone member's gap 5 s into its wait. Pillar has yet to publish again.
+func endGapInConfirmLeave(t *testing.T) (*sim.World, *sim.Node) {
+	t.Helper()
 	w := started(t, sim.Cluster(1))
 	n := w.Nodes[0]
 	end := n.Vanish(eve.ClusterTopics)
 	w.Reach(n, "confirm-leave")
 	pass(t, w, 5*time.Second)
 	end()
+	return w, n
+}
+
+func TestLeave_AGapThatEndsBeforePillarHasPublishedIsNoBreak(t *testing.T) {
+	w, n := endGapInConfirmLeave(t)
 	require.False(t, n.Exists(n.ConfigFile()))
 	n.Vanish(eve.ClusterTopics)
 	w.Reach(n, "wipe-replicas")
@@ -90,12 +97,7 @@ func TestLeave_AGapThatEndsBeforePillarHasPublishedIsNoBreak(t *testing.T) {
 }
 
 func TestLeave_TopicsThatReturnForASecondBeginTheWaitAnew(t *testing.T) {
-	w := started(t, sim.Cluster(1))
-	n := w.Nodes[0]
-	end := n.Vanish(eve.ClusterTopics)
-	w.Reach(n, "confirm-leave")
-	pass(t, w, 5*time.Second)
-	end()
+	w, n := endGapInConfirmLeave(t)
 	w.Await("the config", func() bool { return n.Exists(n.ConfigFile()) })
 	pass(t, w, 500*time.Millisecond)
 	n.Vanish(eve.ClusterTopics)

@@ -208,12 +208,19 @@ func TestRecover_IsRefusedOnALearner(t *testing.T) {
 	assert.Contains(t, joiner.Report().Quorum.Refusal(false), "has not finished joining")
 }
 
-func TestRecover_IsRefusedOnAMemberThatIsStillCatchingUpAgain(t *testing.T) {
+// rejoiningAsLearner returns the last of three members, which has given up its etcd and has just begun a new one.
+func rejoiningAsLearner(t *testing.T) (*sim.World, *sim.Node) {
+	t.Helper()
 	w := threeMembers(t)
 	n := w.Nodes[2]
 	n.SpoilEtcd(k3s.EtcdBackend, "noise")
 	w.Reach(n, k3sflow.EndCure)
 	w.Await("its new member", func() bool { return n.Exists(k3s.EtcdLog) })
+	return w, n
+}
+
+func TestRecover_IsRefusedOnAMemberThatIsStillCatchingUpAgain(t *testing.T) {
+	w, n := rejoiningAsLearner(t)
 	keepOff(w.Nodes[:2]...)
 	for range 2 {
 		pass(t, w, 3*time.Minute)
@@ -223,22 +230,15 @@ func TestRecover_IsRefusedOnAMemberThatIsStillCatchingUpAgain(t *testing.T) {
 }
 
 func TestQuorum_ALearnerHearsFromItsPeersThatCorruptionHasStoppedThem(t *testing.T) {
-	w := threeMembers(t)
-	n := w.Nodes[2]
-	n.SpoilEtcd(k3s.EtcdBackend, "noise")
-	w.Reach(n, k3sflow.EndCure)
-	w.Await("its new member", func() bool { return n.Exists(k3s.EtcdLog) })
+	w, n := rejoiningAsLearner(t)
 	w.Nodes[0].CorruptEtcd()
 	pass(t, w, 9*time.Minute)
 	assert.Contains(t, degraded(n), "Quorum lost")
 }
 
 func TestQuorum_ALearnerNamesItsLossWhileAPeerThatHasLeftAnswers(t *testing.T) {
-	w := threeMembers(t)
-	founder, n := w.Nodes[0], w.Nodes[2]
-	n.SpoilEtcd(k3s.EtcdBackend, "noise")
-	w.Reach(n, k3sflow.EndCure)
-	w.Await("its new member", func() bool { return n.Exists(k3s.EtcdLog) })
+	w, n := rejoiningAsLearner(t)
+	founder := w.Nodes[0]
 	end := founder.Vanish(eve.ClusterTopics)
 	founder.Cut(actionstest.LoseSome(1))
 	w.Reach(founder, "wipe-replicas")
