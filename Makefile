@@ -41,10 +41,11 @@ race-library:
 		./actions ./actions/actionstest ./actions/aside ./actions/daemon ./actions/fetch ./actions/files
 
 # Fuzzes each parser in turn. A failing input stays in its package's testdata, as a test case.
+# Left alone, Go spends up to a minute on shrinking each new input, and tries no others meanwhile.
 FUZZTIME ?= 10m
 fuzz:
 	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=' :' read -r file _ name; do \
-		$(GO) test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; done
+		$(GO) test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 200x $(ARGS) "./$${file%/*}" || exit; done
 
 # Opens the HTML diagram and nodemaint's page in Chromium.
 test-browser:

@@ -81,19 +81,23 @@ func (p *Place) clearWay(ctx context.Context, e actions.Aside, names []string) e
 		return err
 	}
 	for _, name := range names {
-		remade, err := files.Exists(p.FS, name)
-		underWay, wayErr := p.anyExists(name+goingSuffix, name+goneSuffix)
-		if err = errors.Join(err, wayErr); err == nil && remade && underWay {
-			to := p.earlier(e) + name
-			if err = files.MakeDir(p.FS, path.Dir(to)); err == nil {
-				err = p.finishMove(ctx, name, to)
-			}
-		}
-		if err != nil {
+		if err := p.finishIfRemade(ctx, name, p.earlier(e)+name); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (p *Place) finishIfRemade(ctx context.Context, from, to string) error {
+	remade, err := files.Exists(p.FS, from)
+	underWay, wayErr := p.anyExists(from+goingSuffix, from+goneSuffix)
+	if err := errors.Join(err, wayErr); err != nil || !remade || !underWay {
+		return err
+	}
+	if err := files.MakeDir(p.FS, path.Dir(to)); err != nil {
+		return err
+	}
+	return p.finishMove(ctx, from, to)
 }
 
 func (p *Place) earlier(e actions.Aside) string { return path.Join(p.Path(e.Name), "earlier") }
