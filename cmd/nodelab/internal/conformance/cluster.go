@@ -163,7 +163,13 @@ func members(founder, second, third server) {
 		return strings.Contains(node, "etcd.k3s.cattle.io/removed-node-name")
 	})
 	assert.Len(founder.t, founder.members(), 2)
+	dismissed, _ := founder.Get(nodeRef(third.name))
+	assert.NotContains(founder.t, dismissed, `"etcd.k3s.cattle.io/node-address"`)
 	third.serve()
+	founder.await("the note to be taken back", func() bool {
+		node, _ := founder.Get(nodeRef(third.name))
+		return strings.Contains(node, third.Read(memberName)) && !strings.Contains(node, `"etcd.k3s.cattle.io/removed-node-name"`)
+	})
 	third.Sleep(10 * time.Second)
 	assert.Len(founder.t, founder.members(), 3)
 }

@@ -56,12 +56,15 @@ func TestEarlierSelf(t *testing.T) {
 	l := up(t, "--nodes", "3")
 	l.formCluster()
 
-	// rejoin changes a member's files while its k3s is down.
-	rejoin := func(t *testing.T, n node, change string) {
+	// rejoin changes a member's files while its k3s is down, and has node2 run some commands meanwhile.
+	rejoin := func(t *testing.T, n node, change string, meanwhile ...string) {
 		const member = "/var/lib/rancher/k3s/server/db/etcd/name"
 		before, boot := n.sh("cat "+member), n.bootID()
 		n.sh("noderunner k3s stop")
 		n.awaitStatus(func(s status) bool { return s.Services["k3s"].State == "held" })
+		for _, command := range meanwhile {
+			n.node("node2").sh(command)
+		}
 		n.sh("cd /var/lib/rancher/k3s/server/db; " + change + "; noderunner k3s start")
 		n.await("kubectl get --raw /readyz", "ok")
 		assert.NotEqual(t, before, n.sh("cat "+member))
@@ -76,8 +79,11 @@ func TestEarlierSelf(t *testing.T) {
 	l.step("the data of the member that was removed comes back", func(t *testing.T, l lab) {
 		rejoin(t, l.node("node1"), "rm -r etcd; mv /persist/vault/old-etcd etcd")
 	})
+	const dropFinalizer = `kubectl patch node node3 --type merge -p '{"metadata": {"finalizers": null}}'`
+	l.step("the earlier member's Node has no finalizer", func(t *testing.T, l lab) {
+		rejoin(t, l.node("node3"), "rm -r etcd", dropFinalizer)
+	})
 	l.step("the earlier member has no Node", func(t *testing.T, l lab) {
-		l.node("node2").sh(`kubectl patch node node3 --type merge -p '{"metadata": {"finalizers": null}}'`)
-		rejoin(t, l.node("node3"), "rm -r etcd")
+		rejoin(t, l.node("node3"), "rm -r etcd", dropFinalizer, "kubectl delete node node3")
 	})
 }

@@ -42,7 +42,7 @@ func (s *server) startNode(ctx context.Context) error {
 		if s.agent {
 			return errors.Join(network.sync(nodes), s.noteServers(nodes))
 		}
-		return errors.Join(network.sync(nodes), s.removeMembers(ctx, nodes))
+		return errors.Join(network.sync(nodes), s.tendMembers(ctx, nodes))
 	})
 	if s.config.isSet("disable-kube-proxy") {
 		return nil
