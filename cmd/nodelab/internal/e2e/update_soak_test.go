@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -59,13 +60,23 @@ func (n node) killK3sOnTrial() {
 	})
 }
 
-func (n node) writeOnTrial(version, name string) {
+// write makes a ConfigMap, and returns the datastore's revision.
+func (n node) write(name string) int {
+	n.t.Helper()
+	n.await("kubectl create configmap "+name+" -o jsonpath='{.metadata.resourceVersion}' >/run/revision", "")
+	revision, err := strconv.Atoi(n.sh("cat /run/revision"))
+	require.NoError(n.t, err)
+	return revision
+}
+
+func (n node) writeOnTrial(version, name string) (revision int) {
 	n.t.Helper()
 	n.askForK3s(version)
 	n.awaitState("verify-k3s")
-	n.await("kubectl create configmap "+name+" >&2", "")
+	revision = n.write(name)
 	n.killK3sOnTrial()
 	n.awaitK3s(secondPatch)
+	return revision
 }
 
 // awaitNewPods waits until none of the pods that a script lists is one of the old.
@@ -132,13 +143,13 @@ func checkRollBackWithinAMinor(t *testing.T, l lab) {
 
 func checkRollBackAcrossAMinor(t *testing.T, l lab) {
 	n := l.node("node1")
-	operators, workload := n.sh(operatorPod), n.sh(workloadPodUID)
-	n.writeOnTrial(followingMinor, "across-a-minor")
+	pods := n.sh(operatorPod + "; " + workloadPodUID)
+	lost := n.writeOnTrial(followingMinor, "across-a-minor")
 	assert.Equal(t, "configmap/within-a-minor", n.sh("kubectl get configmap within-a-minor across-a-minor --ignore-not-found -o name"))
 	assert.Regexp(t, `Writes from \S+ to \S+ are lost`, n.sh("noderunner status --json"))
 	assert.Contains(t, n.sh("noderunner backup --list"), "roll-back-")
-	n.awaitNewPods(operatorPod, operators)
-	assert.Equal(t, workload, n.sh(workloadPodUID))
+	assert.Greater(t, n.write("afterwards"), lost+1_000_000, "the revision is raised past any that a watcher has seen")
+	assert.Equal(t, pods, n.sh(operatorPod+"; "+workloadPodUID))
 }
 
 func checkFoundingRestartsWatchers(t *testing.T, l lab) {

@@ -5,8 +5,6 @@ package e2e
 import (
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -71,15 +69,8 @@ func TestRunner_NobodyIsOnSite(t *testing.T) {
 		assert.Equal(t, s.Services["k3s"].PID, cured.Services["k3s"].PID)
 	})
 	l.step("it idles", func(t *testing.T, l lab) {
-		n := l.node("node1")
-		total := 0
-		for kiB := range strings.FieldsSeq(n.sh("ps -o rss= -p " + watchdogPID + "," + runnerPID)) {
-			resident, err := strconv.Atoi(kiB)
-			require.NoError(t, err)
-			total += resident
-			t.Logf("%d KiB", resident)
-		}
-		assert.LessOrEqual(t, total, 30<<10)
+		const sum = `awk '{ kiB += $1 } END { print ((NR == 2 && kiB <= 30 * 1024) ? "small" : kiB) }'`
+		l.node("node1").await("ps -o rss= -p "+watchdogPID+","+runnerPID+" | "+sum, "small")
 	})
 	l.step("k3s is held, and a bundle made", func(t *testing.T, l lab) {
 		n := l.node("node1")
