@@ -21,7 +21,8 @@ type Readiness struct {
 	Faults []Fault
 	// Settling says that k3s has only just started, so the Faults are no news yet.
 	Settling bool
-	// Up says that the Node has been Ready since k3s last became healthy, or has had its time for that.
+	// Up says that, since k3s last became healthy, the Node has been Ready with no pod's status
+	// left from an earlier boot, or has had its time for that.
 	Up bool
 }
 

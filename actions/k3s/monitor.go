@@ -76,12 +76,12 @@ func (m *monitor) look(ctx context.Context) (v actions.Readiness) {
 	writes := m.vitals.CheckWrites(ctx, host, node)
 	mute := m.checkKubelet(ctx, len(writes) > 0 && !settling)
 	unready := kube.CheckNode(ctx, m.Watched, node, text(m.FS, actions.BootIDFile))
-	m.up = m.up || len(unready) == 0 || !settling
 	faults := slices.Concat(mute, unready, writes)
 	if len(faults) == 0 && !m.caughtUp {
 		faults = m.checkPods(ctx, node)
 		m.caughtUp = len(faults) == 0
 	}
+	m.up = m.up || m.caughtUp || !settling
 	if m.inspect != nil && (len(faults) == 0 || !settling) {
 		faults = append(faults, m.inspect(ctx)...)
 	}

@@ -3,6 +3,7 @@ package sim_test
 import (
 	"context"
 	"encoding/json"
+	"strings"
 	"testing"
 	"time"
 
@@ -114,6 +115,36 @@ func TestReady_ComesAsSoonAsTheAddOnsWorkInThisBoot(t *testing.T) {
 	})
 	pass(t, w, time.Second)
 	assert.True(t, n.Report().Ready, n.Report().WaitingFor)
+}
+
+// lagging is an API that, until it is told otherwise, lists a pod whose container has ended with an earlier boot.
+type lagging struct {
+	actions.Kubernetes
+	caughtUp *bool
+}
+
+func (l lagging) List(ctx context.Context, q actions.Query) ([]json.RawMessage, error) {
+	if *l.caughtUp || q.Kind != kube.Pod || q.Namespace != "" {
+		return l.Kubernetes.List(ctx, q)
+	}
+	return []json.RawMessage{[]byte(`{"metadata": {"namespace": "kubevirt", "name": "virt-handler-x"}, "status": {
+		"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [{"ready": true, "containerID": "containerd://last"}]}}`)}, nil
+}
+
+func TestDescheduler_DoesNotGoByTheWordOfAnEarlierBoot(t *testing.T) {
+	const ran = actions.RunDir + "/descheduler-ran"
+	w, n := upToDate(t)
+	caughtUp := false
+	w.Tamper = func(_ *sim.Node, a *sim.Assembly) { a.Host.Kubernetes = lagging{a.Host.Kubernetes, &caughtUp} }
+	n.Cut(actionstest.LoseAll())
+	w.Await("the pod to be noticed", func() bool { return n.On() && strings.Contains(n.Report().WaitingFor, "virt-handler-x") })
+	pass(t, w, 30*time.Second)
+	require.False(t, n.Exists(ran), "it would bring applications to a node that may not be able to run them")
+
+	caughtUp = true
+	require.NoError(t, apiOf(n).Patch(apiOf(n).Of(kube.Pod)[0].Ref, kube.At("yes", "metadata", "annotations", "reported")))
+	pass(t, w, 15*time.Second)
+	assert.True(t, n.Exists(ran))
 }
 
 func TestReady_APeerThatIsOffMakesNoDifference(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
-// NodeUp says that the kubelet has brought the Node up since k3s started, or has had a minute for that.
+// NodeUp says that the kubelet has brought the Node up and reported its pods since k3s started, or has had a minute for that.
 const NodeUp fsm.Flag = "node-up"
 
 // apiChore declares a chore that needs the API of an installed node.
@@ -16,7 +16,8 @@ func apiChore(b *builder, name string, action fsm.Action[actions.EVE]) *fsm.Chor
 	return b.Chore(name, action).If(fsm.Is(k3sflow.PhaseSteady), fsm.Is(k3sflow.K3sHealthy)).Every(time.Minute).Deadline(10 * time.Minute)
 }
 
-// addOnChore declares one that can wait, and so keeps out of the way of a kubelet that starts.
+// addOnChore declares one that can wait. It keeps out of the way of a kubelet that starts,
+// and does not take a pod for ready on the word of an earlier boot.
 func addOnChore(b *builder, name string, action fsm.Action[actions.EVE]) *fsm.ChoreBuilder[actions.EVE] {
 	return apiChore(b, name, action).If(NodeUp.Yes())
 }

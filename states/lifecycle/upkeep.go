@@ -178,6 +178,6 @@ func tieBreaker(b *builder) {
 		Doc("Run degraded until the next attempt in 15 min. The node stays cordoned.").
 		On(fsm.Done).To(Running)
 
-	apiChore(b, "tie-breaker", do.CheckTieBreaker).If(fsm.Is(Cluster), k3sflow.ClusterWanted()).Files(clusterTopics()...).
+	addOnChore(b, "tie-breaker", do.CheckTieBreaker).If(fsm.Is(Cluster), k3sflow.ClusterWanted()).Files(clusterTopics()...).
 		Doc("See whether this node is the tie-breaker of three, and not set up as such.")
 }
