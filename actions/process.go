@@ -11,7 +11,7 @@ import (
 // Launcher runs programs.
 type Launcher interface {
 	// Run runs a program to its end and returns its standard output. A program
-	// that fails gives an [*ExitError]. When ctx ends, the program is killed.
+	// that fails gives an [*ExitError]. When ctx or the runner ends, the program is killed.
 	Run(ctx context.Context, c Command) ([]byte, error)
 	// Daemon returns the one daemon with this name, running or not.
 	Daemon(name string) Daemon
@@ -28,8 +28,8 @@ type Command struct {
 	Env []string
 	// Stdin is the input of a program that is Run. Nil means none.
 	Stdin io.Reader
-	// Log is the file that a daemon's output is appended to. If it is empty or
-	// cannot be opened, the output is dropped and the daemon starts anyway.
+	// Log is the file that all output is appended to. If it is empty or cannot be opened,
+	// the program starts anyway: a daemon's output is then dropped, and any other's returned.
 	Log string
 	// UrgentIO gives a daemon the highest best-effort I/O priority.
 	UrgentIO bool

@@ -145,7 +145,10 @@ func (s *Steps) runReset(ctx context.Context, join func() (Join, error), args ..
 	}
 	actions.Waiting(ctx, "k3s to make this member the only one")
 	before := s.sizeOf(s.Layout.Log)
-	_, err = s.run(ctx, resetLimit, s.Layout.command("server", append([]string{"--log=" + s.Layout.Log, "--cluster-reset"}, args...)...))
+	// A k3s that keeps its own log, as EVE's files tell it to, works in a child that outlives a killed runner.
+	command := s.Layout.command("server", append([]string{"--log=", "--cluster-reset"}, args...)...)
+	command.Log = s.Layout.Log
+	_, err = s.run(ctx, resetLimit, command)
 	length := s.sizeOf(s.Layout.Log)
 	if length >= before { // or it has been rotated
 		length -= before

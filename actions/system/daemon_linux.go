@@ -107,7 +107,7 @@ func (d *daemon) startGated(c actions.Command) (*exec.Cmd, *os.File, error) {
 	cmd.Env = d.launcher.environ(c)
 	cmd.ExtraFiles = []*os.File{held}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if log, err := os.OpenFile(c.Log, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640); err == nil {
+	if log, err := openLog(c); err == nil {
 		defer log.Close()
 		cmd.Stdout, cmd.Stderr = log, log
 	}

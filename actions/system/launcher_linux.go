@@ -78,6 +78,10 @@ func (l *launcher) Run(ctx context.Context, c actions.Command) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, c.Path, c.Args...)
 	cmd.Env = l.environ(c)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Stdin, stdout.input, stderr.input
+	if log, err := openLog(c); err == nil {
+		defer log.Close()
+		cmd.Stdout, cmd.Stderr = log, log
+	}
 	err = runTied(cmd)
 	stdout.finish()
 	stderr.finish()
@@ -94,6 +98,10 @@ func (l *launcher) Run(ctx context.Context, c actions.Command) ([]byte, error) {
 		return nil, fmt.Errorf("run %s: it printed more than %d MiB", c.Path, maxStdout>>20)
 	}
 	return stdout.bytes(), nil
+}
+
+func openLog(c actions.Command) (*os.File, error) {
+	return os.OpenFile(c.Log, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)
 }
 
 // runTied runs cmd so that it dies with the runner, and its whole process

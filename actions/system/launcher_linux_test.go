@@ -36,6 +36,19 @@ func TestRun_FailureHasTheLastLineAndNoArguments(t *testing.T) {
 	assert.Equal(t, &actions.ExitError{Path: "sh", Code: 2, Status: "exit status 2", Stderr: "last"}, err)
 }
 
+func TestRun_AppendsToItsLog(t *testing.T) {
+	c := script(`echo out; echo err >&2`, "")
+	c.Log = filepath.Join(t.TempDir(), "log")
+	for range 2 {
+		out, err := run(t.Context(), c)
+		require.NoError(t, err)
+		assert.Empty(t, out)
+	}
+	log, err := os.ReadFile(c.Log)
+	require.NoError(t, err)
+	assert.Equal(t, "out\nerr\nout\nerr\n", string(log))
+}
+
 func TestRun_MissingProgram(t *testing.T) {
 	_, err := run(t.Context(), actions.Command{Path: "no-such-program"})
 	require.ErrorIs(t, err, exec.ErrNotFound)

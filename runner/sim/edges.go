@@ -118,10 +118,10 @@ func (l launcher) Run(ctx context.Context, c actions.Command) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer p.Kill() // also when the runner is killed, as the kernel does
 	l.node.checkBinary(p)
 	l.clock.Wait(ctx, actions.Forever, p.Ended.Next())
 	if p.Alive() {
-		p.Kill()
 		return nil, fmt.Errorf("%s: %w", path.Base(c.Path), context.Cause(ctx))
 	}
 	if p.Status != machine.Succeeded {

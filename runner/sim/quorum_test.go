@@ -399,3 +399,13 @@ func TestPlanted_AMinorityThatRecoversUnasked(t *testing.T) {
 func TestMendingHistories(t *testing.T) {
 	requireClean(t, simulator().Explore(scenario(t, "mending-history-3"), 1, 8))
 }
+
+func TestReset_NoPartOfItOutlivesItsRunner(t *testing.T) {
+	s := scenario(t, "lone-repair")
+	play := s.Play
+	s.Play = func(w *sim.World) {
+		w.Fleet.IgnoresSIGTERM = true
+		play(w)
+	}
+	sweepSteps(t, s, "k3s renames its etcd away", "etcd forces a new cluster")
+}

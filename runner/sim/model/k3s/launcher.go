@@ -1,7 +1,6 @@
 package k3s
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -65,8 +64,11 @@ func (f *Fleet) launch(p *machine.Process) {
 		switch args[0] {
 		case "server":
 			for _, arg := range args[1:] {
-				key, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
-				config[key] = []string{cmp.Or(value, "true")}
+				key, value, hasValue := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+				if !hasValue {
+					value = "true"
+				}
+				config[key] = []string{value}
 			}
 			f.serve(p, config)
 		case "agent":

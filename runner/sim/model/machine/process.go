@@ -174,10 +174,10 @@ func (p *Process) End(status string) {
 	}
 	p.Status = status
 	p.processes = slices.DeleteFunc(p.processes, func(other *Process) bool { return other == p })
+	if p.Stderr != "" && p.Log != "" {
+		_ = p.Append(p.Log, p.Stderr+"\n")
+	}
 	if p.daemon != nil {
-		if p.Stderr != "" && p.Log != "" {
-			_ = p.Append(p.Log, p.Stderr+"\n")
-		}
 		p.Changes.Notify()
 	}
 	p.finish()
