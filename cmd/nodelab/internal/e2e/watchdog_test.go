@@ -68,7 +68,7 @@ func TestRunner_NobodyIsOnSite(t *testing.T) {
 		assert.Empty(t, cured.Problems)
 		assert.Equal(t, s.Services["k3s"].PID, cured.Services["k3s"].PID)
 	})
-	l.step("it idles", func(t *testing.T, l lab) {
+	l.step("it idles", func(_ *testing.T, l lab) {
 		const sum = `awk '{ kiB += $1 } END { print ((NR == 2 && kiB <= 30 * 1024) ? "small" : kiB) }'`
 		l.node("node1").await("ps -o rss= -p "+watchdogPID+","+runnerPID+" | "+sum, "small")
 	})
