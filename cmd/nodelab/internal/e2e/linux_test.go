@@ -111,6 +111,7 @@ func checkAdoption(t *testing.T, l lab) {
 
 	n.sh("noderunner install")
 	assert.Equal(t, "inactive", n.sh("systemctl is-active k3s || true"))
+	n.await("pgrep -cx kubelet", "1") // it starts after the API
 	assert.Contains(t, n.sh("pgrep -ax kubelet"), "--max-pods=77")
 	environment := n.sh("tr '\\0' ' ' </proc/$(pgrep -x kubelet)/environ")
 	assert.Contains(t, environment, "NO_PROXY=shed.example")
