@@ -33,7 +33,7 @@ type monitor struct {
 	// began, readyAt and muteSince are uptimes. The last is zero while the kubelet answers.
 	began, readyAt, muteSince time.Duration
 	// caughtUp says that no pod's status is left from an earlier boot.
-	caughtUp, wasReady, up bool
+	caughtUp, wasReady bool
 }
 
 // WatchNode implements [actions.Monitor].
@@ -81,7 +81,6 @@ func (m *monitor) look(ctx context.Context) (v actions.Readiness) {
 		faults = m.checkPods(ctx, node)
 		m.caughtUp = len(faults) == 0
 	}
-	m.up = m.up || m.caughtUp || !settling
 	if m.inspect != nil && (len(faults) == 0 || !settling) {
 		faults = append(faults, m.inspect(ctx)...)
 	}
@@ -92,7 +91,7 @@ func (m *monitor) look(ctx context.Context) (v actions.Readiness) {
 	if v.Ready = len(v.Faults) == 0; v.Ready {
 		m.wasReady, m.readyAt = true, m.Clock.Uptime()
 	}
-	v.Settling, v.Up = settling && !v.Ready, m.up
+	v.Settling, v.Up = settling && !v.Ready, m.caughtUp || !settling
 	return v
 }
 
