@@ -67,3 +67,12 @@ func (s *Steps) sizeOf(names ...string) (size int64) {
 	}
 	return size
 }
+
+// loggedSince returns the end of what a log has gained since it had that size.
+func (s *Steps) loggedSince(log string, offset int64) ([]byte, error) {
+	size := s.sizeOf(log)
+	if size >= offset { // or it has been rotated
+		size -= offset
+	}
+	return files.Tail(s.FS, log, min(size, diagnosisLimit))
+}

@@ -149,11 +149,7 @@ func (s *Steps) runReset(ctx context.Context, join func() (Join, error), args ..
 	command := s.Layout.command("server", append([]string{"--log=", "--cluster-reset"}, args...)...)
 	command.Log = s.Layout.Log
 	_, err = s.run(ctx, resetLimit, command)
-	length := s.sizeOf(s.Layout.Log)
-	if length >= before { // or it has been rotated
-		length -= before
-	}
-	log, logErr := files.Tail(s.FS, s.Layout.Log, min(length, diagnosisLimit))
+	log, logErr := s.loggedSince(s.Layout.Log, before)
 	if err == nil && bytes.Contains(log, []byte(resetDone)) {
 		return nil
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/aside"
-	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/internal/containerd"
 )
 
@@ -54,11 +53,7 @@ func (s *Steps) Containerd(prepare func(context.Context) (actions.Command, error
 			return s.runtime().Answers(ctx)
 		},
 		Diagnose: func() error {
-			size := s.sizeOf(log)
-			if size >= logOffset { // or it has been rotated
-				size -= logOffset
-			}
-			output, _ := files.Tail(s.FS, log, min(size, diagnosisLimit)) // no log, no diagnosis
+			output, _ := s.loggedSince(log, logOffset) // no log, no diagnosis
 			return s.judge(runtimeDaemon, output, false).err()
 		},
 	}
