@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"math/big"
+	"strconv"
 	"strings"
 	"time"
 
@@ -55,9 +56,14 @@ func (c *Cache) parse(text string) *pair {
 	return p
 }
 
-// sign uses no randomness, so the same request gives the same bytes.
+// sign uses no randomness, so the same request gives the same bytes. No two CAs have the same key,
+// or a leaf's bytes would not tell its issuer.
 func sign(r request) (*pair, error) {
-	secret := sha256.Sum256([]byte(r.seed + r.name))
+	material := r.seed + r.name
+	if r.issuer == nil {
+		material += strconv.FormatInt(r.notBefore, 10)
+	}
+	secret := sha256.Sum256([]byte(material))
 	key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), secret[:])
 	if err != nil {
 		return nil, err
