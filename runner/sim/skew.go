@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
 // Releases of k3s, by how they stand to the built-in one. [NextK3s] is another.
@@ -38,14 +39,15 @@ func apart(a, b string) bool {
 // InheritRelease says that another program has put the installed release there.
 func (n *Node) InheritRelease() { n.ledger.proven = "" }
 
-// noteRelease keeps track of the release that the node has come to rest on.
+// noteRelease keeps track of the release that the node has come to rest on. One that has passed its
+// trial counts, since k3s may be down by the time that the node is running.
 func (n *Node) noteRelease() {
 	l := &n.ledger
 	switch s := n.Server(); {
 	case n.platform.installed == "" || !n.Durable(varLib):
 	case !n.Exists(n.platform.installed) || n.Exists(leavingMarker):
 		l.proven = ""
-	case n.state == "running" && s != nil && s.Ready() == nil:
+	case (n.state == k3sflow.Running || n.state == k3sflow.FinishUpdate) && s != nil && s.Ready() == nil:
 		if l.proven = s.Build; !slices.Contains(l.reached, s.Build) {
 			l.reached = append(slices.Clip(l.reached), s.Build)
 		}

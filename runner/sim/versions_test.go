@@ -49,6 +49,26 @@ func TestRelease_OfALowerOrSkippedMinorIsRefusedBeforeAnythingStops(t *testing.T
 	}
 }
 
+func TestRelease_ThatHasPassedItsTrialIsAStepToTheNextThoughK3sIsDown(t *testing.T) {
+	w, n := upToDate(t)
+	require.NoError(t, n.SetK3sVersion(sim.NextK3s))
+	w.Reach(n, "verify-k3s")
+	require.NoError(t, n.SetK3sVersion(minorAfterNext))
+	pass(t, w, 16*time.Second)
+	n.SetFree(0)
+	w.Reach(n, "finish-update")
+	w.Fleet.Defects[sim.NextK3s] = k3s.Crashes
+	n.KillK3s()
+	pass(t, w, 20*time.Second)
+	n.SetFree(64 << 30)
+	w.Reach(n, "running")
+	require.Nil(t, n.Server())
+
+	w.Settle()
+	require.NoError(t, w.Err())
+	assert.Equal(t, minorAfterNext, n.Server().Build)
+}
+
 func TestRelease_ThatAnEarlierRunnerHasStagedIsRefusedToo(t *testing.T) {
 	const staged = "/var/lib/k3s/staged/" + minorAfterNext + "/k3s"
 	w := world(t, sim.Standalone(1))
