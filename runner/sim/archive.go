@@ -151,7 +151,7 @@ func (s *Simulator) Load(a *Archive, name string) (*World, error) {
 		return nil, fmt.Errorf("the archive has no world %q", name)
 	}
 	saved := a.Worlds[i]
-	w := newWorld(s.image, &s.cache, saved.Now)
+	w := newWorld(s.image, &s.batch().cache, saved.Now)
 	w.Controller.Clusters, w.Rand = slices.Clone(saved.Clusters), rand.New(rand.NewPCG(0, 0))
 	for version, defect := range saved.Defects {
 		w.Fleet.Defects[version] = defect

@@ -8,7 +8,7 @@ import (
 // memoLimit is how many contents a memo holds before it starts again.
 const memoLimit = 4096
 
-// memo is what the runners of all of a simulator's worlds have decoded. It changes no result.
+// memo is what the runners of a world and of its clones have decoded. It changes no result.
 type memo struct {
 	mu      sync.Mutex
 	results map[reflect.Type]map[string]any

@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// simulator is shared, so that each origin is prepared once.
+// simulator is shared, so that an origin is seldom prepared.
 var simulator = sync.OnceValue(sim.New) //nolint:gochecknoglobals // a cache that changes no result
 
 func scenario(t testing.TB, name string) sim.Scenario {
@@ -120,12 +121,17 @@ func TestParseFault(t *testing.T) {
 	}
 }
 
-// BenchmarkHistories plays one seeded history per iteration, on every processor.
+// BenchmarkHistories plays one seeded history per iteration, on every processor. What the
+// simulator keeps afterwards must not grow with their number.
 func BenchmarkHistories(b *testing.B) {
 	for _, history := range sim.Histories() {
 		b.Run(history.Name, func(b *testing.B) {
 			report := simulator().Explore(history, 1, b.N)
 			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "histories/s")
+			var memory runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&memory)
+			b.ReportMetric(float64(memory.HeapAlloc>>20), "MiB-kept")
 			require.Zero(b, report.Violations)
 		})
 	}

@@ -63,13 +63,25 @@ func Standalone(nodes int) Origin { return Origin{Nodes: nodes, Stage: Installed
 // Cluster is an origin of nodes that form a cluster.
 func Cluster(nodes int) Origin { return Origin{Nodes: nodes, Stage: Clustered} }
 
-// Simulator makes worlds. It prepares each origin once and then clones it, and
+// Simulator makes worlds. It prepares an origin and then clones it, and
 // is safe for concurrent use.
 type Simulator struct {
+	image *actionstest.Volume
+
+	mu     sync.Mutex
+	worlds int
+	latest *batch
+}
+
+// batch is what some worlds share. It only grows, since each world adds its own certificates
+// and objects to the cache, so a simulator starts another every [batchSize] worlds.
+type batch struct {
 	image    *actionstest.Volume
 	cache    k3s.Cache
 	prepared sync.Map // from Origin to func() *World
 }
+
+const batchSize = 250
 
 // GCPercent is a setting for [debug.SetGCPercent] that suits the simulator, which
 // makes much garbage and keeps little.
@@ -79,23 +91,36 @@ const GCPercent = 1000
 func New() *Simulator { return &Simulator{image: eve.NewImage()} }
 
 // World returns a new world. The caller must close it.
-func (s *Simulator) World(o Origin) *World {
-	prepare, _ := s.prepared.LoadOrStore(o, sync.OnceValue(func() *World { return s.prepare(o) }))
+func (s *Simulator) World(o Origin) *World { return s.batch().world(o) }
+
+// batch returns the one for the next world.
+func (s *Simulator) batch() *batch {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.worlds%batchSize == 0 {
+		s.latest = &batch{image: s.image}
+	}
+	s.worlds++
+	return s.latest
+}
+
+func (b *batch) world(o Origin) *World {
+	prepare, _ := b.prepared.LoadOrStore(o, sync.OnceValue(func() *World { return b.prepare(o) }))
 	prepared := prepare.(func() *World)()
 	w := prepared.clone()
 	w.violation = prepared.violation
 	return w
 }
 
-func (s *Simulator) prepare(o Origin) *World {
+func (b *batch) prepare(o Origin) *World {
 	if o.Stage == Unused {
-		w := newWorld(s.image, &s.cache, time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC))
+		w := newWorld(b.image, &b.cache, time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC))
 		for range o.Nodes {
 			o.bred().add(w, o)
 		}
 		return w
 	}
-	w := s.World(o.bred().before(o))
+	w := b.world(o.bred().before(o))
 	defer w.Close()
 	o.bred().advance(w, o)
 	for _, n := range w.Nodes {
