@@ -8,7 +8,32 @@ import (
 	"slices"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/files"
 )
+
+// corruptMark keeps etcd's verdict with the data that it is about. The alarm itself cannot be
+// asked for while k3s is stopped, and has to end before the others can take this member back.
+const corruptMark = etcdMember + "/corrupt"
+
+func corruption() actions.Damage {
+	return actions.Damage{Part: actions.PartEtcd, Path: etcdBackend, Why: "etcd has raised the alarm CORRUPT for this member"}
+}
+
+// markCorrupt sees to it that k3s never starts on this data again.
+func (s *Steps) markCorrupt() error {
+	if found, err := files.Exists(s.FS, etcdMember); !found {
+		return err
+	}
+	return files.Write(s.FS, corruptMark, []byte(corruption().Why+"\n"), 0o600)
+}
+
+// refuseCorrupt returns the damage if the data is so marked.
+func (s *Steps) refuseCorrupt() error {
+	if marked, err := files.Exists(s.FS, corruptMark); !marked {
+		return err
+	}
+	return corruption()
+}
 
 // ownCorruption returns the alarms that name this node's member, as some member lists them.
 func (s *Steps) ownCorruption(ctx context.Context, etcd actions.Etcd) []actions.EtcdAlarm {
@@ -52,7 +77,11 @@ func (s *Steps) disarmCorruption(ctx context.Context) {
 		etcd := s.Etcd.At(peer)
 		if status, _ := etcd.Status(ctx); status.Alarmed { // a silent one is not
 			for _, alarm := range s.ownCorruption(ctx, etcd) {
-				s.tolerate("an end to the alarm", etcd.Disarm(ctx, alarm))
+				err := s.markCorrupt()
+				if err == nil {
+					err = etcd.Disarm(ctx, alarm)
+				}
+				s.tolerate("an end to the alarm", err)
 			}
 		}
 	}

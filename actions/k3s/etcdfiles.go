@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
@@ -52,7 +53,7 @@ func (s *Steps) checkEtcdFiles(ctx context.Context) error {
 	begun, begunErr := files.Exists(s.FS, etcdMember)
 	segments, listErr := files.List(s.FS, EtcdWAL)
 	segments = slices.DeleteFunc(segments, func(name string) bool { return path.Ext(name) != ".wal" })
-	switch err := errors.Join(storeErr, begunErr, listErr); {
+	switch err := cmp.Or(errors.Join(storeErr, begunErr, listErr), s.refuseCorrupt()); {
 	case err != nil:
 		return err
 	case m.Stage != actions.StageMember && (!s.converting() || store.Removed):

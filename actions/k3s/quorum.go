@@ -145,7 +145,7 @@ func (s *Steps) lookAtOwnEtcd(ctx context.Context) (e ownEtcd) {
 	}
 	e.leaderless, e.alarmed = status.Leader == 0, status.Alarmed
 	if e.corrupt = e.alarmed && len(s.ownCorruption(ctx, s.Etcd)) > 0; e.corrupt {
-		e.flaw = actions.Damage{Path: etcdBackend, Why: "etcd has raised the alarm CORRUPT for this member"}
+		e.flaw = corruption()
 	}
 	return e
 }

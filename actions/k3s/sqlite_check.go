@@ -180,11 +180,11 @@ func (s *Steps) complained() bool {
 }
 
 // admitDatastore comes before each start, once k3s is configured. It fails if k3s could not
-// open the datastore, or would take it for a new one. Deeper damage keeps no k3s down.
+// open the datastore, would take it for a new one, or would serve a corrupt etcd. Deeper damage keeps no k3s down.
 func (s *Steps) admitDatastore(ctx context.Context) error {
 	if !s.startsOnSQLite() {
 		s.forgetDamage(actions.PartDatastore)
-		return nil
+		return s.refuseCorrupt()
 	}
 	last := s.last()
 	glance := s.glanceAtDatastore(ctx)

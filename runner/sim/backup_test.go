@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
@@ -189,18 +188,6 @@ func TestRestore_TakesAClusterOfOneBackWhileItServes(t *testing.T) {
 	require.True(t, n.Recover(n.Entry("backup")))
 	settle(t, w)
 	assert.Equal(t, sim.BeforeBackups, n.LastKept())
-}
-
-func TestMember_ThatIsCorruptAndThenSilentDoesNotStopTheOthers(t *testing.T) {
-	w := threeMembers(t)
-	n := w.Nodes[2]
-	n.CorruptEtcd()
-	back := n.KeepOff(actionstest.LoseAll())
-	pass(t, w, 6*time.Minute)
-	require.NoError(t, w.Nodes[0].Server().Ready())
-	back()
-	settle(t, w)
-	assert.Equal(t, 1, n.Entered(k3sflow.SetEtcdAside))
 }
 
 func TestRecover_FormerPeersFindASurvivorThatHasMoved(t *testing.T) {

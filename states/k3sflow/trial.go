@@ -107,6 +107,7 @@ func (p passage) excuseIfFailed(t *actions.Trial) {
 func rejectsRelease(m *actions.Memory, p passage) {
 	if m.K3s.Rejected != m.K3s.Trying {
 		m.K3s.Rejected, m.K3s.Excuse = m.K3s.Trying, p.excuse(m.K3s, p.Step)
+		m.Cures = m.Cures.Made() // a backup that was of no use to that release may fit the old one
 	}
 }
 

@@ -1,0 +1,56 @@
+package sim_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/runner/sim"
+	"github.com/nodefsm/nodefsm/states/k3sflow"
+)
+
+func TestMember_ThatIsCorruptAndThenSilentDoesNotStopTheOthers(t *testing.T) {
+	w := threeMembers(t)
+	n := w.Nodes[2]
+	n.CorruptEtcd()
+	back := n.KeepOff(actionstest.LoseAll())
+	pass(t, w, 6*time.Minute)
+	require.NoError(t, w.Nodes[0].Server().Ready())
+	back()
+	settle(t, w)
+	assert.Equal(t, 1, n.Entered(k3sflow.SetEtcdAside))
+}
+
+func TestMember_ThatHasEndedItsAlarmNeverServesItsCorruptData(t *testing.T) {
+	w := threeMembers(t)
+	corrupt, whole := w.Nodes[0], w.Nodes[1]
+	corrupt.CorruptEtcd()
+	w.Await("the alarm to end", func() bool { return whole.Server().Ready() == nil })
+	require.Zero(t, corrupt.Entered(k3sflow.EndCure))
+	back := keepOff(w.Nodes[2])
+	corrupt.Cut(actionstest.LoseAll())
+
+	pass(t, w, 10*time.Minute)
+	assert.Nil(t, corrupt.Server())
+	assert.Contains(t, degraded(corrupt), "CORRUPT")
+	assert.Contains(t, degraded(whole), "Quorum lost")
+
+	back()
+	settle(t, w)
+	assert.Len(t, corrupt.Server().Cluster.Members, 3)
+}
+
+func TestRollBack_EndsATrialOnWhichTheOnlyMemberIsFoundCorrupt(t *testing.T) {
+	w := started(t, sim.Cluster(1))
+	n := w.Nodes[0]
+	n.SetK3sVersion(sim.NextK3s)
+	w.Reach(n, k3sflow.VerifyK3s)
+	pass(t, w, 8*time.Second)
+	n.CorruptEtcd()
+	w.Reach(n, k3sflow.RollBackK3s)
+	assert.Equal(t, 1, n.Entered(k3sflow.RewindEtcd), "no snapshot fits the new release, and one look shows that")
+	settle(t, w)
+}
