@@ -22,6 +22,8 @@ import (
 type membership struct {
 	// corrupt is the name of its member, if etcd has raised an alarm over that.
 	corrupt string
+	// blamed is the release that it was trying alone then. Nothing tells it that this was not the cause.
+	blamed string
 	// chosen says that an operator has asked it to become the cluster, and needless that
 	// the cluster had quorum then.
 	chosen, needless bool
@@ -49,6 +51,9 @@ func (n *Node) CorruptEtcd() {
 	if s := n.Server(); s != nil && s.RaiseCorrupt() {
 		n.world.Say(n.Name, "etcd raises the alarm CORRUPT")
 		n.ledger.corrupt = s.Cluster.Members[slices.IndexFunc(s.Cluster.Members, func(m k3s.Member) bool { return m.Node == n.Name })].Name
+		if n.aloneOnTrial(s.Cluster) {
+			n.ledger.blamed = s.Build
+		}
 	}
 }
 

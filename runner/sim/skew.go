@@ -125,6 +125,6 @@ func (n *Node) canHave(version string) bool {
 		return step == 0 || step == 1 || step > 1 && slices.Contains(n.ledger.reached, version)
 	}
 	return (step == 0 || step == 1) && !slices.ContainsFunc(w.Nodes, func(peer *Node) bool {
-		return w.holds(peer) == s.Cluster && apart(version, peer.ledger.started)
+		return w.holds(peer) == s.Cluster && (apart(version, peer.ledger.started) || peer.ledger.blamed == version)
 	})
 }
