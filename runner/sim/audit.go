@@ -127,6 +127,9 @@ func (n *Node) falseMarkers(disk machine.Files) (found []falseMarker) {
 		return nil
 	}
 	store := n.storeOnDisk(disk)
+	if n.ledger.member != "" && disk.Exists(clusterMarker) { // also while it mends its etcd, they are about the cluster's
+		store = nil
+	}
 	lacks := func(kind actions.Kind, name string) string {
 		if store != nil && store.Find(kind, name) == nil {
 			return fmt.Sprintf("the datastore has no %s %s", kind.Name(), name)

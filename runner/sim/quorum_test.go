@@ -409,3 +409,14 @@ func TestReset_NoPartOfItOutlivesItsRunner(t *testing.T) {
 	}
 	sweepSteps(t, s, "k3s renames its etcd away", "etcd forces a new cluster")
 }
+
+func TestMember_InBaseModeKeepsItsMarkersWhileItHasNoEtcd(t *testing.T) {
+	w := started(t, sim.Standalone(3))
+	w.CreateCluster(eve.Base)
+	settle(t, w)
+	n := w.Nodes[2]
+	n.CorruptEtcd()
+	w.Reach(n, k3sflow.EndCure)
+	n.Cut(actionstest.LoseAll())
+	settle(t, w)
+}
