@@ -116,12 +116,12 @@ func (s *Steps) nodesForAgent(ctx context.Context) ([]server, error) {
 // serversBehind names a server that has yet to take a release, or to keep it past its trial.
 func (v *vigil) serversBehind(nodes []server, staged actions.K3sVersion) (err error) {
 	for _, n := range nodes {
-		switch runs := n.Status.NodeInfo.KubeletVersion; {
+		runs := n.Status.NodeInfo.KubeletVersion
+		switch kept := v.stands(n.Name, runs); {
 		case n.Labels[serverLabel] == "":
 		case semver.Compare(string(runs), string(staged)) < 0:
-			delete(v.seen, n.Name)
 			err = fmt.Errorf("the server %s, which runs %.40s, to be updated first", n.Name, runs)
-		case !v.stands(n.Name, runs):
+		case !kept:
 			err = cmp.Or(err, fmt.Errorf("the server %s to keep %.40s for %v", n.Name, runs, releaseStands))
 		}
 	}

@@ -74,9 +74,6 @@ func (s *Steps) strayed(ctx context.Context, m k3sapi.Member) bool {
 	_, silence := k3sapi.Authority(ctx, s.Host, m.Address())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.strays == nil {
-		s.strays = map[string]time.Duration{}
-	}
 	if _, known := s.strays[m.Name]; !known || silence == nil {
 		s.strays[m.Name] = s.Clock.Uptime()
 	}

@@ -88,18 +88,19 @@ type Steps struct {
 	turns     turns
 	space     space
 	// toRotate says that the datastore was seen to lack the wanted token.
-	toRotate bool
-	losses   []string
-	lastLook actions.Readiness
-	contact  contact
-	strays   map[string]time.Duration // see strayed
+	toRotate  bool
+	losses    []string
+	lastLook  actions.Readiness
+	contact   contact
+	strays    map[string]time.Duration // see strayed
+	sightings map[string]sighting      // see stands
 	// setbacks counts the failures of slow work, see patiently.
 	setbacks int
 }
 
 // New returns the steps. It touches nothing.
 func New(c Config) *Steps {
-	s, standard := &Steps{Config: c}, actions.DefaultSettings()
+	s, standard := &Steps{Config: c, strays: map[string]time.Duration{}, sightings: map[string]sighting{}}, actions.DefaultSettings()
 	s.Source.Default = cmp.Or(c.Source.Default, actions.K3sVersion(standard.Versions.K3s))
 	s.Source.URL, s.Source.Fetcher.Host = cmp.Or(c.Source.URL, standard.URLs.K3s), c.Host
 	if c.Tokens == nil {

@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -22,10 +23,13 @@ const releaseStands = 4 * time.Minute
 // none to migrate and no k3s to try a release on, so it just takes the wanted one.
 func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.Node) error {
 	var oldest actions.K3sVersion
+	var servers []k3sapi.Node
 	for _, node := range nodes {
 		isSelf := slices.ContainsFunc(a.selves, func(self k3sapi.Node) bool { return self.Metadata.Name == node.Metadata.Name })
-		if v := node.Status.NodeInfo.KubeletVersion; node.IsServer() && !isSelf && v.Minor() != 0 && (oldest == "" || v.Minor() < oldest.Minor()) {
-			oldest = v
+		if v := node.Status.NodeInfo.KubeletVersion; node.IsServer() && !isSelf && v.Minor() != 0 {
+			if servers = append(servers, node); oldest == "" || v.Minor() < oldest.Minor() {
+				oldest = v
+			}
 		}
 	}
 	have, err := s.askInstalled(ctx)
@@ -34,7 +38,7 @@ func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.N
 		return err
 	}
 	if oldest.MayBecome(own) {
-		return a.checkJoiners(oldest != "" && own.Minor() > oldest.Minor(), nodes)
+		return cmp.Or(s.checkSettled(servers, own), a.checkJoiners(oldest != "" && own.Minor() > oldest.Minor(), nodes))
 	}
 	committed := s.Memory().Committed
 	if wish, err := s.releaseWish(); committed && err == nil && oldest.MayBecome(wish.from(own)) {
@@ -50,6 +54,16 @@ func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.N
 	return obstacle{s.Terms.fill(versionMisfit).Errorf("the versions of k3s do not fit: this node has %s and the cluster %.40s; %s", own, oldest, remedy)}
 }
 
+// checkSettled keeps a node that is ahead from joining beside a server that may yet roll back.
+func (s *Steps) checkSettled(servers []k3sapi.Node, own actions.K3sVersion) (err error) {
+	for _, n := range servers {
+		if runs := n.Status.NodeInfo.KubeletVersion; runs.Minor() < own.Minor() && !s.stands(n.Metadata.Name, runs) {
+			err = obstacle{fmt.Errorf("member %s must keep %.40s for %v, since this node is a minor version ahead", n.Metadata.Name, runs, releaseStands)}
+		}
+	}
+	return err
+}
+
 // checkJoiners keeps a node that is ahead from joining beside a member whose release no Node tells yet.
 func (a *admission) checkJoiners(ahead bool, nodes []k3sapi.Node) error {
 	for _, m := range a.members {
@@ -60,11 +74,6 @@ func (a *admission) checkJoiners(ahead bool, nodes []k3sapi.Node) error {
 		}
 	}
 	return nil
-}
-
-type sighting struct {
-	release actions.K3sVersion
-	since   time.Duration
 }
 
 // skew names a member that is two minor versions behind the staged release, or else one
@@ -92,10 +101,21 @@ func (v *vigil) skew(nodes []server) (behind, unsettled error) {
 	return nil, unsettled
 }
 
+// sighting is a Node's release, and the uptimes between which it has been seen to keep it.
+type sighting struct {
+	release      actions.K3sVersion
+	since, until time.Duration
+}
+
 // stands reports whether a Node has been seen to keep a release for [releaseStands].
-func (v *vigil) stands(node string, runs actions.K3sVersion) bool {
-	if v.seen[node].release != runs {
-		v.seen[node] = sighting{runs, v.Clock.Uptime()}
+// One that was out of sight for half as long may be on another trial of it.
+func (s *Steps) stands(node string, runs actions.K3sVersion) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, seen := s.Clock.Uptime(), s.sightings[node]
+	if seen.release != runs || now-seen.until > releaseStands/2 {
+		seen.since = now
 	}
-	return v.Clock.Uptime()-v.seen[node].since >= releaseStands
+	s.sightings[node] = sighting{runs, seen.since, now}
+	return now-seen.since >= releaseStands
 }

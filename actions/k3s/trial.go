@@ -38,7 +38,7 @@ func (s *Steps) fitness() actions.Fitness { return s.watching().fitness }
 // WatchTrial implements [actions.Referee].
 func (s *Steps) WatchTrial(ctx context.Context) error {
 	defer s.noteWatch(func(w *watch) { *w = watch{} })
-	v := &vigil{Steps: s, seen: map[string]sighting{}}
+	v := &vigil{Steps: s}
 	v.restart()
 	for ctx.Err() == nil {
 		wake, before := s.Changes.Next(), s.watching()
@@ -76,8 +76,6 @@ type vigil struct {
 	runtimeAt time.Duration
 	epoch     time.Time
 	oldCause  string
-	// seen has each other member's release, by its name.
-	seen map[string]sighting
 }
 
 func (v *vigil) restart() {

@@ -157,6 +157,26 @@ func TestRelease_WaitsForAMemberThatWouldBeTwoMinorsBehind(t *testing.T) {
 	assert.Empty(t, ahead.Report().Problems)
 }
 
+func TestJoin_OfANodeThatIsAheadWaitsOutTheTrialThatBringsTheClusterNear(t *testing.T) {
+	w := started(t, sim.Standalone(2))
+	founder, joiner := w.Nodes[0], w.Nodes[1]
+	update(t, w, joiner, sim.NextK3s)
+	update(t, w, joiner, minorAfterNext)
+	w.CreateCluster(eve.Replicated)
+	w.Reach(founder, "rewire")
+
+	const relapsing = "v1.35.7+k3s1"
+	w.Fleet.Defects[relapsing] = k3s.Relapses
+	require.NoError(t, founder.SetK3sVersion(relapsing))
+	w.Reach(founder, "reject-update")
+	require.NoError(t, w.Err())
+	assert.Zero(t, joiner.Entered("drop-identity"))
+
+	require.NoError(t, founder.SetK3sVersion(sim.NextK3s))
+	w.Reach(joiner, "rewire")
+	settle(t, w)
+}
+
 func TestRelease_IsNoUnusableInputWhileOtherMembersAreSeenToKeepTheirs(t *testing.T) {
 	w := started(t, sim.Cluster(3))
 	n := w.Nodes[0]
