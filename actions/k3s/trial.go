@@ -204,6 +204,8 @@ func (v *vigil) mishap(ctx context.Context) string {
 		return "etcd took no writes"
 	case now-v.runtimeAt > runtimeGap:
 		return "containerd was down"
+	case cause.text == wrongToken && v.Memory().Stage.Clustered():
+		return "this member lacked the cluster's token"
 	case cause.text != v.oldCause && cause.circumstantial():
 		return "k3s met a fault of the host or the cluster"
 	}

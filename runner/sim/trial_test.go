@@ -97,6 +97,26 @@ func TestTrial_ThatSomethingElseSpoilsIsMadeAgainOnceThatHasGone(t *testing.T) {
 	}
 }
 
+func TestTrial_OnAMemberThatLacksTheNewTokenIsMadeAgainOnceItHasThat(t *testing.T) {
+	for _, c := range changes() {
+		t.Run(c.name, func(t *testing.T) {
+			w, n := mishap{nodes: 3}.world(t)
+			n.TokenEncrypted = true
+			w.ChangeToken()
+			w.Await("the rotation", func() bool { return k3s.StoredPassword(w.Etcd().Store) == n.Wish.Token })
+			pass(t, w, 5*time.Second)
+			require.NoError(t, c.ask(n))
+			n.KillK3s()
+			w.Await("a roll-back", func() bool { return n.Entered("roll-back-k3s")+n.Entered("revert-override") > 0 })
+			n.TokenEncrypted = false
+			n.Follow()
+			pass(t, w, 30*time.Minute)
+			settle(t, w)
+			assert.True(t, c.inUse(n))
+		})
+	}
+}
+
 func TestTrial_StartsOnlyOnAHealthyNode(t *testing.T) {
 	const stopFlag = "/var/lib/k3s-stop"
 	for words, m := range map[string]mishap{
