@@ -104,3 +104,14 @@ func TestLeave_TopicsThatReturnForASecondBeginTheWaitAnew(t *testing.T) {
 	pass(t, w, 14*time.Second)
 	assert.Zero(t, n.Entered("restore"))
 }
+
+func TestLeave_ANodeThatHasJustBeenAdoptedRemembersWhereItSawTheTopics(t *testing.T) {
+	w := started(t, sim.Origin{Nodes: 1, Stage: sim.Clustered, Later: true})
+	n := w.Nodes[0]
+	n.Disown(sim.GoDaemon)
+	n.PowerOn()
+	w.Reach(n, "running")
+	n.VanishFor(time.Minute, eve.ClusterTopics, eve.NodeInfo)
+	settle(t, w)
+	assert.Zero(t, n.Entered("record-leave"))
+}

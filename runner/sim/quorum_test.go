@@ -420,3 +420,13 @@ func TestMember_InBaseModeKeepsItsMarkersWhileItHasNoEtcd(t *testing.T) {
 	n.Cut(actionstest.LoseAll())
 	settle(t, w)
 }
+
+func TestMember_ThatAloneVotesOutlastsTheDeletionOfItsNode(t *testing.T) {
+	w := started(t, sim.Standalone(2))
+	founder := w.Nodes[0]
+	w.CreateCluster(eve.Replicated)
+	w.Await("a learner", func() bool { return len(w.Fleet.Clusters) > 0 && len(w.Etcd().Members) == 2 })
+	require.NoError(t, apiOf(founder).Delete(kube.Ref(kube.Node, founder.Name)))
+	settle(t, w)
+	assert.Zero(t, founder.Entered(k3sflow.ConfirmDamage))
+}

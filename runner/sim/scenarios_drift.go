@@ -85,9 +85,9 @@ func tieAndRename(w *World) {
 	api.Create(kube.Ref(kube.Deployment, "default/pinned"), actions.Ref{}, kube.At(n.Name, "spec", "template", "spec", "nodeSelector", "kubernetes.io/hostname"))
 	machine.Must(api.Patch(kube.Ref(kube.Node, n.Name), kube.At("north", "metadata", "labels", "site")))
 	w.Pass(time.Minute)
-	n.Shutdown()
 	earlier := n.Name
-	n.Name = "renamed-" + earlier
+	machine.Must(n.TakeName("renamed-" + earlier))
+	n.Shutdown()
 	for _, c := range w.Fleet.Clusters {
 		if i := slices.IndexFunc(c.Members, func(m k3s.Member) bool { return m.Node == earlier }); i >= 0 {
 			c.Members[i].Node = n.Name // the model's own note of whose it is

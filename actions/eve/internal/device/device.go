@@ -31,8 +31,9 @@ type Device struct {
 	aside    *aside.Place
 	identity Identity
 	shipped  atomic.Pointer[Shipped]
-	sampled  sync.Map // see looksCopied
-	foreign  bool     // see FacesForeignCluster
+	sampled  sync.Map    // see looksCopied
+	sawApril atomic.Bool // since that edition's topic can vanish for a while
+	foreign  bool        // see FacesForeignCluster
 }
 
 // Identity is who the node is. It is fixed for one boot.

@@ -49,7 +49,10 @@ func (d *Device) Since(edition Edition) bool {
 func (d *Device) showsSignOf(e Edition) bool {
 	switch e {
 	case April:
-		return files.Present(d.FS, pillar.LaterNodeInfoTopic) || kubeVirtOfApril.MatchString(d.Text(expectedVersions))
+		if files.Present(d.FS, pillar.LaterNodeInfoTopic) {
+			d.sawApril.Store(true)
+		}
+		return d.sawApril.Load() || kubeVirtOfApril.MatchString(d.Text(expectedVersions))
 	case June:
 		return files.Present(d.FS, pillar.ProxyProgram)
 	case July:

@@ -134,6 +134,12 @@ func (d *Device) next() func() error {
 // Founds reports whether the device is a cluster's bootstrap node.
 func (d *Device) Founds(c *Cluster) bool { return c.Founder == d.ClusterAddress.Addr() }
 
+// TakeName is the controller's renaming of the device. In the older layout pillar's note of it outlasts a reboot.
+func (d *Device) TakeName(name string) error {
+	d.Name = name
+	return d.publishName()
+}
+
 func (d *Device) publishName() error {
 	err := d.publish(d.zedagentTopic("EdgeNodeInfo"), d.infoTopic())
 	d.boot.named = err == nil

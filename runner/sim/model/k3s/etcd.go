@@ -332,9 +332,9 @@ func (c *Cluster) dismiss(node *kube.Object) {
 	}
 }
 
-// remove takes a node's member out, unless it is the only one.
+// remove takes a node's member out, unless no other votes (etcd's IsReadyToRemoveVotingMember).
 func (c *Cluster) remove(node string) {
-	if len(c.Members) == 1 {
+	if !slices.ContainsFunc(c.Members, func(m Member) bool { return m.Node != node && !m.Learner }) {
 		return
 	}
 	c.Members = slices.DeleteFunc(c.Members, func(m Member) bool { return m.Node == node })
