@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -121,4 +122,17 @@ func TestLinux_APlantedDropOfObjectsIsCaught(t *testing.T) {
 	w.ConfigureCluster()
 	w.Pass(10 * time.Minute)
 	assert.ErrorContains(t, w.Err(), "I2: node2 gives up its datastore")
+}
+
+func TestLinux_AHostThatHasLeftKeepsItsPodsThroughAFailingDisk(t *testing.T) {
+	w := started(t, sim.Hosts(4, sim.Clustered))
+	scenario(t, "linux-leave").Play(w)
+	pass(t, w, 40*time.Second)
+	n := w.Nodes[2]
+	n.FailDisks(syscall.EIO)
+	apiOf(n).Create(kube.Ref(kube.ConfigMap, "default/never-stored"), actions.Ref{}, nil)
+	n.KillK3s()
+	n.FailDisks(nil)
+	settle(t, w)
+	assert.Empty(t, n.Server().DeafPods())
 }

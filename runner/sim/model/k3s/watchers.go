@@ -28,7 +28,8 @@ func (s *Server) noteServed() {
 // resumeWatches is what the pods that have outlived the last server do. The API
 // server accepts a watch from a future revision, and sends it nothing.
 func (s *Server) resumeWatches() {
-	if last := s.fleet.served[s.Name]; last.boot != s.ID || last.revision <= s.Datastore.Number() {
+	last := s.fleet.served[s.Name]
+	if s.fleet.served[s.Name] = (served{s.ID, s.Datastore.Number()}); last.boot != s.ID || last.revision <= s.Datastore.Number() {
 		return
 	}
 	for _, pod := range s.Datastore.Of(kube.Pod) {
