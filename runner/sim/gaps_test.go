@@ -115,3 +115,21 @@ func TestLeave_ANodeThatHasJustBeenAdoptedRemembersWhereItSawTheTopics(t *testin
 	settle(t, w)
 	assert.Zero(t, n.Entered("record-leave"))
 }
+
+func TestLeave_AClusterThatAFailingDiskKeepsPillarFromPublishingIsNotLeft(t *testing.T) {
+	for _, fault := range []error{syscall.EIO, syscall.EROFS} {
+		t.Run(fault.Error(), func(t *testing.T) {
+			w := world(t, sim.Standalone(2))
+			scenario(t, "adopt").Prepare(w)
+			w.PowerOn()
+			n := w.Nodes[1]
+			w.Reach(n, "accept-wish")
+			pass(t, w, 200*time.Millisecond)
+			n.FailDisks(fault)
+			pass(t, w, 3*time.Minute)
+			n.FailDisks(nil)
+			settle(t, w)
+			assert.Zero(t, n.Entered("record-leave"))
+		})
+	}
+}

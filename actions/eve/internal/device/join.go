@@ -3,6 +3,7 @@ package device
 import (
 	"encoding/json"
 	"errors"
+	"syscall"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/eve/internal/pillar"
@@ -31,20 +32,27 @@ func (d *Device) wish(saved pillar.Join) (pillar.Join, error) {
 		saved.Later = d.Has(ClusterMode) && (d.Since(April) || d.Number(AppliedVersion) >= laterGeneration)
 	}
 	join, err := pillar.ReadJoin(d.FS, saved.Later)
-	if err == nil && join.ID == "" && d.Memory().Committed && d.configCannotReturn() {
-		return join, input.Pending("room in /persist (no space left), without which pillar cannot publish a cluster")
+	if err == nil && join.ID == "" && d.Memory().Committed {
+		if lacking := d.configHeldBack(); lacking != "" {
+			return join, input.Pending(lacking + ", without which pillar cannot publish a cluster")
+		}
 	}
 	return join, err
 }
 
-// configCannotReturn reports whether "no cluster" rests on a missing file that
-// pillar would have no room to write.
-func (d *Device) configCannotReturn() bool {
+// configHeldBack says what pillar lacks if "no cluster" rests on a missing file that it could not write.
+func (d *Device) configHeldBack() string {
 	if d.Copied || files.Present(d.FS, actions.ClusterConfigTopic) || files.Present(d.FS, actions.LaterClusterConfigTopic) {
-		return false
+		return ""
 	}
-	space, err := d.FS.Space("/persist")
-	return err == nil && space.Free < topicRoom
+	_, unread := files.Read(d.FS, pillar.NodeInfoTopic, topicRoom)
+	switch space, err := d.FS.Space("/persist"); {
+	case space.ReadOnly, errors.Is(unread, syscall.EIO):
+		return "the disk of /persist to work again"
+	case err == nil && space.Free < topicRoom:
+		return "room in /persist (no space left)"
+	}
+	return ""
 }
 
 // SavedJoin returns the join parameters that are kept for when pillar's are gone.
