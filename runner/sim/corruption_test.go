@@ -46,7 +46,7 @@ func TestMember_ThatHasEndedItsAlarmNeverServesItsCorruptData(t *testing.T) {
 func TestRollBack_EndsATrialOnWhichTheOnlyMemberIsFoundCorrupt(t *testing.T) {
 	w := started(t, sim.Cluster(1))
 	n := w.Nodes[0]
-	n.SetK3sVersion(sim.NextK3s)
+	require.NoError(t, n.SetK3sVersion(sim.NextK3s))
 	w.Reach(n, k3sflow.VerifyK3s)
 	pass(t, w, 8*time.Second)
 	n.CorruptEtcd()
