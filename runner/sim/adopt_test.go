@@ -221,6 +221,14 @@ func TestAdopt_CutWhileFinishingARestore(t *testing.T) {
 		"create /var/lib/rancher/k3s/server/token", "/files/var/lib/rancher")
 }
 
+func TestAdopt_AGapBeforeTheClustersIDIsKnownCostsNoNodeOnItsWayToBaseMode(t *testing.T) {
+	requireClean(t, simulator().Report(sim.Run{Scenario: adopting("base mode, half removed"), Faults: []sim.Fault{{Kind: sim.Gap, At: 2}}}))
+}
+
+func TestAdopt_TheSnapshotReachesTheVaultOnceThereIsRoom(t *testing.T) {
+	requireClean(t, simulator().Report(sim.Run{Scenario: adopting("restore cut in the copy"), Faults: []sim.Fault{{Kind: sim.Full, At: 6}}}))
+}
+
 func TestAdopt_NodePasswordCannotBeSavedAtFirst(t *testing.T) {
 	sweepSteps(t, adopting("standalone, older snapshot"), "k3s-passwd-secret-stale", "k3s-node-password")
 }

@@ -159,6 +159,7 @@ func (n *Node) nodeShortfall(api *k3s.Datastore) string {
 		unless(n.Listener("/run/cni/dhcp.sock") != nil, "runs no DHCP daemon"),
 		unless(multusLink == nil && cniPlugin == nil, "lacks a CNI program"),
 		unless(n.Exists(initializedMarker) && !n.Exists(leavingMarker), "lacks the markers of a node at rest"),
+		unless(!n.Exists(OlderSnapshotDir), "has its snapshot outside the vault"),
 		unless(len(n.Server().DeafPods()) == 0, "has pods whose watches no longer see changes"),
 		unless(eve.ComponentReady(api.Store, "multus"), "has no working Multus"),
 	)

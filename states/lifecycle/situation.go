@@ -79,10 +79,11 @@ func (s Situation) wish() k3sflow.Wish {
 
 // mayBeOurs reports whether a node that was adopted, and has never been told its
 // cluster's ID, can carry on in the wanted one. Once it has seen a withdrawal that
-// takes its own token, or a standalone node that has lost nothing yet.
+// takes its own token, or a standalone node that has lost nothing that this cluster needs.
 func (s Situation) mayBeOurs() bool {
 	d := s.Disk
-	return s.Memory.Stage != actions.StageLeaving || d.Etcd && s.Wish.SameToken || !d.Etcd && !d.Base && d.Longhorn
+	whole := !d.Base && d.Longhorn || s.Wish.Cluster.Type == actions.BaseCluster
+	return s.Memory.Stage != actions.StageLeaving || d.Etcd && s.Wish.SameToken || !d.Etcd && whole
 }
 
 // cluster is the one that was accepted, else the one that is wanted.
