@@ -24,6 +24,8 @@ type releases struct {
 	started, proven string
 	// reached are all that were ever at rest.
 	reached []string
+	// finishing says that the node was last seen to end a trial that a release has passed.
+	finishing bool
 }
 
 // minor returns 34 for v1.34.2+k3s1 and for v1.34, and 0 for no version.
@@ -39,17 +41,19 @@ func apart(a, b string) bool {
 // InheritRelease says that another program has put the installed release there.
 func (n *Node) InheritRelease() { n.ledger.proven = "" }
 
-// noteRelease keeps track of the release that the node has come to rest on. One that has passed its
-// trial counts, since k3s may be down by the time that the node is running.
+// noteRelease keeps track of the release that the node has come to rest on. One whose trial has
+// ended well counts, though k3s may be down by then.
 func (n *Node) noteRelease() {
 	l := &n.ledger
+	passed := l.finishing
+	l.finishing = n.state == k3sflow.FinishUpdate
 	switch s := n.Server(); {
 	case n.platform.installed == "" || !n.Durable(varLib):
 	case !n.Exists(n.platform.installed) || n.Exists(leavingMarker):
 		l.proven = ""
-	case (n.state == k3sflow.Running || n.state == k3sflow.FinishUpdate) && s != nil && s.Ready() == nil:
-		if l.proven = s.Build; !slices.Contains(l.reached, s.Build) {
-			l.reached = append(slices.Clip(l.reached), s.Build)
+	case n.state == k3sflow.Running && (passed || s != nil && s.Ready() == nil):
+		if l.proven = l.started; !slices.Contains(l.reached, l.started) {
+			l.reached = append(slices.Clip(l.reached), l.started)
 		}
 	}
 }

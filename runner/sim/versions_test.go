@@ -69,6 +69,25 @@ func TestRelease_ThatHasPassedItsTrialIsAStepToTheNextThoughK3sIsDown(t *testing
 	assert.Equal(t, minorAfterNext, n.Server().Build)
 }
 
+func TestRelease_WhosePassCouldNotBeStoredIsStillOnTrial(t *testing.T) {
+	w := started(t, sim.Standalone(1))
+	n := w.Nodes[0]
+	require.NoError(t, n.SetK3sVersion(sim.NextK3s))
+	w.Reach(n, "verify-k3s")
+	pass(t, w, 16*time.Second)
+	n.SetFree(0)
+	w.Fleet.Defects[sim.NextK3s] = k3s.Crashes
+	w.Reach(n, "finish-update")
+	n.CrashRunner()
+	n.KillK3s()
+	w.Reach(n, "roll-back-k3s")
+	n.SetFree(1 << 40)
+	delete(w.Fleet.Defects, sim.NextK3s)
+	pass(t, w, 30*time.Minute)
+	settle(t, w)
+	assert.Equal(t, sim.NextK3s, n.Server().Build, "the disk was at fault, so it is tried again")
+}
+
 func TestRelease_ThatAnEarlierRunnerHasStagedIsRefusedToo(t *testing.T) {
 	const staged = "/var/lib/k3s/staged/" + minorAfterNext + "/k3s"
 	w := world(t, sim.Standalone(1))
