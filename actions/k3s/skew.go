@@ -26,10 +26,13 @@ func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.N
 	var servers []k3sapi.Node
 	for _, node := range nodes {
 		isSelf := slices.ContainsFunc(a.selves, func(self k3sapi.Node) bool { return self.Metadata.Name == node.Metadata.Name })
-		if v := node.Status.NodeInfo.KubeletVersion; node.IsServer() && !isSelf && v.Minor() != 0 {
-			if servers = append(servers, node); oldest == "" || v.Minor() < oldest.Minor() {
-				oldest = v
-			}
+		v := node.Status.NodeInfo.KubeletVersion
+		if !node.IsServer() || isSelf || v.Minor() == 0 {
+			continue
+		}
+		servers = append(servers, node)
+		if oldest == "" || v.Minor() < oldest.Minor() {
+			oldest = v
 		}
 	}
 	have, err := s.askInstalled(ctx)

@@ -28,8 +28,9 @@ func (s *Server) noteServed() {
 // resumeWatches is what the pods that have outlived the last server do. The API
 // server accepts a watch from a future revision, and sends it nothing.
 func (s *Server) resumeWatches() {
-	last := s.fleet.served[s.Name]
-	if s.fleet.served[s.Name] = (served{s.ID, s.Datastore.Number()}); last.boot != s.ID || last.revision <= s.Datastore.Number() {
+	last, now := s.fleet.served[s.Name], served{s.ID, s.Datastore.Number()}
+	s.fleet.served[s.Name] = now // in case this run ends on a broken datastore, and notes nothing
+	if last.boot != now.boot || last.revision <= now.revision {
 		return
 	}
 	for _, pod := range s.Datastore.Of(kube.Pod) {
