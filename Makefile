@@ -8,11 +8,15 @@ TAGS := lab,soak,browser,mutants
 E2E := ./cmd/nodelab/internal/e2e
 OVERLAYS = EVE_ROOTFS=$(abspath $(EVE_ROOTFS)) EVE_AUGUST_ROOTFS=$(abspath $(EVE_AUGUST_ROOTFS))
 
-.PHONY: build dist bench test cover mutants race race-library fuzz test-browser lint docs docs-check lab-deps up down e2e conformance vm soak
+.PHONY: build portable dist bench test cover mutants race race-library fuzz test-browser lint docs docs-check lab-deps up down e2e conformance vm soak
 
 # Every binary, into bin/.
 build:
 	$(GO) build -ldflags '-s -w' -o bin/ ./cmd/...
+
+# Fails unless the programs that need no Linux also build for macOS and Windows.
+portable:
+	for os in darwin windows; do GOOS=$$os $(GO) build ./cmd/nodelab ./cmd/fsmdump ./cmd/mkignition ./cmd/nodemaint || exit; done
 
 # Release archives and their checksums, into dist/.
 dist:
@@ -90,10 +94,9 @@ vm: lab-deps build
 	$(GO) mod download
 	GO=$(GO) .ci/vm "$$COMMAND"
 
-# The long form of every test, the simulator's included, which must also build for other systems.
+# The long form of every test, the simulator's included.
 # Its exhaustive sweeps take many hours, so there is no time limit.
 soak: lab-deps build
-	for os in darwin windows; do GOOS=$$os $(GO) build -o /dev/null ./cmd/nodelab || exit; done
 	$(OVERLAYS) $(GO) test -tags lab,soak -count 1 -timeout 0 -p 1 $(ARGS) ./...
 
 # Measures noderunner against a floor. For example: make bench RUNS=9 ARGS='-update docs/performance.md'
