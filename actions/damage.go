@@ -46,7 +46,7 @@ type Cure struct {
 	For Damage `json:"for"`
 	// Time is when it ended, and zero until then.
 	Time time.Time `json:"time,omitzero"`
-	// InVain says that it was found to be of no use, and has changed nothing. It is
+	// InVain says that it was found to be of no use, and has changed no data. It is
 	// remembered only while that damage lasts.
 	InVain bool `json:"inVain,omitempty"`
 	// Settled says that the node has been well since, so that this use counts against no budget.

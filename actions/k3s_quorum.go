@@ -23,7 +23,7 @@ type MemberHealer interface {
 	// remove that member, which joins again if it returns, and ends the alarm.
 	ExpelMember(context.Context) error
 	// SetEtcdAside is called with k3s stopped. It sets the member's etcd aside, so that the next
-	// start joins the others. It fails, and changes nothing, unless they have quorum without it.
+	// start joins the others. It fails, and changes no data, unless they have quorum without it.
 	SetEtcdAside(context.Context) error
 	// KeepEtcd is called with k3s stopped, before a reset. It sets a copy of the member's etcd
 	// aside, and stores a new [Memory.Reset] if a person has asked for this.
@@ -33,7 +33,7 @@ type MemberHealer interface {
 	ResetEtcd(context.Context) error
 	// RewindEtcd is called with k3s stopped. It sets the member's etcd aside, and makes it the whole
 	// cluster on a snapshot: the one that a person has chosen, or else the newest that checks out.
-	// With none it changes nothing, notes that in [Cure.InVain], and fails.
+	// With none it changes no data, notes that in [Cure.InVain], and fails.
 	RewindEtcd(context.Context) error
 }
 

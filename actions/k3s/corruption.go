@@ -15,6 +15,7 @@ import (
 // asked for while k3s is stopped, and has to end before the others can take this member back.
 const corruptMark = etcdMember + "/corrupt"
 
+// corruption is known again by its words, in a cure that was stored.
 func corruption() actions.Damage {
 	return actions.Damage{Part: actions.PartEtcd, Path: etcdBackend, Why: "etcd has raised the alarm CORRUPT for this member"}
 }
@@ -25,6 +26,18 @@ func (s *Steps) markCorrupt() error {
 		return err
 	}
 	return files.Write(s.FS, corruptMark, []byte(corruption().Why+"\n"), 0o600)
+}
+
+// keepVerdict is for a member that is alone. If its own etcd has called it corrupt, it stores
+// both findings, which must outlast a cure in vain: that etcd will not answer again.
+func (s *Steps) keepVerdict(damage actions.Damage) error {
+	if damage != corruption() {
+		return nil
+	}
+	if err := s.Amend(withoutMembers); err != nil {
+		return err
+	}
+	return s.markCorrupt()
 }
 
 // refuseCorrupt returns the damage if the data is so marked.

@@ -109,13 +109,16 @@ func (s *Steps) standAlone() error {
 	if err := s.sync(); err != nil {
 		return err
 	}
-	return s.Amend(func(m actions.Memory) actions.Memory {
-		m.Roll, m.QuorumLost = knownPeers(m), time.Time{}
-		for i := range m.Roll {
-			m.Roll[i].Former = true
-		}
-		return m
-	})
+	return s.Amend(withoutMembers)
+}
+
+// withoutMembers notes that no peer is a member any more.
+func withoutMembers(m actions.Memory) actions.Memory {
+	m.Roll, m.QuorumLost = knownPeers(m), time.Time{}
+	for i := range m.Roll {
+		m.Roll[i].Former = true
+	}
+	return m
 }
 
 // runReset runs k3s once, with no server to join, which it would refuse. If it refuses

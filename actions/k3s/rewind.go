@@ -19,10 +19,8 @@ func (s *Steps) RewindEtcd(ctx context.Context) error {
 	asked := damage.Part == actions.PartPresent
 	return s.giveUpIfUseless(s.exclusively(ctx, func() error {
 		r, err := s.decide(func() (actions.Replacement, error) {
-			if damage == corruption() { // which must outlast a cure in vain
-				if err := s.markCorrupt(); err != nil {
-					return actions.Replacement{}, err
-				}
+			if err := s.keepVerdict(damage); err != nil {
+				return actions.Replacement{}, err
 			}
 			backup, err := s.chooseSnapshot(ctx, asked)
 			return actions.Replacement{Backup: backup.Name, LostSince: backup.Time}, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/runner/sim"
+	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
 	"github.com/nodefsm/nodefsm/states/k3sflow"
 )
 
@@ -52,5 +53,20 @@ func TestRollBack_EndsATrialOnWhichTheOnlyMemberIsFoundCorrupt(t *testing.T) {
 	n.CorruptEtcd()
 	w.Reach(n, k3sflow.RollBackK3s)
 	assert.Equal(t, 1, n.Entered(k3sflow.RewindEtcd), "no snapshot fits the new release, and one look shows that")
+	settle(t, w)
+}
+
+func TestMember_ThatIsFoundCorruptAsItsLastPeerGoesRemembersThatItIsAlone(t *testing.T) {
+	w := started(t, sim.Cluster(2))
+	n, peer := w.Nodes[0], w.Nodes[1]
+	require.NoError(t, n.SetK3sVersion(sim.NextK3s))
+	w.Reach(n, k3sflow.VerifyK3s)
+	pass(t, w, 8*time.Second)
+	require.NoError(t, apiOf(n).Delete(kube.Ref(kube.Node, peer.Name)))
+	n.CrashRunner() // so that it does not see the peer go
+	w.Await("the peer's removal", func() bool { return len(w.Etcd().Members) == 1 })
+	peer.Retire(actionstest.LoseAll())
+	n.CorruptEtcd()
+	w.Reach(n, k3sflow.RollBackK3s)
 	settle(t, w)
 }
