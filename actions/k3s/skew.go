@@ -9,11 +9,15 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
 // releaseStands outlasts the trial of a release that does not work. A node that
 // went by another's trial would be left too far ahead of it, or with nothing to go back to.
 const releaseStands = 4 * time.Minute
+
+// releaseStandsUnready outlasts a trial that runs out of time. It has an end, since the Node may be gone for good.
+const releaseStandsUnready = 20*time.Minute + releaseStands
 
 // checkRelease fails unless this node's k3s is of the minor version that the
 // cluster's oldest server has, or of the next, as in a rolling update. An older
@@ -60,8 +64,9 @@ func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.N
 // checkSettled keeps a node that is ahead from joining beside a server that may yet roll back.
 func (s *Steps) checkSettled(servers []k3sapi.Node, own actions.K3sVersion) (err error) {
 	for _, n := range servers {
-		if runs := n.Status.NodeInfo.KubeletVersion; runs.Minor() < own.Minor() && !s.stands(n.Metadata.Name, runs) {
-			err = obstacle{fmt.Errorf("member %s must keep %.40s for %v, since this node is a minor version ahead", n.Metadata.Name, runs, releaseStands)}
+		runs := n.Status.NodeInfo.KubeletVersion
+		if patience, kept := s.stands(n.Metadata.Name, runs, n.Status.Conditions); runs.Minor() < own.Minor() && !kept {
+			err = obstacle{fmt.Errorf("member %s must keep %.40s for %v, since this node is a minor version ahead", n.Metadata.Name, runs, patience)}
 		}
 	}
 	return err
@@ -97,28 +102,32 @@ func (v *vigil) skew(nodes []server) (behind, unsettled error) {
 		if !runs.MayServeBeside(staged) {
 			return v.Terms.fill(releaseRefused).Errorf("Node %s, which runs %s, to be updated to a release of %s", n.Name, runs, runs.Series(1)), nil
 		}
-		if !v.stands(n.Name, runs) {
-			unsettled = fmt.Errorf("member %s to keep %s for %v", n.Name, runs, releaseStands)
+		if patience, kept := v.stands(n.Name, runs, n.Status.Conditions); !kept {
+			unsettled = fmt.Errorf("member %s to keep %s for %v", n.Name, runs, patience)
 		}
 	}
 	return nil, unsettled
 }
 
-// sighting is a Node's release, and the uptimes between which it has been seen to keep it.
+// sighting is how a Node was last seen, and the uptimes between which it has been so.
 type sighting struct {
 	release      actions.K3sVersion
+	ready        bool
 	since, until time.Duration
 }
 
-// stands reports whether a Node has been seen to keep a release for [releaseStands].
-// One that was out of sight for half as long may be on another trial of it.
-func (s *Steps) stands(node string, runs actions.K3sVersion) bool {
+// stands returns for how long a Node must be seen to keep a release, and whether it has been.
+// One that was out of sight for a while may be on another trial of it.
+func (s *Steps) stands(node string, runs actions.K3sVersion, conditions kube.Conditions) (patience time.Duration, kept bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now, seen := s.Clock.Uptime(), s.sightings[node]
-	if seen.release != runs || now-seen.until > releaseStands/2 {
+	now, seen, ready := s.Clock.Uptime(), s.sightings[node], conditions.Hold("Ready")
+	if seen.release != runs || seen.ready != ready || now-seen.until > releaseStands/2 {
 		seen.since = now
 	}
-	s.sightings[node] = sighting{runs, seen.since, now}
-	return now-seen.since >= releaseStands
+	s.sightings[node] = sighting{runs, ready, seen.since, now}
+	if patience = releaseStands; !ready {
+		patience = releaseStandsUnready
+	}
+	return patience, now-seen.since >= patience
 }

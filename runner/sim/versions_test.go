@@ -177,22 +177,42 @@ func TestRelease_WaitsForAMemberThatWouldBeTwoMinorsBehind(t *testing.T) {
 }
 
 func TestJoin_OfANodeThatIsAheadWaitsOutTheTrialThatBringsTheClusterNear(t *testing.T) {
-	w := started(t, sim.Standalone(2))
-	founder, joiner := w.Nodes[0], w.Nodes[1]
+	for name, defect := range map[string]k3s.Defect{"that fails soon": k3s.Relapses, "that runs out of time": k3s.Unready} {
+		t.Run(name, func(t *testing.T) {
+			w := started(t, sim.Standalone(2))
+			founder, joiner := w.Nodes[0], w.Nodes[1]
+			update(t, w, joiner, sim.NextK3s)
+			update(t, w, joiner, minorAfterNext)
+			w.CreateCluster(eve.Replicated)
+			w.Reach(founder, "rewire")
+
+			const defective = "v1.35.7+k3s1"
+			w.Fleet.Defects[defective] = defect
+			require.NoError(t, founder.SetK3sVersion(defective))
+			w.Reach(founder, "reject-update")
+			require.NoError(t, w.Err())
+			assert.Zero(t, joiner.Entered("drop-identity"))
+
+			require.NoError(t, founder.SetK3sVersion(sim.NextK3s))
+			w.Reach(joiner, "rewire")
+			settle(t, w)
+		})
+	}
+}
+
+func TestJoin_OfANodeThatIsAheadOutwaitsAMemberThatIsAway(t *testing.T) {
+	w := threeMembers(t)
+	joiner := w.AddNode()
+	joiner.PowerOn()
+	w.Reach(joiner, "running")
 	update(t, w, joiner, sim.NextK3s)
-	update(t, w, joiner, minorAfterNext)
-	w.CreateCluster(eve.Replicated)
-	w.Reach(founder, "rewire")
-
-	const relapsing = "v1.35.7+k3s1"
-	w.Fleet.Defects[relapsing] = k3s.Relapses
-	require.NoError(t, founder.SetK3sVersion(relapsing))
-	w.Reach(founder, "reject-update")
-	require.NoError(t, w.Err())
+	back := keepOff(w.Nodes[2])
+	pass(t, w, 2*time.Minute)
+	joiner.Want(w.Nodes[0].Wish)
+	pass(t, w, 15*time.Minute)
 	assert.Zero(t, joiner.Entered("drop-identity"))
-
-	require.NoError(t, founder.SetK3sVersion(sim.NextK3s))
-	w.Reach(joiner, "rewire")
+	w.Reach(joiner, "drop-identity")
+	back()
 	settle(t, w)
 }
 

@@ -117,7 +117,7 @@ func (d *Datastore) monitor(node *kube.Object, leader *Server) {
 	}
 	if s := d.kubelet(node.Name); s != nil && leader.Reaches(s.Machine) {
 		delete(d.silent, node.Name)
-		ready := s.runtimeReady()
+		ready := s.nodeReady()
 		d.blocked = !ready || !s.reviveContainers() || d.blocked
 		if ready != node.Condition("Ready") || s.Cluster != nil && !node.Condition("EtcdIsVoter") {
 			_ = d.Patch(node.Ref, s.nodeConditions(ready))

@@ -44,6 +44,8 @@ const (
 	Corrupts
 	// Relapses serves for ten seconds at every start, and then exits.
 	Relapses
+	// Unready serves, and its Node never becomes Ready.
+	Unready
 )
 
 // Observer hears what k3s is about to do. An invariant checker is one.

@@ -126,7 +126,7 @@ func (s *Server) startKubelet() error {
 	}
 	s.Datastore.kick()
 	if s.Datastore.Get(ref).Condition("Ready") { // a kubelet reports at its start, though nothing has changed
-		_ = s.Datastore.Patch(ref, s.nodeConditions(true))
+		_ = s.Datastore.Patch(ref, s.nodeConditions(s.nodeReady()))
 	}
 	return s.Datastore.Patch(ref, kube.Doc{"metadata": metadata, "status": kube.Doc{
 		"addresses": []any{kube.Doc{"type": "InternalIP", "address": s.NodeIP.String()}},
@@ -160,6 +160,8 @@ func (s *Server) ownRuntime() bool { return s.Config.Get("container-runtime-endp
 func (s *Server) runtimeReady() bool {
 	return s.Listener(s.runtimeSocket()) != nil && s.Listener(CRI) != nil
 }
+
+func (s *Server) nodeReady() bool { return s.runtimeReady() && s.fleet.Defects[s.Build] != Unready }
 
 // canStart reports whether containerd finds all that it takes to start a pod.
 func (s *Server) canStart(pod *kube.Object) bool {
