@@ -47,9 +47,9 @@ func (d *Device) configHeldBack() string {
 	}
 	_, unread := files.Read(d.FS, pillar.NodeInfoTopic, topicRoom)
 	switch space, err := d.FS.Space("/persist"); {
-	case space.ReadOnly, errors.Is(unread, syscall.EIO):
+	case err != nil, space.ReadOnly, errors.Is(unread, syscall.EIO):
 		return "the disk of /persist to work again"
-	case err == nil && space.Free < topicRoom:
+	case space.Free < topicRoom:
 		return "room in /persist (no space left)"
 	}
 	return ""
