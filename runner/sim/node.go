@@ -105,6 +105,7 @@ func (n *Node) startRunner() {
 func (n *Node) stopRunner() {
 	if n.runner != nil {
 		n.auditSecrets(OlderSnapshotDir)
+		n.noteRelease()
 		n.clock.Stop()
 	}
 	n.runner, n.state = nil, ""

@@ -191,3 +191,19 @@ func TestStranded_OnlyNodesThatNoProgramCouldHelpAreExcused(t *testing.T) {
 	settle(t, w)
 	assert.Empty(t, w.Nodes[0].Shortfall(), "leaving needs no peer")
 }
+
+func TestPlanted_ARollBackAfterAPassThatWasStored(t *testing.T) {
+	const record = sim.StoreDir + "/state.json"
+	w := started(t, sim.Standalone(1))
+	n := w.Nodes[0]
+	require.NoError(t, n.SetK3sVersion(sim.NextK3s))
+	w.Reach(n, "verify-k3s")
+	onTrial := n.Text(record)
+	w.Await("the pass to be stored", func() bool { return strings.Contains(n.Text(record), "finish-update") })
+	n.PowerOff(actionstest.LoseAll())
+	require.NoError(t, n.Offline().Publish(record, onTrial))
+	w.Fleet.Defects[sim.NextK3s] = k3s.Crashes
+	n.PowerOn()
+	w.Pass(10 * time.Minute)
+	assert.ErrorContains(t, w.Err(), "skew: node1 goes down")
+}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/states/k3sflow"
@@ -51,11 +53,17 @@ func (n *Node) noteRelease() {
 	case n.platform.installed == "" || !n.Durable(varLib):
 	case !n.Exists(n.platform.installed) || n.Exists(leavingMarker):
 		l.proven = ""
-	case n.state == k3sflow.Running && (passed || s != nil && s.Ready() == nil):
+	case n.state == k3sflow.Running && (passed || s != nil && s.Ready() == nil), l.finishing && n.hasStored(k3sflow.FinishUpdate):
 		if l.proven = l.started; !slices.Contains(l.reached, l.started) {
 			l.reached = append(slices.Clip(l.reached), l.started)
 		}
 	}
+}
+
+// hasStored reports whether a runner that started after a power cut would find this state.
+func (n *Node) hasStored(state fsm.State) bool {
+	record := n.platform.profile().StoreDir + "/state.json"
+	return n.Durable(record) && strings.Contains(n.Text(record), fmt.Sprintf(`"state":%q`, state))
 }
 
 // checkRelease checks, as k3s starts, that Kubernetes supports the move to its
