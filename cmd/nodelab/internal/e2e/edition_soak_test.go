@@ -101,6 +101,7 @@ func checkRestart(t *testing.T, l lab) {
 func checkProxyDisabled(t *testing.T, l lab) {
 	const newer = "v1.34.3+k3s1"
 	n := l.node("node1")
+	n.await("kubectl exec probe -- true", "") // a kubelet that is still starting does not outlive its runtime
 	before := n.awaitRunning("single")
 	// What is sent to this neighbour is taken by nobody.
 	n.sh(`ip neighbour add 10.77.0.200 lladdr 02:00:00:77:00:c8 dev eth0
