@@ -66,6 +66,10 @@ func (s site) recover(ctx context.Context, out io.Writer, status node.Status, sn
 
 // askRecovery returns once the runner has stored the request, so that a power cut only delays it.
 func (s site) askRecovery(ctx context.Context, snapshot string) error {
+	p, err := s.profile()
+	if err != nil {
+		return err
+	}
 	fsys, clock := s.files(), s.clock()
 	if err := files.Write(fsys, actions.RecoveryRequest, []byte(snapshot), 0o600); err != nil {
 		return err
@@ -73,8 +77,8 @@ func (s site) askRecovery(ctx context.Context, snapshot string) error {
 	ctx, cancel := actions.WithTimeout(ctx, clock, actions.RestorePatience)
 	defer cancel()
 	for ; ctx.Err() == nil; clock.Wait(ctx, waitEvery, nil) {
-		status, _ := s.ask(ctx, node.AskStatus) // a runner that is being replaced has not begun
-		if status.State == k3sflow.KeepEtcd || status.State == k3sflow.ResetEtcd || !files.Present(fsys, actions.RecoveryRequest) {
+		state := s.stored(p).State // a runner shows a state before it has stored it
+		if state == k3sflow.KeepEtcd || state == k3sflow.ResetEtcd || !files.Present(fsys, actions.RecoveryRequest) {
 			return nil
 		}
 	}

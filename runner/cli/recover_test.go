@@ -13,6 +13,8 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/control"
 	"github.com/nodefsm/nodefsm/runner/node"
 	"github.com/nodefsm/nodefsm/states/k3sflow"
@@ -39,7 +41,14 @@ func TestRecover_BeginsOnlyWithYesAndWithoutQuorum(t *testing.T) {
 		assert.Contains(t, run("noderunner recover --yes").errors, "has not begun")
 		assert.False(t, asked(), "a request must not outlast its command")
 
-		r.after(time.Second, func() { status.State = k3sflow.KeepEtcd })
+		status.State = k3sflow.KeepEtcd
+		assert.Contains(t, run("noderunner recover --yes").errors, "has not begun", "a state that is only shown is lost with its runner")
+
+		r.after(time.Second, func() {
+			store := runner.NewStore[actions.Memory](r.host.FS, node.EVEStoreDir, nil)
+			store.Enter(fsm.Step{To: k3sflow.KeepEtcd}, fsm.Spec{Name: k3sflow.KeepEtcd, Resumable: true})
+			assert.NoError(t, store.Flush())
+		})
 		assert.Zero(t, run("noderunner recover --yes").status)
 		assert.True(t, asked())
 	})

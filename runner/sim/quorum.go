@@ -89,14 +89,15 @@ func (n *Node) AskRecovery(snapshot string) {
 }
 
 // Recover is an operator who waits until the node would agree to become the cluster, and asks
-// until it has begun. It reports whether that came about. One whose command a power cut
-// has ended waits for the node to return, and asks again unless it goes on by itself.
+// until it has begun. It reports whether that came about. One whose command has not seen
+// the request stored, as after a power cut, asks again unless the node goes on by itself.
 func (n *Node) Recover(snapshot string) bool {
 	w, first := n.world, choose(snapshot == "", k3sflow.KeepEtcd, k3sflow.ReturnToSnapshot)
 	before, cured := n.Entered(first), math.MaxInt
 	for end := w.Site.Elapsed() + strandedWatch; w.violation == nil && w.Site.Elapsed() <= end; w.Pass(5 * time.Second) {
+		stored := n.On() && (n.hasStored(first) || n.hasStored(k3sflow.ResetEtcd) || !n.Exists(actions.RecoveryRequest))
 		switch entered := n.Entered(first); {
-		case entered > before && !n.On():
+		case entered > before && !stored:
 			before, cured = entered, n.Entered(k3sflow.EndCure)
 		case entered > before, n.Entered(k3sflow.EndCure) > cured:
 			return true

@@ -430,3 +430,9 @@ func TestMember_ThatAloneVotesOutlastsTheDeletionOfItsNode(t *testing.T) {
 	settle(t, w)
 	assert.Zero(t, founder.Entered(k3sflow.ConfirmDamage))
 }
+
+func TestRecover_IsAskedForAgainIfTheRunnerDiesBeforeItHasStoredIt(t *testing.T) {
+	requireClean(t, simulator().Sweep(scenario(t, "recover"), sim.Effort{Exhaustive: true, Only: func(p sim.Point) bool {
+		return p.State == k3sflow.KeepEtcd && strings.Contains(p.What, "state.json")
+	}}))
+}
