@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/control"
 	"github.com/nodefsm/nodefsm/runner/node"
 	"github.com/nodefsm/nodefsm/states/k3sflow"
@@ -77,8 +79,9 @@ func (s site) askRecovery(ctx context.Context, snapshot string) error {
 	ctx, cancel := actions.WithTimeout(ctx, clock, actions.RestorePatience)
 	defer cancel()
 	for ; ctx.Err() == nil; clock.Wait(ctx, waitEvery, nil) {
-		state := s.stored(p).State // a runner shows a state before it has stored it
-		if state == k3sflow.KeepEtcd || state == k3sflow.ResetEtcd || !files.Present(fsys, actions.RecoveryRequest) {
+		// A runner shows a state before it has stored it. An unusable record has none.
+		record, _ := runner.ReadRecord[json.RawMessage](fsys, p.StoreDir)
+		if record.State == k3sflow.KeepEtcd || record.State == k3sflow.ResetEtcd || !files.Present(fsys, actions.RecoveryRequest) {
 			return nil
 		}
 	}

@@ -2,11 +2,12 @@ package sim
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/states/k3sflow"
@@ -62,8 +63,9 @@ func (n *Node) noteRelease() {
 
 // hasStored reports whether a runner that started after a power cut would find this state.
 func (n *Node) hasStored(state fsm.State) bool {
-	record := n.platform.profile().StoreDir + "/state.json"
-	return n.Durable(record) && strings.Contains(n.Text(record), fmt.Sprintf(`"state":%q`, state))
+	dir := n.platform.profile().StoreDir
+	record, _ := runner.ReadRecord[json.RawMessage](n.FS, dir) // an unusable one has no state
+	return record.State == state && n.Durable(dir+"/"+runner.StateFile)
 }
 
 // checkRelease checks, as k3s starts, that Kubernetes supports the move to its
