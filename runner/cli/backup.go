@@ -4,7 +4,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/control"
 	"github.com/nodefsm/nodefsm/runner/node"
 )
@@ -100,7 +100,7 @@ would be lost.`,
 			case status.Paused:
 				return errors.New(`the machine is paused: run "noderunner resume" first`)
 			}
-			if err := s.restore(cmd.Context(), aside, entry.Name); err != nil {
+			if err := s.submit(cmd.Context(), restoration(aside, entry.Name)); err != nil {
 				return err
 			}
 			next := "The node reboots now."
@@ -124,18 +124,11 @@ func (s site) aside() (node.AsideControl, error) {
 	return open()
 }
 
-// restore asks for an entry, and waits until the runner has stored that.
-func (s site) restore(ctx context.Context, support node.AsideControl, name string) error {
-	if err := support.AskRestore(name); err != nil {
-		return err
+func restoration(aside node.AsideControl, name string) request {
+	return request{
+		work:     "restore " + name,
+		make:     func() error { return aside.AskRestore(name) },
+		withdraw: aside.WithdrawRestore,
+		taken:    func(fsm.State) bool { return aside.Restoring() == name },
 	}
-	clock := s.clock()
-	ctx, cancel := actions.WithTimeout(ctx, clock, actions.RestorePatience)
-	defer cancel()
-	for ; ctx.Err() == nil; clock.Wait(ctx, waitEvery, nil) {
-		if support.Restoring() == name {
-			return nil
-		}
-	}
-	return errors.Join(fmt.Errorf(`the runner has not begun to restore %s; "noderunner status" says what it is doing`, name), support.WithdrawRestore())
 }

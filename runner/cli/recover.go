@@ -4,16 +4,16 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
-	"github.com/nodefsm/nodefsm/runner"
+	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner/control"
 	"github.com/nodefsm/nodefsm/runner/node"
 	"github.com/nodefsm/nodefsm/states/k3sflow"
@@ -59,31 +59,22 @@ func (s site) recover(ctx context.Context, out io.Writer, status node.Status, sn
 	case status.Paused:
 		return errors.New(`the machine is paused: run "noderunner resume" first`)
 	}
-	if err := s.askRecovery(ctx, snapshot.Name); err != nil {
+	if err := s.submit(ctx, s.recovery(verb, snapshot.Name)); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintln(out, `This member is becoming the whole cluster. "noderunner wait --for running" shows how far it is.`)
 	return err
 }
 
-// askRecovery returns once the runner has stored the request, so that a power cut only delays it.
-func (s site) askRecovery(ctx context.Context, snapshot string) error {
-	p, err := s.profile()
-	if err != nil {
-		return err
+func (s site) recovery(work, snapshot string) request {
+	fsys := s.files()
+	return request{
+		work:     work,
+		make:     func() error { return files.Write(fsys, actions.RecoveryRequest, []byte(snapshot), 0o600) },
+		withdraw: func() error { return files.Remove(fsys, actions.RecoveryRequest) },
+		taken: func(stored fsm.State) bool {
+			return slices.Contains([]fsm.State{k3sflow.KeepEtcd, k3sflow.ResetEtcd, k3sflow.ReturnToSnapshot}, stored) ||
+				!files.Present(fsys, actions.RecoveryRequest)
+		},
 	}
-	fsys, clock := s.files(), s.clock()
-	if err := files.Write(fsys, actions.RecoveryRequest, []byte(snapshot), 0o600); err != nil {
-		return err
-	}
-	ctx, cancel := actions.WithTimeout(ctx, clock, actions.RestorePatience)
-	defer cancel()
-	for ; ctx.Err() == nil; clock.Wait(ctx, waitEvery, nil) {
-		// A runner shows a state before it has stored it. An unusable record has none.
-		record, _ := runner.ReadRecord[json.RawMessage](fsys, p.StoreDir)
-		if record.State == k3sflow.KeepEtcd || record.State == k3sflow.ResetEtcd || !files.Present(fsys, actions.RecoveryRequest) {
-			return nil
-		}
-	}
-	return errors.Join(errors.New(`the runner has not begun; the quorum may be back, and "noderunner status" says what it is doing`), files.Remove(fsys, actions.RecoveryRequest))
 }
