@@ -88,7 +88,7 @@ func (f *file) readable() error {
 		err = syscall.EISDIR
 	case f.node.spoilt != 0:
 		err = f.node.spoilt
-	case !f.volume.readOnly():
+	case !f.volume.cached:
 		err = f.volume.fault
 	}
 	return pathError("read", f.openedAs, err)

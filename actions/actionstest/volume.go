@@ -22,6 +22,7 @@ type Volume struct {
 	dirty          []*inode
 	used, capacity int64
 	fault          error
+	cached         bool // reads work despite the fault
 }
 
 // inode is a file of any type.
@@ -81,7 +82,10 @@ func (v *Volume) SetFree(bytes int64) { v.capacity = v.used + bytes }
 
 // Fail makes every change, sync and read of content give err, such as
 // [syscall.EIO], until it is called with nil. With [syscall.EROFS], reads still work.
-func (v *Volume) Fail(err error) { v.fault = err }
+func (v *Volume) Fail(err error) { v.fault, v.cached = err, errors.Is(err, syscall.EROFS) }
+
+// FailWrites is [Volume.Fail] for a disk whose content can still be read from the cache.
+func (v *Volume) FailWrites(err error) { v.fault, v.cached = err, true }
 
 func (v *Volume) readOnly() bool { return errors.Is(v.fault, syscall.EROFS) }
 

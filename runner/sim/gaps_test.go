@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
@@ -34,6 +35,20 @@ func TestLeave_AFailingDiskDoesNotTurnAGapIntoAWish(t *testing.T) {
 	assert.EqualValues(t, "running", n.State())
 	n.FailDisks(nil)
 	settle(t, w)
+}
+
+func TestLeave_AClusterThatPillarCannotWriteDownIsNotLeft(t *testing.T) {
+	w := started(t, sim.Cluster(2))
+	n := w.Nodes[1]
+	loseTopics(w, n)
+	n.Disks.Persist.FailWrites(syscall.EIO)
+	pass(t, w, 5*time.Minute)
+	n.Cut(actionstest.LoseAll())
+	pass(t, w, 5*time.Minute)
+	assert.Contains(t, says(n), "Disk failing")
+	n.Disks.Persist.Fail(nil)
+	settle(t, w)
+	assert.Zero(t, n.Entered("restore"))
 }
 
 func TestLeave_AFounderKnowsAPeerThatJoinsAfterItsOwnNodeIsGone(t *testing.T) {

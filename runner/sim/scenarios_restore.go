@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/fsm"
+	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
 	"github.com/nodefsm/nodefsm/runner/sim/model/kube"
@@ -80,8 +81,11 @@ func (n *Node) askRestore(entry string, until fsm.State) {
 	const request = actions.RunDir + "/restore"
 	before := n.Entered(until)
 	n.world.Await("the entry to be brought back", func() bool {
-		if n.On() && n.State() != "" && n.Text(request) != entry && !strings.Contains(n.Text(StoreDir+"/state.json"), entry) {
-			machine.Must(n.Write(request, entry, 0o600))
+		if n.On() && n.State() != "" && n.Text(request) != entry {
+			record, _ := runner.ReadRecord[actions.Memory](n.FS, StoreDir) // an unusable one names no entry
+			if record.Payload.Restoring != entry {
+				machine.Must(n.Write(request, entry, 0o600))
+			}
 		}
 		return n.Entered(until) > before
 	})
