@@ -8,8 +8,6 @@ import (
 	"net/netip"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
 )
@@ -42,28 +40,12 @@ func (s *Steps) AwaitAdmission(ctx context.Context) error {
 // enter is [Steps.AwaitAdmission] for a node that has no member of its own to
 // start. It clears away its earlier self, and returns what to join with.
 func (s *Steps) enter(ctx context.Context) (config, error) {
-	var release actions.K3sVersion
-	var since time.Duration
-	a, err := s.awaitAdmission(ctx, func(ctx context.Context, a admission) error {
-		if a.release != release {
-			release, since = a.release, s.Clock.Uptime()
-		}
-		if release != "" && s.Clock.Uptime()-since < releaseStands {
-			return obstacle{fmt.Errorf("the cluster must keep its newer k3s for %v before this node takes %s untried", releaseStands, release)}
-		}
-		return s.removeEarlierSelf(ctx, a)
-	})
+	a, err := s.awaitAdmission(ctx, s.removeEarlierSelf)
 	if err != nil {
 		return config{}, err
 	}
-	if a.release != "" {
-		s.Log.Warn("installing the release that the cluster has moved on to", zap.String("version", string(a.release)))
-		if err := s.download(ctx, a.release); err != nil {
-			return config{}, err
-		}
-		if err := s.switchTo(ctx, a.release); err != nil {
-			return config{}, err
-		}
+	if err := s.takeUntried(ctx, a.release, "the cluster has moved on"); err != nil {
+		return config{}, err
 	}
 	if m := s.Memory(); !a.reset.Time.Equal(m.Reset.Time) { // the member is to have that cluster's history
 		if m.Stage == actions.StageMember { // its pods have seen another

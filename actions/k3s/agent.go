@@ -117,12 +117,12 @@ func (s *Steps) nodesForAgent(ctx context.Context) ([]server, error) {
 func (v *vigil) serversBehind(nodes []server, staged actions.K3sVersion) (err error) {
 	for _, n := range nodes {
 		runs := n.Status.NodeInfo.KubeletVersion
-		switch patience, kept := v.stands(n.Name, runs, n.Status.Conditions); {
+		switch unsettled := v.unsettled(n.Name, runs, n.Annotations); {
 		case n.Labels[serverLabel] == "":
 		case semver.Compare(string(runs), string(staged)) < 0:
 			err = fmt.Errorf("the server %s, which runs %.40s, to be updated first", n.Name, runs)
-		case !kept:
-			err = cmp.Or(err, fmt.Errorf("the server %s to keep %.40s for %v", n.Name, runs, patience))
+		default:
+			err = cmp.Or(err, unsettled)
 		}
 	}
 	return err

@@ -93,7 +93,7 @@ type Steps struct {
 	lastLook  actions.Readiness
 	contact   contact
 	strays    map[string]time.Duration // see strayed
-	sightings map[string]sighting      // see stands
+	sightings map[string]sighting      // see unsettled
 	// setbacks counts the failures of slow work, see patiently.
 	setbacks int
 }

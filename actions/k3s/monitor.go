@@ -51,6 +51,7 @@ func (s *Steps) WatchNodeWith(ctx context.Context, inspect Inspector) error {
 			return context.Cause(ctx)
 		}
 		s.noteReadiness(v)
+		s.showTrial(ctx, s.Watched) // which is over by now
 		s.Clock.Wait(ctx, m.pause(v.Ready), wake)
 		if s.Watched.Changed.Next() != wake {
 			s.Clock.Wait(ctx, gather, nil)

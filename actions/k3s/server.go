@@ -44,6 +44,8 @@ type start struct {
 	// obstructed says that the next start waits for something about the cluster.
 	obstructed bool
 	suspicion  suspicion
+	// correction is a release that has been downloaded for the next start.
+	correction actions.K3sVersion
 	// outdated says that k3s is to be restarted, and rescued for which certificates it last was.
 	outdated bool
 	rescued  string
@@ -75,6 +77,7 @@ func (s *Steps) prepare(ctx context.Context) (actions.Command, error) {
 			return command, err
 		}
 	}
+	s.tolerate("the wanted release", s.takeCorrection(ctx))
 	s.tolerate("mending", s.Mend())
 	s.tolerate("a fresh start", s.setAsideStillborn(ctx))
 	s.tolerate("noting the wanted token", s.keepTold())

@@ -5,19 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/internal/k3sapi"
-	"github.com/nodefsm/nodefsm/actions/kube"
 )
-
-// releaseStands outlasts the trial of a release that does not work. A node that
-// went by another's trial would be left too far ahead of it, or with nothing to go back to.
-const releaseStands = 4 * time.Minute
-
-// releaseStandsUnready outlasts a trial that runs out of time. It has an end, since the Node may be gone for good.
-const releaseStandsUnready = 20*time.Minute + releaseStands
 
 // checkRelease fails unless this node's k3s is of the minor version that the
 // cluster's oldest server has, or of the next, as in a rolling update. An older
@@ -45,12 +36,13 @@ func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.N
 		return err
 	}
 	if oldest.MayBecome(own) {
-		return cmp.Or(s.checkSettled(servers, own), a.checkJoiners(oldest != "" && own.Minor() > oldest.Minor(), nodes))
+		return cmp.Or(s.checkSettled(servers, own.Minor()-1, "is a minor version ahead"),
+			a.checkJoiners(oldest != "" && own.Minor() > oldest.Minor(), nodes))
 	}
 	committed := s.Memory().Committed
 	if wish, err := s.releaseWish(); committed && err == nil && oldest.MayBecome(wish.from(own)) {
 		a.release = wish.from(own)
-		return nil
+		return s.checkSettled(servers, oldest.Minor(), "is to take "+string(a.release)+" untried")
 	}
 	remedy := "set " + s.Terms.version() + " to a release of " + own.Series(1)
 	if committed {
@@ -61,12 +53,12 @@ func (s *Steps) checkRelease(ctx context.Context, a *admission, nodes []k3sapi.N
 	return obstacle{s.Terms.fill(versionMisfit).Errorf("the versions of k3s do not fit: this node has %s and the cluster %.40s; %s", own, oldest, remedy)}
 }
 
-// checkSettled keeps a node that is ahead from joining beside a server that may yet roll back.
-func (s *Steps) checkSettled(servers []k3sapi.Node, own actions.K3sVersion) (err error) {
+// checkSettled keeps a node from joining while a server of this minor version, or an older one, may yet roll back.
+func (s *Steps) checkSettled(servers []k3sapi.Node, minor int, because string) (err error) {
 	for _, n := range servers {
 		runs := n.Status.NodeInfo.KubeletVersion
-		if patience, kept := s.stands(n.Metadata.Name, runs, n.Status.Conditions); runs.Minor() < own.Minor() && !kept {
-			err = obstacle{fmt.Errorf("member %s must keep %.40s for %v, since this node is a minor version ahead", n.Metadata.Name, runs, patience)}
+		if awaited := s.unsettled(n.Metadata.Name, runs, n.Metadata.Annotations); awaited != nil && runs.Minor() <= minor {
+			err = obstacle{fmt.Errorf("this node %s, so it needs %w", because, awaited)}
 		}
 	}
 	return err
@@ -102,32 +94,7 @@ func (v *vigil) skew(nodes []server) (behind, unsettled error) {
 		if !runs.MayServeBeside(staged) {
 			return v.Terms.fill(releaseRefused).Errorf("Node %s, which runs %s, to be updated to a release of %s", n.Name, runs, runs.Series(1)), nil
 		}
-		if patience, kept := v.stands(n.Name, runs, n.Status.Conditions); !kept {
-			unsettled = fmt.Errorf("member %s to keep %s for %v", n.Name, runs, patience)
-		}
+		unsettled = cmp.Or(unsettled, v.unsettled(n.Name, runs, n.Annotations))
 	}
 	return nil, unsettled
-}
-
-// sighting is how a Node was last seen, and the uptimes between which it has been so.
-type sighting struct {
-	release      actions.K3sVersion
-	ready        bool
-	since, until time.Duration
-}
-
-// stands returns for how long a Node must be seen to keep a release, and whether it has been.
-// One that was out of sight for a while may be on another trial of it.
-func (s *Steps) stands(node string, runs actions.K3sVersion, conditions kube.Conditions) (patience time.Duration, kept bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now, seen, ready := s.Clock.Uptime(), s.sightings[node], conditions.Hold("Ready")
-	if seen.release != runs || seen.ready != ready || now-seen.until > releaseStands/2 {
-		seen.since = now
-	}
-	s.sightings[node] = sighting{runs, ready, seen.since, now}
-	if patience = releaseStands; !ready {
-		patience = releaseStandsUnready
-	}
-	return patience, now-seen.since >= patience
 }

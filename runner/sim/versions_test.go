@@ -177,7 +177,10 @@ func TestRelease_WaitsForAMemberThatWouldBeTwoMinorsBehind(t *testing.T) {
 }
 
 func TestJoin_OfANodeThatIsAheadWaitsOutTheTrialThatBringsTheClusterNear(t *testing.T) {
-	for name, defect := range map[string]k3s.Defect{"that fails soon": k3s.Relapses, "that runs out of time": k3s.Unready} {
+	for name, c := range map[string]struct {
+		defect k3s.Defect
+		cuts   int
+	}{"that fails soon": {k3s.Relapses, 0}, "that runs out of time": {k3s.Unready, 0}, "that power cuts prolong": {k3s.Unready, 3}} {
 		t.Run(name, func(t *testing.T) {
 			w := started(t, sim.Standalone(2))
 			founder, joiner := w.Nodes[0], w.Nodes[1]
@@ -187,8 +190,13 @@ func TestJoin_OfANodeThatIsAheadWaitsOutTheTrialThatBringsTheClusterNear(t *test
 			w.Reach(founder, "rewire")
 
 			const defective = "v1.35.7+k3s1"
-			w.Fleet.Defects[defective] = defect
+			w.Fleet.Defects[defective] = c.defect
 			require.NoError(t, founder.SetK3sVersion(defective))
+			w.Reach(founder, "verify-k3s")
+			for range c.cuts {
+				pass(t, w, 9*time.Minute)
+				founder.Cut(actionstest.LoseAll())
+			}
 			w.Reach(founder, "reject-update")
 			require.NoError(t, w.Err())
 			assert.Zero(t, joiner.Entered("drop-identity"))
@@ -200,19 +208,67 @@ func TestJoin_OfANodeThatIsAheadWaitsOutTheTrialThatBringsTheClusterNear(t *test
 	}
 }
 
+// nodeAhead adds a standalone node that has the next minor version.
+func nodeAhead(t *testing.T, w *sim.World) *sim.Node {
+	t.Helper()
+	n := w.AddNode()
+	n.PowerOn()
+	w.Reach(n, "running")
+	update(t, w, n, sim.NextK3s)
+	return n
+}
+
 func TestJoin_OfANodeThatIsAheadOutwaitsAMemberThatIsAway(t *testing.T) {
 	w := threeMembers(t)
-	joiner := w.AddNode()
-	joiner.PowerOn()
-	w.Reach(joiner, "running")
-	update(t, w, joiner, sim.NextK3s)
+	joiner := nodeAhead(t, w)
 	back := keepOff(w.Nodes[2])
-	pass(t, w, 2*time.Minute)
 	joiner.Want(w.Nodes[0].Wish)
-	pass(t, w, 15*time.Minute)
+	pass(t, w, 3*time.Minute)
 	assert.Zero(t, joiner.Entered("drop-identity"))
-	w.Reach(joiner, "drop-identity")
+	w.Reach(joiner, "join")
+	joiner.Cut(actionstest.LoseAll())
+	pass(t, w, 3*time.Minute)
+	assert.Contains(t, says(joiner), "to keep "+eve.K3sVersion)
 	back()
+	settle(t, w)
+	assert.Zero(t, joiner.Entered("join-retry-reboot"))
+}
+
+func TestJoin_OfANodeThatIsAheadIsNotHeldUpByAMemberThatComesAndGoes(t *testing.T) {
+	w := threeMembers(t)
+	joiner := nodeAhead(t, w)
+	joiner.Want(w.Nodes[0].Wish)
+	for range 6 {
+		back := keepOff(w.Nodes[2])
+		pass(t, w, 3*time.Minute)
+		back()
+		pass(t, w, 2*time.Minute)
+	}
+	assert.NotZero(t, joiner.Entered("drop-identity"))
+	settle(t, w)
+}
+
+func TestJoin_OfANodeThatIsAheadWaitsForAMemberThatIsOffInMidTrial(t *testing.T) {
+	w := threeMembers(t)
+	joiner, trying := nodeAhead(t, w), w.Nodes[2]
+	update(t, w, joiner, minorAfterNext)
+	update(t, w, w.Nodes[0], sim.NextK3s)
+	update(t, w, w.Nodes[1], sim.NextK3s)
+	const defective = "v1.35.7+k3s1"
+	w.Fleet.Defects[defective] = k3s.Unready
+	require.NoError(t, trying.SetK3sVersion(defective))
+	w.Reach(trying, "verify-k3s")
+	pass(t, w, time.Minute)
+	back := keepOff(trying)
+	joiner.Want(w.Nodes[0].Wish)
+	pass(t, w, time.Hour)
+	assert.Contains(t, says(joiner), "node node3 to end its trial of "+defective)
+	back()
+	w.Reach(trying, "reject-update")
+	assert.Zero(t, joiner.Entered("drop-identity"))
+
+	require.NoError(t, trying.SetK3sVersion(sim.NextK3s))
+	w.Reach(joiner, "rewire")
 	settle(t, w)
 }
 
