@@ -21,16 +21,15 @@ const leasePrefix = "/registry/masterleases/"
 // AwaitJoin returns once the Node is Ready in its cluster. Each milestone counts as
 // progress once, so a k3s that gets equally far at every start does not.
 func (s *Steps) AwaitJoin(ctx context.Context) error {
-	node, reached, since := s.Owner.NodeName(), 0, s.Clock.Uptime()
+	node, reached := s.Owner.NodeName(), 0
 	return s.await(ctx, time.Second, func() string {
 		milestone, missing := s.joinProgress(ctx, node)
 		if milestone > reached {
 			reached = milestone
 			actions.Progressed(ctx)
 		}
-		if missing != "" && s.Clock.Uptime()-since >= brokenAfter {
+		if missing != "" {
 			s.tolerate("the wanted release", s.offerCorrection(ctx))
-			since = s.Clock.Uptime()
 		}
 		return missing
 	})

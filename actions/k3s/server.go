@@ -44,8 +44,9 @@ type start struct {
 	// obstructed says that the next start waits for something about the cluster.
 	obstructed bool
 	suspicion  suspicion
-	// correction is a release that has been downloaded for the next start.
-	correction actions.K3sVersion
+	// correction is a release that has been downloaded for the next start, and correctionDue the uptime from which one may be.
+	correction    actions.K3sVersion
+	correctionDue time.Duration
 	// outdated says that k3s is to be restarted, and rescued for which certificates it last was.
 	outdated bool
 	rescued  string

@@ -9,19 +9,19 @@ import (
 	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
-// trialAnnotation names the release of a new minor version that a Node may yet roll back.
+// trialAnnotation names the release that a Node may yet roll back.
 // No time would do in its place: each power cut starts a trial anew, and a node may be off for days.
 const trialAnnotation = "nodefsm.github.io/on-trial"
 
-// releaseStands outlasts the trial of a release that fails soon, and the moment in which
-// a Node shows a new release before it shows the trial.
+// releaseStands covers the moments in which a Node shows a release before it shows the trial, or after a roll-back.
+// It also outlasts a trial that fails soon, on a node whose runner shows none.
 const releaseStands = 4 * time.Minute
 
 // showTrial keeps [trialAnnotation] true to the node. Its callers come round again after a failure.
 func (s *Steps) showTrial(ctx context.Context, api actions.Kubernetes) {
 	ref := kube.NodeRef(s.Owner.NodeName())
 	node, err := kube.Get[kube.Node](ctx, api, ref)
-	tried := string(s.minorOnTrial())
+	tried := s.Memory().K3s.Trying
 	if err != nil || node.Annotations[trialAnnotation] == tried {
 		return
 	}
@@ -30,18 +30,6 @@ func (s *Steps) showTrial(ctx context.Context, api actions.Kubernetes) {
 		value = &tried
 	}
 	s.tolerate("showing the trial on the Node", kube.Set(ctx, api, ref, value, "metadata", "annotations", trialAnnotation))
-}
-
-// minorOnTrial returns the release that is being tried, if a roll-back would go to another minor version.
-func (s *Steps) minorOnTrial() actions.K3sVersion {
-	tried := actions.K3sVersion(s.Memory().K3s.Trying)
-	if tried == "" {
-		return ""
-	}
-	if old := actions.K3sVersion(text(s.FS, s.backup(backupVersion))); old == "" || old.Minor() == tried.Minor() {
-		return ""
-	}
-	return tried
 }
 
 // sighting is a Node's release, and the uptimes between which it has been seen with that.
@@ -56,12 +44,13 @@ func (s *Steps) unsettled(node string, runs actions.K3sVersion, annotations map[
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now, seen := s.Clock.Uptime(), s.sightings[node]
-	if seen.release != runs || now-seen.until > releaseStands/2 { // one that was out of sight may be on another trial
+	onTrial := runs != "" && annotations[trialAnnotation] == string(runs)
+	if onTrial || seen.release != runs || now-seen.until > releaseStands/2 { // one that was out of sight may be on another trial
 		seen.since = now
 	}
 	s.sightings[node] = sighting{runs, seen.since, now}
 	switch {
-	case runs != "" && annotations[trialAnnotation] == string(runs):
+	case onTrial:
 		return fmt.Errorf("node %s to end its trial of %.40s", node, runs)
 	case now-seen.since < releaseStands:
 		return fmt.Errorf("node %s to keep %.40s for %v", node, runs, releaseStands)

@@ -44,7 +44,7 @@ func (s *Steps) WatchTrial(ctx context.Context) error {
 		wake, before := s.Changes.Next(), s.watching()
 		if m := s.Memory(); m.K3s.Trying != "" || m.Override.Trying != "" {
 			actions.Waiting(ctx, "")
-			if s.minorOnTrial() != "" {
+			if m.K3s.Trying != "" {
 				s.showTrial(ctx, s.unwatched())
 			}
 			mishap := cmp.Or(before.fitness.Mishap, v.mishap(ctx))

@@ -2,11 +2,15 @@ package k3s
 
 import (
 	"context"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/nodefsm/nodefsm/actions"
 )
+
+// correctionAfter is for how long a join must be in vain before its release is given up.
+const correctionAfter = 5 * time.Minute
 
 // takeUntried installs a release with no way back, for a node that has no working k3s to lose. k3s must be stopped.
 func (s *Steps) takeUntried(ctx context.Context, release actions.K3sVersion, why string) error {
@@ -32,17 +36,35 @@ func (s *Steps) correction() actions.K3sVersion {
 	return wanted
 }
 
-// offerCorrection has k3s, which has long failed to join, start again as the wanted release. No trial begins during a join.
+// joinsInVain reports whether the release may be why the node has not joined, since the host and the cluster give no reason.
+func (s *Steps) joinsInVain(ctx context.Context) bool {
+	if s.last().obstructed || s.hostFault() != nil {
+		return false
+	}
+	return s.keepsCrashing() || s.Launcher.Daemon("k3s").Process().PID != 0 && !s.mayLackQuorum(ctx)
+}
+
+// offerCorrection has a k3s that does not join start again as the wanted release. No trial begins during a join.
 func (s *Steps) offerCorrection(ctx context.Context) error {
-	wanted := s.correction()
-	if last := s.last(); wanted == "" || last.at.IsZero() || last.obstructed {
+	wanted, now := s.correction(), s.Clock.Uptime()
+	if wanted == "" || !s.joinsInVain(ctx) {
+		s.noteStart(func(last *start) { last.correctionDue = 0 })
+		return nil
+	}
+	due := s.last().correctionDue
+	if now < due {
+		return nil
+	}
+	if s.noteStart(func(last *start) { last.correctionDue = now + correctionAfter }); due == 0 {
 		return nil
 	}
 	if err := s.download(ctx, wanted); err != nil {
 		return err
 	}
-	s.noteStart(func(last *start) { last.correction = wanted })
-	s.outdate("it does not join, and another release is wanted")
+	if _, missing := s.joinProgress(ctx, s.Owner.NodeName()); missing != "" { // the download may have been slow
+		s.noteStart(func(last *start) { last.correction = wanted })
+		s.outdate("it does not join, and another release is wanted")
+	}
 	return nil
 }
 

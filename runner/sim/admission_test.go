@@ -398,31 +398,6 @@ func TestJoin_DoesNotFollowAFounderIntoATrialThatRunsOutOfTime(t *testing.T) {
 	assert.Equal(t, eve.K3sVersion, joiner.Server().Build)
 }
 
-func TestJoin_OnAReleaseThatDoesNotWorkTakesACorrectedOne(t *testing.T) {
-	for name, defect := range map[string]k3s.Defect{"it crashes": k3s.Crashes, "its Node is never Ready": k3s.Unready} {
-		t.Run(name, func(t *testing.T) {
-			const defective = "v1.35.7+k3s1"
-			w := started(t, sim.Standalone(2))
-			founder, joiner := w.Nodes[0], w.Nodes[1]
-			w.Fleet.Defects[defective] = defect
-			w.CreateCluster(eve.Replicated)
-			w.Reach(joiner, "drop-identity")
-			joiner.Unplugged = true
-			require.NoError(t, founder.SetK3sVersion(sim.NextK3s))
-			require.NoError(t, joiner.SetK3sVersion(defective))
-			w.Reach(founder, "finish-update")
-			joiner.Unplugged = false
-			pass(t, w, time.Hour)
-			require.EqualValues(t, "join-stalled", joiner.State())
-
-			require.NoError(t, joiner.SetK3sVersion(sim.NextK3s))
-			w.Reach(joiner, "rewire")
-			settle(t, w)
-			assert.Equal(t, sim.NextK3s, joiner.Server().Build)
-		})
-	}
-}
-
 // argumentLog notes the command line of each program that is run.
 type argumentLog struct {
 	actions.Launcher

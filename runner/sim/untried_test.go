@@ -1,0 +1,93 @@
+package sim_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/runner/sim"
+	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
+	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
+)
+
+func configureRelease(version string, hosts ...*sim.Node) {
+	for _, n := range hosts {
+		n.Configure(func(s *actions.Settings) { s.Versions.K3s = version })
+	}
+}
+
+func TestJoin_OnAReleaseThatDoesNotWorkTakesACorrectedOne(t *testing.T) {
+	for name, defect := range map[string]k3s.Defect{"it crashes": k3s.Crashes, "its Node is never Ready": k3s.Unready} {
+		t.Run(name, func(t *testing.T) {
+			const defective = "v1.35.7+k3s1"
+			w := started(t, sim.Standalone(2))
+			founder, joiner := w.Nodes[0], w.Nodes[1]
+			w.Fleet.Defects[defective] = defect
+			w.CreateCluster(eve.Replicated)
+			w.Reach(joiner, "drop-identity")
+			joiner.Unplugged = true
+			require.NoError(t, founder.SetK3sVersion(sim.NextK3s))
+			require.NoError(t, joiner.SetK3sVersion(defective))
+			w.Reach(founder, "finish-update")
+			joiner.Unplugged = false
+			pass(t, w, time.Hour)
+			require.EqualValues(t, "join-stalled", joiner.State())
+
+			require.NoError(t, joiner.SetK3sVersion(sim.NextK3s))
+			w.Reach(joiner, "rewire")
+			settle(t, w)
+			assert.Equal(t, sim.NextK3s, joiner.Server().Build)
+		})
+	}
+}
+
+func TestJoin_OfALinuxHostOnAReleaseThatDoesNotWorkTakesACorrectedOne(t *testing.T) {
+	const defective = "v1.34.2+k3s2"
+	w := started(t, sim.Hosts(2, sim.Installed))
+	joiner := w.Nodes[1]
+	configureRelease(defective, joiner)
+	pass(t, w, 20*time.Minute)
+	w.ConfigureCluster()
+	joiner.Configure(func(s *actions.Settings) { s.Cluster.DropObjects = true })
+	w.Reach(joiner, "drop-identity")
+	w.Fleet.Defects[defective] = k3s.Unready
+	pass(t, w, 30*time.Minute)
+	require.EqualValues(t, "join", joiner.State())
+
+	configureRelease(laterPatch, joiner)
+	w.Reach(joiner, "running")
+	settle(t, w)
+	assert.Equal(t, laterPatch, joiner.Server().Build)
+}
+
+func TestJoin_ThatOnlyLacksItsFounderKeepsItsRelease(t *testing.T) {
+	w := started(t, sim.Standalone(2))
+	founder, joiner := w.Nodes[0], w.Nodes[1]
+	w.Fleet.Defects[laterPatch] = k3s.Crashes
+	w.CreateCluster(eve.Replicated)
+	w.Reach(joiner, "join")
+	w.Await("the joiner's etcd", func() bool { return joiner.Exists(k3s.EtcdDir + "/member/wal") })
+	back := keepOff(founder)
+	require.NoError(t, joiner.SetK3sVersion(laterPatch))
+	pass(t, w, time.Hour)
+	require.EqualValues(t, "join-stalled", joiner.State())
+	back()
+	w.Reach(joiner, "reject-update")
+	settle(t, w)
+	assert.Equal(t, eve.K3sVersion, joiner.Server().Build)
+}
+
+func TestAgent_DoesNotFollowAServerIntoAPatchThatIsOnTrial(t *testing.T) {
+	w := started(t, sim.Hosts(4, sim.Clustered))
+	last, agent := w.Nodes[2], w.Nodes[3]
+	configureRelease(laterPatch, w.Nodes[:2]...)
+	pass(t, w, 30*time.Minute)
+	w.Fleet.Defects[laterPatch] = k3s.Unready
+	configureRelease(laterPatch, last, agent)
+	w.Reach(last, "roll-back-k3s")
+	require.NoError(t, w.Err())
+	assert.Zero(t, agent.Entered("back-up-k3s"))
+}
