@@ -364,40 +364,6 @@ func TestConversion_ABadOverrideThatArrivesMeanwhileIsRolledBack(t *testing.T) {
 	}
 }
 
-func TestJoin_DoesNotFollowAFounderIntoAReleaseThatIsOnTrial(t *testing.T) {
-	w := started(t, sim.Standalone(2))
-	founder, joiner := w.Nodes[0], w.Nodes[1]
-	w.Fleet.Defects[sim.NextK3s] = k3s.Relapses
-	w.CreateCluster(eve.Replicated)
-	w.Reach(joiner, "drop-identity")
-	joiner.Unplugged = true
-	require.NoError(t, founder.SetK3sVersion(sim.NextK3s))
-	require.NoError(t, joiner.SetK3sVersion(sim.NextK3s))
-	w.Await("the founder's trial", func() bool {
-		return founder.Report().Services["k3s"].Restarts > 0
-	})
-	joiner.Unplugged = false
-	w.Reach(joiner, "rewire")
-	assert.Equal(t, eve.K3sVersion, joiner.Server().Build)
-}
-
-func TestJoin_DoesNotFollowAFounderIntoATrialThatRunsOutOfTime(t *testing.T) {
-	w := started(t, sim.Standalone(2))
-	founder, joiner := w.Nodes[0], w.Nodes[1]
-	w.Fleet.Defects[sim.NextK3s] = k3s.Unready
-	w.CreateCluster(eve.Replicated)
-	w.Reach(joiner, "drop-identity")
-	joiner.Unplugged = true
-	require.NoError(t, founder.SetK3sVersion(sim.NextK3s))
-	require.NoError(t, joiner.SetK3sVersion(sim.NextK3s))
-	w.Reach(founder, "verify-k3s")
-	pass(t, w, 30*time.Second)
-	joiner.Unplugged = false
-	w.Reach(joiner, "rewire")
-	require.NoError(t, w.Err())
-	assert.Equal(t, eve.K3sVersion, joiner.Server().Build)
-}
-
 // argumentLog notes the command line of each program that is run.
 type argumentLog struct {
 	actions.Launcher

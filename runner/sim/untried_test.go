@@ -19,18 +19,42 @@ func configureRelease(version string, hosts ...*sim.Node) {
 	}
 }
 
+// joinerLeftBehind cuts a joiner off that has given up its own data, and asks its founder for the next minor version.
+func joinerLeftBehind(t *testing.T, wanted string, defect k3s.Defect) (w *sim.World, founder, joiner *sim.Node) {
+	t.Helper()
+	w = started(t, sim.Standalone(2))
+	founder, joiner = w.Nodes[0], w.Nodes[1]
+	w.Fleet.Defects[wanted] = defect
+	w.CreateCluster(eve.Replicated)
+	w.Reach(joiner, "drop-identity")
+	joiner.Unplugged = true
+	require.NoError(t, founder.SetK3sVersion(sim.NextK3s))
+	require.NoError(t, joiner.SetK3sVersion(wanted))
+	return w, founder, joiner
+}
+
+func TestJoin_DoesNotFollowAFounderIntoAReleaseThatIsOnTrial(t *testing.T) {
+	w, founder, joiner := joinerLeftBehind(t, sim.NextK3s, k3s.Relapses)
+	w.Await("the founder's trial", func() bool { return founder.Report().Services["k3s"].Restarts > 0 })
+	joiner.Unplugged = false
+	w.Reach(joiner, "rewire")
+	assert.Equal(t, eve.K3sVersion, joiner.Server().Build)
+}
+
+func TestJoin_DoesNotFollowAFounderIntoATrialThatRunsOutOfTime(t *testing.T) {
+	w, founder, joiner := joinerLeftBehind(t, sim.NextK3s, k3s.Unready)
+	w.Reach(founder, "verify-k3s")
+	pass(t, w, 30*time.Second)
+	joiner.Unplugged = false
+	w.Reach(joiner, "rewire")
+	require.NoError(t, w.Err())
+	assert.Equal(t, eve.K3sVersion, joiner.Server().Build)
+}
+
 func TestJoin_OnAReleaseThatDoesNotWorkTakesACorrectedOne(t *testing.T) {
 	for name, defect := range map[string]k3s.Defect{"it crashes": k3s.Crashes, "its Node is never Ready": k3s.Unready} {
 		t.Run(name, func(t *testing.T) {
-			const defective = "v1.35.7+k3s1"
-			w := started(t, sim.Standalone(2))
-			founder, joiner := w.Nodes[0], w.Nodes[1]
-			w.Fleet.Defects[defective] = defect
-			w.CreateCluster(eve.Replicated)
-			w.Reach(joiner, "drop-identity")
-			joiner.Unplugged = true
-			require.NoError(t, founder.SetK3sVersion(sim.NextK3s))
-			require.NoError(t, joiner.SetK3sVersion(defective))
+			w, founder, joiner := joinerLeftBehind(t, "v1.35.7+k3s1", defect)
 			w.Reach(founder, "finish-update")
 			joiner.Unplugged = false
 			pass(t, w, time.Hour)
