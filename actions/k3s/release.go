@@ -90,6 +90,8 @@ func (s *Steps) choose(wish releaseWish, have installed) choice {
 	c := choice{wanted: wish.from(have.version)}
 	if s.holdsData() {
 		c.refusal = s.refusal(have.version, c.wanted)
+	} else if s.passedOver(c.wanted) {
+		c.wanted = s.Source.Default
 	}
 	trial := s.Memory().K3s
 	stays := c.refusal != nil || wish.unknown() || !trial.Due(string(c.wanted))

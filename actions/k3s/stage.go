@@ -30,8 +30,12 @@ func (s *Steps) StageK3s(ctx context.Context) error {
 	if err := errors.Join(askErr, err); err != nil || wish.unknown() && !have.lost {
 		return err
 	}
-	if !have.lost {
-		if err := s.reviewRejection(ctx, wish.from(have.version), have.version); err != nil {
+	wanted := wish.from(have.version)
+	if err := s.doubtFirstRelease(wanted, have.version); err != nil {
+		return err
+	}
+	if !have.lost && !s.passedOver(wanted) {
+		if err := s.reviewRejection(ctx, wanted, have.version); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -114,4 +115,27 @@ func TestAgent_DoesNotFollowAServerIntoAPatchThatIsOnTrial(t *testing.T) {
 	w.Reach(last, "roll-back-k3s")
 	require.NoError(t, w.Err())
 	assert.Zero(t, agent.Entered("back-up-k3s"))
+}
+
+func TestFirstBoot_OnAReleaseThatCrashesGoesOnWithThatOfTheImage(t *testing.T) {
+	for _, c := range []struct {
+		wanted, kept string
+		atFault      bool
+	}{{laterPatch, eve.K3sVersion, true}, {sim.NextK3s, eve.K3sVersion, true}, {laterPatch, laterPatch, false}} {
+		t.Run(fmt.Sprint(c), func(t *testing.T) {
+			w := world(t, sim.Blank(1))
+			n := w.Nodes[0]
+			w.Fleet.Defects[c.wanted] = k3s.Crashes
+			require.NoError(t, n.Offline().Publish(eve.KubeConfigFile, `{"K3sVersion":"`+c.wanted+`"}`))
+			w.PowerOn()
+			w.Await("the image's release", func() bool { return n.Server() != nil && n.Server().Build == eve.K3sVersion })
+			if !c.atFault {
+				delete(w.Fleet.Defects, c.wanted)
+			}
+			pass(t, w, time.Hour)
+			settle(t, w)
+			assert.Equal(t, 1, n.Entered("verify-k3s"))
+			assert.Equal(t, c.kept, n.Server().Build)
+		})
+	}
 }

@@ -32,7 +32,7 @@ func (f Flows[E]) ReleaseChores(b *fsm.Builder[E]) {
 		Files(f.VersionFile, f.Binary).
 		Doc("Download and verify the wanted release of k3s, while the old one runs.")
 
-	b.Chore("k3s-rescue", E.StageK3s).If(fsm.Is(PhaseInstalling), fsm.Is(K3sFailing)).Files(f.VersionFile).
+	b.Chore("k3s-rescue", E.StageK3s).If(fsm.Is(PhaseInstalling), fsm.Is(K3sFailing)).Every(time.Minute).Files(f.VersionFile).
 		Doc("Do the same during first boot, in place of a release that will not start.")
 }
 
