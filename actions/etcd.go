@@ -22,6 +22,8 @@ type Etcd interface {
 	Status(ctx context.Context) (EtcdStatus, error)
 	// Alarms lists those of the whole cluster. It needs quorum, and writes to etcd's log.
 	Alarms(ctx context.Context) ([]EtcdAlarm, error)
+	// Hash sums up this member's data as of a revision, which reads all of it. It needs no quorum.
+	Hash(ctx context.Context, revision int64) (EtcdHash, error)
 
 	// Snapshot writes this member's file as it is at one moment, and then its SHA-256. That
 	// is what k3s takes to restore. It needs no quorum, and holds up no write.
@@ -32,6 +34,8 @@ type Etcd interface {
 	// Defragment gives back the unused part of this member's file. The member answers
 	// nothing meanwhile.
 	Defragment(ctx context.Context) error
+	// Raise begins an alarm.
+	Raise(ctx context.Context, alarm EtcdAlarm) error
 	// Disarm ends an alarm. If its cause remains, the next write raises it again.
 	Disarm(ctx context.Context, alarm EtcdAlarm) error
 	// Move changes the address at which the others reach a member. It needs quorum.
@@ -72,6 +76,12 @@ type EtcdStatus struct {
 	Alarmed bool
 	// Learner says that it has yet to catch up and vote. It answers no other call until then.
 	Learner bool
+}
+
+// EtcdHash is the same on all members that have the same data, and have compacted it equally far.
+type EtcdHash struct {
+	Sum       uint32
+	Compacted int64
 }
 
 // EtcdAlarm is an alarm that a member has raised. It stops the writes of all.

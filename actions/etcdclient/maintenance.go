@@ -22,6 +22,8 @@ const (
 	raiserField, kindField                                      = 1, 2           // of AlarmMember
 	actionField, alarmMemberField, alarmKindField               = 1, 2, 3        // of AlarmRequest
 	compactToField, physicalField                               = 1, 2           // of CompactionRequest
+	hashAtField                                                 = 1              // of HashKVRequest
+	hashField, compactedField                                   = 2, 3           // of HashKVResponse
 	targetField                                                 = 1              // of MoveLeaderRequest
 	newURLsField                                                = 2              // of MemberUpdateRequest
 )
@@ -29,8 +31,8 @@ const (
 // peerPort is where k3s has its members talk to each other.
 const peerPort = 2380
 
-// deactivate is an action of AlarmRequest.
-const deactivate = 2
+// The actions of AlarmRequest.
+const activate, deactivate = 1, 2
 
 // At implements [actions.Etcd]. All members listen on the same port.
 func (c Client) At(address netip.Addr) actions.Etcd {
@@ -94,11 +96,26 @@ func (c Client) Defragment(ctx context.Context) error {
 	return c.failed("defragment the file", err)
 }
 
+// Hash implements [actions.Etcd].
+func (c Client) Hash(ctx context.Context, revision int64) (actions.EtcdHash, error) {
+	answer, err := c.call(ctx, workLimit, "Maintenance/HashKV", appendNumber(nil, hashAtField, uint64(revision)))
+	return actions.EtcdHash{Sum: uint32(answer.numbers[hashField]), Compacted: int64(answer.numbers[compactedField])}, c.failed("hash the data", err)
+}
+
+// Raise implements [actions.Etcd].
+func (c Client) Raise(ctx context.Context, alarm actions.EtcdAlarm) error {
+	return c.failed("raise an alarm", c.setAlarm(ctx, activate, alarm))
+}
+
 // Disarm implements [actions.Etcd].
 func (c Client) Disarm(ctx context.Context, alarm actions.EtcdAlarm) error {
-	request := appendNumber(appendNumber(nil, actionField, deactivate), alarmMemberField, uint64(alarm.Member))
+	return c.failed("disarm an alarm", c.setAlarm(ctx, deactivate, alarm))
+}
+
+func (c Client) setAlarm(ctx context.Context, action uint64, alarm actions.EtcdAlarm) error {
+	request := appendNumber(appendNumber(nil, actionField, action), alarmMemberField, uint64(alarm.Member))
 	_, err := c.call(ctx, callLimit, "Maintenance/Alarm", appendNumber(request, alarmKindField, uint64(alarm.Kind)))
-	return c.failed("disarm an alarm", err)
+	return err
 }
 
 // Move implements [actions.Etcd].

@@ -3,6 +3,7 @@ package k3s
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -58,20 +59,34 @@ func (s *Steps) ownCorruption(ctx context.Context, etcd actions.Etcd) []actions.
 	})
 }
 
-// corruptionStands reports whether an alarm calls any member corrupt. A learner's etcd lists none, so it asks its peers.
+// halted reports whether a member knows of an alarm that calls any member corrupt. A silent one tells of none.
+func halted(ctx context.Context, etcd actions.Etcd) bool {
+	if status, _ := etcd.Status(ctx); !status.Alarmed {
+		return false
+	}
+	alarms, _ := etcd.Alarms(ctx)
+	return slices.ContainsFunc(alarms, func(a actions.EtcdAlarm) bool { return a.Kind == actions.Corrupt })
+}
+
+// corruptionStands is [halted] for this node's cluster. A learner's etcd lists no alarm, so it asks its peers.
 func (s *Steps) corruptionStands(ctx context.Context) bool {
-	stands := func(etcd actions.Etcd) bool {
-		alarms, _ := etcd.Alarms(ctx) // a silent member tells of none
-		return slices.ContainsFunc(alarms, func(a actions.EtcdAlarm) bool { return a.Kind == actions.Corrupt })
-	}
 	if !s.Memory().Learner {
-		return stands(s.Etcd)
+		return halted(ctx, s.Etcd)
 	}
-	return slices.ContainsFunc(s.quorumPeers(), func(peer netip.Addr) bool { return stands(s.Etcd.At(peer)) })
+	return slices.ContainsFunc(s.quorumPeers(), func(peer netip.Addr) bool { return halted(ctx, s.Etcd.At(peer)) })
+}
+
+// haltedByAlarm fails while the alarm CORRUPT stands. The API goes on passing for ready then, since etcd
+// still answers reads. It asks only on a node that is not known to be ready, as one whose writes fail is not.
+func (s *Steps) haltedByAlarm(ctx context.Context) error {
+	if s.Memory().Stage.Clustered() && !s.readiness().Ready && halted(ctx, s.Etcd) {
+		return errors.New("etcd has raised the alarm CORRUPT")
+	}
+	return nil
 }
 
 // othersLead reports whether the other voters are a majority that has a leader. It asks
-// etcd, since no API answers during an alarm.
+// etcd, since an API that answers may owe its quorum to this member.
 func (s *Steps) othersLead(ctx context.Context) bool {
 	members, _ := s.Etcd.Members(ctx) // with none, there is no majority
 	voters := slices.DeleteFunc(members, func(m actions.EtcdMember) bool { return m.Learner })

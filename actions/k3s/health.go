@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ func (s *Steps) health(ctx context.Context) error {
 		s.checkRemoved()
 		return err
 	}
-	if err := s.checkNodeIP(); err != nil {
+	if err := cmp.Or(s.checkNodeIP(), s.haltedByAlarm(ctx)); err != nil {
 		return err
 	}
 	s.noteContact()

@@ -212,5 +212,5 @@ func (s *Steps) VerifyK3s(ctx context.Context) error {
 	if err := actions.Sleep(ctx, s.Clock, probation); err != nil {
 		return err
 	}
-	return s.Kubernetes.Ready(ctx)
+	return cmp.Or(s.Kubernetes.Ready(ctx), s.haltedByAlarm(ctx))
 }

@@ -103,7 +103,7 @@ func (s *Steps) question(ctx context.Context, peer actions.Peer, join Join, insi
 	w.lists = slices.ContainsFunc(members, func(m k3sapi.Member) bool {
 		return m.Address() == join.Address.Addr() && (m.Name == "" || s.ownsMember(m.Name))
 	})
-	if err != nil || w.lists && !insist && !peer.Former || !s.Cluster.Serves(ctx, peer.Address) {
+	if err != nil || w.lists && !insist && !peer.Former || !s.Cluster.Serves(ctx, peer.Address) || halted(ctx, s.Etcd.At(peer.Address)) {
 		return w
 	}
 	admin, err := server.Admin(ctx)

@@ -44,6 +44,32 @@ func TestMember_ThatHasEndedItsAlarmNeverServesItsCorruptData(t *testing.T) {
 	assert.Len(t, corrupt.Server().Cluster.Members, 3)
 }
 
+func TestMember_WhoseDataDiffersUnnoticedByEtcdJoinsAgain(t *testing.T) {
+	w := threeMembers(t)
+	w.Nodes[2].DivergeEtcd()
+	pass(t, w, 5*time.Minute)
+	settle(t, w)
+	for i, cures := range []int{0, 0, 1} {
+		assert.Equal(t, cures, w.Nodes[i].Entered(k3sflow.SetEtcdAside))
+	}
+}
+
+func TestMember_ThatDiffersFromOnePeerWaitsForAMajority(t *testing.T) {
+	w := threeMembers(t)
+	whole, odd := w.Nodes[0], w.Nodes[1]
+	back := keepOff(w.Nodes[2])
+	odd.DivergeEtcd()
+	whole.Cut(actionstest.LoseAll())
+	pass(t, w, 20*time.Minute)
+	require.NoError(t, whole.Server().Ready())
+	assert.Zero(t, odd.Entered(k3sflow.SetEtcdAside))
+
+	back()
+	w.Reach(odd, k3sflow.SetEtcdAside)
+	settle(t, w)
+	assert.Zero(t, whole.Entered(k3sflow.SetEtcdAside))
+}
+
 func TestRollBack_EndsATrialOnWhichTheOnlyMemberIsFoundCorrupt(t *testing.T) {
 	w := started(t, sim.Cluster(1))
 	n := w.Nodes[0]

@@ -57,6 +57,15 @@ func (n *Node) CorruptEtcd() {
 	}
 }
 
+// DivergeEtcd cuts the power, after which the node's etcd replays its log wrongly and notices nothing.
+func (n *Node) DivergeEtcd() {
+	members := n.Server().Cluster.Members
+	m := &members[slices.IndexFunc(members, func(m k3s.Member) bool { return m.Node == n.Name })]
+	m.Differs, n.ledger.corrupt = true, m.Name
+	n.world.Say(n.Name, "its etcd comes to differ from the others")
+	n.Cut(actionstest.LoseAll())
+}
+
 func (n *Node) corrupt() bool {
 	_, member := n.world.Fleet.ClusterOnDisk(n.disks())
 	return member != "" && member == n.ledger.corrupt

@@ -60,6 +60,17 @@ func TestSoak_ClusterMendsItself(t *testing.T) {
 		l.run("boot", "node2")
 		mended(n, "set-etcd-aside")
 	})
+	l.step("a member whose data differs from the others' joins again", func(_ *testing.T, l lab) {
+		const value = "kubectl get configmap marked -o jsonpath='{.data.v}'"
+		n := l.node("node3")
+		n.sh("kubectl create configmap marked --from-literal v=what-all-members-have")
+		n.await("grep -q what-all-members-have "+backend+" && sync -f /persist", "")
+		n.cutAnd("LC_ALL=C sed -i s/what-all-members-have/what-just-node3-holds/ " + backend)
+		l.run("boot", n.name)
+		n.await(value, "what-just-node3-holds")
+		n.await(value, "what-all-members-have")
+		mended(n, "set-etcd-aside")
+	})
 	l.step("a member moves to another address", func(_ *testing.T, l lab) {
 		l.node("node2").move("10.78.0.42")
 		mended(l.node("node2"), "readdress-member")

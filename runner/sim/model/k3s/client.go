@@ -66,7 +66,7 @@ func (f *Fleet) connect(m *machine.Machine) (*Server, error) {
 	if s.kubeconfig != "" && kubeconfig != s.kubeconfig {
 		return nil, errors.New("tls: failed to verify certificate: x509: certificate signed by unknown authority")
 	}
-	return s, s.Ready()
+	return s, s.readable()
 }
 
 func (c *Client) open(ctx context.Context, verb string, ref actions.Ref) (*Datastore, error) {
@@ -92,7 +92,9 @@ func (c *Client) write(ctx context.Context, verb string, ref actions.Ref, body j
 	if err != nil {
 		return err
 	}
-	if body != nil && d.full() {
+	if err := d.cluster.corruption(); err != nil {
+		return fmt.Errorf("%v: %w", ref, err)
+	} else if body != nil && d.full() {
 		return fmt.Errorf("%v: %w", ref, errNoSpace)
 	}
 	var doc kube.Doc

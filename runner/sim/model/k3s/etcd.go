@@ -53,6 +53,8 @@ type Member struct {
 	Unused int64
 	// Alarm is the one that it has raised, if any.
 	Alarm actions.AlarmKind
+	// Differs says that its data is not that of the others, though it serves on.
+	Differs bool
 
 	// outdated is the bootstrap data in its own copy, if it has missed a change of that.
 	outdated *bootstrap

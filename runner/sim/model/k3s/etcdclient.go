@@ -169,6 +169,26 @@ func (c etcdClient) Defragment(ctx context.Context) error {
 	})
 }
 
+// Hash tells apart only the members that differ, since all share one store.
+func (c etcdClient) Hash(ctx context.Context, _ int64) (hash actions.EtcdHash, err error) {
+	s, err := c.server(ctx)
+	if err == nil && s.Cluster.find(s.member).Differs {
+		hash.Sum = uint32(s.Cluster.find(s.member).ID())
+	}
+	return hash, err
+}
+
+func (c etcdClient) Raise(ctx context.Context, alarm actions.EtcdAlarm) error {
+	return c.quorate(ctx, "raise an alarm of etcd", func(s *Server) {
+		for i, m := range s.Cluster.Members {
+			if m.ID() == alarm.Member {
+				s.Cluster.Members[i].Alarm = alarm.Kind
+			}
+		}
+		s.fleet.notifyAll()
+	})
+}
+
 func (c etcdClient) Disarm(ctx context.Context, alarm actions.EtcdAlarm) error {
 	return c.quorate(ctx, "disarm an alarm of etcd", func(s *Server) {
 		for i, m := range s.Cluster.Members {

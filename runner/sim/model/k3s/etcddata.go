@@ -77,9 +77,12 @@ func (s *Server) RaiseCorrupt() bool {
 	return true
 }
 
-// corrupt reports whether an alarm makes etcd refuse reads too.
-func (c *Cluster) corrupt() bool {
-	return c != nil && slices.ContainsFunc(c.Members, func(m Member) bool { return m.Alarm == actions.Corrupt })
+// corruption is the answer to any write while the alarm CORRUPT stands.
+func (c *Cluster) corruption() error {
+	if c != nil && slices.ContainsFunc(c.Members, func(m Member) bool { return m.Alarm == actions.Corrupt }) {
+		return errors.New("etcdserver: corrupt cluster")
+	}
+	return nil
 }
 
 // etcdMinor is the version of the etcd in a release, by k3s's release notes.

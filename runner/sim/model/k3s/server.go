@@ -237,15 +237,16 @@ func (s *Server) takeLease() {
 	}
 }
 
-// Ready returns nil if /readyz would.
-func (s *Server) Ready() error {
+// Ready returns nil if /readyz would, and etcd is not stopped by the alarm CORRUPT.
+func (s *Server) Ready() error { return cmp.Or(s.readable(), s.Cluster.corruption()) }
+
+// readable returns nil if /readyz would. An alarm does not show there, since etcd goes on answering reads.
+func (s *Server) readable() error {
 	switch {
 	case !s.apiUp || s.stopping:
 		return errors.New("the server is currently unable to handle the request")
 	case !s.quorate() || s.defragmenting:
 		return errors.New("etcdserver: request timed out")
-	case s.Cluster.corrupt():
-		return errors.New("etcdserver: corrupt cluster")
 	}
 	return cmp.Or(s.serving.validAt(s.Now()), s.front.validAt(s.Now()))
 }

@@ -149,7 +149,7 @@ func (s *Server) isAdmin(certificate []byte) bool {
 
 // serveNodes is as much of Kubernetes's API as is used from another machine.
 func (s *Server) serveNodes(r actions.Request, name string) (string, error) {
-	if s.Ready() != nil {
+	if s.readable() != nil || r.Method != http.MethodGet && s.Ready() != nil {
 		return "", errUnavailable
 	} else if !s.isAdmin(r.TLS.Certificate) && (r.Method != http.MethodGet || !s.isController(r.TLS.Certificate)) {
 		return "", actions.ErrUnauthorized

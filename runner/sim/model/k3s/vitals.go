@@ -26,6 +26,8 @@ func (s *Server) Renews() error {
 	switch d := s.Datastore; {
 	case !s.kubeletUp || s.KubeletStuck:
 		return errors.New("the kubelet does not work")
+	case s.Cluster.corruption() != nil:
+		return s.Cluster.corruption()
 	case d.full():
 		return errNoSpace
 	case d.broken != nil:
