@@ -46,6 +46,7 @@ func (c *comparison) tend(ctx context.Context) {
 	} else if v == outvoted && c.outvoted {
 		c.Log.Warn("the data of this etcd differs from that of the other members", zap.Uint64("member", uint64(self)))
 		c.tolerate("the alarm CORRUPT", c.Etcd.Raise(ctx, actions.EtcdAlarm{Member: self, Kind: actions.Corrupt}))
+		_ = c.Examine(ctx, actions.PartEtcd) // what it finds is a fact, and no member can write until the cure
 	}
 	c.outvoted, c.due = v == outvoted, c.Clock.Uptime()+compareEvery
 	if v == unclear { // each look reads all of the data

@@ -47,7 +47,9 @@ func TestMember_ThatHasEndedItsAlarmNeverServesItsCorruptData(t *testing.T) {
 func TestMember_WhoseDataDiffersUnnoticedByEtcdJoinsAgain(t *testing.T) {
 	w := threeMembers(t)
 	w.Nodes[2].DivergeEtcd()
-	pass(t, w, 5*time.Minute)
+	w.Await("the alarm", func() bool { return w.Nodes[0].Server().Cluster.Alarmed() })
+	pass(t, w, 10*time.Second)
+	assert.NoError(t, w.Nodes[0].Server().Ready(), "the others write again before their controllers lose their Leases")
 	settle(t, w)
 	for i, cures := range []int{0, 0, 1} {
 		assert.Equal(t, cures, w.Nodes[i].Entered(k3sflow.SetEtcdAside))

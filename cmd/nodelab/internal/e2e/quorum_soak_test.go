@@ -70,6 +70,7 @@ func TestSoak_ClusterMendsItself(t *testing.T) {
 		n.await(value, "what-just-node3-holds")
 		n.await(value, "what-all-members-have")
 		mended(n, "set-etcd-aside")
+		n.sh("kubectl delete configmap marked")
 	})
 	l.step("a member moves to another address", func(_ *testing.T, l lab) {
 		l.node("node2").move("10.78.0.42")
