@@ -56,7 +56,9 @@ func TestHealing(t *testing.T) {
 	}
 	l.step("a log that is emptied is not taken for one with no writes", func(t *testing.T, l lab) {
 		n := l.node("node1")
+		old := n.awaitRunning("single").Services["k3s"].PID
 		n.sh("noderunner k3s restart") // which folds the log into the database, past every backup
+		n.awaitStatus(func(s status) bool { return s.Services["k3s"].PID != old })
 		n.await("kubectl create configmap only-logged >&2 && sync -f /persist", "")
 		n.cutAnd(emptied.to(stateDB + "-wal"))
 		l.run("boot", n.name)
