@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"time"
 
+	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
@@ -46,23 +47,24 @@ const crashGap, crashesEnough = 15 * time.Minute, 5
 
 // crashes is a series of them for which neither the host nor the cluster is to blame.
 type crashes struct {
-	count int
-	last  time.Duration // uptime
+	release actions.K3sVersion
+	count   int
+	last    time.Duration // uptime
 }
 
 func (s *Steps) countCrash() {
-	now := s.Clock.Uptime()
+	now, release := s.Clock.Uptime(), s.installed().version
 	s.noteStart(func(last *start) {
-		if c := last.cause; c.text == "" || c.lasting || c.circumstantial() || now-last.crashes.last > crashGap {
+		if c := last.cause; c.text == "" || c.lasting || c.circumstantial() || release != last.crashes.release || now-last.crashes.last > crashGap {
 			last.crashes.count = 0
 		}
-		last.crashes = crashes{last.crashes.count + 1, now}
+		last.crashes = crashes{release, last.crashes.count + 1, now}
 	})
 }
 
 func (s *Steps) keepsCrashing() bool {
 	c := s.last().crashes
-	return c.count >= crashesEnough && s.Clock.Uptime()-c.last <= crashGap
+	return c.count >= crashesEnough && s.Clock.Uptime()-c.last <= crashGap && c.release == s.installed().version
 }
 
 // acquit ends the use of the good override, which keeps the node out of the cluster.

@@ -18,9 +18,6 @@ func (s *Steps) takeUntried(ctx context.Context, release actions.K3sVersion, why
 		return nil
 	}
 	s.Log.Warn("installing a release without a trial", zap.String("version", string(release)), zap.String("why", why))
-	if err := s.download(ctx, release); err != nil {
-		return err
-	}
 	return s.switchTo(ctx, release)
 }
 
@@ -77,26 +74,3 @@ func (s *Steps) takeCorrection(ctx context.Context) error {
 	}
 	return s.takeUntried(ctx, offered, "the installed one does not join")
 }
-
-// firstBootExcuse marks a release that first boot has passed over. It gets a trial once the node runs.
-const firstBootExcuse = "it failed during first boot, which was no trial"
-
-// doubtFirstRelease passes over a wanted release that keeps crashing on a node with no data yet,
-// if the node can get there from the default one by an update.
-func (s *Steps) doubtFirstRelease(wanted, have actions.K3sVersion) error {
-	fallback := s.Source.Default
-	if wanted != have || wanted == fallback || !fallback.MayBecome(wanted) || !s.keepsCrashing() || !s.blank() || s.passedOver(wanted) {
-		return nil
-	}
-	doubted := actions.Trial{Rejected: string(wanted), Why: s.last().cause.text, Excuse: firstBootExcuse}
-	return s.Amend(func(m actions.Memory) actions.Memory { m.K3s = doubted; return m })
-}
-
-// passedOver reports whether the default release stands in for this one.
-func (s *Steps) passedOver(wanted actions.K3sVersion) bool {
-	trial := s.Memory().K3s
-	return trial.Rejected == string(wanted) && trial.Excuse == firstBootExcuse && s.blank()
-}
-
-// blank is false of an agent too, which never has a datastore.
-func (s *Steps) blank() bool { return s.Memory().Stage == actions.StageStandalone && !s.holdsData() }

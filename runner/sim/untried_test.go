@@ -139,3 +139,15 @@ func TestFirstBoot_OnAReleaseThatCrashesGoesOnWithThatOfTheImage(t *testing.T) {
 		})
 	}
 }
+
+func TestFirstBoot_ReturnsToTheWantedReleaseIfThatOfTheImageCrashesToo(t *testing.T) {
+	w := world(t, sim.Blank(1))
+	n := w.Nodes[0]
+	w.Fleet.Defects[laterPatch], w.Fleet.Defects[eve.K3sVersion] = k3s.Crashes, k3s.Crashes
+	require.NoError(t, n.Offline().Publish(eve.KubeConfigFile, `{"K3sVersion":"`+laterPatch+`"}`))
+	w.PowerOn()
+	w.Await("the image's release", func() bool { return n.Server() != nil && n.Server().Build == eve.K3sVersion })
+	delete(w.Fleet.Defects, laterPatch)
+	settle(t, w)
+	assert.Equal(t, laterPatch, n.Server().Build)
+}
