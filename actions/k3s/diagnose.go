@@ -69,6 +69,8 @@ func explain(line, node string, terms Terms) cause {
 		return cause{lasting: true, remedy: terms.fill(duplicateName), text: "duplicate node name: the cluster knows " + node + " by another password"}
 	case has("not a member of the etcd cluster"):
 		return cause{lasting: true, text: "etcd knows this member by another address: " + said(line)}
+	case has("joining etcd cluster: etcdserver: unhealthy cluster"):
+		return cause{lasting: true, remedy: memberAway, text: "etcd takes no new member while one of its members is away"}
 	case has("critical configuration value"):
 		return cause{lasting: true, remedy: terms.fill(settingDiffers), text: "a k3s setting differs from the cluster's: " + said(line)}
 	case has("encrypted with different token"), has("token CA hash does not match"), has("failed to bootstrap cluster data: not authorized"):

@@ -229,6 +229,8 @@ func TestJoin_OfANodeThatIsAheadOutwaitsAMemberThatIsAway(t *testing.T) {
 	joiner.Cut(actionstest.LoseAll())
 	pass(t, w, 3*time.Minute)
 	assert.Contains(t, says(joiner), "to keep "+eve.K3sVersion)
+	pass(t, w, time.Hour)
+	assert.Contains(t, says(joiner), "etcd takes no new member while one of its members is away")
 	back()
 	settle(t, w)
 	assert.Zero(t, joiner.Entered("join-retry-reboot"))
