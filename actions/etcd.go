@@ -34,8 +34,6 @@ type Etcd interface {
 	// Defragment gives back the unused part of this member's file. The member answers
 	// nothing meanwhile.
 	Defragment(ctx context.Context) error
-	// Raise begins an alarm.
-	Raise(ctx context.Context, alarm EtcdAlarm) error
 	// Disarm ends an alarm. If its cause remains, the next write raises it again.
 	Disarm(ctx context.Context, alarm EtcdAlarm) error
 	// Move changes the address at which the others reach a member. It needs quorum.

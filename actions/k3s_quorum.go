@@ -13,6 +13,9 @@ type MemberHealer interface {
 	// WatchQuorum is a chore that runs while a member's k3s is not healthy. Until ctx ends, it
 	// looks at the member and asks its peers, for [K3sObservation.Quorum] and Damage.
 	WatchQuorum(context.Context) error
+	// CompareEtcd is a chore of a healthy member. It stops k3s for a cure if a majority has
+	// other data than this member, and fails if members differ with no majority.
+	CompareEtcd(context.Context) error
 	// HeedRecovery is a chore that runs when [RecoveryRequest] has changed. A request that
 	// nothing speaks against becomes damage to [PartHistory] or [PartPresent].
 	HeedRecovery(context.Context) error

@@ -31,8 +31,8 @@ const (
 // peerPort is where k3s has its members talk to each other.
 const peerPort = 2380
 
-// The actions of AlarmRequest.
-const activate, deactivate = 1, 2
+// deactivate is an action of AlarmRequest.
+const deactivate = 2
 
 // At implements [actions.Etcd]. All members listen on the same port.
 func (c Client) At(address netip.Addr) actions.Etcd {
@@ -102,20 +102,11 @@ func (c Client) Hash(ctx context.Context, revision int64) (actions.EtcdHash, err
 	return actions.EtcdHash{Sum: uint32(answer.numbers[hashField]), Compacted: int64(answer.numbers[compactedField])}, c.failed("hash the data", err)
 }
 
-// Raise implements [actions.Etcd].
-func (c Client) Raise(ctx context.Context, alarm actions.EtcdAlarm) error {
-	return c.failed("raise an alarm", c.setAlarm(ctx, activate, alarm))
-}
-
 // Disarm implements [actions.Etcd].
 func (c Client) Disarm(ctx context.Context, alarm actions.EtcdAlarm) error {
-	return c.failed("disarm an alarm", c.setAlarm(ctx, deactivate, alarm))
-}
-
-func (c Client) setAlarm(ctx context.Context, action uint64, alarm actions.EtcdAlarm) error {
-	request := appendNumber(appendNumber(nil, actionField, action), alarmMemberField, uint64(alarm.Member))
+	request := appendNumber(appendNumber(nil, actionField, deactivate), alarmMemberField, uint64(alarm.Member))
 	_, err := c.call(ctx, callLimit, "Maintenance/Alarm", appendNumber(request, alarmKindField, uint64(alarm.Kind)))
-	return err
+	return c.failed("disarm an alarm", err)
 }
 
 // Move implements [actions.Etcd].

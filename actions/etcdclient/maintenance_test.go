@@ -53,12 +53,10 @@ func TestAlarms(t *testing.T) {
 	require.NoError(t, serve(t, expect(t, "Maintenance/Alarm", framed("\x08\x02\x10\x07\x18\x01"), answer(framed("")))).Disarm(t.Context(), alarms[0]))
 }
 
-func TestHashAndRaise(t *testing.T) {
+func TestHash(t *testing.T) {
 	hash, err := serve(t, expect(t, "Maintenance/HashKV", framed("\x08\x2a"), answer(framed("\x10\x07\x18\x09")))).Hash(t.Context(), 42)
 	require.NoError(t, err)
 	assert.Equal(t, actions.EtcdHash{Sum: 7, Compacted: 9}, hash)
-	c := serve(t, expect(t, "Maintenance/Alarm", framed("\x08\x01\x10\x07\x18\x02"), answer(framed(""))))
-	require.NoError(t, c.Raise(t.Context(), actions.EtcdAlarm{Member: 7, Kind: actions.Corrupt}))
 }
 
 func TestCompact_HistoryIsGoneAlready(t *testing.T) {

@@ -1,97 +1,119 @@
 package k3s
 
 import (
+	"bytes"
 	"context"
-	"net/netip"
+	"fmt"
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/kube"
 )
 
-// compareEvery is the least time between two looks, so that one compaction cannot mislead both.
-const compareEvery = 45 * time.Second
+// recountAfter is the time between two votes, so that one compaction cannot mislead both.
+const recountAfter = 45 * time.Second
 
-// comparison finds out, once for a start of k3s, whether this member's data is that of the others. An etcd
-// that has replayed its log wrongly after a crash serves on, and k3s has it make no check while it runs.
-type comparison struct {
-	*Steps
-	// due is an uptime, and unclear counts the looks that could not tell.
-	due           time.Duration
-	unclear       int
-	outvoted, end bool
+// CompareEtcd implements [actions.MemberHealer]. An etcd that has replayed its log wrongly, or whose
+// file has rotted, serves on, and k3s has it make no check while it runs.
+func (s *Steps) CompareEtcd(ctx context.Context) error {
+	if !s.onEtcd() {
+		return nil
+	}
+	first, err := s.holdVote(ctx)
+	if err != nil || first.upheld() {
+		return err
+	}
+	if err := actions.Sleep(ctx, s.Clock, recountAfter); err != nil {
+		return err
+	}
+	second, err := s.holdVote(ctx)
+	if err != nil || second.upheld() {
+		return err
+	}
+	if !first.outvoted() || !second.outvoted() {
+		return fmt.Errorf("the data in this member's etcd differs from that of %s, and no majority says which is right", second.dissenters())
+	}
+	if err := s.markCorrupt(); err != nil {
+		return err
+	}
+	s.outdate("the data in its etcd differs from that of the other members") // an alarm would stop them too
+	return nil
 }
 
-// verdict is what one look says of this member's data.
-type verdict int
-
-const (
-	unclear verdict = iota
-	// shared also stands for a cluster that is too small to tell who is right.
-	shared
-	outvoted
-)
-
-// tend looks if that is due. A member that is outvoted twice in a row raises the alarm CORRUPT
-// over itself, as etcd would, and so gets the cure for that.
-func (c *comparison) tend(ctx context.Context) {
-	if c.end || c.Clock.Uptime() < c.due {
-		return
-	}
-	self, v := c.compareData(ctx)
-	if c.end = v == shared; v == unclear {
-		c.unclear++
-	} else if v == outvoted && c.outvoted {
-		c.Log.Warn("the data of this etcd differs from that of the other members", zap.Uint64("member", uint64(self)))
-		c.tolerate("the alarm CORRUPT", c.Etcd.Raise(ctx, actions.EtcdAlarm{Member: self, Kind: actions.Corrupt}))
-		_ = c.Examine(ctx, actions.PartEtcd) // what it finds is a fact, and no member can write until the cure
-	}
-	c.outvoted, c.due = v == outvoted, c.Clock.Uptime()+compareEvery
-	if v == unclear { // each look reads all of the data
-		c.due += min(time.Duration(c.unclear-1)*compareEvery, time.Hour)
-	}
+// vote is what the voters of a cluster say of one member's data.
+type vote struct {
+	// voters includes those that are silent, and both include the member itself.
+	voters, agreeing int
+	// against lists who has which other data.
+	against map[actions.EtcdHash][]string
 }
 
-// compareData has the voters hash their data up to one revision.
-func (s *Steps) compareData(ctx context.Context) (actions.MemberID, verdict) {
-	own, err := s.Etcd.Status(ctx)
-	members, listErr := s.Etcd.Members(ctx)
-	if err != nil || listErr != nil || own.Alarmed {
-		return 0, unclear
-	}
-	voters := slices.DeleteFunc(members, func(m actions.EtcdMember) bool { return m.Learner })
-	if len(voters) < 3 {
-		return own.Self, shared
-	}
-	var peers []netip.Addr
-	revision := own.Revision
-	for _, m := range voters {
-		if m.ID == own.Self {
-			continue
+func (v vote) upheld() bool { return len(v.against) == 0 || 2*v.agreeing > v.voters }
+
+func (v vote) outvoted() bool {
+	for _, names := range v.against {
+		if 2*len(names) > v.voters {
+			return true
 		}
-		if status, _ := s.Etcd.At(m.Address).Status(ctx); status.Cluster == own.Cluster && status.Leader != 0 { // a silent one has no say
-			peers, revision = append(peers, m.Address), min(revision, status.Revision)
-		}
+	}
+	return false
+}
+
+func (v vote) dissenters() string {
+	var all []string
+	for _, names := range v.against {
+		all = append(all, names...)
+	}
+	slices.Sort(all)
+	return kube.All(all...)
+}
+
+// holdVote has the voters hash their data up to a revision that they all have.
+func (s *Steps) holdVote(ctx context.Context) (vote, error) {
+	r, err := s.callRoll(ctx)
+	peers := slices.DeleteFunc(r.others, func(c colleague) bool { return c.Learner })
+	v := vote{voters: len(peers) + 1, agreeing: 1, against: map[actions.EtcdHash][]string{}}
+	peers = slices.DeleteFunc(peers, func(c colleague) bool { return !c.votes() || r.lags(c) })
+	if err != nil || len(peers) == 0 {
+		return v, err
+	}
+	revision := r.own.Revision
+	for _, peer := range peers {
+		revision = min(revision, peer.status.Revision)
 	}
 	mine, err := s.Etcd.Hash(ctx, revision)
 	if err != nil {
-		return own.Self, unclear
+		return v, err
 	}
-	votes := map[actions.EtcdHash]int{mine: 1}
 	for _, peer := range peers {
-		theirs, err := s.Etcd.At(peer).Hash(ctx, revision)
-		if err != nil {
-			continue
-		}
-		if votes[theirs]++; 2*votes[theirs] <= len(voters) {
-			continue
-		} else if theirs == mine {
-			return own.Self, shared
-		} else if again, err := s.Etcd.Hash(ctx, revision); err == nil && again == mine { // or a compaction has come between
-			return own.Self, outvoted
+		switch theirs, err := s.Etcd.At(peer.Address).Hash(ctx, revision); {
+		case err != nil, theirs.Compacted != mine.Compacted: // it has no say
+		case theirs == mine:
+			v.agreeing++
+		default:
+			v.against[theirs] = append(v.against[theirs], peer.name())
 		}
 	}
-	return own.Self, unclear
+	return v, context.Cause(ctx)
+}
+
+// uncheckedDropIn has etcd start without its own comparison, which fails if any one peer differs.
+// Its name comes after that of the override, whose list it adds to.
+const (
+	uncheckedDropIn = "99-unchecked-etcd.yaml"
+	uncheckedEtcd   = "etcd-arg+: [experimental-initial-corrupt-check=false]\n"
+)
+
+// What etcd logs of each peer that differs, and what it then ends with (etcdserver/corrupt.go).
+const (
+	peerDiffers   = "found different hash values from remote peer"
+	inconsistency = "found data inconsistency with peers"
+)
+
+// barredByFew reports whether fewer than half of the voters have kept etcd from starting. They may be the
+// ones that are wrong, and only a vote with this member in it can show that.
+func (s *Steps) barredByFew(log []byte) bool {
+	peers := slices.DeleteFunc(knownPeers(s.Memory()), func(p actions.Peer) bool { return p.Former })
+	return bytes.Contains(log, []byte(inconsistency)) && 2*max(1, bytes.Count(log, []byte(peerDiffers))) < len(peers)+1
 }

@@ -12,13 +12,13 @@ import (
 	"github.com/nodefsm/nodefsm/actions/files"
 )
 
-// corruptMark keeps etcd's verdict with the data that it is about. The alarm itself cannot be
-// asked for while k3s is stopped, and has to end before the others can take this member back.
+// corruptMark keeps the verdict of an alarm or a vote with the data that it is about. Neither can be
+// asked for while k3s is stopped, and an alarm has to end before the others can take this member back.
 const corruptMark = etcdMember + "/corrupt"
 
 // corruption is known again by its words, in a cure that was stored.
 func corruption() actions.Damage {
-	return actions.Damage{Part: actions.PartEtcd, Path: etcdBackend, Why: "etcd has raised the alarm CORRUPT for this member"}
+	return actions.Damage{Part: actions.PartEtcd, Path: etcdBackend, Why: "etcd's hashes show that this member is corrupt"}
 }
 
 // markCorrupt sees to it that k3s never starts on this data again.

@@ -94,6 +94,10 @@ func (s *Steps) dropIns(c config) (dropIns, error) {
 		datastoreDropIn: nil,
 		takenDropIn:     nil,
 		overrideDropIn:  nil,
+		uncheckedDropIn: nil,
+	}
+	if s.last().etcd.barred {
+		ours[uncheckedDropIn] = []byte(uncheckedEtcd)
 	}
 	for name, content := range more {
 		ours[path.Base(name)] = content

@@ -23,14 +23,15 @@ const refusalsEnough = 2
 // its file and the leader do not agree on what it has stored. No look at one file shows the latter.
 var etcdRefusal = regexp.MustCompile(`walpb: crc mismatch|wal: (crc mismatch|file not found|snapshot not found|snapshot mismatch|max entry size limit exceeded)|` +
 	`tocommit\(\d+\) is out of range|failed to (find database snapshot file|recover v3 backend from snapshot|(open|read) WAL)|` +
-	`state\.commit \d+ is out of range|found data inconsistency with peers`)
+	`state\.commit \d+ is out of range|` + inconsistency)
 
 // suspectEtcd is told of a failed start, which is a reason to look at the files.
 func (s *Steps) suspectEtcd() {
 	log, _ := s.lastRun(diagnosisLimit) // no log, no refusal
-	refusal := string(etcdRefusal.Find(log))
+	refusal, barred := string(etcdRefusal.Find(log)), s.barredByFew(log)
 	s.noteStart(func(last *start) {
-		if last.etcd.suspect, last.etcd.refusal = true, refusal; refusal == "" || diskError.Match(log) {
+		last.etcd.barred = last.etcd.barred || barred
+		if last.etcd.suspect, last.etcd.refusal = true, refusal; refusal == "" || barred || diskError.Match(log) {
 			last.etcd.refusals = 0
 		} else {
 			last.etcd.refusals++
@@ -43,6 +44,8 @@ type etcdDoubt struct {
 	suspect  bool
 	refusal  string
 	refusals int
+	// barred is [Steps.barredByFew] of any start since k3s last served.
+	barred bool
 }
 
 // checkEtcdFiles is the part of [Steps.checkEtcd] that asks nobody. Until a start has

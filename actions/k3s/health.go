@@ -35,7 +35,8 @@ func (s *Steps) health(ctx context.Context) error {
 		s.tolerate("noting the secrets", s.rememberSecrets())
 	}
 	s.noteStart(func(last *start) {
-		last.served, last.cause, last.oldTombstone, last.etcd.refusals = true, cause{}, false, 0
+		last.served, last.cause, last.oldTombstone = true, cause{}, false
+		last.etcd.refusals, last.etcd.barred = 0, false
 	})
 	if s.last().kubeletHangs {
 		return KubeletStuck.Errorf("its kubelet has not answered for %v", kubeletPatience)

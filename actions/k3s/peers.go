@@ -18,14 +18,12 @@ import (
 // RememberPeers keeps the members in the node's memory, and tells noted of their addresses,
 // if that is set. It follows the Nodes until ctx ends, since a founder that misses a peer
 // could found its cluster a second time. [Cluster.Wanted] changes only with the wishFiles.
-// It also compares this member's data with theirs.
 func (s *Steps) RememberPeers(ctx context.Context, wishFiles []string, noted func(own netip.Addr, peers []netip.Addr) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var changed actions.Signal
 	s.Kubernetes.Watch(ctx, actions.Query{Kind: kube.NodeKind}, &changed)
 	s.tolerate("prompt news of the cluster wish", s.Watcher.Watch(ctx, wishFiles, &changed))
-	data := comparison{Steps: s}
 	for unproven := errors.New("not yet"); ctx.Err() == nil; {
 		wake, pause, wanted := changed.Next(), time.Minute, s.Cluster.Wanted()
 		if unproven != nil {
@@ -35,7 +33,6 @@ func (s *Steps) RememberPeers(ctx context.Context, wishFiles []string, noted fun
 		if actions.Waiting(ctx, missing); missing != "" || !wanted {
 			pause = 5 * time.Second
 		}
-		data.tend(ctx)
 		s.Clock.Wait(ctx, pause, wake)
 	}
 	return context.Cause(ctx)

@@ -58,6 +58,8 @@ func (s *Steps) callRoll(ctx context.Context, nodes ...kube.Node) (r roll, err e
 	return r, cmp.Or(err, context.Cause(ctx))
 }
 
+func (r roll) lags(c colleague) bool { return c.status.Revision+maxLag < r.own.Revision }
+
 // flaw completes "waiting for member X to", or is empty for a healthy one.
 func (r roll) flaw(c colleague) string {
 	switch {
@@ -65,7 +67,7 @@ func (r roll) flaw(c colleague) string {
 		return "finish its join"
 	case !c.votes():
 		return "take part in etcd again"
-	case c.status.Revision+maxLag < r.own.Revision:
+	case r.lags(c):
 		return "catch up with etcd"
 	case !c.node.Ready:
 		return "be Ready"

@@ -36,7 +36,7 @@ func TestMember_ThatHasEndedItsAlarmNeverServesItsCorruptData(t *testing.T) {
 
 	pass(t, w, 10*time.Minute)
 	assert.Nil(t, corrupt.Server())
-	assert.Contains(t, degraded(corrupt), "CORRUPT")
+	assert.Contains(t, degraded(corrupt), "this member is corrupt")
 	assert.Contains(t, degraded(whole), "Quorum lost")
 
 	back()
@@ -44,16 +44,59 @@ func TestMember_ThatHasEndedItsAlarmNeverServesItsCorruptData(t *testing.T) {
 	assert.Len(t, corrupt.Server().Cluster.Members, 3)
 }
 
-func TestMember_WhoseDataDiffersUnnoticedByEtcdJoinsAgain(t *testing.T) {
-	w := threeMembers(t)
-	w.Nodes[2].DivergeEtcd()
-	w.Await("the alarm", func() bool { return w.Nodes[0].Server().Cluster.Alarmed() })
-	pass(t, w, 10*time.Second)
-	assert.NoError(t, w.Nodes[0].Server().Ready(), "the others write again before their controllers lose their Leases")
-	settle(t, w)
-	for i, cures := range []int{0, 0, 1} {
-		assert.Equal(t, cures, w.Nodes[i].Entered(k3sflow.SetEtcdAside))
+// replayWrongly cuts the power, after which etcd passes its check at start and then comes to differ.
+func replayWrongly(w *sim.World, n *sim.Node) {
+	n.Cut(actionstest.LoseAll())
+	w.Await("its etcd to run", func() bool { return n.Server() != nil && n.Server().Datastore != nil })
+	n.DivergeEtcd()
+}
+
+func TestMember_WhoseDataDiffersIsTheOnlyOneToJoinAgain(t *testing.T) {
+	rotAndCut := func(cut ...int) func(*sim.World, *sim.Node) {
+		return func(w *sim.World, odd *sim.Node) {
+			odd.DivergeEtcd()
+			for _, i := range cut {
+				w.Nodes[i].Cut(actionstest.LoseAll())
+			}
+		}
 	}
+	for name, c := range map[string]struct {
+		harm   func(w *sim.World, odd *sim.Node)
+		within time.Duration
+	}{
+		"after a cut":          {replayWrongly, 2 * time.Minute},
+		"while it runs":        {rotAndCut(), 62 * time.Minute},
+		"and it restarts":      {rotAndCut(2), 2 * time.Minute},
+		"and a peer restarts":  {rotAndCut(0), 62 * time.Minute},
+		"and the rest restart": {rotAndCut(0, 1), 62 * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := threeMembers(t)
+			c.harm(w, w.Nodes[2])
+			pass(t, w, c.within)
+			for i, cures := range []int{0, 0, 1} {
+				assert.Equal(t, cures, w.Nodes[i].Entered(k3sflow.SetEtcdAside))
+			}
+			settle(t, w)
+
+			n := w.Nodes[0]
+			n.Cut(actionstest.LoseAll())
+			settle(t, w)
+			assert.Empty(t, n.Server().Config["etcd-arg"], "etcd makes its own check again")
+		})
+	}
+}
+
+func TestMember_WhoseDataDiffersAndThatCannotBeCuredStopsNoOther(t *testing.T) {
+	w := threeMembers(t)
+	whole, odd := w.Nodes[0], w.Nodes[2]
+	replayWrongly(w, odd)
+	odd.SetFree(40 << 20)
+	for range 100 {
+		pass(t, w, 10*time.Second)
+		require.NoError(t, whole.Server().Ready())
+	}
+	assert.Nil(t, odd.Server())
 }
 
 func TestMember_ThatDiffersFromOnePeerWaitsForAMajority(t *testing.T) {
@@ -62,14 +105,15 @@ func TestMember_ThatDiffersFromOnePeerWaitsForAMajority(t *testing.T) {
 	back := keepOff(w.Nodes[2])
 	odd.DivergeEtcd()
 	whole.Cut(actionstest.LoseAll())
-	pass(t, w, 20*time.Minute)
+	pass(t, w, 70*time.Minute)
 	require.NoError(t, whole.Server().Ready())
+	assert.Contains(t, says(whole), "differs from that of node2, and no majority says which is right")
 	assert.Zero(t, odd.Entered(k3sflow.SetEtcdAside))
 
 	back()
 	w.Reach(odd, k3sflow.SetEtcdAside)
 	settle(t, w)
-	assert.Zero(t, whole.Entered(k3sflow.SetEtcdAside))
+	assert.Zero(t, whole.Entered(k3sflow.SetEtcdAside)+w.Nodes[2].Entered(k3sflow.SetEtcdAside))
 }
 
 func TestRollBack_EndsATrialOnWhichTheOnlyMemberIsFoundCorrupt(t *testing.T) {

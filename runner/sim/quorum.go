@@ -20,7 +20,7 @@ import (
 
 // membership is what has been done to a node's etcd member, and asked of it.
 type membership struct {
-	// corrupt is the name of its member, if etcd has raised an alarm over that.
+	// corrupt is the name of its member, if that differs from the others or has an alarm over it.
 	corrupt string
 	// blamed is the release that it was trying alone then. Nothing tells it that this was not the cause.
 	blamed string
@@ -50,20 +50,18 @@ func (n *Node) SpoilEtcd(file, content string) {
 func (n *Node) CorruptEtcd() {
 	if s := n.Server(); s != nil && s.RaiseCorrupt() {
 		n.world.Say(n.Name, "etcd raises the alarm CORRUPT")
-		n.ledger.corrupt = s.Cluster.Members[slices.IndexFunc(s.Cluster.Members, func(m k3s.Member) bool { return m.Node == n.Name })].Name
+		n.ledger.corrupt = s.Member().Name
 		if n.aloneOnTrial(s.Cluster) {
 			n.ledger.blamed = s.Build
 		}
 	}
 }
 
-// DivergeEtcd cuts the power, after which the node's etcd replays its log wrongly and notices nothing.
+// DivergeEtcd has the data in the node's running etcd come to differ from the others', which etcd does not notice.
 func (n *Node) DivergeEtcd() {
-	members := n.Server().Cluster.Members
-	m := &members[slices.IndexFunc(members, func(m k3s.Member) bool { return m.Node == n.Name })]
+	m := n.Server().Member()
 	m.Differs, n.ledger.corrupt = true, m.Name
 	n.world.Say(n.Name, "its etcd comes to differ from the others")
-	n.Cut(actionstest.LoseAll())
 }
 
 func (n *Node) corrupt() bool {

@@ -61,6 +61,9 @@ func (Flows[E]) MemberChores(b *fsm.Builder[E], clustered ...fsm.Cond) {
 	b.Chore("quorum", E.WatchQuorum).If(clustered...).If(atWork, fsm.Not(K3sHealthy)).
 		With(NeedsNoSettings{}).Doc("Find out why a member does not serve: from its files, its etcd and its peers.")
 
+	b.Chore("compare-etcd", E.CompareEtcd).If(clustered...).If(atWork, fsm.Is(K3sHealthy)).Every(time.Hour).
+		With(NeedsNoSettings{}).Doc("Compare this member's data with that of the others.")
+
 	b.Chore("recover", E.HeedRecovery).If(clustered...).If(atWork).Files(actions.RecoveryRequest).
 		With(NeedsNoSettings{}).Doc("Take up an operator's request to make this member the whole cluster.")
 }

@@ -30,6 +30,14 @@ func TestSoak_ClusterMendsItself(t *testing.T) {
 		voters   = etcdctl + `ctl member list | grep -c "started.*false$"`
 	)
 	l := up(t, "--nodes", "3")
+	for _, n := range l.threeNodes() {
+		// Before 3.6, etcd's check at start knows of no peer until there is a snapshot.
+		n.put(overrideFile, "etcd-arg+: [snapshot-count=100]\n")
+		n.await("noderunner history | grep -q verify-k3s && echo tried", "tried")
+	}
+	for _, n := range l.threeNodes() {
+		n.awaitRunning("single")
+	}
 	l.formCluster()
 	l.node("node1").sh("kubectl create configmap before && kubectl label node --all rack=north")
 	for _, n := range l.threeNodes() {
@@ -60,17 +68,35 @@ func TestSoak_ClusterMendsItself(t *testing.T) {
 		l.run("boot", "node2")
 		mended(n, "set-etcd-aside")
 	})
-	l.step("a member whose data differs from the others' joins again", func(_ *testing.T, l lab) {
-		const value = "kubectl get configmap marked -o jsonpath='{.data.v}'"
+	// rot changes a value in the file of node3's running etcd, and returns the wait for its cure.
+	rot := func(l lab, name string) (awaitCure func()) {
 		n := l.node("node3")
-		n.sh("kubectl create configmap marked --from-literal v=what-all-members-have")
-		n.await("grep -q what-all-members-have "+backend+" && sync -f /persist", "")
-		n.cutAnd("LC_ALL=C sed -i s/what-all-members-have/what-just-node3-holds/ " + backend)
-		l.run("boot", n.name)
-		n.await(value, "what-just-node3-holds")
-		n.await(value, "what-all-members-have")
-		mended(n, "set-etcd-aside")
-		n.sh("kubectl delete configmap marked")
+		right, wrong := "all-members-have-"+name, "one-member-holds-"+name
+		value := "kubectl get configmap " + name + " -o jsonpath='{.data.v}'"
+		n.sh("kubectl create configmap " + name + " --from-literal v=" + right)
+		n.await("grep -q "+right+" "+backend, "")
+		n.sh("for at in $(grep -abo " + right + " " + backend + " | cut -d: -f1); do printf " + wrong +
+			" | dd of=" + backend + " bs=1 seek=$at conv=notrunc,fsync status=none; done")
+		n.await(value, wrong)
+		return func() {
+			n.await(value, right)
+			mended(n, "set-etcd-aside")
+			n.sh("kubectl delete configmap " + name)
+		}
+	}
+	l.step("a member whose data both others refuse joins again", func(_ *testing.T, l lab) {
+		awaitCure := rot(l, "refused")
+		l.node("node3").powerCycle()
+		awaitCure()
+	})
+	l.step("a member whose data differs keeps no other from starting, and is outvoted", func(t *testing.T, l lab) {
+		awaitCure, whole := rot(l, "outvoted"), l.node("node2")
+		whole.powerCycle()
+		whole.awaitRunning("cluster")
+		whole.sh("test -e /etc/rancher/k3s/config.yaml.d/99-unchecked-etcd.yaml")
+		l.node("node3").sh("kill " + runnerPID) // its successor votes at once
+		awaitCure()
+		assert.NotContains(t, whole.sh("noderunner history"), "set-etcd-aside")
 	})
 	l.step("a member moves to another address", func(_ *testing.T, l lab) {
 		l.node("node2").move("10.78.0.42")

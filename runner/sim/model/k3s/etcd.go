@@ -181,7 +181,7 @@ func (s *Server) resume() error {
 		s.removed()
 		return hang{}
 	}
-	if err := s.checkDowngrade(); err != nil {
+	if err := cmp.Or(s.checkDowngrade(), s.checkHashes()); err != nil {
 		return err
 	}
 	m.Started = true

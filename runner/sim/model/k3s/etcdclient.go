@@ -178,17 +178,6 @@ func (c etcdClient) Hash(ctx context.Context, _ int64) (hash actions.EtcdHash, e
 	return hash, err
 }
 
-func (c etcdClient) Raise(ctx context.Context, alarm actions.EtcdAlarm) error {
-	return c.quorate(ctx, "raise an alarm of etcd", func(s *Server) {
-		for i, m := range s.Cluster.Members {
-			if m.ID() == alarm.Member {
-				s.Cluster.Members[i].Alarm = alarm.Kind
-			}
-		}
-		s.fleet.notifyAll()
-	})
-}
-
 func (c etcdClient) Disarm(ctx context.Context, alarm actions.EtcdAlarm) error {
 	return c.quorate(ctx, "disarm an alarm of etcd", func(s *Server) {
 		for i, m := range s.Cluster.Members {

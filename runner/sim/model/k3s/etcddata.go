@@ -72,9 +72,26 @@ func (s *Server) RaiseCorrupt() bool {
 	if s.Cluster == nil || s.Ready() != nil {
 		return false
 	}
-	s.Cluster.find(s.member).Alarm = actions.Corrupt
+	s.Member().Alarm = actions.Corrupt
 	s.fleet.notifyAll()
 	return true
+}
+
+// Member returns the server's entry in its cluster.
+func (s *Server) Member() *Member { return s.Cluster.find(s.member) }
+
+// checkHashes is InitialCheck in etcd's corrupt.go, which k3s turns on. Any peer that runs has a say.
+func (s *Server) checkHashes() (err error) {
+	if slices.Contains(s.Config["etcd-arg"], "experimental-initial-corrupt-check=false") {
+		return nil
+	}
+	for _, peer := range s.Cluster.servers {
+		if m := peer.Member(); m != nil && (m.Differs || s.Member().Differs) && s.Dial(m.Address) == peer.Machine {
+			s.log("warn", fmt.Sprintf("found different hash values from remote peer %x", m.ID()))
+			err = fmt.Errorf("%x found data inconsistency with peers", s.Member().ID())
+		}
+	}
+	return err
 }
 
 // corruption is the answer to any write while the alarm CORRUPT stands.

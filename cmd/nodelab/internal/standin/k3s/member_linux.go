@@ -158,6 +158,7 @@ func (s *server) spawnMember(further flags) (err error) {
 		"client-cert-auth": "true", "trusted-ca-file": etcdServerCA.cert(), "cert-file": etcdServing.cert(), "key-file": etcdServing.key(),
 		"peer-client-cert-auth": "true", "peer-trusted-ca-file": etcdPeerCA.cert(), "peer-cert-file": etcdPeer.cert(), "peer-key-file": etcdPeer.key(),
 		"heartbeat-interval": "200", "election-timeout": "2000", "logger": "zap", "log-level": "warn",
+		"snapshot-count": "10000", "experimental-initial-corrupt-check": "true",
 	}
 	maps.Copy(own, further)
 	process, err := s.spawn(ToolsDir+"/etcd", watch, own.with(s.config, "etcd-arg"))
