@@ -32,7 +32,7 @@ func (s *Steps) CompareEtcd(ctx context.Context) error {
 		return err
 	}
 	if !first.outvoted() || !second.outvoted() {
-		return fmt.Errorf("the data in this member's etcd differs from that of %s, and no majority says which is right", second.dissenters())
+		return fmt.Errorf("no majority confirms the data in this member's etcd: it does not match that of %s", kube.All(second.doubters...))
 	}
 	if err := s.markCorrupt(); err != nil {
 		return err
@@ -45,54 +45,50 @@ func (s *Steps) CompareEtcd(ctx context.Context) error {
 type vote struct {
 	// voters includes those that are silent, and both include the member itself.
 	voters, agreeing int
-	// against lists who has which other data.
-	against map[actions.EtcdHash][]string
+	// doubters answer, and have other data or none that can be compared.
+	doubters []string
+	// against counts those of them that have the same.
+	against map[actions.EtcdHash]int
 }
 
-func (v vote) upheld() bool { return len(v.against) == 0 || 2*v.agreeing > v.voters }
+func (v vote) upheld() bool { return len(v.doubters) == 0 || 2*v.agreeing > v.voters }
 
 func (v vote) outvoted() bool {
-	for _, names := range v.against {
-		if 2*len(names) > v.voters {
+	for _, count := range v.against {
+		if 2*count > v.voters {
 			return true
 		}
 	}
 	return false
 }
 
-func (v vote) dissenters() string {
-	var all []string
-	for _, names := range v.against {
-		all = append(all, names...)
-	}
-	slices.Sort(all)
-	return kube.All(all...)
-}
-
-// holdVote has the voters hash their data up to a revision that they all have.
+// holdVote has the voters hash their data up to a revision that they have, unless they lag.
 func (s *Steps) holdVote(ctx context.Context) (vote, error) {
 	r, err := s.callRoll(ctx)
 	peers := slices.DeleteFunc(r.others, func(c colleague) bool { return c.Learner })
-	v := vote{voters: len(peers) + 1, agreeing: 1, against: map[actions.EtcdHash][]string{}}
-	peers = slices.DeleteFunc(peers, func(c colleague) bool { return !c.votes() || r.lags(c) })
+	v := vote{voters: len(peers) + 1, agreeing: 1, against: map[actions.EtcdHash]int{}}
+	peers = slices.DeleteFunc(peers, func(c colleague) bool { return !c.votes() })
 	if err != nil || len(peers) == 0 {
 		return v, err
 	}
 	revision := r.own.Revision
 	for _, peer := range peers {
-		revision = min(revision, peer.status.Revision)
+		if !r.lags(peer) {
+			revision = min(revision, peer.status.Revision)
+		}
 	}
 	mine, err := s.Etcd.Hash(ctx, revision)
 	if err != nil {
 		return v, err
 	}
 	for _, peer := range peers {
-		switch theirs, err := s.Etcd.At(peer.Address).Hash(ctx, revision); {
-		case err != nil, theirs.Compacted != mine.Compacted: // it has no say
-		case theirs == mine:
+		theirs, err := s.Etcd.At(peer.Address).Hash(ctx, revision)
+		if err == nil && theirs == mine {
 			v.agreeing++
-		default:
-			v.against[theirs] = append(v.against[theirs], peer.name())
+			continue
+		}
+		if v.doubters = append(v.doubters, peer.name()); err == nil {
+			v.against[theirs]++
 		}
 	}
 	return v, context.Cause(ctx)
@@ -111,9 +107,9 @@ const (
 	inconsistency = "found data inconsistency with peers"
 )
 
-// barredByFew reports whether fewer than half of the voters have kept etcd from starting. They may be the
+// barredByFew reports whether peers that are no majority have kept etcd from starting. They may be the
 // ones that are wrong, and only a vote with this member in it can show that.
 func (s *Steps) barredByFew(log []byte) bool {
 	peers := slices.DeleteFunc(knownPeers(s.Memory()), func(p actions.Peer) bool { return p.Former })
-	return bytes.Contains(log, []byte(inconsistency)) && 2*max(1, bytes.Count(log, []byte(peerDiffers))) < len(peers)+1
+	return bytes.Contains(log, []byte(inconsistency)) && 2*bytes.Count(log, []byte(peerDiffers)) <= len(peers)+1
 }

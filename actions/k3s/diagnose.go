@@ -149,6 +149,9 @@ func (s *Steps) lastRun(limit int64) ([]byte, error) {
 func (s *Steps) diagnose() error {
 	log, _ := s.lastRun(diagnosisLimit) // no log, no diagnosis
 	c := s.judge("k3s", log, s.last().served)
+	if c.remedy == memberAway && files.Present(s.FS, EtcdWAL) { // etcd has taken it since
+		c = cause{}
+	}
 	s.noteStart(func(last *start) { last.cause = c })
 	return c.err()
 }

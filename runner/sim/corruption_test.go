@@ -107,13 +107,25 @@ func TestMember_ThatDiffersFromOnePeerWaitsForAMajority(t *testing.T) {
 	whole.Cut(actionstest.LoseAll())
 	pass(t, w, 70*time.Minute)
 	require.NoError(t, whole.Server().Ready())
-	assert.Contains(t, says(whole), "differs from that of node2, and no majority says which is right")
+	assert.Contains(t, says(whole), "no majority confirms the data in this member's etcd: it does not match that of node2")
 	assert.Zero(t, odd.Entered(k3sflow.SetEtcdAside))
 
 	back()
 	w.Reach(odd, k3sflow.SetEtcdAside)
 	settle(t, w)
 	assert.Zero(t, whole.Entered(k3sflow.SetEtcdAside)+w.Nodes[2].Entered(k3sflow.SetEtcdAside))
+}
+
+func TestMember_OfTwoThatDifferStartsAgainAndKeepsItsData(t *testing.T) {
+	w := started(t, sim.Cluster(2))
+	whole := w.Nodes[0]
+	pass(t, w, time.Minute)
+	w.Nodes[1].DivergeEtcd()
+	whole.Cut(actionstest.LoseAll())
+	pass(t, w, 10*time.Minute)
+	require.NotNil(t, whole.Server())
+	require.NoError(t, whole.Server().Ready())
+	assert.Contains(t, says(whole), "no majority confirms")
 }
 
 func TestRollBack_EndsATrialOnWhichTheOnlyMemberIsFoundCorrupt(t *testing.T) {

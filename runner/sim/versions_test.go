@@ -304,3 +304,20 @@ func TestFirstBoot_ThatNeverServedMayGoOnWithALowerMinor(t *testing.T) {
 	update(t, w, n, eve.K3sVersion)
 	assert.Equal(t, eve.K3sVersion, n.Server().Build)
 }
+
+func TestJoin_ThatHangsOnceAMemberIsBackNoLongerBlamesThatMember(t *testing.T) {
+	const blame = "while one of its members is away"
+	w := threeMembers(t)
+	joiner := w.AddNode()
+	joiner.PowerOn()
+	w.Reach(joiner, "running")
+	update(t, w, joiner, laterPatch)
+	back := keepOff(w.Nodes[2])
+	joiner.Want(w.Nodes[0].Wish)
+	pass(t, w, 6*time.Minute) // k3s is restarted after 10
+	require.Contains(t, says(joiner), blame)
+	w.Fleet.Defects[laterPatch] = k3s.Hangs
+	back()
+	pass(t, w, 3*time.Minute)
+	assert.NotContains(t, says(joiner), blame)
+}
