@@ -33,7 +33,7 @@ func TestSoak_ClusterMendsItself(t *testing.T) {
 	for _, n := range l.threeNodes() {
 		// Before 3.6, etcd's check at start knows of no peer until there is a snapshot.
 		n.put(overrideFile, "etcd-arg+: [snapshot-count=100]\n")
-		n.await("noderunner history | grep -q verify-k3s && echo tried", "tried")
+		n.await("noderunner history | grep -q keep-override && echo kept", "kept")
 	}
 	for _, n := range l.threeNodes() {
 		n.awaitRunning("single")
