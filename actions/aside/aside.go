@@ -43,6 +43,9 @@ type Place struct {
 
 	mu       sync.Mutex // held while an entry changes
 	drafting bool       // a backup is being made
+	// epoch is the wall time of uptime zero, as of the last look at the clock. doubtedUntil is an uptime.
+	epoch        time.Time
+	doubtedUntil time.Duration
 }
 
 // Order says what to set aside. Its lists are of [actions.Aside.Paths].

@@ -297,6 +297,27 @@ func TestPrune_AWrongClockDeletesNothing(t *testing.T) {
 	}
 }
 
+func TestPrune_AClockThatIsWrongForAWhileDeletesNothing(t *testing.T) {
+	const month = 30 * 24 * time.Hour
+	for _, off := range []time.Duration{-month, month} {
+		withRig(t, false, func(r *rig) {
+			right := r.Clock
+			require.NoError(t, r.Put(r.ctx, order()))
+			for _, clock := range []actions.Clock{right, setClock{right, off}, setClock{right, off}, right, right} {
+				require.NoError(t, actions.Sleep(r.ctx, right, 2*time.Hour))
+				r.Clock = clock
+				_, err := r.Prune("")
+				require.NoError(t, err)
+				require.Len(t, r.entries(), 1)
+			}
+			require.NoError(t, actions.Sleep(r.ctx, right, aside.Lifetime))
+			_, err := r.Prune("")
+			require.NoError(t, err)
+			assert.Empty(t, r.entries())
+		})
+	}
+}
+
 func TestPrune_ForRoomTakesTheOldestAndStillSaysWhatWasLost(t *testing.T) {
 	withRig(t, false, func(r *rig) {
 		for _, e := range []actions.Aside{

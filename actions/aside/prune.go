@@ -20,6 +20,8 @@ const (
 	roomDivisor = 10
 	// clockSetAfter is the uptime by which a wrong clock has been set.
 	clockSetAfter = time.Hour
+	// clockStep is the least change of the clock that matters to a [Lifetime].
+	clockStep = time.Hour
 	// unsetBefore is a year that only a clock which was never set comes before.
 	unsetBefore = 2025
 )
@@ -34,10 +36,11 @@ func (p *Place) Prune(spare ...string) (deleted []string, err error) {
 	if err := cmp.Or(err, p.dropDraft()); err != nil {
 		return nil, err
 	}
+	trusted := p.clockTrusted()
 	entries = slices.DeleteFunc(entries, func(e actions.Aside) bool { return slices.Contains(spare, e.Name) })
 	slices.SortStableFunc(entries, func(a, b actions.Aside) int { return rank(a) - rank(b) })
 	for _, e := range entries {
-		why, err := p.prune(e)
+		why, err := p.prune(e, trusted)
 		if err != nil {
 			return deleted, fmt.Errorf("prune %s: %w", p.Path(e.Name), err)
 		} else if why != "" {
@@ -54,13 +57,20 @@ func rank(e actions.Aside) int {
 	return 0
 }
 
+// clockTrusted is false for a whole [Lifetime] after the clock has been stepped, since either side of the step may be wrong.
 func (p *Place) clockTrusted() bool {
-	return p.Clock.Uptime() >= clockSetAfter && p.Clock.Now().Year() >= unsetBefore
+	now, uptime := p.Clock.Now(), p.Clock.Uptime()
+	epoch := now.Round(0).Add(-uptime)
+	if uptime >= clockSetAfter && !p.epoch.IsZero() && epoch.Sub(p.epoch).Abs() > clockStep {
+		p.doubtedUntil = uptime + Lifetime
+	}
+	p.epoch = epoch
+	return uptime >= max(clockSetAfter, p.doubtedUntil) && now.Year() >= unsetBefore
 }
 
-func (p *Place) prune(e actions.Aside) (why string, err error) {
+func (p *Place) prune(e actions.Aside, clockTrusted bool) (why string, err error) {
 	switch now := p.Clock.Now(); {
-	case !p.clockTrusted():
+	case !clockTrusted:
 	case e.KeptFrom.IsZero() && now.Sub(e.Time).Abs() < Lifetime: // whatever the clock was, there is no hurry
 	case e.KeptFrom.IsZero() && e.Time.Before(now) && now.Sub(e.Time) <= p.Clock.Uptime():
 		return "after 7 days", p.remove(e)

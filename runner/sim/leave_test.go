@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nodefsm/nodefsm/actions/files"
+	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
@@ -86,11 +87,14 @@ func TestLeave_SetsVarLibAndTheReplicasAsideForAWeek(t *testing.T) {
 			assert.Equal(t, "the user's", n.Text(keptIn(entry, sim.UsersReplica)))
 			assert.True(t, n.Exists(keptIn(entry, k3s.EtcdDir+"/member/wal")))
 
-			for range 2 { // it was made just after a boot, so a clock that jumps a week ahead is believed only the second time
+			pass(t, w, 2*time.Hour)
+			n.SetNow(n.Now().Add(7 * 24 * time.Hour))
+			pass(t, w, 2*time.Minute)
+			for range 2 { // it was made just after a boot, so a week without power is believed only the second time
 				assert.Equal(t, entry, n.Entry("leave"))
-				pass(t, w, time.Hour)
+				n.Cut(actionstest.LoseAll())
 				n.SetNow(n.Now().Add(7 * 24 * time.Hour))
-				pass(t, w, 2*time.Minute)
+				pass(t, w, 65*time.Minute)
 			}
 			assert.Empty(t, n.Entry("leave"))
 		})
