@@ -35,3 +35,14 @@ func TestPaths(t *testing.T) {
 		"so is a changed override":                  fsmtest.From(Running).When(OverrideChanged.Yes(), fsm.Is(TrialOfOverride)).To(StageOverride),
 	})
 }
+
+func TestFacts_NoChangeIsTheRescueFromAFaultOfTheHost(t *testing.T) {
+	running, _ := plain().Spec(Running)
+	s := Situation{State: running, K3s: K3sFailing}
+	s.StagedK3s, s.Fitness.Health = "v1.35.0+k3s1", actions.Down
+	assert.Equal(t, string(TrialOfRelease), Facts(s)["trial"])
+	s.Hindered = true
+	assert.Equal(t, string(TrialWaiting), Facts(s)["trial"])
+	s.Fitness.Health = actions.Broken
+	assert.Equal(t, string(TrialOfRelease), Facts(s)["trial"], "it has stayed down for long after that fault")
+}

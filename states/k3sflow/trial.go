@@ -61,7 +61,7 @@ func (s Situation) trials() (works []actions.PlannedWork) {
 // mayTry wants a healthy node, or one whose k3s will not start as it is.
 func (s Situation) mayTry(t actions.Trial, change string) bool {
 	health := s.Fitness.Health
-	rescue := health == actions.Broken || health == actions.Down && s.K3s == K3sFailing
+	rescue := health == actions.Broken || health == actions.Down && s.K3s == K3sFailing && !s.Hindered
 	return t.Due(change) && (health == actions.Serving && s.K3s == K3sHealthy || rescue && t.Begin(change).Tries <= weakTries)
 }
 
