@@ -26,6 +26,7 @@ func allInputs() []eve.Input {
 // lasts begins a disturbance that [World.Settle] waits for. The result ends it.
 func (n *Node) lasts(what string, ends ...func()) (end func()) {
 	w := n.world
+	w.noteTruth()
 	w.Say(n.Name, "BEGINS: %s", what)
 	w.disturbances++
 	return func() {

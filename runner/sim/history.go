@@ -101,7 +101,7 @@ func (w *World) Disturb() {
 		d, n := all[w.Rand.IntN(len(all))], w.Nodes[w.Rand.IntN(len(w.Nodes))]
 		w.disturbances++
 		w.Site.After(w.moment(3*time.Minute), func() {
-			if d.lasting == "" {
+			if w.noteTruth(); d.lasting == "" {
 				d.set(n, true)
 				w.disturbances--
 				return

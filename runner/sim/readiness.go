@@ -43,6 +43,15 @@ func (n *Node) watchReadiness() {
 	n.After(bootCheck, check)
 }
 
+// noteTruth comes before a harm, since a node may have been ready only between two checks.
+func (w *World) noteTruth() {
+	for _, n := range w.Nodes {
+		if flaw, _ := n.unreadiness(); flaw == "" {
+			n.trueAt = w.Site.Elapsed()
+		}
+	}
+}
+
 // unreadiness says, from the models alone, why a node with k3s is not ready, or "". Stale
 // says that this is the API's word from an earlier boot.
 func (n *Node) unreadiness() (flaw string, stale bool) {

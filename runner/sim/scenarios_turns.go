@@ -59,6 +59,7 @@ func (w *World) Etcd() *k3s.Cluster { return w.Fleet.Clusters[len(w.Fleet.Cluste
 
 // FillEtcd makes so many percent of etcd's quota history.
 func (w *World) FillEtcd(percent int64) {
+	w.noteTruth()
 	w.Say("", "etcd grows by %d%% of its quota", percent)
 	w.Etcd().Grow(k3s.Space{History: k3s.DefaultQuota / 100 * percent})
 }
