@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
