@@ -119,7 +119,7 @@ func (s *Server) unlockMember(store *kube.Store) error {
 		return bootstrapFailure("failed to reconcile with local datastore: " +
 			"no bootstrap data found in datastore - check server token value and verify datastore integrity")
 	}
-	if m := s.Cluster.find(s.member); m != nil && m.outdated != nil {
+	if m := s.Member(); m != nil && m.outdated != nil {
 		stored = m.outdated
 	}
 	return s.unlock(stored)
@@ -235,7 +235,7 @@ func (s *Server) ensureSecrets() error {
 }
 
 func (s *Server) saveBootstrap() error {
-	if s.Cluster != nil && s.Cluster.find(s.member) != nil && s.Cluster.find(s.member).outdated != nil && !s.quorate() {
+	if s.Cluster != nil && s.Member() != nil && s.Member().outdated != nil && !s.quorate() {
 		return errPending
 	}
 	s.catchUp()
@@ -257,7 +257,7 @@ func (s *Server) saveBootstrap() error {
 // catchUp gives a member that has quorum the bootstrap data that it has missed.
 func (s *Server) catchUp() {
 	if s.Cluster != nil && s.quorate() {
-		s.Cluster.find(s.member).outdated = nil
+		s.Member().outdated = nil
 	}
 }
 

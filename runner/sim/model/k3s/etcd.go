@@ -106,7 +106,7 @@ func (c *Cluster) voters(s *Server) (reached, all int) {
 // can dial the other, as in etcd's rafthttp, from the address that its certificate has.
 func (s *Server) talksTo(other *Server) bool {
 	displaced := func(s *Server) bool { return len(s.Addresses) > 0 && !s.Has(s.NodeIP) }
-	listed := func(s *Server) bool { m := s.Cluster.find(s.member); return m != nil && m.Address == s.NodeIP }
+	listed := func(s *Server) bool { m := s.Member(); return m != nil && m.Address == s.NodeIP }
 	return s.Reaches(other.Machine) && (s == other || !displaced(s) && !displaced(other) && (listed(s) || listed(other)))
 }
 
@@ -116,7 +116,7 @@ func (s *Server) quorate() bool {
 		return s.Datastore != nil && s.Datastore.broken == nil
 	}
 	reached, all := s.Cluster.voters(s)
-	return s.Cluster.find(s.member) != nil && 2*reached > all
+	return s.Member() != nil && 2*reached > all
 }
 
 // memberName reads the name file, or makes one up.
@@ -176,7 +176,7 @@ func (s *Server) openEtcd() error {
 }
 
 func (s *Server) resume() error {
-	m := s.Cluster.find(s.member)
+	m := s.Member()
 	if m == nil {
 		s.removed()
 		return hang{}
@@ -194,7 +194,7 @@ func (s *Server) resume() error {
 
 // testMember is Test in k3s's pkg/etcd/etcd.go, which holds up the start while etcd runs.
 func (s *Server) testMember() error {
-	switch m := s.Cluster.find(s.member); {
+	switch m := s.Member(); {
 	case m == nil:
 		return hang{}
 	case m.Address != s.NodeIP:

@@ -64,7 +64,7 @@ func (c etcdClient) listener(ctx context.Context) (*Server, error) {
 		return nil, err
 	}
 	s := c.fleet.servers[c.machine.Dial(c.address)]
-	if s == nil || s.Cluster == nil || s.Datastore == nil || s.Cluster.find(s.member) == nil || s.defragmenting || !s.apiUp && !s.quorate() || s.stopping { // k3s closes etcd first
+	if s == nil || s.Cluster == nil || s.Datastore == nil || s.Member() == nil || s.defragmenting || !s.apiUp && !s.quorate() || s.stopping { // k3s closes etcd first
 		return nil, fmt.Errorf("etcd at %v is unavailable", netip.AddrPortFrom(c.address, 2379))
 	}
 	if ca := TLSDir + "/etcd/server-ca.crt"; s.Machine != c.machine && s.Text(ca) != c.machine.Text(ca) {
@@ -120,7 +120,7 @@ func (c etcdClient) Status(ctx context.Context) (actions.EtcdStatus, error) {
 	if err != nil {
 		return actions.EtcdStatus{}, err
 	}
-	cluster, m := s.Cluster, *s.Cluster.find(s.member)
+	cluster, m := s.Cluster, *s.Member()
 	status := actions.EtcdStatus{
 		Cluster: uint64(slices.Index(c.fleet.Clusters, cluster) + 1), Self: m.ID(), Revision: int64(cluster.Number()),
 		Size: cluster.Size(m), InUse: cluster.inUse(), Alarmed: cluster.Alarmed(), Learner: m.Learner,
@@ -161,7 +161,7 @@ func (c etcdClient) Compact(ctx context.Context, _ int64) error {
 // Defragment returns at once, while the member stays silent for as long as the work would take.
 func (c etcdClient) Defragment(ctx context.Context) error {
 	return c.quorate(ctx, "defragment etcd", func(s *Server) {
-		s.Cluster.find(s.member).Unused, s.defragmenting = 0, true
+		s.Member().Unused, s.defragmenting = 0, true
 		s.After(defragmentTime, func() {
 			s.defragmenting = false
 			s.fleet.notifyAll()
@@ -172,8 +172,8 @@ func (c etcdClient) Defragment(ctx context.Context) error {
 // Hash tells apart only the members that differ, since all share one store.
 func (c etcdClient) Hash(ctx context.Context, _ int64) (hash actions.EtcdHash, err error) {
 	s, err := c.server(ctx)
-	if err == nil && s.Cluster.find(s.member).Differs {
-		hash.Sum = uint32(s.Cluster.find(s.member).ID())
+	if err == nil && s.Member().Differs {
+		hash.Sum = uint32(s.Member().ID())
 	}
 	return hash, err
 }
