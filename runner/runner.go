@@ -148,8 +148,8 @@ func New[E any](cfg Config[E]) *Runner[E] {
 	return r
 }
 
-// Run runs the machine until ctx ends, then waits for its action and chores to
-// return. It leaves the services as they are. Call it once.
+// Run runs the machine until ctx ends, then stores its last step and waits for its
+// action and chores to return. It leaves the services as they are. Call it once.
 func (r *Runner[E]) Run(ctx context.Context) {
 	defer r.pace(true)
 	if r.resume(ctx); !r.visit.unsaved || r.visit.spec.Resting {
@@ -165,6 +165,11 @@ func (r *Runner[E]) Run(ctx context.Context) {
 		alarm := min(r.tendAction(ctx), r.tendChores(ctx), r.cfg.Clock.Uptime()+resync)
 		r.pace(true)
 		r.cfg.Clock.Wait(ctx, alarm-r.cfg.Clock.Uptime(), wake)
+	}
+	if r.visit.unsaved { // the status and the journal already show the step
+		if err := r.cfg.Keeper.Flush(); err != nil {
+			r.cfg.Log.Warn("cannot store the state", zap.Error(err))
+		}
 	}
 	r.cancelAction(context.Cause(ctx))
 	r.stopChores(context.Cause(ctx))

@@ -167,6 +167,22 @@ func TestRun_HoldsTheStateWhileTheStoreCannotBeWritten(t *testing.T) {
 	})
 }
 
+func TestRun_StoresTheLastStepWhenItIsStopped(t *testing.T) {
+	inBakery(t, func(b *bakery) {
+		b.disk.Fail(syscall.ENOSPC)
+		b.order()
+		b.requireIn("bake")
+		b.disk.Fail(nil)
+		b.stop() // before the loop has tried again
+		b.pass(0)
+
+		record, err := runner.ReadRecord[int](b.fs, "/store")
+		require.NoError(t, err)
+		assert.Equal(t, fsm.State("bake"), record.State)
+		assert.Empty(t, b.demands)
+	})
+}
+
 func TestRun_RetriesAFailureOrPanicWithCappedBackOff(t *testing.T) {
 	inBakery(t, func(b *bakery) {
 		b.bake = func(context.Context) error { panic("burnt") }
