@@ -1,7 +1,6 @@
 package k3s
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -100,16 +99,3 @@ const (
 	uncheckedDropIn = "99-unchecked-etcd.yaml"
 	uncheckedEtcd   = "etcd-arg+: [experimental-initial-corrupt-check=false]\n"
 )
-
-// What etcd logs of each peer that differs, and what it then ends with (etcdserver/corrupt.go).
-const (
-	peerDiffers   = "found different hash values from remote peer"
-	inconsistency = "found data inconsistency with peers"
-)
-
-// barredByFew reports whether peers that are no majority have kept etcd from starting. They may be the
-// ones that are wrong, and only a vote with this member in it can show that.
-func (s *Steps) barredByFew(log []byte) bool {
-	peers := slices.DeleteFunc(knownPeers(s.Memory()), func(p actions.Peer) bool { return p.Former })
-	return bytes.Contains(log, []byte(inconsistency)) && 2*bytes.Count(log, []byte(peerDiffers)) <= len(peers)+1
-}

@@ -149,9 +149,6 @@ func (s *Steps) lastRun(limit int64) ([]byte, error) {
 func (s *Steps) diagnose() error {
 	log, _ := s.lastRun(diagnosisLimit) // no log, no diagnosis
 	c := s.judge("k3s", log, s.last().served)
-	if c.remedy == memberAway && files.Present(s.FS, EtcdWAL) { // etcd has taken it since
-		c = cause{}
-	}
 	s.noteStart(func(last *start) { last.cause = c })
 	return c.err()
 }
@@ -160,6 +157,9 @@ func (s *Steps) diagnose() error {
 // which it may not have been able to log. It raises a limit of the host that was the cause.
 func (s *Steps) judge(daemon string, log []byte, served bool) cause {
 	c := causeIn(log, s.Owner.NodeName(), s.Terms)
+	if c.remedy == memberAway && files.Present(s.FS, EtcdWAL) { // etcd has taken it since
+		c = cause{}
+	}
 	look := s.provenDiskTrouble
 	// A live one is judged again and again, and the disk may only be slow. One that has served is
 	// restarted without the wait for a write; if the disk fails, so does that start.

@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -18,6 +19,12 @@ const etcdBackend = etcdMember + "/snap/db"
 
 // refusalsEnough is how many starts in a row etcd must refuse its files, for that to count.
 const refusalsEnough = 2
+
+// What etcd logs of each peer that differs, and what it then ends with (etcdserver/corrupt.go).
+const (
+	peerDiffers   = "found different hash values from remote peer"
+	inconsistency = "found data inconsistency with peers"
+)
 
 // etcdRefusal matches what etcd ends with when its log fails its checksums, or when its log,
 // its file and the leader do not agree on what it has stored. No look at one file shows the latter.
@@ -37,6 +44,13 @@ func (s *Steps) suspectEtcd() {
 			last.etcd.refusals++
 		}
 	})
+}
+
+// barredByFew reports whether peers that are no majority have kept etcd from starting. They may be the
+// ones that are wrong, and only a vote with this member in it can show that.
+func (s *Steps) barredByFew(log []byte) bool {
+	members := len(currentPeers(s.Memory())) + 1
+	return bytes.Contains(log, []byte(inconsistency)) && 2*bytes.Count(log, []byte(peerDiffers)) <= members
 }
 
 // etcdDoubt is what speaks against a member's files. A cure ends it.

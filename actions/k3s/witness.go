@@ -159,6 +159,11 @@ func knownPeers(m actions.Memory) (peers []actions.Peer) {
 	return peers
 }
 
+// currentPeers is [knownPeers] without those that have left.
+func currentPeers(m actions.Memory) []actions.Peer {
+	return slices.DeleteFunc(knownPeers(m), func(p actions.Peer) bool { return p.Former })
+}
+
 func remembered(m actions.Memory, address netip.Addr) actions.Peer {
 	if i := slices.IndexFunc(m.Roll, func(p actions.Peer) bool { return p.Address == address }); i >= 0 {
 		return m.Roll[i]
@@ -168,5 +173,5 @@ func remembered(m actions.Memory, address netip.Addr) actions.Peer {
 
 // lastMember reports whether the node is known to be the only member of its etcd.
 func lastMember(m actions.Memory) bool {
-	return m.Stage == actions.StageMember && m.JoinedAs.IsValid() && !slices.ContainsFunc(knownPeers(m), func(p actions.Peer) bool { return !p.Former })
+	return m.Stage == actions.StageMember && m.JoinedAs.IsValid() && len(currentPeers(m)) == 0
 }
