@@ -43,9 +43,7 @@ type Place struct {
 
 	mu       sync.Mutex // held while an entry changes
 	drafting bool       // a backup is being made
-	// epoch is the wall time of uptime zero, as of the last look at the clock. doubtedUntil is an uptime.
-	epoch        time.Time
-	doubtedUntil time.Duration
+	watch    clockWatch
 }
 
 // Order says what to set aside. Its lists are of [actions.Aside.Paths].
@@ -156,7 +154,7 @@ func (p *Place) begin(e actions.Aside) actions.Aside {
 	if e.Kind != actions.AsideBackup { // that dates from before its copy
 		e.Time = p.Clock.Now()
 	}
-	if p.clockTrusted() {
+	if _, trusted := p.now(); trusted {
 		e.KeptFrom = e.Time
 	}
 	e.Serial = 1

@@ -318,6 +318,34 @@ func TestPrune_AClockThatIsWrongForAWhileDeletesNothing(t *testing.T) {
 	}
 }
 
+func TestPrune_AJumpAheadDeletesNothing_EarlyOrBeforeARestart(t *testing.T) {
+	for _, c := range []struct {
+		uptime  time.Duration
+		restart bool
+	}{{2 * time.Minute, false}, {2 * time.Hour, true}} {
+		withRig(t, false, func(r *rig) {
+			left := func(after time.Duration) int {
+				require.NoError(t, actions.Sleep(r.ctx, r.Clock, after))
+				_, err := r.Prune("")
+				require.NoError(t, err)
+				return len(r.entries())
+			}
+			o := order()
+			o.KeptFrom = r.Clock.Now() // as in an entry of an earlier boot
+			require.NoError(t, r.Put(r.ctx, o))
+			require.Equal(t, 1, left(c.uptime))
+			r.Clock = setClock{r.Clock, 30 * 24 * time.Hour}
+			require.Equal(t, 1, left(time.Minute))
+			if c.restart {
+				r.Place = &aside.Place{FS: r.FS, Clock: r.Clock, Dir: r.Dir}
+			}
+			assert.Equal(t, 1, left(2*time.Hour), c)
+			assert.Equal(t, 1, left(aside.Lifetime-3*time.Hour), c)
+			assert.Zero(t, left(time.Hour), c)
+		})
+	}
+}
+
 func TestPrune_ForRoomTakesTheOldestAndStillSaysWhatWasLost(t *testing.T) {
 	withRig(t, false, func(r *rig) {
 		for _, e := range []actions.Aside{

@@ -18,12 +18,6 @@ const (
 	Lifetime = 7 * 24 * time.Hour
 	// A disk needs room when less than a tenth of it is free, as the kubelet sees it too.
 	roomDivisor = 10
-	// clockSetAfter is the uptime by which a wrong clock has been set.
-	clockSetAfter = time.Hour
-	// clockStep is the least change of the clock that matters to a [Lifetime].
-	clockStep = time.Hour
-	// unsetBefore is a year that only a clock which was never set comes before.
-	unsetBefore = 2025
 )
 
 // Prune deletes the entries that are past their [Lifetime], and the files of
@@ -36,11 +30,11 @@ func (p *Place) Prune(spare ...string) (deleted []string, err error) {
 	if err := cmp.Or(err, p.dropDraft()); err != nil {
 		return nil, err
 	}
-	trusted := p.clockTrusted()
+	now, trusted := p.now()
 	entries = slices.DeleteFunc(entries, func(e actions.Aside) bool { return slices.Contains(spare, e.Name) })
 	slices.SortStableFunc(entries, func(a, b actions.Aside) int { return rank(a) - rank(b) })
 	for _, e := range entries {
-		why, err := p.prune(e, trusted)
+		why, err := p.prune(e, now, trusted)
 		if err != nil {
 			return deleted, fmt.Errorf("prune %s: %w", p.Path(e.Name), err)
 		} else if why != "" {
@@ -57,31 +51,22 @@ func rank(e actions.Aside) int {
 	return 0
 }
 
-// clockTrusted is false for a whole [Lifetime] after the clock has been stepped, since either side of the step may be wrong.
-func (p *Place) clockTrusted() bool {
-	now, uptime := p.Clock.Now(), p.Clock.Uptime()
-	epoch := now.Round(0).Add(-uptime)
-	if uptime >= clockSetAfter && !p.epoch.IsZero() && epoch.Sub(p.epoch).Abs() > clockStep {
-		p.doubtedUntil = uptime + Lifetime
-	}
-	p.epoch = epoch
-	return uptime >= max(clockSetAfter, p.doubtedUntil) && now.Year() >= unsetBefore
-}
-
-func (p *Place) prune(e actions.Aside, clockTrusted bool) (why string, err error) {
-	switch now := p.Clock.Now(); {
+func (p *Place) prune(e actions.Aside, now time.Time, clockTrusted bool) (why string, err error) {
+	switch {
+	case !e.KeptFrom.IsZero() && e.KeptFrom.Before(p.watch.steppedTo):
+		err = p.keepFrom(&e, p.watch.steppedTo) // the next runner will not know of the step
 	case !clockTrusted:
 	case e.KeptFrom.IsZero() && now.Sub(e.Time).Abs() < Lifetime: // whatever the clock was, there is no hurry
 	case e.KeptFrom.IsZero() && e.Time.Before(now) && now.Sub(e.Time) <= p.Clock.Uptime():
 		return "after 7 days", p.remove(e)
 	case e.KeptFrom.IsZero() || e.KeptFrom.After(now.Add(Lifetime)):
 		// Its time may be wrong, so only what this runner has seen pass counts.
-		e.KeptFrom = now.Add(-min(p.Clock.Uptime(), Lifetime/2))
-		if err := p.write(e); err != nil && !errors.Is(err, syscall.ENOSPC) {
-			return "", err
-		}
+		err = p.keepFrom(&e, now.Add(-min(p.Clock.Uptime(), Lifetime/2)))
 	case now.Sub(e.KeptFrom) >= Lifetime:
 		return "after 7 days", p.remove(e)
+	}
+	if err != nil && !errors.Is(err, syscall.ENOSPC) {
+		return "", err
 	}
 	space, err := p.FS.Space(p.Dir)
 	needed := err == nil && space.Free < space.Total/roomDivisor && files.Present(p.FS, p.File(e, ""))
@@ -94,6 +79,11 @@ func (p *Place) prune(e actions.Aside, clockTrusted bool) (why string, err error
 	// The description stays, to say what was lost.
 	e.Dropped = true
 	return "because the disk needs the room", p.discard(e, func() error { return p.write(e) })
+}
+
+func (p *Place) keepFrom(e *actions.Aside, from time.Time) error {
+	e.KeptFrom = from
+	return p.write(*e)
 }
 
 // forgo carries out an order for which there is no room: it deletes what was to be

@@ -197,7 +197,7 @@ func (n *instance) removeBackup() error {
 func (n *instance) PruneBackups(context.Context) error {
 	old := func(dir string) bool {
 		info, err := n.host.FS.Stat(dir)
-		return err == nil && n.host.Clock.Now().Sub(info.ModTime()) > aside.Lifetime
+		return err == nil && n.aside.Expired(info.ModTime())
 	}
 	_, err := n.aside.Prune("")
 	if draft := checkingEtcd().dataDir(); old(draft) {

@@ -193,10 +193,18 @@ func TestCloud_BackupIsKeptForAWeek(t *testing.T) {
 	w, server := olderServer(t, 0)
 	server.Cloud.Push(gce.Settings{"NODE_LABELS": "a=b"})
 	w.Settle()
+	const backup = "/mnt/disks/master-pd/backup"
+	for _, days := range []int{30, -30} {
+		server.SetNow(server.Now().AddDate(0, 0, days))
+		w.Pass(2 * time.Hour)
+		require.True(t, server.Exists(backup), "a jump of the clock is no time that has passed")
+	}
 	for _, kept := range []bool{true, false} {
+		server.PowerOff(actionstest.LoseAll())
 		server.SetNow(server.Now().AddDate(0, 0, 6))
-		w.Pass(time.Hour)
-		assert.Equal(t, kept, server.Exists("/mnt/disks/master-pd/backup"))
+		server.PowerOn()
+		w.Pass(3 * time.Hour)
+		assert.Equal(t, kept, server.Exists(backup))
 	}
 }
 
