@@ -98,3 +98,17 @@ func (v *vigil) skew(nodes []server) (behind, unsettled error) {
 	}
 	return nil, unsettled
 }
+
+// serversUnproven keeps an agent that does not serve from taking the next minor version as a
+// rescue, until its servers are known to run that. A kubelet must not be ahead of its API.
+func (v *vigil) serversUnproven(ctx context.Context) error {
+	_, staged, _ := v.releases()
+	if !v.isAgent() || staged.Minor() <= v.installed().version.Minor() {
+		return nil
+	}
+	nodes, err := v.servers(ctx)
+	if err != nil {
+		return fmt.Errorf("the servers to show that they run %s", staged)
+	}
+	return v.serversBehind(nodes, staged)
+}

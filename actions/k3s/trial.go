@@ -120,6 +120,9 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 	if v.Clock.Uptime()-downSince >= limit {
 		seen.fitness.Health = actions.Broken
 	}
+	if awaited := v.serversUnproven(ctx); awaited != nil {
+		seen.fitness.Skewed, flaw = true, actions.Obstacle(ctx, awaited)
+	}
 	return seen, flaw + ", before a change is tried"
 }
 

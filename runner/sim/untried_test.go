@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nodefsm/nodefsm/actions"
+	"github.com/nodefsm/nodefsm/actions/actionstest"
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
@@ -115,6 +116,24 @@ func TestAgent_DoesNotFollowAServerIntoAPatchThatIsOnTrial(t *testing.T) {
 	w.Reach(last, "roll-back-k3s")
 	require.NoError(t, w.Err())
 	assert.Zero(t, agent.Entered("back-up-k3s"))
+}
+
+func TestAgent_DoesNotTakeTheNextMinorVersionWhileItsServersAreOff(t *testing.T) {
+	w := started(t, sim.Hosts(4, sim.Clustered))
+	servers, agent := w.Nodes[:3], w.Nodes[3]
+	configureRelease(sim.NextK3s, agent)
+	pass(t, w, 10*time.Minute)
+	for _, n := range w.Nodes {
+		n.PowerOff(actionstest.LoseAll())
+	}
+	agent.PowerOn()
+	w.Pass(time.Hour)
+	assert.Zero(t, agent.Entered("back-up-k3s"))
+
+	w.PowerOn()
+	configureRelease(sim.NextK3s, servers...)
+	pass(t, w, time.Hour)
+	assert.Equal(t, sim.NextK3s, agent.Agent().Build)
 }
 
 func TestFirstBoot_OnAReleaseThatCrashesGoesOnWithThatOfTheImage(t *testing.T) {
