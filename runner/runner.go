@@ -159,7 +159,8 @@ func (r *Runner[E]) Run(ctx context.Context) {
 		wake := r.cfg.Changes.Next()
 		r.collect() // before observing, so that the facts show what the action did
 		r.observe()
-		if r.persist() && r.fire() {
+		// After a stop, a failure or a fact may be the stop's own doing.
+		if r.persist() && ctx.Err() == nil && r.fire() {
 			continue
 		}
 		alarm := min(r.tendAction(ctx), r.tendChores(ctx), r.cfg.Clock.Uptime()+resync)
@@ -217,6 +218,7 @@ func (r *Runner[E]) observe() {
 		}
 		r.visit.observed = true
 		if r.hurry {
+			r.visit.hurried = r.visit.outcome != ""
 			for _, c := range r.chores {
 				c.hurry()
 			}

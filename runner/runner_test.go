@@ -35,6 +35,7 @@ type bakery struct {
 	oven        string // what the service is waited for
 	hold, pause string
 	bake, sweep func(context.Context) error
+	observing   func()          // is called in the middle of a turn
 	began       []time.Duration // of each bake
 	demands     []fsm.Need
 	entries     []runner.Entry
@@ -93,6 +94,9 @@ func (b *bakery) start() {
 		Machine: bakeryMachine(), Env: b, Clock: b.clock, Changes: &b.changes, FS: b.fs, Keeper: b.store, Services: b, Operator: b,
 		Observer: func(e runner.Entry) { b.entries = append(b.entries, e) },
 		Observe: func(b *bakery) fsm.Facts {
+			if b.observing != nil {
+				b.observing()
+			}
 			facts := fsm.Facts{}
 			fsm.SetFlag(facts, ordered, b.ordered)
 			fsm.SetFlag(facts, "stored", b.store.Stored() != "")
@@ -180,6 +184,31 @@ func TestRun_StoresTheLastStepWhenItIsStopped(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, fsm.State("bake"), record.State)
 		assert.Empty(t, b.demands)
+	})
+}
+
+func TestRun_TakesNoStepOnceItIsStopped(t *testing.T) {
+	inBakery(t, func(b *bakery) {
+		b.observing = b.stop // the facts, or an action's failure, may then be the stop's own doing
+		b.order()
+
+		record, err := runner.ReadRecord[int](b.fs, "/store")
+		require.NoError(t, err)
+		assert.Equal(t, fsm.State("idle"), record.State)
+	})
+}
+
+func TestRetry_CountsForAFailureThatHasOnlyJustShown(t *testing.T) {
+	inBakery(t, func(b *bakery) {
+		b.bake = func(context.Context) error {
+			if len(b.began) > 1 {
+				return nil
+			}
+			b.observing = func() { b.observing = nil; b.runner.Retry() }
+			return errors.New("no flour")
+		}
+		b.order()
+		b.requireIn("served")
 	})
 }
 

@@ -24,6 +24,7 @@ type visit struct {
 
 	failures int
 	retryAt  time.Duration
+	hurried  bool // Retry was called before the outcome's back-off began
 	overdue  bool // the deadline has passed
 	observed bool // so a change of the facts is not that of the entry itself
 	spinning bool // retryAt holds the rules back too
@@ -122,8 +123,11 @@ func (r *Runner[E]) backOff(err error, policy fsm.Backoff) {
 	// The table has a rule for every outcome that has no retry, but with facts
 	// missing none may hold; so there is always a pause.
 	delay := max(policy.Delay(v.failures+1), 100*time.Millisecond)
+	if v.hurried {
+		delay = 0
+	}
 	r.update(func() {
-		v.outcome, v.err, v.retryAt = "", err, r.cfg.Clock.Uptime()+delay
+		v.outcome, v.err, v.retryAt, v.hurried = "", err, r.cfg.Clock.Uptime()+delay, false
 		v.failures++
 	})
 }

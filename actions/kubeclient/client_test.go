@@ -265,5 +265,7 @@ func TestWatch_OutlastsKindsServersAndCredentials(t *testing.T) {
 		rewrite(t, c, second.kubeconfig)
 		_ = c.Ready(t.Context())
 	})
-	assert.Contains(t, second.asked(), "GET /apis/late.io/v1/things?labelSelector=a&watch=true")
+	assert.EventuallyWithT(t, func(c *assert.CollectT) { // the last notice may have been of the first server
+		assert.Contains(c, second.asked(), "GET /apis/late.io/v1/things?labelSelector=a&watch=true")
+	}, patience, time.Millisecond)
 }

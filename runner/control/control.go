@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"sync"
 	"time"
 )
 
@@ -53,8 +54,9 @@ func Listen(socket string) (net.Listener, error) {
 
 // Serve answers commands until ctx ends, and closes the listener.
 func Serve[R any](ctx context.Context, listener net.Listener, handle func(Command) (R, error)) error {
-	defer listener.Close()
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	shut := sync.OnceFunc(func() { _ = listener.Close() }) // a second Close would not wait for the first
+	defer shut()
+	defer context.AfterFunc(ctx, shut)()
 	for {
 		switch conn, err := listener.Accept(); {
 		case err == nil:
