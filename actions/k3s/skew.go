@@ -108,7 +108,7 @@ func (v *vigil) serversUnproven(ctx context.Context) error {
 	}
 	nodes, err := v.servers(ctx)
 	if err != nil {
-		return fmt.Errorf("the servers to show that they run %s", staged)
+		return fmt.Errorf("the servers to show that they run %s (%w)", staged, err)
 	}
 	return v.serversBehind(nodes, staged)
 }
