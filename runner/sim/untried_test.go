@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
@@ -132,6 +133,18 @@ func TestAgent_DoesNotTakeTheNextMinorVersionWhileItsServersAreOff(t *testing.T)
 
 	w.PowerOn()
 	configureRelease(sim.NextK3s, servers...)
+	pass(t, w, time.Hour)
+	assert.Equal(t, sim.NextK3s, agent.Agent().Build)
+}
+
+func TestAgent_FollowsItsServersAfterAStartBesideOneWhoseDiskFails(t *testing.T) {
+	w := started(t, sim.Hosts(4, sim.Clustered))
+	founder, agent := w.Nodes[0], w.Nodes[3]
+	founder.FailDisks(syscall.EIO)
+	agent.KillK3s()
+	w.Pass(time.Minute)
+	founder.FailDisks(nil)
+	configureRelease(sim.NextK3s, w.Nodes...)
 	pass(t, w, time.Hour)
 	assert.Equal(t, sim.NextK3s, agent.Agent().Build)
 }

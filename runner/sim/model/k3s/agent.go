@@ -109,8 +109,12 @@ func (s *Server) fetchAgentConfig() error {
 	} else if !s.PasswordAccepted() {
 		return wait(errors.New("Node password rejected, duplicate hostname or contents of '/etc/rancher/node/password' may not match server node-passwd entry")) //nolint:staticcheck // k3s's words
 	}
+	clientCA := s.fleet.cache.parse(up.Text(TLSDir + "/client-ca.crt")) // a server reads it for each request (signAndSend)
+	if clientCA == nil {
+		return wait(errors.New("client-k3s-controller.crt: 500 Internal Server Error"))
+	}
 	s.serving = s.fleet.cache.issue("serving-kubelet", s.Name, up.Now(), up.serving.issuer)
-	client := s.fleet.cache.issue("client-k3s-controller", s.Name, up.Now(), s.fleet.cache.parse(up.Text(TLSDir+"/client-ca.crt")))
+	client := s.fleet.cache.issue("client-k3s-controller", s.Name, up.Now(), clientCA)
 	var known []netip.Addr
 	for _, peer := range up.Datastore.servers {
 		known = append(known, peer.NodeIP)
