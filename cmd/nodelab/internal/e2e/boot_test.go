@@ -74,6 +74,8 @@ func checkResume(t *testing.T, l lab) {
 	n := l.node("node1")
 	n.sh("mkdir -p /persist/k3s; touch /persist/k3s/wait_longhorn; sync -f /persist")
 	l.run("vault", "unseal", "node1")
+	// Status shows a state a moment before it is stored, and does not answer during the write.
+	n.await(`grep -c '"state":"longhorn"' /persist/nodefsm/state.json`, "1")
 	n.awaitState("longhorn")
 	n.powerCycle()
 	n.awaitState("longhorn")
