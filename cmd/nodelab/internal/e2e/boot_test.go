@@ -74,14 +74,23 @@ func checkResume(t *testing.T, l lab) {
 	n := l.node("node1")
 	n.sh("mkdir -p /persist/k3s; touch /persist/k3s/wait_longhorn; sync -f /persist")
 	l.run("vault", "unseal", "node1")
-	// Status shows a state a moment before it is stored, and does not answer during the write.
-	n.await(`grep -c '"state":"longhorn"' /persist/nodefsm/state.json`, "1")
-	n.awaitState("longhorn")
+	n.awaitStored("longhorn")
 	n.powerCycle()
 	n.awaitState("longhorn")
 	assert.Equal(t, []string{"longhorn"}, n.statesSinceResume())
-	n.sh("rm /persist/k3s/wait_longhorn")
+	n.sh("rm /persist/k3s/wait_*")
 	n.awaitRunning("single")
+}
+
+// awaitStored returns once the runner has stored the state, which status shows a moment sooner.
+// A sync from here would hide one that the runner lacks, so it has the loop note a hold instead:
+// that takes a turn after the write. The breakpoint for it may outlast a cut.
+func (n node) awaitStored(state string) {
+	n.t.Helper()
+	n.await(`grep -c '"state":"`+state+`"' /persist/nodefsm/state.json`, "1")
+	n.sh("touch /persist/k3s/wait_wait")
+	n.await("grep -c wait_wait /persist/nodefsm/journal.jsonl", "1")
+	n.sh("rm /persist/k3s/wait_wait")
 }
 
 // statesSinceResume lists the states that the lifecycle has entered since it
