@@ -13,7 +13,6 @@ import (
 
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
-	"github.com/nodefsm/nodefsm/runner/sim/model/machine"
 )
 
 // Archive holds worlds that are switched off, so that a later release can boot
@@ -50,29 +49,12 @@ type savedWorld struct {
 	Now      time.Time      `json:"now"`
 	Clusters []*eve.Cluster `json:"clusters"`
 	// Founded gives the controller's ID for each of the fleet's clusters.
-	Founded []string              `json:"founded"`
+	Founded []string `json:"founded"`
+	// Resets gives the places among those of the ones that a reset has made.
+	Resets  []int                 `json:"resets,omitempty"`
 	Defects map[string]k3s.Defect `json:"defects"`
 	Fleet   k3s.Saved             `json:"fleet"`
 	Nodes   []savedNode           `json:"nodes"`
-}
-
-type savedNode struct {
-	ZFS   bool `json:"zfs"`
-	Later bool `json:"later"`
-	Boots int  `json:"boots"`
-	// Disks are /persist, the vault and the ZFS volume.
-	Disks [3][]machine.SavedFile `json:"disks"`
-
-	// Wish is a cluster's ID, or empty. The rest is from the node's ledger.
-	Wish     string   `json:"wish"`
-	Given    []string `json:"given"`
-	Invited  bool     `json:"invited"`
-	Base     bool     `json:"base"`
-	Released bool     `json:"released"`
-	Answered bool     `json:"answered"`
-	Objects  []string `json:"objects"`
-	Replicas []string `json:"replicas"`
-	Planted  int      `json:"planted"`
 }
 
 // ReadArchive is the inverse of [Archive.Write].
@@ -115,28 +97,18 @@ func (a *Archive) keep(text string) int {
 // Add adds a world whose nodes are all off to an archive that was not read.
 func (a *Archive) Add(name string, w *World) (err error) {
 	saved := savedWorld{Name: name, Now: w.Site.Now(), Clusters: w.Controller.Clusters, Defects: w.Fleet.Defects}
-	for _, f := range w.founded {
-		saved.Founded = append(saved.Founded, f.id)
+	for i, f := range w.founded {
+		if saved.Founded = append(saved.Founded, f.id); f.reset {
+			saved.Resets = append(saved.Resets, i)
+		}
 	}
 	if saved.Fleet, err = w.Fleet.Save(a.keep); err != nil {
 		return err
 	}
 	for _, n := range w.Nodes {
-		l := n.ledger
-		node := savedNode{
-			ZFS: n.ZFS, Later: n.Later, Boots: n.Boots,
-			Invited: l.invited, Base: l.base, Released: l.released, Answered: l.answered, Objects: l.objects, Replicas: l.replicas, Planted: l.planted,
-		}
-		if n.Wish != nil {
-			node.Wish = n.Wish.ID
-		}
-		for _, c := range l.given {
-			node.Given = append(node.Given, c.ID)
-		}
-		for i, disk := range n.Disks.All() {
-			if node.Disks[i], err = machine.Save(disk, a.keep); err != nil {
-				return err
-			}
+		node, err := n.save(a.keep)
+		if err != nil {
+			return err
 		}
 		saved.Nodes = append(saved.Nodes, node)
 	}
@@ -156,34 +128,12 @@ func (s *Simulator) Load(a *Archive, name string) (*World, error) {
 	for version, defect := range saved.Defects {
 		w.Fleet.Defects[version] = defect
 	}
-	for _, id := range saved.Founded {
-		w.founded = append(w.founded, founding{id: id})
+	for i, id := range saved.Founded {
+		w.founded = append(w.founded, founding{id: id, reset: slices.Contains(saved.Resets, i)})
 	}
 	errs := []error{w.Fleet.Load(saved.Fleet, a.Texts)}
 	for _, node := range saved.Nodes {
-		errs = append(errs, w.AddNode().load(node, a.Texts))
+		errs = append(errs, w.load(node, a.Texts))
 	}
 	return w, errors.Join(errs...)
-}
-
-func (n *Node) load(saved savedNode, texts []string) error {
-	n.ZFS, n.Later, n.Boots = saved.ZFS, saved.Later, saved.Boots
-	l := &n.ledger
-	l.invited, l.base, l.released, l.answered = saved.Invited, saved.Base, saved.Released, saved.Answered
-	l.objects, l.replicas, l.planted = slices.Clip(saved.Objects), slices.Clip(saved.Replicas), saved.Planted
-	for _, c := range n.world.Controller.Clusters {
-		if c.ID == saved.Wish {
-			n.Wish, n.Config, l.wished = c, c, c
-		}
-		if slices.Contains(saved.Given, c.ID) {
-			l.given = append(l.given, c)
-		}
-	}
-	for i, disk := range n.Disks.All() {
-		if err := machine.Load(disk, saved.Disks[i], texts); err != nil {
-			return fmt.Errorf("%s: %w", n.Name, err)
-		}
-	}
-	defer n.Disks.Sync()
-	return k3s.CompleteMember(n.Offline())
 }

@@ -8,13 +8,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/nodefsm/nodefsm/actions"
-	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/actions/linux"
 	"github.com/nodefsm/nodefsm/fsm"
 	"github.com/nodefsm/nodefsm/runner"
 	"github.com/nodefsm/nodefsm/runner/sim"
@@ -27,80 +26,19 @@ const storedDir = "testdata/stored"
 
 var storeAs = flag.String("store-as", "", "add this tree's nodes to "+storedDir+", under the name of its `release`") //nolint:gochecknoglobals // a test flag
 
-// flow is something that the last node of a world goes through.
-type flow struct {
-	name  string
-	from  sim.Origin
-	begin func(*sim.World, *sim.Node)
-	// states are those in which the power is cut, each in a world of its own.
-	states string
+// ofHosts reports whether a world's nodes have the linux profile.
+func ofHosts(w *sim.World) bool { return len(w.Controller.Devices) == 0 }
+
+func storeDir(w *sim.World) string {
+	if ofHosts(w) {
+		return linux.StoreDir
+	}
+	return sim.StoreDir
 }
 
-func storedFlows() []flow {
-	zfs := func(o sim.Origin) sim.Origin { o.ZFS, o.Later = true, true; return o }
-	rest := func(w *sim.World, _ *sim.Node) { w.Pass(2 * time.Minute) }
-	create := func(kind eve.ClusterType) func(*sim.World, *sim.Node) {
-		return func(w *sim.World, _ *sim.Node) { w.CreateCluster(kind) }
-	}
-	leave := func(w *sim.World, n *sim.Node) { rest(w, n); w.DeleteCluster() }
-	release := func(defect k3s.Defect) func(*sim.World, *sim.Node) {
-		return func(w *sim.World, n *sim.Node) {
-			w.Fleet.Defects[sim.NextK3s] = defect
-			w.Expect(n.SetK3sVersion(sim.NextK3s) == nil, "the version to be set")
-		}
-	}
-	override := func(w *sim.World, n *sim.Node) {
-		w.Expect(n.SetOverride(sim.GoodOverride) == nil, "the override to be set")
-	}
-	return []flow{
-		{"standalone", sim.Standalone(1), rest, "running"},
-		{"standalone on ZFS", zfs(sim.Standalone(1)), rest, "running"},
-		{"member", sim.Cluster(3), rest, "running"},
-		{"member on ZFS", zfs(sim.Cluster(2)), rest, "running"},
-		{"founding", sim.Standalone(1), create(eve.Replicated), "accept-wish rotate-token found-etcd"},
-		{"base mode", sim.Standalone(1), create(eve.Base), "remove-cdi"},
-		{"joining", sim.Standalone(2), create(eve.Replicated), "await-peer stop-standalone drop-identity join rewire"},
-		{"leaving", sim.Cluster(2), leave, "record-leave leave-reboot restore wipe-replicas"},
-		{"leaving on ZFS", zfs(sim.Cluster(1)), leave, "leave-reboot restore"},
-		{"updating", sim.Standalone(1), release(k3s.Sound), "back-up-k3s switch-k3s verify-k3s finish-update"},
-		{"updating a member", sim.Cluster(2), release(k3s.Sound), "switch-k3s verify-k3s"},
-		{"rolling back", sim.Standalone(1), release(k3s.Crashes), "verify-k3s roll-back-k3s reject-update running"},
-		{"overriding", sim.Standalone(1), override, "verify-override"},
-	}
-}
-
-// halfway returns a world that has lost power with its last node half through a state.
-func (f flow) halfway(t *testing.T, state fsm.State) *sim.World {
+func storedState(t *testing.T, w *sim.World, n *sim.Node) fsm.State {
 	t.Helper()
-	begun := func() (*sim.World, *sim.Node) {
-		w := world(t, f.from)
-		n := w.Nodes[len(w.Nodes)-1]
-		w.StartUpToDate()
-		f.begin(w, n)
-		return w, n
-	}
-	w, n := begun()
-	var within []int
-	for i, point := range w.Effects(func() { w.Pass(5 * time.Minute) }) {
-		if point.Node == n.Name && point.State == state {
-			within = append(within, i+1)
-		}
-	}
-	if state != "running" {
-		w, n = begun()
-		w.Inject(sim.Fault{Kind: sim.Cut, At: within[len(within)*2/3]})
-		w.Await("the cut", func() bool { return !n.On() && n.Entered(state) > 0 })
-	}
-	for _, n := range w.Nodes {
-		n.PowerOff(actionstest.LoseAll())
-	}
-	require.NoError(t, w.Err())
-	return w
-}
-
-func storedState(t *testing.T, n *sim.Node) fsm.State {
-	t.Helper()
-	record, err := runner.ReadRecord[actions.Memory](n.Offline(), sim.StoreDir)
+	record, err := runner.ReadRecord[actions.Memory](n.Offline(), storeDir(w))
 	require.NoError(t, err, n.Name)
 	return record.State
 }
@@ -112,11 +50,15 @@ func TestStored_AddThisRelease(t *testing.T) {
 	var archive sim.Archive
 	for _, f := range storedFlows() {
 		for state := range strings.FieldsSeq(f.states) {
-			w := f.halfway(t, fsm.State(state))
-			require.EqualValues(t, state, storedState(t, w.Nodes[len(w.Nodes)-1]), f.name)
-			require.NoError(t, archive.Add(fmt.Sprintf("%s, in %s", f.name, state), w))
+			name := fmt.Sprintf("%s, in %s", f.name, state)
+			t.Run(name, func(t *testing.T) {
+				w := f.halfway(t, fsm.State(state))
+				require.EqualValues(t, state, storedState(t, w, w.Nodes[len(w.Nodes)-1]))
+				require.NoError(t, archive.Add(name, w))
+			})
 		}
 	}
+	require.False(t, t.Failed(), "a file is never made again, so it must be whole")
 	file, err := os.OpenFile(filepath.Join(storedDir, *storeAs+".json.gz"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	require.NoError(t, err)
 	require.NoError(t, archive.Write(file))
@@ -149,18 +91,22 @@ func TestStored_EarlierReleasesNodesResumeAndKeepTheirData(t *testing.T) {
 	eachStored(t, func(t *testing.T, w *sim.World) {
 		var stored []fsm.State
 		for _, n := range w.Nodes {
-			stored = append(stored, storedState(t, n))
+			stored = append(stored, storedState(t, w, n))
 		}
 		w.Releases.Missing = []string{eve.K3sVersion}
 		settle(t, w)
 		for i, n := range w.Nodes {
 			assert.NotZero(t, n.Entered(stored[i]), "%s resumes in %s", n.Name, stored[i])
-			assert.Zero(t, n.Entered("adopt"), "%s trusts its record", n.Name)
-			assert.False(t, slices.ContainsFunc(n.Names(sim.StoreDir), func(name string) bool { return strings.Contains(name, "unusable") }))
+			assert.Equal(t, n.Entered("bring-back"), n.Entered("adopt"), "%s trusts its record, and adopts only what it has brought back", n.Name)
+			assert.False(t, slices.ContainsFunc(n.Names(storeDir(w)), func(name string) bool { return strings.Contains(name, "unusable") }))
 			if strings.Contains(n.Text(eve.KubeConfigFile), sim.NextK3s) {
 				want := map[bool]string{true: sim.NextK3s, false: eve.K3sVersion}[w.Fleet.Defects[sim.NextK3s] == k3s.Sound]
 				assert.Equal(t, want, n.Server().Build)
 			}
+		}
+
+		if ofHosts(w) {
+			return
 		}
 
 		// What it has stored, the snapshot above all, serves it through a cluster's whole life.
