@@ -159,8 +159,11 @@ func (r *Runner[E]) Run(ctx context.Context) {
 		wake := r.cfg.Changes.Next()
 		r.collect() // before observing, so that the facts show what the action did
 		r.observe()
-		// After a stop, a failure or a fact may be the stop's own doing.
-		if r.persist() && ctx.Err() == nil && r.fire() {
+		stored := r.persist()
+		if ctx.Err() != nil { // a failure or a fact may be the stop's own doing
+			break
+		}
+		if stored && r.fire() {
 			continue
 		}
 		alarm := min(r.tendAction(ctx), r.tendChores(ctx), r.cfg.Clock.Uptime()+resync)

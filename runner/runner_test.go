@@ -198,6 +198,17 @@ func TestRun_TakesNoStepOnceItIsStopped(t *testing.T) {
 	})
 }
 
+func TestRun_StartsNoActionOnceItIsStopped(t *testing.T) {
+	inBakery(t, func(b *bakery) {
+		b.oven = "the oven"
+		b.order()
+		b.requireIn("bake")
+		b.oven, b.observing = "", b.stop
+		b.pass(0)
+		assert.Empty(t, b.began)
+	})
+}
+
 func TestRetry_CountsForAFailureThatHasOnlyJustShown(t *testing.T) {
 	inBakery(t, func(b *bakery) {
 		b.bake = func(context.Context) error {
