@@ -29,6 +29,7 @@ type Fitness struct {
 	// Alone says that the API lists no other Node.
 	Alone bool
 	// Skewed says that another member is too far behind for the staged release, or may yet fall so far.
+	// For an agent it says that the servers are not known to run that release.
 	Skewed bool
 	// Mishap names something other than the change that has disturbed its trial.
 	Mishap string

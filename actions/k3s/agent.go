@@ -102,15 +102,20 @@ func (s *Steps) agentHealth(ctx context.Context) error {
 	return s.checkRegistered(ctx)
 }
 
+// onlyLacksServers reports whether this is an agent that is alive and well, and reaches no server.
+func (s *Steps) onlyLacksServers(ctx context.Context) bool {
+	return s.isAgent() && s.alive() && s.last().served && s.Kubernetes.Ready(ctx) != nil && s.agentHealth(ctx) == nil
+}
+
 // nodesForAgent lists the Nodes as k3s's own controller, since a kubelet sees only its own.
-func (s *Steps) nodesForAgent(ctx context.Context) ([]server, error) {
+func (s *Steps) nodesForAgent(ctx context.Context, endpoint string) ([]server, error) {
 	const name = agentDir + "/client-k3s-controller"
 	certificate, err := files.Read(s.FS, name+".crt", smallFile)
 	key, keyErr := files.Read(s.FS, name+".key", smallFile)
 	if err := cmp.Or(err, keyErr); err != nil {
 		return nil, err
 	}
-	return k3sapi.NodesAs[server](ctx, k3sapi.Server{Host: s.Host, Endpoint: balancer, Authority: s.knownAuthority()}, pki.Pair{Certificate: certificate, Key: key})
+	return k3sapi.NodesAs[server](ctx, k3sapi.Server{Host: s.Host, Endpoint: endpoint, Authority: s.knownAuthority()}, pki.Pair{Certificate: certificate, Key: key})
 }
 
 // serversBehind names a server that has yet to take a release, or to keep it past its trial.

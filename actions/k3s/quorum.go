@@ -200,7 +200,7 @@ func (s *Steps) countMembers(q actions.Quorum, witnesses []witness, hopeless boo
 	}
 	peers := len(lost.Waiting) + len(lost.Missing)
 	// A joiner that has died before it had a Node is a voter that nobody has noted.
-	unexplained := ago >= brokenAfter && (q.Flaw == "" || s.Memory().Learner) && s.last().cause.text == "" && s.Launcher.Daemon("k3s").Process().PID != 0
+	unexplained := ago >= brokenAfter && (q.Flaw == "" || s.Memory().Learner) && s.last().cause.text == "" && s.alive()
 	if peers > 0 && (2*able <= peers+1 || hopeless) || unexplained {
 		return lost
 	}

@@ -99,16 +99,37 @@ func (v *vigil) skew(nodes []server) (behind, unsettled error) {
 	return nil, unsettled
 }
 
-// serversUnproven keeps an agent that does not serve from taking the next minor version as a
-// rescue, until its servers are known to run that. A kubelet must not be ahead of its API.
-func (v *vigil) serversUnproven(ctx context.Context) error {
+// rescueSkew is [vigil.skew] for a rescue, which it holds up only if that is by the next minor version.
+// A server that finds no API goes ahead, since the release may be what quorum needs. An agent does not.
+func (v *vigil) rescueSkew(ctx context.Context) error {
 	_, staged, _ := v.releases()
-	if !v.isAgent() || staged.Minor() <= v.installed().version.Minor() {
+	if have := v.installed().version; have == "" || staged.Minor() <= have.Minor() {
 		return nil
 	}
 	nodes, err := v.servers(ctx)
 	if err != nil {
+		nodes, err = v.nodesElsewhere(ctx)
+	}
+	if err != nil && v.isAgent() {
 		return fmt.Errorf("the servers to show that they run %s (%w)", staged, err)
 	}
-	return v.serversBehind(nodes, staged)
+	return cmp.Or(v.skew(nodes))
+}
+
+// nodesElsewhere lists the Nodes without this node's k3s, of which an agent's balancer is a part.
+func (s *Steps) nodesElsewhere(ctx context.Context) (nodes []server, err error) {
+	if s.isAgent() {
+		join, err := s.Cluster.Join()
+		if err != nil {
+			return nil, err
+		}
+		return s.nodesForAgent(ctx, join.Endpoint)
+	}
+	for _, peer := range s.quorumPeers() {
+		var admin k3sapi.Admin
+		if admin, err = s.adminAt(ctx, peer); err == nil {
+			return k3sapi.NodesFor[server](ctx, admin)
+		}
+	}
+	return nil, err
 }

@@ -97,7 +97,8 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 		return seen, actions.Obstacle(ctx, obstacle) + ", before a change is tried"
 	}
 	if v.installed().lost {
-		return watch{fitness: actions.Fitness{Health: actions.Broken}}, ""
+		missing = actions.Obstacle(ctx, v.rescueSkew(ctx))
+		return watch{fitness: actions.Fitness{Health: actions.Broken, Skewed: missing != ""}}, missing
 	}
 	nodes, flaw := v.serving(ctx)
 	if flaw == "" {
@@ -106,7 +107,7 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 		return watch{fitness: actions.Fitness{Health: actions.Serving, Alone: !v.hasPeers(ctx, nodes), Skewed: missing != ""}, behind: behind}, missing
 	}
 
-	if v.isAgent() && v.last().served && v.Kubernetes.Ready(ctx) != nil && v.agentHealth(ctx) == nil {
+	if v.onlyLacksServers(ctx) {
 		return seen, "a server to answer, before a change is tried"
 	}
 	v.downSince = downSince
@@ -120,7 +121,7 @@ func (v *vigil) examine(ctx context.Context) (seen watch, missing string) {
 	if v.Clock.Uptime()-downSince >= limit {
 		seen.fitness.Health = actions.Broken
 	}
-	if awaited := v.serversUnproven(ctx); awaited != nil {
+	if awaited := v.rescueSkew(ctx); awaited != nil {
 		seen.fitness.Skewed, flaw = true, actions.Obstacle(ctx, awaited)
 	}
 	return seen, flaw + ", before a change is tried"
@@ -152,7 +153,7 @@ func (s *Steps) servers(ctx context.Context) ([]server, error) {
 		return nil, err
 	}
 	if s.isAgent() {
-		return s.nodesForAgent(ctx)
+		return s.nodesForAgent(ctx, balancer)
 	}
 	return kube.List[server](ctx, s.Kubernetes, actions.Query{Kind: kube.NodeKind})
 }
@@ -170,10 +171,12 @@ func (s *Steps) serving(ctx context.Context) (nodes []server, flaw string) {
 	return nodes, ""
 }
 
+func (s *Steps) alive() bool { return s.Launcher.Daemon("k3s").Process().PID != 0 }
+
 // mayLackQuorum reports whether a member's k3s is alive in vain while no peer serves.
 func (s *Steps) mayLackQuorum(ctx context.Context) bool {
 	started := s.last().at
-	exited := s.Launcher.Daemon("k3s").Process().PID == 0 && !started.IsZero() && s.Clock.Now().Sub(started).Abs() < earlyExit
+	exited := !s.alive() && !started.IsZero() && s.Clock.Now().Sub(started).Abs() < earlyExit
 	return len(s.quorumPeers()) > 0 && !exited && !s.somePeerServes(ctx)
 }
 

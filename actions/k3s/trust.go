@@ -48,21 +48,25 @@ func (s *Steps) DeleteNodeAt(ctx context.Context, address netip.Addr) (gone bool
 }
 
 func (s *Steps) nodesAt(ctx context.Context, address netip.Addr) (admin k3sapi.Admin, nodes []k3sapi.Node, err error) {
+	if admin, err = s.adminAt(ctx, address); err == nil {
+		nodes, err = admin.Nodes(ctx)
+	}
+	return admin, nodes, s.explainRefusal(err)
+}
+
+func (s *Steps) adminAt(ctx context.Context, address netip.Addr) (k3sapi.Admin, error) {
 	join, err := s.join()
 	if err != nil {
-		return admin, nil, err
+		return k3sapi.Admin{}, err
 	}
 	server, err := s.meet(ctx, address, join.Token)
 	if own := s.ownAuthority(); err == nil && s.isMember() && isPEM(own) && string(own) != string(server.Authority) {
 		err = errors.New("it serves another cluster")
 	}
-	if err == nil {
-		admin, err = server.Admin(ctx)
+	if err != nil {
+		return k3sapi.Admin{}, err
 	}
-	if err == nil {
-		nodes, err = admin.Nodes(ctx)
-	}
-	return admin, nodes, s.explainRefusal(err)
+	return server.Admin(ctx)
 }
 
 // explainRefusal gives an error of [k3sapi.Server.Meet] its remedy.

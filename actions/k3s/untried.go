@@ -38,7 +38,7 @@ func (s *Steps) joinsInVain(ctx context.Context) bool {
 	if s.last().obstructed || s.hostFault() != nil {
 		return false
 	}
-	return s.keepsCrashing() || s.Launcher.Daemon("k3s").Process().PID != 0 && !s.mayLackQuorum(ctx)
+	return s.keepsCrashing() || s.alive() && !s.mayLackQuorum(ctx)
 }
 
 // offerCorrection has a k3s that does not join start again as the wanted release. No trial begins during a join.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodefsm/nodefsm/actions"
 	"github.com/nodefsm/nodefsm/actions/actionstest"
+	"github.com/nodefsm/nodefsm/actions/files"
 	"github.com/nodefsm/nodefsm/runner/sim"
 	"github.com/nodefsm/nodefsm/runner/sim/model/eve"
 	"github.com/nodefsm/nodefsm/runner/sim/model/k3s"
@@ -135,6 +136,35 @@ func TestAgent_DoesNotTakeTheNextMinorVersionWhileItsServersAreOff(t *testing.T)
 	configureRelease(sim.NextK3s, servers...)
 	pass(t, w, time.Hour)
 	assert.Equal(t, sim.NextK3s, agent.Agent().Build)
+}
+
+func TestAgent_WhoseK3sWillNotStartTakesTheMinorVersionThatItsServersRun(t *testing.T) {
+	w := started(t, sim.Hosts(4, sim.Clustered))
+	servers, agent := w.Nodes[:3], w.Nodes[3]
+	configureRelease(sim.NextK3s, servers...)
+	pass(t, w, time.Hour)
+	w.Fleet.Defects[agent.Agent().Build] = k3s.Crashes
+	agent.KillK3s()
+	w.Pass(time.Minute)
+
+	configureRelease(sim.NextK3s, agent)
+	w.Pass(30 * time.Minute)
+	require.NotNil(t, agent.Agent())
+	assert.Equal(t, sim.NextK3s, agent.Agent().Build)
+	settle(t, w)
+}
+
+func TestAgent_WhoseBinaryIsLostDoesNotOvertakeItsServers(t *testing.T) {
+	w := started(t, sim.Hosts(4, sim.Clustered))
+	agent := w.Nodes[3]
+	old := agent.Agent().Build
+	configureRelease(sim.NextK3s, agent)
+	pass(t, w, 10*time.Minute)
+	require.NoError(t, files.Remove(agent.Files, actions.UsualK3sBinary))
+	w.Pass(10 * time.Minute)
+	agent.KillK3s()
+	pass(t, w, time.Hour)
+	assert.Equal(t, old, agent.Agent().Build)
 }
 
 func TestAgent_FollowsItsServersAfterAStartBesideOneWhoseDiskFails(t *testing.T) {

@@ -176,6 +176,36 @@ func TestRelease_WaitsForAMemberThatWouldBeTwoMinorsBehind(t *testing.T) {
 	assert.Empty(t, ahead.Report().Problems)
 }
 
+func TestRelease_WaitsForThatMemberThoughTheBinaryIsLost(t *testing.T) {
+	w := started(t, sim.Cluster(3))
+	ahead := w.Nodes[0]
+	update(t, w, ahead, sim.NextK3s)
+	update(t, w, ahead, minorAfterNext)
+	require.NoError(t, files.Remove(ahead.Files, actions.EVEK3sBinary))
+	pass(t, w, time.Hour)
+	assert.Equal(t, sim.NextK3s, ahead.Server().Build)
+
+	ahead.KillK3s()
+	pass(t, w, time.Hour)
+	assert.Equal(t, sim.NextK3s, ahead.Server().Build)
+}
+
+func TestRelease_IsNoRescueWhileAMemberWouldBeTwoMinorsBehind(t *testing.T) {
+	w := started(t, sim.Cluster(3))
+	ahead := w.Nodes[0]
+	update(t, w, ahead, sim.NextK3s)
+	update(t, w, ahead, minorAfterNext)
+	w.Fleet.Defects[sim.NextK3s] = k3s.Crashes
+	ahead.KillK3s()
+	w.Pass(time.Hour)
+	require.NoError(t, w.Err())
+	assert.Contains(t, ahead.Report().Chores["trial"].WaitingFor, "Node node2, which runs "+eve.K3sVersion)
+
+	require.NoError(t, ahead.SetK3sVersion("v1.35.7+k3s1"))
+	pass(t, w, time.Hour)
+	assert.Equal(t, "v1.35.7+k3s1", ahead.Server().Build)
+}
+
 func TestJoin_OfANodeThatIsAheadWaitsOutTheTrialThatBringsTheClusterNear(t *testing.T) {
 	for name, c := range map[string]struct {
 		defect k3s.Defect

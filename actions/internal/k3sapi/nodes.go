@@ -80,8 +80,11 @@ func (n Node) At(address netip.Addr) bool {
 }
 
 // Nodes lists the cluster's.
-func (a Admin) Nodes(ctx context.Context) ([]Node, error) {
-	return NodesAs[Node](ctx, a.server, a.server.client)
+func (a Admin) Nodes(ctx context.Context) ([]Node, error) { return NodesFor[Node](ctx, a) }
+
+// NodesFor lists them in a type of the caller's own.
+func NodesFor[T any](ctx context.Context, a Admin) ([]T, error) {
+	return NodesAs[T](ctx, a.server, a.server.client)
 }
 
 // NodesAs lists them by a certificate of the caller's own.
