@@ -93,8 +93,14 @@ func TestStored_EarlierReleasesNodesResumeAndKeepTheirData(t *testing.T) {
 		for _, n := range w.Nodes {
 			stored = append(stored, storedState(t, w, n))
 		}
+		first := w.Nodes[0] // no flow takes its data away
+		var origins []string
+		for _, store := range w.Fleet.StoresBelow(first.Offline(), "/") {
+			origins = append(origins, k3s.Origin(store))
+		}
 		w.Releases.Missing = []string{eve.K3sVersion}
 		settle(t, w)
+		assert.Contains(t, origins, k3s.Origin(first.Server().Datastore.Store), "%s serves from a datastore that it had stored", first.Name)
 		for i, n := range w.Nodes {
 			assert.NotZero(t, n.Entered(stored[i]), "%s resumes in %s", n.Name, stored[i])
 			assert.Equal(t, n.Entered("bring-back"), n.Entered("adopt"), "%s trusts its record, and adopts only what it has brought back", n.Name)

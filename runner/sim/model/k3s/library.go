@@ -28,6 +28,14 @@ const (
 // originMark tells one datastore from another, as the UIDs of the model's objects do not.
 const originMark = "model/origin"
 
+// Origin is the same for a datastore and all its copies, and empty until k3s has served from it.
+func Origin(store *kube.Store) string {
+	if namespace := store.Find(kube.Namespace, "kube-system"); namespace != nil {
+		return cmp.Or(kube.Field[string](namespace, "metadata", "annotations", originMark), "unmarked")
+	}
+	return ""
+}
+
 // readTime is how long it takes to read all of a datastore.
 const readTime = 200 * time.Millisecond
 
@@ -89,9 +97,7 @@ func (l library) Peek(_ context.Context, name string) (head actions.DatastoreHea
 		return head, err
 	}
 	head.Revision = int64(store.Number())
-	if namespace := store.Find(kube.Namespace, "kube-system"); namespace != nil {
-		head.Origin = cmp.Or(kube.Field[string](namespace, "metadata", "annotations", originMark), "unmarked")
-	}
+	head.Origin = Origin(store)
 	if stored := storedBootstrap(store); stored != nil {
 		head.Locks = []string{fmt.Sprintf("%s/%.6x", bootstrapKey, sha256.Sum256([]byte(stored.password)))}
 	}
